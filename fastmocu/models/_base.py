@@ -1,0 +1,52 @@
+"""What a learner needs from a posterior. Subclassing is not public."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu._sweep.loss import Loss
+from fastmocu._sweep.picks import Request, Selection
+from fastmocu._types import Floats, Ints
+from fastmocu.criteria import Criterion
+
+
+class Engine(Protocol):
+    """Scores one model under one criterion and loss, following the model as it is updated."""
+
+    def scores(self, rng: np.random.Generator, progress: bool | None) -> Floats:
+        """Every candidate's score, in a new array."""
+
+    def select(
+        self, request: Request, rng: np.random.Generator, progress: bool | None
+    ) -> Selection: ...
+
+    def mocu(self) -> float: ...
+
+
+class Model(ABC):
+    """A posterior over a fixed pool. Outcomes and classes are numbered from 0 in these methods."""
+
+    _n_candidates: int
+    _outcomes: NDArray[Any]  # what `tell` accepts
+    _classes: NDArray[Any]  # what `predict` returns
+
+    @abstractmethod
+    def _engine(self, criterion: Criterion, loss: Loss) -> Engine: ...
+
+    @abstractmethod
+    def _observe(self, indices: Ints, outcomes: Ints) -> None:
+        """Condition on the labels: on all of them or, after any exception, on none."""
+
+    @abstractmethod
+    def _retract(self, indices: Ints, outcomes: Ints) -> None:
+        """Undo `_observe` for labels that it was given, again all or none."""
+
+    @abstractmethod
+    def _predict_proba(self, X: Any) -> Floats:
+        """Posterior mean class probabilities [n, C] of new inputs, or of the targets for None."""
+
+    def _warning(self) -> str | None:
+        """Why the posterior can no longer be trusted. A learner passes this on once."""
+        return None
