@@ -1,9 +1,10 @@
 """From scores to picks: the request, the result, and ranking with random ties."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmocu import _checks
 from fastmocu._types import Floats, Ints, Mask
 
 TIE = 1e-12  # scores this close to the best, relatively, are equal
@@ -44,6 +45,21 @@ class Request(NamedTuple):
     open: Mask | None  # [N]; None when every candidate is open
     rtol: float
     costs: Floats | None  # [N], positive
+
+    @classmethod
+    def checked(
+        cls, n: int, size: Any, rule: Any, open_: Mask | None, rtol: float, costs: Floats | None
+    ) -> "Request":
+        """From a user's `batch_size` and `batch_rule`, for a pool of n."""
+        size = _checks.count(size, "batch_size")
+        if not isinstance(rule, str) or rule not in ("greedy", "top", "power"):
+            raise ValueError(f"batch_rule must be 'greedy', 'top' or 'power', not {rule!r}")
+        n_open = n if open_ is None else np.count_nonzero(open_)
+        if n_open == 0:
+            raise ValueError(f"no candidate is left: all {n} are excluded or already labelled")
+        if size > n_open:
+            raise ValueError(f"batch_size is {size}, but only {n_open} candidates are open")
+        return cls(size, rule, open_, rtol, costs)
 
 
 def merit(scores: Floats, request: Request) -> Floats:

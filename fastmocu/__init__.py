@@ -1,0 +1,40 @@
+"""Bayesian active learning by expected loss reduction: weighted and soft MOCU."""
+
+import importlib
+from types import ModuleType
+
+from fastmocu import interop, models
+from fastmocu._sweep.lazy import LazyProbs
+from fastmocu._sweep.picks import Selection
+from fastmocu.acquisition import mocu, score, select
+from fastmocu.criteria import ELR, EPIG, Brier, SoftmaxWeightedMOCU, SoftMOCU, WeightedMOCU
+from fastmocu.interop._arrays import as_probs
+from fastmocu.interop._ensembles import from_ensemble
+from fastmocu.learner import Learner
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ELR",
+    "EPIG",
+    "Brier",
+    "LazyProbs",
+    "Learner",
+    "Selection",
+    "SoftMOCU",
+    "SoftmaxWeightedMOCU",
+    "WeightedMOCU",
+    "as_probs",
+    "from_ensemble",
+    "interop",
+    "mocu",
+    "models",
+    "score",
+    "select",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "experiments":
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

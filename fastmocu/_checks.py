@@ -1,0 +1,163 @@
+"""Checks on users' arguments. Each error names the argument, the cause and the first bad place."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu._types import Floats, Ints, Mask, Seed
+
+
+def place(name: str, position: Any) -> str:
+    """`name[i, j]`"""
+    return f"{name}[{', '.join(str(int(i)) for i in position)}]" if len(position) else name
+
+
+def first(flags: NDArray[Any]) -> tuple[int, ...]:
+    """The position of the first true entry."""
+    return tuple(int(i) for i in np.unravel_index(np.argmax(flags), flags.shape))
+
+
+def array(value: Any, name: str, row: int = 0) -> NDArray[Any]:
+    """`value` as a plain array, refusing masked entries. `row` is the number of its first row."""
+    try:
+        if isinstance(value, list | tuple) and any(map(np.ma.isMaskedArray, value)):
+            value = np.ma.array(value)
+        result = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    except (TypeError, RuntimeError) as error:
+        raise TypeError(f"{name} cannot be read as a NumPy array: {error}") from None
+    if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
+        position = first(value.mask)
+        position = (position[0] + row, *position[1:]) if position else position
+        raise ValueError(f"{place(name, position)} is masked; fill or remove masked entries")
+    return result
+
+
+def real_array(value: Any, name: str, row: int = 0) -> NDArray[Any]:
+    """Like `array`, and of real numbers. It is not converted to float64 unless it must be."""
+    result = array(value, name, row)
+    if result.dtype.kind in "biuf" or result.dtype.name == "bfloat16":
+        return result
+    if result.dtype == object and all(isinstance(x, numbers.Real) for x in result.flat):
+        return result.astype(np.float64)
+    held = type(value).__name__ if result.ndim == 0 else f"values of type {result.dtype}"
+    raise TypeError(f"{name} must be an array of real numbers, not {held}")
+
+
+def refuse(bad: NDArray[Any], values: NDArray[Any], name: str, why: str) -> None:
+    """Raise for the first of `values` that is `bad`."""
+    if bad.any():
+        position = first(bad)
+        value = values[position]
+        raise ValueError(f"{place(name, position)} is {'NaN' if value != value else value}; {why}")
+
+
+def finite(value: Any, name: str, shape: tuple[int, ...], what: str) -> Floats:
+    """A finite float64 copy of `value`, which must have this shape."""
+    result = real_array(value, name).astype(np.float64, order="C")
+    if result.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, {what}, but has shape {result.shape}")
+    refuse(~np.isfinite(result), result, name, f"{name} must be finite")
+    return result
+
+
+def weights(value: Any, name: str, size: int, item: str) -> Floats:
+    """Non-negative weights that sum to 1; uniform for None."""
+    if value is None:
+        return np.full(size, 1 / size)
+    result = finite(value, name, (size,), f"one entry per {item}")
+    refuse(result < 0, result, name, f"{name} must not be negative (are these log-weights?)")
+    if not result.any():
+        raise ValueError(f"{name} are all zero; at least one {item} needs a positive weight")
+    result /= result.max()  # so that the sum cannot overflow
+    result /= result.sum()
+    return result
+
+
+def query_costs(value: Any, size: int) -> Floats | None:
+    if value is None:
+        return None
+    result = finite(value, "query_costs", (size,), "one entry per candidate")
+    refuse(result <= 0, result, "query_costs", "a query's cost must be positive")
+    return result
+
+
+def loss_matrix(value: Any, n_classes: int) -> Floats:
+    result = finite(value, "loss", (n_classes, n_classes), "loss[true, predicted]")
+    if not np.ptp(result, axis=1).any():
+        raise ValueError("loss is the same for every prediction, so there is nothing to learn")
+    return result
+
+
+def number(value: Any, name: str) -> float:
+    """A finite real number."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, not {value}")
+    return float(value)
+
+
+def count(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(value)
+
+
+def rtol(value: Any) -> float:
+    if not 0 <= number(value, "rtol") < 1:
+        raise ValueError(f"rtol must be at least 0 and below 1, not {value}")
+    return float(value)
+
+
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def progress(value: Any) -> bool | None:
+    return None if value is None else flag(value, "progress")
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"seed must be a non-negative integer, a NumPy generator or None, not {seed!r}"
+        ) from None
+
+
+def positions(value: Any, name: str, size: int) -> Ints:
+    """One position in the pool or a sequence of them, as a new 1-D array."""
+    if type(value) in (int, np.int64) and 0 <= value < size:
+        return np.array([value], np.int64)
+    result = array(list(value) if isinstance(value, set | frozenset) else value, name)
+    if result.size and result.dtype.kind not in "iu":
+        raise TypeError(f"{name} must be integer positions, not values of type {result.dtype}")
+    if result.ndim > 1:
+        raise ValueError(f"{name} must be one position or a flat sequence, not {result.ndim}-D")
+    refuse((result < 0) | (result >= size), result, name, f"positions run from 0 to {size - 1}")
+    return result.astype(np.int64).reshape(-1)
+
+
+def open_candidates(exclude: Any, size: int, still_open: Mask | None = None) -> Mask | None:
+    """`still_open` without the candidates in `exclude`: positions or a boolean mask."""
+    if exclude is None:
+        return still_open
+    result = np.ones(size, bool) if still_open is None else still_open.copy()
+    given = array(list(exclude) if isinstance(exclude, set | frozenset) else exclude, "exclude")
+    if given.dtype != bool:
+        result[positions(given, "exclude", size)] = False
+    elif given.shape == (size,):
+        result &= ~given
+    else:
+        raise ValueError(f"a mask for exclude must have shape ({size},), not {given.shape}")
+    return result

@@ -1,0 +1,132 @@
+"""Per-candidate kernels: normalising, centring and BALD.
+
+`probs` is always [n, C, S], or [n, 1, S] holding the probability of class 1.
+"""
+
+import math
+
+from fastmocu._kernels.compile import Kernel, device
+from fastmocu._kernels.reductions import moments
+from fastmocu._kernels.special import divergence
+from fastmocu._kernels.sweep import SMALLEST, Candidates
+from fastmocu._kernels.vector import LANES, Pointer, address, advance, fma, lane_sum, load, splat
+from fastmocu._types import Floats
+
+_MARGIN = 1 + 1e-9  # so that rounding never screens out a pair that could flip
+
+
+@Kernel
+def normalise(
+    thread: int, start: int, stop: int, raw: Floats, probs: Floats, drift: Floats
+) -> None:
+    """Turn raw [n, S, C] into probs [n, C, S]. drift[i] is how far row i's sums are from 1."""
+    _, n_samples, n_classes = raw.shape
+    for i in range(start, stop):
+        worst = 0.0
+        for s in range(n_samples):
+            total = 0.0
+            for y in range(n_classes):
+                total += raw[i, s, y]
+            for y in range(n_classes):
+                probs[i, y, s] = raw[i, s, y] / total
+            worst = max(worst, abs(total - 1))
+        drift[i] = worst
+
+
+@device
+def _centre(like: Pointer, w: Pointer, n: int, heaviest: int, mass: float, out: Pointer) -> float:
+    """out = w (l - m). Returns sd(l) / m.
+
+    Taking off the heaviest sample's value first makes the result exactly 0 when all samples
+    agree, and keeps it accurate when they nearly do.
+    """
+    pivot = like[heaviest]
+    rest = moments(w, like, n, pivot, 1.0)[0]
+    for s in range(n):
+        out[s] = (like[s] - pivot) - rest
+    spread = math.sqrt(moments(w, out, n, 0.0, 1 / mass if mass > SMALLEST else 0.0)[1])
+    for s in range(n):
+        out[s] *= w[s]
+    return spread
+
+
+@Kernel
+def centre(
+    thread: int,
+    start: int,
+    stop: int,
+    probs: Floats,
+    weights: Floats,
+    heaviest: int,
+    out: Candidates,
+) -> None:
+    """Fill `out`, but for its order. Its slack is each outcome's sd(l) / m."""
+    _, stored, size = probs.shape
+    free = out.rows.shape[1]
+    w = address(weights)
+    for i in range(start, stop):
+        like = advance(address(probs), i * stored * size)
+        rows = advance(address(out.rows), i * free * size)
+        mass = advance(address(out.mass), i * (free + 1))
+        spread = advance(address(out.slack), i * (free + 1))
+        if stored == 1:
+            mass[0] = moments(w, like, size, 0.0, 1.0)[0]
+            mass[1] = moments(w, like, size, 1.0, -1.0)[0]
+            rarer = min(mass[0], mass[1])
+            deviation = _centre(like, w, size, heaviest, rarer, rows) * rarer
+            for y in range(2):
+                spread[y] = deviation / max(mass[y], SMALLEST)
+        else:
+            # The likeliest outcome goes last: a rare one would divide the rounding of the
+            # subtraction by its small mass. Its row is written first, to be overwritten.
+            likeliest = 0
+            for y in range(stored):
+                mass[y] = moments(w, advance(like, y * size), size, 0.0, 1.0)[0]
+                if mass[y] > mass[likeliest]:
+                    likeliest = y
+            mass[likeliest], mass[free] = mass[free], mass[likeliest]
+            for slot in range(free, -1, -1):
+                y = likeliest if slot == free else free if slot == likeliest else slot
+                row = advance(rows, slot % free * size)
+                source = advance(like, y * size)
+                spread[slot] = _centre(source, w, size, heaviest, mass[slot], row)
+        reach = 0.0
+        for y in range(free + 1):
+            reach = max(reach, spread[y])
+        out.reach[i] = reach * _MARGIN
+
+
+@Kernel
+def information(
+    thread: int,
+    start: int,
+    stop: int,
+    candidates: Candidates,
+    weights: Floats,
+    work: Floats,
+    out: Floats,
+) -> None:
+    """BALD, as sum over outcomes and samples of w m divergence((l - m) / m).
+
+    `weights` [2, S'] holds w and 1 / w, and like `work` [threads, 2, S'] is padded with zeros to
+    whole vectors.
+    """
+    _, free, size = candidates.rows.shape
+    padded = weights.shape[1]
+    w = address(weights)
+    row = advance(address(work), thread * 2 * padded)
+    last = advance(row, padded)
+    for i in range(start, stop):
+        out[i] = 0.0
+        for y in range(free + 1):
+            if y < free:
+                for s in range(size):
+                    row[s] = candidates.rows[i, y, s]
+                    last[s] = (last[s] if y else 0.0) - row[s]
+            mass = candidates.mass[i, y]
+            if mass > SMALLEST:
+                total = splat(0.0)
+                for k in range(padded // LANES):
+                    change = load(row if y < free else last, k) * load(advance(w, padded), k)
+                    total = fma(divergence(change * (1 / mass)), load(w, k), total)
+                out[i] += mass * lane_sum(total)

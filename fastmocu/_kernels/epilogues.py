@@ -1,0 +1,141 @@
+"""One target's gain from one outcome, for each criterion. docs/method.md derives them.
+
+With l the outcome's likelihood and m its probability, the outcome moves the posterior mean of a
+column a by Cov(l, a) / m. No form here subtracts two nearly equal uncertainties.
+"""
+
+import math
+
+from fastmocu._kernels.compile import device, inline
+from fastmocu._kernels.special import divergence, exp_excess, log_excess
+from fastmocu._kernels.sweep import Outcome, Plan, Target
+from fastmocu._kernels.vector import Vector, any_lane, fma, load, maximum, minimum, splat, where
+
+_SAFE_EXPONENT = 600.0
+
+
+@inline
+def _flip(target: Target, outcome: Outcome, first: int) -> Vector:
+    """max(0, max_j -<g_j>) over the gap columns, which begin at `first`."""
+    lowest = splat(0.0)
+    for j in range(first, target.size):
+        lowest = minimum(fma(outcome.mass, target.mean[j], load(target.cov, j)), lowest)
+    return 0.0 - lowest
+
+
+@inline
+def _weigh(flip: Vector, regret: Vector, outcome: Outcome, c: float) -> Vector:
+    """flip (1 - c (2 <r> - flip) / m)"""
+    return flip * fma(fma(regret, -2.0, flip), outcome.inverse * c, 1.0)
+
+
+@inline
+def elr(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+    """Columns: gaps."""
+    return _flip(target, outcome, 0)
+
+
+@inline
+def weighted(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+    """c Cov(l, r)^2 / m + flip (1 - c (2 <r> - flip) / m). Columns: regret, gaps."""
+    cov = load(target.cov, 0)
+    regret = fma(outcome.mass, target.mean[0], cov)
+    kink = _weigh(_flip(target, outcome, 1), regret, outcome, plan.parameter)
+    return fma(cov * outcome.inverse, cov * plan.smooth, kink)
+
+
+@inline
+def flip_bound(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+    """An upper bound on the flip term, when each product may be off by slack * extra.
+
+    The term falls with <r>, and is convex in flip and 0 at 0, so it peaks at an end of the range.
+    """
+    flip = splat(0.0)
+    for j in range(1, target.size):
+        gap = fma(outcome.mass, target.mean[j], load(target.cov, j))
+        flip = maximum(fma(outcome.slack, target.extra[j], 0.0 - gap), flip)
+    regret = fma(outcome.mass, target.mean[0], load(target.cov, 0))
+    regret = maximum(fma(outcome.slack, -target.extra[0], regret), 0.0)
+    return maximum(_weigh(flip, regret, outcome, plan.parameter), 0.0)
+
+
+@inline
+def _softmax_change(target: Target, scale: Vector, first: int) -> tuple[Vector, Vector, Vector]:
+    """With x = scale * cov and q = extra: sum q x, sum q (exp(x) - 1 - x), and max x."""
+    linear = excess = largest = splat(0.0)
+    for j in range(first, target.size):
+        x = load(target.cov, j) * scale
+        largest = maximum(x, largest)
+        linear = fma(x, target.extra[j], linear)
+        excess = fma(exp_excess(minimum(x, _SAFE_EXPONENT))[1], target.extra[j], excess)
+    return linear, excess, largest
+
+
+@device
+def _sharp_log_sum(target: Target, scale: Vector, k: float) -> Vector:
+    """log(1 + sum q (exp(x) - 1)) where exp(x) would overflow, from log q instead of q."""
+    share = 1.0
+    for j in range(target.size):
+        share -= target.extra[j]
+    offset = math.log(share)
+    top = splat(0.0)
+    for j in range(target.size):
+        top = maximum(fma(load(target.cov, j), scale, offset - k * target.mean[j]), top)
+    shrink = exp_excess(0.0 - top)[0]
+    change = shrink - 1.0
+    for j in range(target.size):
+        exponent = fma(load(target.cov, j), scale, offset - k * target.mean[j])
+        change += exp_excess(exponent - top)[0] - shrink * target.extra[j]
+    return top + log_excess(change)[0]
+
+
+@inline
+def soft(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+    """m KL(softmax(k p) || softmax(k p')) / k. Columns: gaps; extra: the rivals' softmax(k p)."""
+    k = plan.parameter
+    scale = outcome.inverse * -k
+    linear, excess, largest = _softmax_change(target, scale, 0)
+    log_sum, log_rest, far = log_excess(linear + excess)
+    kl = where(far > 0.5, log_sum - linear, excess - log_rest)
+    if any_lane(largest > _SAFE_EXPONENT):
+        kl = where(largest > _SAFE_EXPONENT, _sharp_log_sum(target, scale, k) - linear, kl)
+    return kl * outcome.mass * (1 / k)
+
+
+@inline
+def softmax_weighted(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+    """The fall in K max softmax(p), less terms that sum to 0 over the outcomes.
+
+    Columns: regret, gaps; extra: softmax(p) of the Bayes label, then of the rivals.
+    """
+    flip = _flip(target, outcome, 1)
+    linear, excess, _ = _softmax_change(target, 0.0 - outcome.inverse, 1)
+    change = linear + excess
+    lead = flip * outcome.inverse
+    lead = lead + exp_excess(lead)[1]
+    curved = outcome.mass * target.mean[0] * fma(linear, change, lead - excess)
+    crossed = (load(target.cov, 0) - flip) * (lead - change)
+    return (flip - (curved + crossed) / (change + 1.0)) * target.extra[0]
+
+
+@inline
+def epig(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+    """m KL(p' || p). Columns: the classes, or the rarer of two; extra: 1 / p."""
+    kl = splat(0.0)
+    for j in range(target.size):
+        change = load(target.cov, j) * outcome.inverse
+        kl = fma(divergence(change * target.extra[j]), target.mean[j], kl)
+    if target.size == 1:
+        other = 1 - target.mean[0]
+        kl = fma(divergence(load(target.cov, 0) * outcome.inverse * (-1 / other)), other, kl)
+    return kl * outcome.mass
+
+
+@inline
+def squares(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+    """smooth * sum_j Cov(l, a_j)^2 / m over any columns."""
+    total = splat(0.0)
+    for j in range(target.size):
+        cov = load(target.cov, j)
+        total = fma(cov * outcome.inverse, cov, total)
+    return total * plan.smooth

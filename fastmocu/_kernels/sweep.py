@@ -1,0 +1,265 @@
+"""The one sweep over candidates and targets. A criterion supplies only its epilogue.
+
+Lanes hold candidates and targets pass by one at a time. So a candidate's score is summed in an
+order that depends on neither its neighbours nor the number of threads, and targets are read in
+place, through an index, with only the columns that can matter.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numba import typeof, types
+
+from fastmocu._kernels.compile import Kernel, call, inline, native, threads_for
+from fastmocu._kernels.tile import multiply, pack
+from fastmocu._kernels.vector import (
+    LANES,
+    TILE,
+    Pointer,
+    Vector,
+    address,
+    advance,
+    align,
+    any_lane,
+    fma,
+    load,
+    splat,
+    store,
+    where,
+)
+from fastmocu._types import Floats, Ints
+
+SMALLEST = 1e-300  # a probability below this has no usable reciprocal, and counts as impossible
+
+# When a task may stop before the last target. Targets come in order of falling priority.
+NEVER = 0
+STAIRCASE = 1  # priority is the largest spread of a rival: stop when no label can flip
+NEGLIGIBLE = 2  # priority bounds the gain: stop when adding it would change no bit of any score
+
+_BATCH = 96  # target columns multiplied before their epilogues run; the products stay in L1
+_TASK_BYTES = 192 * 1024  # a task's packed candidates stay in L2
+_STATE = 3  # vectors per panel beside those per outcome: sum, sum of squares, is-informative
+
+
+class Candidates(NamedTuple):
+    """n candidates with F + 1 outcomes. The last outcome's products follow by subtraction."""
+
+    rows: Floats  # [n, F, S]: w (l - m)
+    mass: Floats  # [n, F + 1]: m
+    slack: Floats  # [n, F + 1]: passed on to the epilogue
+    reach: Floats  # [n]: the largest sd(l) / m
+    order: Ints  # the candidates to visit, by falling reach
+
+
+class Columns(NamedTuple):
+    """t targets with Q columns each."""
+
+    values: Floats  # [t, Q, S]
+    mean: Floats  # [t, Q]
+    spread: Floats  # [t, Q]: sd / mean of a rival's gap, or 0 if no sample prefers that rival
+    extra: Floats  # [t, Q]: passed on to the epilogue
+    weight: Floats  # [t]
+    priority: Floats  # [t]
+    order: Ints  # the targets to visit, by falling priority
+
+
+class Plan(NamedTuple):
+    first: int  # columns before this one are not used
+    screened: int  # columns from this one on are used only where they can flip the label
+    stop: int
+    parameter: float  # the criterion's c or k
+    smooth: float  # the coefficient of the smooth term, if the epilogue is to add it
+
+
+class Target(NamedTuple):
+    """What an epilogue sees of one target: `size` columns."""
+
+    cov: Pointer  # vectors: Cov(l, column), one lane per candidate
+    mean: Pointer
+    extra: Pointer
+    size: int
+
+
+class Outcome(NamedTuple):
+    mass: Vector
+    inverse: Vector  # 1 / mass, or 0 for an impossible outcome
+    slack: Vector
+
+
+Gain: TypeAlias = Callable[[Target, Outcome, Plan], Vector]
+
+
+class Batch(NamedTuple):
+    """A few targets' products with one panel of candidates."""
+
+    products: Pointer  # [F + 1, room, LANES], the last outcome still to be filled in
+    means: Pointer  # per column
+    extras: Pointer
+    weights: Pointer  # per target
+    ends: Pointer  # per target: where its columns end
+    size: int
+    free: int
+    room: int
+
+
+class Workspace(NamedTuple):
+    panels: int  # per task
+    capacity: int  # columns per batch
+    floats: Floats  # [threads, ...]
+    ints: Ints  # [threads, ...]
+
+
+def _workspace(threads: int, rows: tuple[int, ...], n_columns: int) -> Workspace:
+    """Scratch memory for a sweep of candidates of shape `rows`."""
+    n, free, depth = rows
+    panel = LANES * (free * depth + 3 * (free + 1) + _STATE)
+    panels = max(1, min(_TASK_BYTES // (8 * panel), n // (16 * LANES), 16))
+    capacity = max(_BATCH, n_columns)
+    room = capacity + TILE
+    floats = np.empty((threads, 8 + panels * panel + room * ((free + 1) * LANES + 3)))
+    return Workspace(panels, capacity, floats, np.empty((threads, 2 * room), np.int64))
+
+
+@inline
+def _load_panel(candidates: Candidates, start: int, panel: Pointer) -> None:
+    """Transpose the candidates from position `start` of their order into lanes."""
+    _, free, depth = candidates.rows.shape
+    lanes = advance(panel, LANES * free * depth)
+    for lane in range(LANES):
+        i = candidates.order[min(start + lane, len(candidates.order) - 1)]
+        for y in range(free):
+            row = advance(address(candidates.rows), (i * free + y) * depth)
+            pack(row, depth, advance(panel, y * depth * LANES), lane)
+        lanes[lane] = lanes[LANES + lane] = 0.0
+        lanes[2 * LANES + lane] = candidates.reach[i]
+        for y in range(free + 1):
+            mass = candidates.mass[i, y]
+            place = (_STATE + 3 * y) * LANES + lane
+            lanes[place] = mass
+            lanes[place + LANES] = 1 / mass if mass > SMALLEST else 0.0
+            lanes[place + 2 * LANES] = candidates.slack[i, y]
+
+
+@Kernel
+def _sweep(
+    thread: int,
+    start: int,
+    stop: int,
+    epilogue: int,
+    candidates: Candidates,
+    columns: Columns,
+    plan: Plan,
+    work: Workspace,
+    out: Floats,
+) -> None:
+    _, free, depth = candidates.rows.shape
+    width = columns.values.shape[1]
+    n_targets = len(columns.order)
+    room = work.capacity + TILE
+    panel_size = LANES * (free * depth + 3 * (free + 1) + _STATE)
+
+    panels = align(advance(address(work.floats), thread * work.floats.shape[1]))
+    products = advance(panels, work.panels * panel_size)  # [F + 1, room, LANES]
+    means = advance(products, (free + 1) * room * LANES)
+    extras = advance(means, room)
+    weights = advance(extras, room)
+    starts = advance(address(work.ints), thread * work.ints.shape[1])
+    ends = advance(starts, room)
+
+    reach = candidates.reach[candidates.order[start]]
+    n_panels = (stop - start + LANES - 1) // LANES
+    if plan.stop == STAIRCASE and not columns.priority[columns.order[0]] * reach > 1:
+        return
+    for p in range(n_panels):
+        _load_panel(candidates, start + p * LANES, advance(panels, p * panel_size))
+
+    position = 0
+    while position < n_targets:
+        # Gather the columns of the next few targets.
+        priority = columns.priority[columns.order[position]]
+        count = size = 0
+        while position < n_targets and count + width - plan.first <= work.capacity:
+            t = columns.order[position]
+            if plan.stop == STAIRCASE and not columns.priority[t] * reach > 1:
+                position = n_targets
+                break
+            before = count
+            for j in range(plan.first, width):
+                if j < plan.screened or columns.spread[t, j] * reach > 1:
+                    starts[count] = (t * width + j) * depth
+                    means[count], extras[count] = columns.mean[t, j], columns.extra[t, j]
+                    count += 1
+            if count > before:
+                ends[size], weights[size] = count, columns.weight[t]
+                size += 1
+            position += 1
+
+        for p in range(n_panels):
+            panel = advance(panels, p * panel_size)
+            lanes = advance(panel, LANES * free * depth)
+            if plan.stop == NEGLIGIBLE:
+                bound = where(load(lanes, 2) > 0.0, priority, 0.0)
+                if not any_lane(bound > load(lanes, 0) * 2.0**-56):
+                    continue
+            for y in range(free):
+                rows = advance(panel, y * depth * LANES)
+                result = advance(products, y * room * LANES)
+                multiply(rows, address(columns.values), starts, count, depth, result)
+            batch = Batch(products, means, extras, weights, ends, size, free, room)
+            call(epilogue, (batch, lanes, plan))
+
+    for k in range(stop - start):
+        lanes = advance(panels, k // LANES * panel_size + LANES * free * depth + k % LANES)
+        i = candidates.order[start + k]
+        out[0, i] += lanes[0]
+        out[1, i] += lanes[LANES]
+
+
+_epilogues: dict[Gain, Any] = {}
+
+
+def _epilogue(gain: Gain) -> Any:
+    """Native code that applies `gain` to a batch of products while they are still in L1."""
+
+    def finish(batch: Batch, lanes: Pointer, plan: Plan) -> None:
+        total, squares = load(lanes, 0), load(lanes, 1)
+        last = advance(batch.products, batch.free * batch.room * LANES)
+        begin = 0
+        for i in range(batch.size):
+            end = batch.ends[i]
+            for j in range(begin, end):
+                rest = 0.0 - load(batch.products, j)
+                for y in range(1, batch.free):
+                    rest -= load(batch.products, y * batch.room + j)
+                store(last, j, rest)
+            means, extras = advance(batch.means, begin), advance(batch.extras, begin)
+            value = splat(0.0)
+            for y in range(batch.free + 1):
+                cov = advance(batch.products, (y * batch.room + begin) * LANES)
+                at = _STATE + 3 * y
+                outcome = Outcome(load(lanes, at), load(lanes, at + 1), load(lanes, at + 2))
+                value += gain(Target(cov, means, extras, end - begin), outcome, plan)
+            value *= batch.weights[i]
+            total += value
+            squares = fma(value, value, squares)
+            begin = end
+        store(lanes, 0, total)
+        store(lanes, 1, squares)
+
+    floats, count = types.CPointer(types.float64), types.int64
+    batch = types.NamedTuple([floats] * 4 + [types.CPointer(count)] + [count] * 3, Batch)
+    return native(finish, gain.__name__, [batch, floats, typeof(Plan(0, 0, NEVER, 0.0, 0.0))])
+
+
+def sweep(gain: Gain, candidates: Candidates, columns: Columns, plan: Plan, out: Floats) -> None:
+    """Add to out[0] each candidate's sum of weighted gains, and to out[1] their sum of squares."""
+    n, n_targets = len(candidates.order), len(columns.order)
+    if not n or not n_targets:
+        return
+    _, free, depth = candidates.rows.shape
+    width = columns.values.shape[1]
+    threads = threads_for(n * n_targets * free * width * (depth / 24 + 1))
+    work = _workspace(threads, candidates.rows.shape, width)
+    epilogue = _epilogues.get(gain) or _epilogues.setdefault(gain, _epilogue(gain))
+    _sweep(threads, n, work.panels * LANES, epilogue.address, candidates, columns, plan, work, out)

@@ -1,0 +1,1 @@
+"""Plain Python that plans the work: chunks, screening, bounds, races and batches."""

@@ -1,0 +1,61 @@
+"""Discard the candidates that provably cannot win, when the pool's low rank makes that cheap."""
+
+import numpy as np
+
+from fastmocu._sweep import bounds, gram
+from fastmocu._sweep.contest import Contest
+from fastmocu._sweep.exact import evenly
+
+RANKS = (4, 16, 64)
+MAX_RESIDUAL = 0.3  # with more than this outside the subspace, its bounds discard too few
+MAX_SURVIVORS = 0.5  # a rank is used if a trial discards at least the rest
+_BASIS_ROWS = 192
+_TRIAL_ROWS = 2048
+
+
+def certify(contest: Contest) -> None:
+    problem, progress = contest.problem, contest.progress
+    size = len(problem.weights)
+    if size > gram.MAX_SAMPLES:
+        return
+    basis_rows = max(2, _BASIS_ROWS // (problem.candidates.n_classes - 1))
+
+    def directions() -> tuple[np.ndarray, np.ndarray]:
+        some = contest.alive[evenly(len(contest.alive), basis_rows)]
+        return bounds.principal_directions(problem, some)
+
+    basis, residual = directions()
+    ranks = [rank for rank in RANKS if 2 * rank <= len(basis) and residual[rank] <= MAX_RESIDUAL]
+    if not ranks:
+        return
+
+    smooth, flips = bounds.coarse_bounds(problem, contest.alive, progress)
+
+    def discard() -> None:
+        nonlocal smooth, flips
+        stay = contest.could_win(contest.alive, smooth + flips)
+        contest.alive, smooth, flips = contest.alive[stay], smooth[stay], flips[stay]
+
+    def tighten(some: np.ndarray, basis: np.ndarray) -> float:
+        """Bound alive[some] anew. Returns the share of them that could still win."""
+        indices = contest.alive[some]
+        tighter = bounds.projected_bounds(problem, indices, basis, progress)
+        flips[some] = np.minimum(flips[some], tighter)
+        upper = smooth[some] + flips[some]
+        contest.settle(indices, upper)
+        share = float(contest.could_win(indices, upper).mean())
+        discard()
+        return share
+
+    for rank in ranks:
+        if contest.decided:
+            return
+        n = len(contest.alive)
+        # A trial on a few shows whether this rank pays. It also sets a bar, which lets the coarse
+        # bounds discard most of the others before their turn.
+        if n > 4 * _TRIAL_ROWS or contest.bar == -np.inf:
+            trial = evenly(n, min(_TRIAL_ROWS, n // 16 + 1))
+            if tighten(trial, directions()[0][:rank]) > MAX_SURVIVORS:
+                continue
+        if not contest.decided:
+            tighten(np.arange(len(contest.alive)), directions()[0][:rank])

@@ -1,0 +1,200 @@
+"""The ask-and-tell loop."""
+
+import warnings
+from array import array
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastmocu import _checks
+from fastmocu._sweep.picks import Request, Selection
+from fastmocu._types import Floats, Ints, Seed
+from fastmocu.criteria import Criterion, _resolve, _resolve_loss
+from fastmocu.models._base import Model
+from fastmocu.models._particles import Particles
+
+
+class History(NamedTuple):
+    """The labels that a learner holds, oldest first, and the MOCU after the `tell` of each."""
+
+    indices: Ints
+    labels: NDArray[Any]
+    mocu: Floats
+
+
+class Learner:
+    """Asks which candidates to label, and updates its model with the answers.
+
+    Parameters
+    ----------
+    model : a model from `fastmocu.models`, or array_like
+        It is updated in place. An array stands for ``models.Particles(array)``.
+    criterion, rtol, loss, query_costs, seed, progress
+        As for `fastmocu.select`. `loss` also applies to `mocu` and `predict`.
+    repeats : bool
+        Whether a candidate can be labelled again, as a noisy experiment can be repeated.
+
+    Examples
+    --------
+    >>> import numpy as np, fastmocu as fm
+    >>> x, thresholds = np.linspace(0, 1, 50), np.linspace(0, 1, 200)
+    >>> learner = fm.Learner(np.where(x[:, None] > thresholds, 0.9, 0.1), seed=0)
+    >>> for _ in range(8):
+    ...     pick = learner.ask()
+    ...     learner.tell(pick.indices, x[pick.indices] > 0.3)
+    >>> bool((learner.predict() == (x > 0.3)).all())
+    True
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        criterion: str | Criterion = "wmocu",
+        *,
+        repeats: bool = False,
+        rtol: float = 0.0,
+        loss: ArrayLike | None = None,
+        query_costs: ArrayLike | None = None,
+        seed: Seed = None,
+        progress: bool | None = None,
+    ) -> None:
+        self._criterion = _resolve(criterion)
+        self._rtol, self._progress = _checks.rtol(rtol), _checks.progress(progress)
+        self._rng = _checks.generator(seed)
+        self._model = model if isinstance(model, Model) else Particles(model)
+        n = self._model._n_candidates
+        self._open = None if _checks.flag(repeats, "repeats") else np.ones(n, bool)
+        self._costs = _checks.query_costs(query_costs, n)
+        self._loss = _resolve_loss(loss, len(self._model._classes), self._criterion)
+        self._engine = self._model._engine(self._criterion, self._loss)
+        self._codes = {label: code for code, label in enumerate(self._model._outcomes.tolist())}
+        self._indices, self._outcomes, self._mocus = array("q"), array("q"), array("d")
+        self._warned = False
+
+    @property
+    def model(self) -> Any:
+        """The model, as updated so far."""
+        return self._model
+
+    @property
+    def mocu(self) -> float:
+        """The Bayes classifier's expected excess loss. Stop when it is small enough."""
+        return self._engine.mocu()
+
+    @property
+    def history(self) -> History:
+        """Copies of the `indices` and `labels` told so far, and the `mocu` after each `tell`."""
+        labels = self._model._outcomes[np.array(self._outcomes, np.int64)]
+        return History(np.array(self._indices, np.int64), labels, np.array(self._mocus))
+
+    def scores(self) -> Floats:
+        """Every candidate's score, labelled or not."""
+        return self._engine.scores(self._rng, self._progress)
+
+    def ask(
+        self, batch_size: int = 1, *, batch_rule: str = "greedy", exclude: ArrayLike | None = None
+    ) -> Selection:
+        """The candidates to label next; see `fastmocu.select`.
+
+        Only the random state changes, so a pick can be ignored.
+        """
+        n = self._model._n_candidates
+        open_ = _checks.open_candidates(exclude, n, self._open)
+        request = Request.checked(n, batch_size, batch_rule, open_, self._rtol, self._costs)
+        return self._engine.select(request, self._rng, self._progress)
+
+    def tell(self, indices: ArrayLike, labels: ArrayLike) -> None:
+        """Update the model with one label or several, for any candidates and in any order.
+
+        If one label is refused, none is taken.
+        """
+        positions = _checks.positions(indices, "indices", self._model._n_candidates)
+        outcomes = self._encode(labels)
+        if len(outcomes) != len(positions):
+            raise ValueError(f"got {len(positions)} indices but {len(outcomes)} labels")
+        if not outcomes:
+            return
+        if self._open is not None:
+            self._refuse_repeats(positions)
+        codes = np.array(outcomes, np.int64)
+        self._model._observe(positions, codes)
+        mocu = np.nan  # what the history shows if Ctrl-C comes first: the labels are kept
+        try:
+            mocu = self._engine.mocu()
+        except Exception:
+            self._model._retract(positions, codes)
+            outcomes = []
+            raise
+        finally:
+            if outcomes:
+                self._record(positions, outcomes, mocu)
+        if not self._warned and (message := self._model._warning()):
+            self._warned = True
+            warnings.warn(message, stacklevel=2)
+
+    def forget(self, indices: ArrayLike) -> None:
+        """Withdraw every label told for these candidates, which can then be asked again."""
+        positions = _checks.positions(indices, "indices", self._model._n_candidates)
+        told, outcomes = np.array(self._indices, np.int64), np.array(self._outcomes, np.int64)
+        _checks.refuse(~np.isin(positions, told), positions, "indices", "it has no label to forget")
+        gone = np.isin(told, positions)
+        if not gone.any():
+            return
+        kept = [array(log.typecode, np.array(log)[~gone].tobytes()) for log in self._logs()]
+        self._model._retract(told[gone], outcomes[gone])
+        self._indices, self._outcomes, self._mocus = kept
+        if self._open is not None:
+            self._open[positions] = True
+
+    def predict_proba(self, X: Any = None) -> Floats:
+        """Posterior mean class probabilities, [n, C], of new inputs or else of the targets."""
+        return self._model._predict_proba(X)
+
+    def predict(self, X: Any = None) -> NDArray[Any]:
+        """The labels with the least expected loss. A tie goes to the first class."""
+        utility = self.predict_proba(X)
+        if not self._loss.zero_one:
+            utility = utility @ self._loss.utility
+        return self._model._classes[utility.argmax(axis=1)]
+
+    def _logs(self) -> tuple["array[Any]", ...]:
+        return self._indices, self._outcomes, self._mocus
+
+    def _record(self, positions: Ints, outcomes: list[int], mocu: float) -> None:
+        self._indices.extend(positions.tolist())
+        self._outcomes.extend(outcomes)
+        self._mocus.extend([mocu] * len(outcomes))
+        if self._open is not None:
+            self._open[positions] = False
+
+    def _encode(self, labels: Any) -> list[int]:
+        if type(labels) in (int, str):
+            values = [labels]
+        elif isinstance(labels, list | tuple):
+            values = list(labels)  # NumPy would turn a mix of numbers and strings into strings
+        else:
+            given = _checks.array(labels, "labels")
+            if given.ndim > 1:
+                raise ValueError(f"labels must be one label or a flat sequence, not {given.ndim}-D")
+            values = given.reshape(-1).tolist()
+        codes = []
+        for i, value in enumerate(values):
+            try:
+                codes.append(self._codes[value])
+            except (KeyError, TypeError):
+                raise ValueError(
+                    f"labels[{i}] is {value!r}, an unknown label; the classes are {list(self._codes)}"
+                ) from None
+        return codes
+
+    def _refuse_repeats(self, positions: Ints) -> None:
+        assert self._open is not None
+        seen = set()
+        for i, position in enumerate(positions.tolist()):
+            if position in seen or not self._open[position]:
+                raise ValueError(
+                    f"indices[{i}] is {position}, which is already labelled. To correct its label, "
+                    "forget it first; to label it again, make the learner with repeats=True"
+                )
+            seen.add(position)

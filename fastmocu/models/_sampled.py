@@ -1,0 +1,66 @@
+"""The part shared by models that are a weighted set of posterior samples."""
+
+import numpy as np
+
+from fastmocu._kernels.reweight import reweight
+from fastmocu._sweep.engine import SweepEngine
+from fastmocu._sweep.loss import Loss
+from fastmocu._sweep.pool import Pool
+from fastmocu._sweep.posterior import Posterior
+from fastmocu._sweep.problem import LEARNER_BUDGET
+from fastmocu._types import Floats
+from fastmocu.criteria import Criterion
+from fastmocu.models._base import Model
+
+
+class SampledModel(Model):
+    def __init__(self, posterior: Posterior) -> None:
+        self._posterior = posterior
+        self._n_candidates = len(posterior.candidates)
+        self._outcomes = np.arange(posterior.candidates.n_classes)
+        self._classes = np.arange(posterior.targets.n_classes)
+        with np.errstate(divide="ignore"):
+            self._log_weights: Floats = np.log(posterior.weights)
+        self._ess = 1 / float(np.square(posterior.weights).sum())
+
+    @property
+    def weights(self) -> Floats:
+        """A copy of the posterior samples' weights, which sum to 1."""
+        return self._posterior.weights.copy()
+
+    @property
+    def ess(self) -> float:
+        """The effective sample size: 1 / sum of squared weights."""
+        return self._ess
+
+    def _engine(self, criterion: Criterion, loss: Loss) -> SweepEngine:
+        return SweepEngine(self._posterior, criterion._rule(loss), loss, LEARNER_BUDGET)
+
+    def _reweight(self, change: Floats) -> bool:
+        """Add `change` to the log-weights in place, unless that would leave no sample."""
+        ess = np.empty(1)
+        self._posterior.version += 1
+        reweight(1, 1, 1, change, self._log_weights, self._posterior.weights, ess)
+        self._ess = float(ess[0]) or self._ess
+        return bool(ess[0])
+
+    def _set_log_weights(self, log_weights: Floats) -> None:
+        """At least one must be finite. They need not be normalised."""
+        self._log_weights = np.array(log_weights, np.float64)
+        self._reweight(np.zeros(len(log_weights)))
+
+    def _set_samples(self, candidates: Pool, targets: Pool, log_weights: Floats) -> None:
+        """Replace the samples by as many new ones."""
+        self._posterior.version += 1
+        self._posterior.candidates, self._posterior.targets = candidates, targets
+        self._set_log_weights(log_weights)
+
+    def _warning(self) -> str | None:
+        size = len(self._log_weights)
+        if self._ess >= min(1 + size / 20, 10):
+            return None
+        return (
+            f"the effective sample size has fallen to {self._ess:.1f} of {size}. If the samples "
+            "are every hypothesis there is, that is convergence. If they were drawn from a "
+            "posterior, they no longer represent it: refit, or use models.Logistic"
+        )
