@@ -1,0 +1,112 @@
+"""Run an experiment, and turn it into a table, a JSON file and a picture."""
+
+import io
+import json
+import math
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import fastmocu
+from fastmocu._extras import require
+from fastmocu.experiments._catalogue import SEED, Experiment
+from fastmocu.experiments._comparison import Comparison
+from fastmocu.experiments._files import write_atomically
+from fastmocu.experiments._plots import plot_curves
+from fastmocu.experiments._workers import ignoring_collapse
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LOGARITHMIC = ("regret", "mocu", "top_score", "ess")
+
+
+def run_studies(
+    experiment: Experiment, runs: int | None, data: Path | None, out: Path
+) -> list[Comparison]:
+    """Do the work, having made sure that it can be saved in `out`."""
+    require("matplotlib", "demo")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()
+    except OSError as error:
+        raise OSError(f"cannot use {out} as the output folder: {error.strerror}") from error
+    with ignoring_collapse():  # where samples collapse, the picture is there to show it
+        return [study.run(runs, data) for study in experiment.studies]
+
+
+def save(name: str, experiment: Experiment, results: list[Comparison], out: Path) -> str:
+    """Write the two files for finished studies. The JSON comes last and marks them complete."""
+    figure = require("matplotlib.figure", "demo").Figure(layout="constrained")
+    figure.suptitle(experiment.summary, fontsize="medium")
+    numbers: dict[str, Any]
+    if experiment.illustrate is not None:
+        numbers, table = experiment.illustrate(figure)
+    else:
+        _draw(figure, experiment, results)
+        titled = list(zip((study.title for study in experiment.studies), results, strict=True))
+        numbers = {"studies": [{"title": title} | _summary(result) for title, result in titled]}
+        table = "\n\n".join(
+            f"{title}: {result}" if title else f"{result}" for title, result in titled
+        )
+
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=100)
+    record = _stamp(name, [result.runs for result in results]) | {"table": table} | numbers
+    (out / f"{name}.json").unlink(missing_ok=True)
+    write_atomically(out / f"{name}.png", picture.getvalue())
+    write_atomically(out / f"{name}.json", json.dumps(_plain(record), allow_nan=False).encode())
+    return table
+
+
+def finished_table(name: str, experiment: Experiment, runs: int | None, out: Path) -> str | None:
+    """The table that this version has already saved for this number of runs, if there is one."""
+    try:
+        record = json.loads((out / f"{name}.json").read_bytes())
+    except (OSError, ValueError):
+        return None
+    stamp = _stamp(name, [study.runs if runs is None else runs for study in experiment.studies])
+    current = isinstance(record, dict) and stamp.items() <= record.items()
+    return record.get("table") if current and (out / f"{name}.png").is_file() else None
+
+
+def _stamp(name: str, runs: list[int]) -> dict[str, Any]:
+    return {"experiment": name, "version": fastmocu.__version__, "seed": SEED, "runs": runs}
+
+
+def _summary(result: Comparison) -> dict[str, Any]:
+    def measured(name: str, measure: str) -> dict[str, Any]:
+        return {
+            "curve": result.curve(name, measure)._asdict(),
+            "auc": result.auc(name, measure)._asdict(),
+            "auc_minus_first": result.auc(name, measure, against=result.names[0])._asdict(),
+        }
+
+    measures = [measure for measure in result.measures if measure != "indices"]
+    criteria = {name: {key: measured(name, key) for key in measures} for name in result.names}
+    return {"steps": result.steps, "criteria": criteria}
+
+
+def _plain(value: Any) -> Any:
+    """Lists for arrays, and null for the NaN that JSON lacks."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | np.ndarray):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def _draw(figure: "Figure", experiment: Experiment, results: list[Comparison]) -> None:
+    """A row of panels for each study, and one legend for them all."""
+    columns = len(experiment.studies[0].panels)
+    figure.set_size_inches(min(4.5 + 3 * columns, 11), 0.6 + 2.9 * len(results) + (columns == 1))
+    grid = figure.subplots(len(results), columns, sharey="col", squeeze=False)
+    for study, result, row in zip(experiment.studies, results, grid, strict=True):
+        for measure, ax in zip(study.panels, row, strict=True):
+            plot_curves(result, measure, log=measure in _LOGARITHMIC, ax=ax)
+            ax.get_legend().remove()
+            ax.set_title(study.title, fontsize="medium")
+    entries = grid[0, 0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside right center", fontsize="small", frameon=False)

@@ -1,0 +1,220 @@
+"""Run several criteria on the same problems and the same label noise."""
+
+import contextlib
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from tqdm.auto import tqdm
+
+from fastmocu import Learner
+from fastmocu._types import Mask, Seed
+from fastmocu.criteria import Criterion
+from fastmocu.experiments._comparison import Comparison
+from fastmocu.experiments._problems import Problem, Trial
+from fastmocu.experiments._workers import ignoring_collapse, run_alone, spread
+
+Policy: TypeAlias = Callable[[Learner, Any, np.random.Generator], ArrayLike]
+Method: TypeAlias = str | Criterion | Policy
+ProblemSource: TypeAlias = Problem | Callable[[np.random.Generator], Problem]
+Trace: TypeAlias = dict[str, NDArray[Any]]  # measure -> its value at each step
+
+_TIE = 1e-12  # relative; a policy's scores tie as a criterion's do
+_COLLAPSED = 2.0  # effective samples
+
+
+def compare(
+    problem: ProblemSource,
+    criteria: Iterable[Method] | Mapping[str, Method],
+    *,
+    steps: int,
+    runs: int = 20,
+    seed: Seed = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Comparison:
+    """Run active learning with each criterion, many times over, and record every step.
+
+    Within a run all criteria share the problem, the truth and the label noise, so their
+    differences are paired. A criterion's result in a run depends on `seed` and the run's number
+    alone: not on the executor, the number of runs or the other criteria.
+
+    Parameters
+    ----------
+    problem : SimulatedProblem, LabelledProblem or callable
+        The task, or ``problem(rng)`` to draw a new one for each run.
+    criteria : sequence, or mapping from display names
+        Each is a criterion's name, a criterion, or a policy ``f(learner, problem, rng)`` that
+        returns a score for every candidate. The best open one is queried, with ties broken at
+        random. Printed differences are taken against the first.
+    steps : int
+        Labels per run.
+    runs : int, default 20
+    seed : int or numpy.random.Generator, optional
+    executor : concurrent.futures.Executor, optional
+        Where the runs go; it is left open. By default they use every core that Numba may use:
+        in processes if joblib is installed, and otherwise in threads.
+    progress : bool, optional
+        Whether to show a bar. By default it appears on long work in a terminal or notebook.
+
+    Returns
+    -------
+    Comparison
+
+    Warns
+    -----
+    UserWarning
+        If real labels left a model with fewer than two effective samples in most runs.
+
+    Examples
+    --------
+    >>> from fastmocu.experiments import SimulatedProblem, compare
+    >>> problem = SimulatedProblem([[0.4, 0.7], [0.3, 0.6]], weights=[0.15, 0.85])
+    >>> result = compare(problem, ["wmocu", "elr"], steps=10, runs=1, seed=0)
+    >>> result.values("wmocu", "stuck")[0, 0].item(), result.values("elr", "stuck")[0, 0].item()
+    (False, True)
+    """
+    methods = _named(criteria)
+    for name, count in (("steps", steps), ("runs", runs)):
+        if not isinstance(count, int | np.integer):
+            raise TypeError(f"{name} must be an integer, not {count!r}")
+        if count < 1:
+            raise ValueError(f"{name} must be at least 1, not {count}")
+    if executor is not None and not isinstance(executor, Executor):
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__} "
+            "(for a Dask client, pass client.get_executor())"
+        )
+    entropy = int(np.random.default_rng(seed).integers(2**63))
+    task = functools.partial(_run, problem, methods, entropy)
+
+    with ignoring_collapse():
+        # One step here finds most mistakes at once, and compiles before the workers all do.
+        run_alone(functools.partial(task, 1), 0, os.getpid())
+        with contextlib.closing(spread(functools.partial(task, steps), runs, executor)) as results:
+            traces = dict(_with_bar(results, runs, progress))
+
+    values = {
+        name: {key: np.stack([traces[run][name][key] for run in range(runs)]) for key in trace}
+        for name, trace in traces[0].items()
+    }
+    _warn_of_collapse(values)
+    return Comparison(values)
+
+
+def _is_policy(method: Method) -> bool:
+    return callable(method) and not isinstance(method, Criterion | type)
+
+
+def _named(criteria: Iterable[Method] | Mapping[str, Method]) -> dict[str, Method]:
+    if isinstance(criteria, Mapping):
+        pairs = [(str(name), method) for name, method in criteria.items()]
+    elif isinstance(criteria, str) or not isinstance(criteria, Iterable):
+        raise TypeError(f"criteria must be a sequence or a mapping, such as [{criteria!r}]")
+    else:
+        pairs = [(getattr(method, "__name__", str(method)), method) for method in criteria]
+    names = [name for name, _ in pairs]
+    if not names:
+        raise ValueError("criteria is empty")
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"criteria holds {repeated[0]!r} twice; pass a dict to name each one")
+    return dict(pairs)
+
+
+def _with_bar(results: Iterable[Any], runs: int, progress: bool | None) -> Iterable[Any]:
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    shown = watched if progress is None else progress
+    delay = 0 if progress else 2
+    return tqdm(results, total=runs, unit="run", disable=not shown, delay=delay, leave=False)
+
+
+def _run(
+    source: ProblemSource, methods: dict[str, Method], entropy: int, steps: int, run: int
+) -> dict[str, Trace]:
+    drawing, labelling, picking = np.random.SeedSequence(entropy, spawn_key=(run,)).spawn(3)
+    problem = source(np.random.default_rng(drawing)) if callable(source) else source
+    if not isinstance(problem, Problem):
+        raise TypeError(
+            "problem must be a SimulatedProblem, a LabelledProblem or a function that returns "
+            f"one, not {type(problem).__name__}"
+        )
+    trial = problem._trial(steps, np.random.default_rng(labelling))
+    return {
+        name: _follow(name, method, problem, trial, steps, np.random.default_rng(picking))
+        for name, method in methods.items()
+    }
+
+
+def _follow(
+    name: str, method: Any, problem: Problem, trial: Trial, steps: int, rng: np.random.Generator
+) -> Trace:
+    """One criterion through one run."""
+    policy = method if _is_policy(method) else None
+    criterion = method if policy is None else "random"
+    learner = Learner(trial.new_model(), criterion, repeats=trial.repeats, seed=rng, progress=False)
+    model: Any = learner.model
+    weighted = hasattr(model, "ess")
+    is_open = np.ones(0 if policy is None else len(learner.scores()), dtype=bool)
+
+    states = [(trial.loss(learner), learner.mocu, model.ess if weighted else np.nan)]
+    queries = []
+    for step in range(steps):
+        if policy is None:
+            pick = learner.ask()
+            index, top_score, stuck = int(pick.indices[0]), pick.scores[0], pick.stuck
+        else:
+            index, top_score = _best_open(name, policy(learner, problem, rng), is_open, rng)
+            is_open[index], stuck = trial.repeats, False
+        learner.tell(index, trial.oracle(step, index))
+        queries.append((index, top_score, stuck))
+        states.append((trial.loss(learner), learner.mocu, model.ess if weighted else np.nan))
+
+    columns = [*zip(*states, strict=True), *zip(*queries, strict=True)]
+    keys = (trial.measure, "mocu", "ess", "indices", "top_score", "stuck")
+    trace = {key: np.array(column) for key, column in zip(keys, columns, strict=True)}
+    if not weighted:
+        del trace["ess"]
+    return trace
+
+
+def _best_open(
+    name: str, returned: ArrayLike, is_open: Mask, rng: np.random.Generator
+) -> tuple[int, float]:
+    scores = np.asarray(returned, dtype=np.float64)
+    if scores.shape != is_open.shape:
+        raise ValueError(
+            f"policy {name!r} must return one score for each of the {len(is_open)} candidates, "
+            f"but returned shape {scores.shape}"
+        )
+    scores = np.where(is_open, scores, -np.inf)
+    first = scores.argmax()  # the first NaN, if there is one
+    top = scores[first]
+    if not np.isfinite(top):
+        raise ValueError(
+            f"policy {name!r} gave {top} as the best open score, at candidate {first}; "
+            "it must be finite"
+        )
+    tied = (scores >= top - _TIE * abs(top)).nonzero()[0]
+    return int(tied[rng.integers(len(tied))]), top
+
+
+def _warn_of_collapse(values: dict[str, Trace]) -> None:
+    """In a simulation, weight that gathers on one sample is convergence. On real labels, not."""
+    collapsed = [
+        name
+        for name, trace in values.items()
+        if {"error", "ess"} <= trace.keys() and np.median(trace["ess"][:, -1]) < _COLLAPSED
+    ]
+    if collapsed:
+        warnings.warn(
+            f"the effective sample size fell below {_COLLAPSED:g} in most runs of "
+            f"{', '.join(collapsed)}, so later labels taught the model little. Use more samples, "
+            "or a model that moves them, such as Logistic",
+            stacklevel=3,
+        )

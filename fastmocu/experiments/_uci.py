@@ -1,0 +1,164 @@
+"""The papers' two UCI data sets: found in a folder, or downloaded once."""
+
+import http.client
+import os
+import string
+import urllib.request
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu._types import Floats
+from fastmocu.experiments._files import cache_folder, write_atomically
+from fastmocu.experiments._tables import SUFFIXES, Schema, is_named_for, parse
+
+_ARCHIVE = "https://archive.ics.uci.edu/static/public/"
+_TIMEOUT = 30.0  # seconds of silence from the server
+
+Table = tuple[Floats, NDArray[np.str_]]
+
+
+class _Source(NamedTuple):
+    title: str
+    address: str  # under _ARCHIVE
+    schema: Schema
+
+
+_LETTER_COLUMNS = (
+    "lettr x-box y-box width high onpix x-bar y-bar x2bar y2bar xybar x2ybr xy2br "
+    "x-ege xegvy y-ege yegvx"
+)
+_LETTERS = _Source(
+    "Letter Recognition",
+    "59/letter+recognition.zip",
+    Schema(
+        keyword="letter",
+        columns=tuple(_LETTER_COLUMNS.split()),
+        label="lettr",
+        classes=tuple(string.ascii_uppercase),
+        largest=15,
+        n_rows=20_000,
+    ),
+)
+_KNOWLEDGE = _Source(
+    "User Knowledge Modeling",
+    "257/user+knowledge+modeling.zip",
+    Schema(
+        keyword="knowledge|user.?modeling",
+        columns=("STG", "SCG", "STR", "LPR", "PEG", "UNS"),
+        label="UNS",
+        classes=("Very Low", "Low", "Middle", "High"),
+        largest=1,
+        n_rows=403,
+    ),
+)
+
+
+def load_letters(path: str | os.PathLike[str] | None = None) -> Table:
+    """Load UCI Letter Recognition (David Slate; doi 10.24432/C5ZP40).
+
+    Parameters
+    ----------
+    path : path, optional
+        The data file, UCI's zip, or a folder that holds one with "letter" in its name. By
+        default the zip is downloaded to the user's cache, once.
+
+    Returns
+    -------
+    X : ndarray of shape (20000, 16)
+        Shape statistics from 0 to 15.
+    y : ndarray of shape (20000,)
+        "A" to "Z".
+
+    Raises
+    ------
+    OSError
+        If the file is missing or cannot be downloaded.
+    ValueError
+        If it is damaged.
+
+    Examples
+    --------
+    >>> from fastmocu.experiments import load_letters
+    >>> X, y = load_letters()  # doctest: +SKIP
+    """
+    return _load(_LETTERS, path)
+
+
+def load_knowledge(path: str | os.PathLike[str] | None = None) -> Table:
+    """Load UCI User Knowledge Modeling (Kahraman, Colak and Sagiroglu; doi 10.24432/C5231X).
+
+    Parameters
+    ----------
+    path : path, optional
+        A .csv or .xls file, UCI's zip, or a folder that holds one with "knowledge" or "user
+        modeling" in its name. By default the zip is downloaded to the user's cache, once.
+
+    Returns
+    -------
+    X : ndarray of shape (403, 5)
+        STG, SCG, STR, LPR and PEG, from 0 to 1. UCI's training rows come before its test rows.
+    y : ndarray of shape (403,)
+        "Very Low", "Low", "Middle" or "High".
+
+    Raises
+    ------
+    OSError
+        If the file is missing or cannot be downloaded.
+    ValueError
+        If it is damaged.
+
+    Examples
+    --------
+    >>> from fastmocu.experiments import load_knowledge
+    >>> X, y = load_knowledge()  # doctest: +SKIP
+    """
+    return _load(_KNOWLEDGE, path)
+
+
+def _load(source: _Source, path: str | os.PathLike[str] | None) -> Table:
+    place = cache_folder() if path is None else Path(path).expanduser()
+    files = [place] if place.is_file() else _files_in(place, source.schema)
+    if not files:
+        if path is None:
+            return _download(source, place)
+        raise FileNotFoundError(f"no {source.title} data in {place}. {_advice(source, place)}")
+
+    failures: list[Exception] = []
+    for file in files:  # a sound copy may lie beside a damaged one
+        try:
+            return parse(file.read_bytes(), source.schema)
+        except ValueError as error:
+            advice = _advice(source, file.parent)
+            failures.append(ValueError(f"{file} is not the {source.title} data: {error}. {advice}"))
+        except ImportError as error:
+            failures.append(error)
+    raise failures[0]
+
+
+def _files_in(folder: Path, schema: Schema) -> list[Path]:
+    """The files that may hold the data, plain text first."""
+    found = [
+        file for file in folder.glob("*") if is_named_for(schema, file.name) and file.is_file()
+    ]
+    return sorted(found, key=lambda file: (SUFFIXES.index(file.suffix.casefold()), file.name))
+
+
+def _download(source: _Source, folder: Path) -> Table:
+    try:
+        with urllib.request.urlopen(_ARCHIVE + source.address, timeout=_TIMEOUT) as response:
+            content = response.read()
+        table = parse(content, source.schema)  # before saving, so that an error page is not kept
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / source.address.rpartition("/")[2], content)
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise OSError(
+            f"could not download the {source.title} data: {error}. {_advice(source, folder)}"
+        ) from error
+    return table
+
+
+def _advice(source: _Source, folder: Path) -> str:
+    return f"Fetch {_ARCHIVE}{source.address} and put it, zipped or not, in {folder}"

@@ -1,0 +1,77 @@
+"""Spread independent runs over cores, one thread each."""
+
+import contextlib
+import importlib.util
+import os
+import warnings
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from typing import TypeVar
+
+import numba
+
+Result = TypeVar("Result")
+
+
+@contextlib.contextmanager
+def _one_numba_thread() -> Iterator[None]:
+    before = numba.get_num_threads()  # a setting of the calling thread alone
+    numba.set_num_threads(1)
+    try:
+        yield
+    finally:
+        numba.set_num_threads(before)
+
+
+def _one_blas_thread() -> contextlib.AbstractContextManager[object]:
+    if importlib.util.find_spec("threadpoolctl") is None:
+        return contextlib.nullcontext()
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1)
+
+
+@contextlib.contextmanager
+def ignoring_collapse() -> Iterator[None]:
+    """Silence the learner's warning, which would otherwise come once per run and criterion."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*effective sample size", UserWarning)
+        yield
+
+
+def run_alone(task: Callable[[int], Result], run: int, caller: int) -> tuple[int, Result]:
+    """Do one run on one thread. `caller` is the id of the process that asked for it."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_one_numba_thread())
+        if os.getpid() != caller:  # these two are process-wide, so the caller's are its own affair
+            stack.enter_context(_one_blas_thread())
+            stack.enter_context(ignoring_collapse())
+        return run, task(run)
+
+
+def spread(
+    task: Callable[[int], Result], runs: int, executor: Executor | None
+) -> Generator[tuple[int, Result], None, None]:
+    """Yield (run, task(run)) as the runs finish. Closing the generator cancels the rest."""
+    if executor is not None:
+        futures = [executor.submit(run_alone, task, run, os.getpid()) for run in range(runs)]
+        try:
+            for future in as_completed(futures):
+                yield future.result()
+        finally:
+            for future in futures:
+                future.cancel()
+    elif runs == 1:
+        yield run_alone(task, 0, os.getpid())
+    elif importlib.util.find_spec("joblib") is None:
+        with ThreadPoolExecutor(numba.get_num_threads()) as threads:
+            yield from spread(task, runs, threads)
+    else:
+        # Unlike the standard library's, joblib's processes take lambdas and notebook functions,
+        # and do not import the user's script again.
+        from joblib import Parallel, delayed
+
+        parallel = Parallel(
+            numba.get_num_threads(), return_as="generator_unordered", max_nbytes=None
+        )
+        yield from parallel(delayed(run_alone)(task, run, os.getpid()) for run in range(runs))

@@ -1,0 +1,179 @@
+"""The command line, as a user meets it."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastmocu as fm
+from fastmocu.__main__ import main
+from fastmocu.experiments import _catalogue, _report
+from fastmocu.experiments._catalogue import EXPERIMENTS
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+PROBS = np.random.default_rng(0).uniform(0.1, 0.9, (12, 8))
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command line in an empty folder; return its status, output and error output."""
+    monkeypatch.chdir(tmp_path)
+    np.save("probs.npy", PROBS)
+
+    def call(line, *more):
+        try:
+            status = main([*line.split(), *map(str, more)])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return call
+
+
+def shorten(monkeypatch, *names):
+    """Cut the catalogue down to these experiments, at two steps each."""
+    pytest.importorskip("matplotlib")
+    short = {}
+    for name in names:
+        studies = tuple(study._replace(steps=2) for study in EXPERIMENTS[name].studies)
+        short[name] = EXPERIMENTS[name]._replace(studies=studies)
+    monkeypatch.setattr(_catalogue, "EXPERIMENTS", short)
+
+
+def test_the_module_is_the_program(tmp_path):
+    command = [sys.executable, "-m", "fastmocu", "select", tmp_path / "absent.npy"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr == f"fastmocu: error: {tmp_path / 'absent.npy'}: no such file\n"
+
+
+def test_select_prints_what_the_library_picks(cli):
+    np.save("weights.npy", np.arange(8))
+    np.save("targets.npy", PROBS[:3])
+    options = "--batch-size 2 --exclude 0 1 --weights weights.npy --targets targets.npy --seed 0"
+    status, out, err = cli(f"select probs.npy --criterion smocu {options}")
+    pick = fm.select(
+        PROBS, "smocu", batch_size=2, exclude=[0, 1], weights=range(8), targets=PROBS[:3], seed=0
+    )
+    assert (status, err) == (0, "")
+    assert np.loadtxt(out.splitlines()) == pytest.approx(np.c_[pick.indices, pick.scores])
+
+
+def test_select_says_when_it_is_stuck(cli):
+    np.save("probs.npy", [[0.4, 0.7], [0.3, 0.6]])
+    np.save("weights.npy", [0.15, 0.85])
+    status, _, err = cli("select probs.npy --criterion elr --weights weights.npy")
+    assert status == 0
+    assert "arbitrary" in err
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("", 2, "required: COMMAND"),
+        ("select .", 1, "is a folder"),
+        ("select text.npy", 1, "not a whole .npy file"),
+        ("select empty.npy", 1, "not a whole .npy file"),
+        ("select cut.npy", 1, "not a whole .npy file"),
+        ("select objects.npy", 1, "not a whole .npy file"),
+        ("select archive.npz", 1, "not a whole .npy file"),
+        ("select logits.npy", 1, "logits"),
+        ("select probs.npy --criterion best", 1, "best"),
+        ("select probs.npy --batch-size 13", 1, "13"),
+        ("select probs.npy --seed -1", 1, "must not be negative"),
+        ("reproduce blok", 1, "did you mean 'block'"),
+        ("reproduce block --runs 0", 2, "whole number"),
+        ("reproduce block --out text.npy", 1, "output folder"),
+        ("reproduce letter-ef --data .", 1, "letter+recognition.zip"),
+    ],
+)
+def test_bad_input_gets_one_line(cli, line, status, message):
+    if line.startswith("reproduce"):
+        pytest.importorskip("matplotlib")
+    Path("text.npy").write_text("0.5,0.5")
+    Path("empty.npy").touch()
+    Path("cut.npy").write_bytes(Path("probs.npy").read_bytes()[:-8])
+    np.save("objects.npy", np.array([None]))
+    np.savez("archive.npz", PROBS)
+    np.save("logits.npy", 10 * PROBS - 5)
+    returned, _, err = cli(line)
+    assert returned == status
+    assert err.startswith("fastmocu: error: ") and err.count("\n") == 1
+    assert message in err
+
+
+def test_a_missing_extra_is_named(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    status, _, err = cli("demo")
+    assert status == 1
+    assert "'demo' extra" in err
+
+
+def test_demo(cli):
+    pytest.importorskip("sklearn")
+    pytest.importorskip("matplotlib")
+    status, out, _ = cli("demo --runs 1")
+    assert status == 0
+    saved = json.loads(Path("results/demo.json").read_text())["studies"][0]["criteria"]
+    errors = saved["weighted MOCU"]["error"]["curve"]["mean"]
+    assert errors[-1] < 0.08
+    row = next(line for line in out.splitlines() if line.startswith("weighted MOCU"))
+    assert row.endswith(f"{100 * errors[-1]:.1f}")
+    assert Path("results/demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_reproduce_lists_the_names(cli):
+    status, out, _ = cli("reproduce")
+    assert status == 0
+    assert [line.split()[0] for line in out.splitlines()] == [*EXPERIMENTS, "all"]
+
+
+def test_figure_2_holds_the_numbers_of_appendix_d(cli):
+    pytest.importorskip("matplotlib")
+    assert cli("reproduce concavity --out here")[0] == 0
+    saved = json.loads(Path("here/concavity.json").read_text())
+    assert saved["posteriors"] == pytest.approx([0.260870, 0.091603], abs=1e-6)
+    # The scores come from the library and the curves from their definitions: they must agree.
+    for name in ("MOCU", "weighted, c=1", "soft, k=10"):
+        before, *after = np.interp(
+            [0.15, *saved["posteriors"]], saved["weight"], saved["curves"][name]
+        )
+        fall = before - np.dot([0.345, 0.655], after)
+        assert fall == pytest.approx(saved["scores"][name][0], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "name", ["profiles", "three-classes", "single-run", "knowledge-four-classes", "wine"]
+)
+def test_each_kind_of_experiment_runs(cli, monkeypatch, name):
+    pytest.importorskip("sklearn")
+    if name.startswith("knowledge") and not SHARED.is_dir():
+        pytest.skip("the UCI files are not here")
+    shorten(monkeypatch, name)
+    status, out, _ = cli(f"reproduce {name} --runs 1 --data", SHARED)
+    assert status == 0
+    assert json.loads(Path(f"results/{name}.json").read_text())["table"] in out
+
+
+def test_an_interrupted_all_keeps_what_has_finished_and_resumes(cli, monkeypatch):
+    shorten(monkeypatch, "block", "knowledge-uniform", "block-narrow")
+    run_studies = _report.run_studies
+
+    def interrupt_the_last(experiment, *args):
+        if "narrower" in experiment.summary:
+            raise KeyboardInterrupt
+        return run_studies(experiment, *args)
+
+    monkeypatch.setattr(_report, "run_studies", interrupt_the_last)
+    assert cli("reproduce all --runs 1 --data .")[0] == 130
+    assert sorted(file.name for file in Path("results").iterdir()) == ["block.json", "block.png"]
+
+    monkeypatch.setattr(_report, "run_studies", run_studies)
+    status, out, err = cli("reproduce all --runs 1 --data .")
+    assert status == 1
+    assert "not finished: knowledge-uniform" in err
+    assert [line.split()[0] for line in out.splitlines() if ".png" in line] == ["Kept", "Saved"]
+    assert _report.finished_table("block", EXPERIMENTS["block"], 2, Path("results")) is None

@@ -1,0 +1,216 @@
+"""The UCI loaders, on made-up tables of the right shape and a server on loopback."""
+
+import http.server
+import io
+import string
+import threading
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fastmocu.experiments import _files, _uci, load_knowledge, load_letters
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+needs_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the UCI files are not here")
+
+rng = np.random.default_rng(0)
+X = rng.integers(0, 101, (403, 5)) / 100
+Y = rng.choice(["Very Low", "Low", "Middle", "High"], 403)
+ROWS = [",".join([*(f"{x:g}" for x in row), label]) for row, label in zip(X, Y, strict=True)]
+HEADER = "STG,SCG,STR,LPR,PEG, UNS"
+TEXT = "\n".join([HEADER, *ROWS]) + "\n"
+
+
+def zipped(**members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+ZIP = zipped(**{"README": "notes", "User Knowledge.csv": TEXT})
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        if self.server.body is None:
+            self.server.finished.wait(30)
+            return
+        self.send_response(self.server.status)
+        self.send_header("Content-Length", str(len(self.server.body) + self.server.missing))
+        self.end_headers()
+        self.wfile.write(self.server.body)
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def server(monkeypatch, tmp_path):
+    """Stands in for UCI in every test, so that none can reach the network or the real cache."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
+        httpd.requests, httpd.status, httpd.body, httpd.missing = [], 200, ZIP, 0
+        httpd.finished = threading.Event()
+        httpd.cache = tmp_path / "cache" / "fastmocu"
+        monkeypatch.setattr(_uci, "_ARCHIVE", f"http://127.0.0.1:{httpd.server_port}/")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=httpd.serve_forever, args=(0.005,), daemon=True).start()
+        yield httpd
+        httpd.finished.set()
+        httpd.shutdown()
+
+
+def assert_is_the_table(loaded):
+    np.testing.assert_array_equal(loaded[0], X)
+    np.testing.assert_array_equal(loaded[1], Y)
+
+
+def each_line(change):
+    return "\n".join(change(line) for line in TEXT.splitlines())
+
+
+FORMS = {
+    "plain": TEXT,
+    "no header": "\n".join(ROWS),
+    "byte-order mark": "\ufeff" + TEXT,
+    "byte-order mark, no header": "\ufeff" + "\n".join(ROWS),
+    "CRLF": TEXT.replace("\n", "\r\n"),
+    "CR": TEXT.replace("\n", "\r"),
+    "semicolons and decimal commas": TEXT.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": each_line(
+        lambda line: ",".join(f'"{cell.replace(".", ",")}"' for cell in line.split(","))
+    ),
+    "tabs in UTF-16": TEXT.replace(",", "\t").encode("utf-16"),
+    "spaces": TEXT.replace("Very Low", "very_low").replace(",", "  "),
+    "blank rows": TEXT.replace("\n", "\n\n,,,,,\n"),
+    "blank rows with semicolons": TEXT.replace(",", ";").replace("\n", "\n\n\n"),
+    "upper case": TEXT.upper(),
+    "lower case and underscores": TEXT.replace("Very Low", "very_low").lower(),
+    "title": "Knowledge; exported 2024\n\n" + TEXT,
+    "stray columns": each_line(lambda line: line + ",,a note"),
+    "reversed columns": each_line(lambda line: ",".join(line.split(",")[::-1])),
+    "index column": "\n".join(["," + HEADER, *(f"{i},{row}" for i, row in enumerate(ROWS))]),
+    "two parts": "\n".join([HEADER, *ROWS[:258], HEADER, *ROWS[258:]]),
+    "zip": ZIP,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_way_of_saving_reads_the_same(form, tmp_path):
+    content = FORMS[form]
+    file = tmp_path / "table"
+    file.write_bytes(content.encode() if isinstance(content, str) else content)
+    assert_is_the_table(load_knowledge(file))
+
+
+DAMAGE = {
+    "0 rows of data instead of 403": "",
+    "402 rows of data": "\n".join(ROWS[1:]),
+    "404 rows of data": TEXT + ROWS[0],
+    "row 405 has 4 columns": TEXT + "0.1,0.2,0.3,0.",
+    "row 2 has 'Superb' where the class": TEXT.replace(ROWS[0], "0,0,0,0,0,Superb"),
+    "row 2 has 'nan' where a number": TEXT.replace(ROWS[0], "0,0,nan,0,0,Low"),
+    "row 2 has '' where a number": TEXT.replace(ROWS[0], "0,0,,0,0,Low"),
+    "row 2 has '25' where a number from 0 to 1": TEXT.replace(ROWS[0], "0,0,25,0,0,Low"),
+    "zip archive is damaged": ZIP[:-100],
+    "no data file inside": zipped(README="notes"),
+}
+
+
+@pytest.mark.parametrize("cause", DAMAGE)
+def test_a_damaged_file_names_the_cause_and_the_remedy(cause, tmp_path):
+    content = DAMAGE[cause]
+    file = tmp_path / "knowledge.csv"
+    file.write_bytes(content.encode() if isinstance(content, str) else content)
+    with pytest.raises(ValueError, match=cause) as error:
+        load_knowledge(tmp_path)
+    assert "257/user+knowledge+modeling.zip" in str(error.value)
+    assert str(error.value).endswith(str(tmp_path))
+
+
+def test_letters_with_a_header_and_in_lower_case(tmp_path):
+    draw = np.random.default_rng(1)
+    features = draw.integers(0, 16, (20_000, 16))
+    labels = draw.choice(list(string.ascii_uppercase), 20_000)
+    lines = [";".join(["letter", *(f"x{i}" for i in range(16))])]
+    lines += [";".join([y.lower(), *map(str, x)]) for x, y in zip(features, labels, strict=True)]
+    (tmp_path / "LETTER-RECOGNITION.CSV").write_text("\n".join(lines))
+    (tmp_path / "letter-recognition.names").write_text("a description")
+    loaded = load_letters(tmp_path)
+    np.testing.assert_array_equal(loaded[0], features)
+    np.testing.assert_array_equal(loaded[1], labels)
+
+
+def test_a_sound_copy_beside_a_damaged_one_is_used(tmp_path):
+    (tmp_path / "knowledge.csv").write_text(TEXT[:500])
+    (tmp_path / "knowledge.zip").write_bytes(ZIP)
+    assert_is_the_table(load_knowledge(tmp_path))
+
+
+def test_a_named_folder_is_never_filled_from_the_network(server, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"Fetch .*letter\+recognition.zip"):
+        load_letters(tmp_path / "absent")
+    assert server.requests == []
+
+
+def test_downloads_once(server):
+    assert_is_the_table(load_knowledge())
+    assert_is_the_table(load_knowledge())
+    assert server.requests == ["/257/user+knowledge+modeling.zip"]
+    assert [file.name for file in server.cache.iterdir()] == ["user+knowledge+modeling.zip"]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"status": 404}, {"body": b"<html>Sign in</html>"}, {"missing": 10}, {"body": None}],
+    ids=["not found", "a web page", "cut short", "silence"],
+)
+def test_a_failed_download_says_what_to_do_and_leaves_nothing(fault, server, monkeypatch):
+    vars(server).update(fault)
+    monkeypatch.setattr(_uci, "_TIMEOUT", 0.2)
+    with pytest.raises(OSError, match=r"could not download .* Fetch http") as error:
+        load_knowledge()
+    assert str(server.cache) in str(error.value)
+    assert not list(server.cache.glob("*"))
+
+
+def test_an_interrupted_write_keeps_the_old_file(tmp_path, monkeypatch):
+    def interrupt(descriptor):
+        raise KeyboardInterrupt
+
+    file = tmp_path / "file"
+    file.write_bytes(b"old")
+    monkeypatch.setattr(_files.os, "fsync", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        _files.write_atomically(file, b"new")
+    assert list(tmp_path.iterdir()) == [file]
+    assert file.read_bytes() == b"old"
+
+
+@needs_data
+def test_the_real_letters():
+    features, labels = load_letters(SHARED)
+    assert features.shape == (20_000, 16)
+    assert [np.isin(labels, list(pair)).sum() for pair in ("EF", "DP")] == [1543, 1608]
+
+
+@needs_data
+def test_the_real_workbook_in_its_zip_equals_the_csv(server, tmp_path):
+    pytest.importorskip("xlrd")
+    workbook = (SHARED / "user-knowledge.xls").read_bytes()
+    server.body = zipped(**{"Data_User_Modeling_Dataset.xls": workbook})
+    features, labels = load_knowledge()
+    assert np.isin(labels, ["High", "Middle"]).sum() == 224
+    assert (labels == "Very Low").sum() == 50
+    from_csv = load_knowledge(SHARED / "user-knowledge.csv")
+    np.testing.assert_array_equal(features, from_csv[0])
+    np.testing.assert_array_equal(labels, from_csv[1])
+
+    (tmp_path / "knowledge.xls").write_bytes(workbook[:9000])
+    with pytest.raises(ValueError, match="workbook is damaged"):
+        load_knowledge(tmp_path)
