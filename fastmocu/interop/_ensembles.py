@@ -59,12 +59,6 @@ def from_ensemble(estimator: Any, X: Any) -> tuple[Floats, Floats]:
     return probs, weights / weights.sum()
 
 
-def unanimous(n_rows: int, loss: Any) -> Floats:
-    """Stands in for an ensemble that knows nothing yet: all rows tie, so the pick is random."""
-    n_classes = max(2, len(loss)) if np.ndim(loss) == 2 else 2
-    return np.full((n_rows, 2, n_classes), 1 / n_classes)
-
-
 def count_rows(X: Any) -> int:
     """`len`, which sparse matrices refuse."""
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
@@ -149,7 +143,7 @@ def _voting(voting: Any, X: Any) -> tuple[Floats, Floats | None]:
 
 
 def _list(members: Sequence[Any], X: Any) -> Floats:
-    classes = union_of_classes(members)
+    classes = _union_of_classes(members)
     probs = np.zeros((count_rows(X), len(members), len(classes)))
     for s, member in enumerate(members):
         columns = np.searchsorted(classes, member.classes_)
@@ -158,7 +152,7 @@ def _list(members: Sequence[Any], X: Any) -> Floats:
     return probs
 
 
-def union_of_classes(members: Sequence[Any]) -> NDArray[Any]:
+def _union_of_classes(members: Sequence[Any]) -> NDArray[Any]:
     """The sorted labels that any of the fitted classifiers knows."""
     if not members:
         raise ValueError("estimator is an empty list, but several fitted classifiers are needed")

@@ -1,0 +1,242 @@
+"""The scikit-activeml and modAL strategies, in loops run by the real packages."""
+
+import inspect
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastmocu as fm
+
+pytest.importorskip("skactiveml")
+pytest.importorskip("modAL")
+
+import modAL.models.learners
+from modAL.models import ActiveLearner, Committee
+from skactiveml.classifier import ParzenWindowClassifier, SklearnClassifier
+from skactiveml.pool import SubSamplingWrapper
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.ensemble import BaggingClassifier, GradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils import check_X_y
+
+from fastmocu.interop.modal import mocu_sampling
+from fastmocu.interop.skactiveml import MOCUSampling
+
+X, TRUTH = load_iris(return_X_y=True)
+KNOWN = np.arange(0, 150, 15)
+Y = np.where(np.isin(np.arange(150), KNOWN), TRUTH, np.nan)
+OPEN = np.flatnonzero(np.isnan(Y))
+FOREST = RandomForestClassifier(10, random_state=0)
+FITTED = clone(FOREST).fit(X[KNOWN], TRUTH[KNOWN])
+PROBS = fm.from_ensemble(FITTED, X)[0]
+LOSS = [[0, 1, 1], [1, 0, 5], [1, 1, 0]]
+
+
+def wrapped(model=FOREST, classes=(0, 1, 2), **options):
+    return SklearnClassifier(model, classes=list(classes), **options)
+
+
+def test_strategies_resolve_as_attributes():
+    assert fm.interop.__getattr__("skactiveml").MOCUSampling is MOCUSampling
+    assert fm.interop.__getattr__("modal").mocu_sampling is mocu_sampling
+    assert not hasattr(fm.interop, "nothing")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("wrap", [False, True])
+@pytest.mark.parametrize(
+    ("missing", "classes"),
+    [
+        (np.nan, [0.0, 1.0, 2.0]),
+        (None, ["c", "a", "b"]),
+        (0, [1, 2, 3]),
+        (-1, [0, 1, 2]),
+        ("", ["c", "a", "b"]),
+    ],
+)
+def test_skactiveml_loop_from_a_cold_start(missing, classes, wrap):
+    truth = np.array(classes, dtype=object if missing is None else None)[TRUTH]
+    y = np.full(150, missing, dtype=truth.dtype)
+    ensemble = wrapped(classes=classes, missing_label=missing) if wrap else FOREST
+    before = pickle.dumps(ensemble)
+    strategy = MOCUSampling(missing_label=missing, random_state=0)
+    asked = []
+    for size in [1, 1, 3, 3, 3]:
+        picks = strategy.query(X, y, ensemble, batch_size=size)
+        assert picks.shape == (size,)
+        y[picks] = truth[picks]
+        asked += picks.tolist()
+    assert len(set(asked)) == 11
+    assert clone(FOREST).fit(X[asked], TRUTH[asked]).score(X, TRUTH) > 0.8
+    assert pickle.dumps(ensemble) == before
+
+
+@pytest.mark.parametrize("rule", ["greedy", "top", "power"])
+def test_utilities_mark_non_candidates_and_peak_at_the_picks(rule):
+    strategy = MOCUSampling(random_state=0, batch_rule=rule)
+    picks, utilities = strategy.query(X, Y, wrapped(), batch_size=4, return_utilities=True)
+    assert utilities.shape == (4, 150)
+    for i, row in enumerate(utilities):
+        assert set(np.flatnonzero(np.isnan(row))) == {*KNOWN, *picks[:i]}
+        assert row[picks[i]] == np.nanmax(row)
+    assert_allclose(utilities[range(4), picks], fm.score(PROBS)[picks])
+    assert_array_equal(strategy.query(X, Y, wrapped(), batch_size=4), picks)
+
+
+@pytest.mark.parametrize("X_eval", [None, X[60:130]])
+@pytest.mark.parametrize("form", ["default", "positions", "rows"])
+def test_utilities_are_scores_against_x_or_x_eval(form, X_eval):
+    some = OPEN if form == "default" else OPEN[40:90:3]
+    candidates = {"default": None, "positions": some[::-1], "rows": X[some]}[form]
+    (pick,), (utilities,) = MOCUSampling("smocu", loss=LOSS).query(
+        X, Y, wrapped(), candidates=candidates, X_eval=X_eval, return_utilities=True
+    )
+    targets = PROBS if X_eval is None else PROBS[60:130]
+    expected = fm.score(PROBS[some], "smocu", targets=targets, loss=LOSS)
+    assert len(utilities) == (len(some) if form == "rows" else 150)
+    assert_allclose(utilities if form == "rows" else utilities[some], expected, atol=1e-15)
+    assert_allclose(utilities[pick], expected.max())
+
+
+def test_fitted_ensembles_are_used_as_they_are():
+    for ensemble in [FITTED, wrapped(FITTED), wrapped().fit(X, Y)]:
+        before = dict(vars(ensemble))
+        _, utilities = MOCUSampling().query(
+            X, np.full(150, np.nan), ensemble, fit_ensemble=False, return_utilities=True
+        )
+        assert_allclose(utilities[0], fm.score(PROBS))
+        assert vars(ensemble) == before
+
+
+@pytest.mark.parametrize("ensemble", [FOREST, wrapped()])
+def test_sample_weight_reaches_the_fit(ensemble):
+    weight = 1 + 9 * np.random.default_rng(0).random(150)
+    _, utilities = MOCUSampling().query(X, Y, ensemble, sample_weight=weight, return_utilities=True)
+    forest = clone(FOREST).fit(X[KNOWN], TRUTH[KNOWN], sample_weight=weight[KNOWN])
+    assert_allclose(utilities[0, OPEN], fm.score(fm.from_ensemble(forest, X)[0])[OPEN])
+
+
+def test_a_list_of_skactiveml_classifiers():
+    members = [
+        ParzenWindowClassifier(classes=[0, 1, 2], metric_dict={"gamma": gamma})
+        for gamma in (0.1, 1, 10)
+    ]
+    _, utilities = MOCUSampling("epig").query(X, Y, members, return_utilities=True)
+    probs = np.stack([clone(member).fit(X, Y).predict_proba(X) for member in members], axis=1)
+    assert_allclose(utilities[0, OPEN], fm.score(probs, "epig")[OPEN])
+
+
+def test_the_loss_covers_classes_that_have_not_been_seen():
+    y = np.where(Y == 0, np.nan, Y)
+    _, utilities = MOCUSampling(loss=LOSS).query(X, y, wrapped(), return_utilities=True)
+    seen = np.isfinite(y)
+    probs = fm.from_ensemble(clone(FOREST).fit(X[seen], y[seen]), X)[0]
+    expected = fm.score(np.pad(probs, [(0, 0), (0, 0), (1, 0)]), loss=LOSS)
+    assert_allclose(utilities[0, ~seen], expected[~seen])
+
+
+def test_a_loss_waits_for_the_classes_of_a_bare_ensemble():
+    y = np.where(Y == 0, np.nan, Y)
+    with pytest.warns(UserWarning, match="seen only 2"):
+        picks = MOCUSampling(random_state=0, loss=LOSS).query(X, y, FOREST)
+    assert_array_equal(picks, MOCUSampling(random_state=0).query(X, y, FOREST))
+    learner = ActiveLearner(clone(FOREST).fit(X[50::10], TRUTH[50::10]))
+    with pytest.warns(UserWarning, match="seen only 2"):
+        picks = mocu_sampling(learner, X, loss=LOSS, seed=0)
+    assert_array_equal(picks, mocu_sampling(learner, X, seed=0))
+
+
+def test_integer_labels_among_nones():
+    y = np.where(np.isnan(Y), None, TRUTH)
+    picks = MOCUSampling(missing_label=None, random_state=0).query(X, y, FOREST)
+    assert_array_equal(picks, MOCUSampling(random_state=0).query(X, Y, FOREST))
+
+
+def test_an_oversized_batch_warns_and_is_clipped():
+    with pytest.warns(UserWarning, match="batch_size=9"):
+        picks = MOCUSampling().query(X, Y, FOREST, candidates=[3, 77, 140], batch_size=9)
+    assert sorted(picks) == [3, 77, 140]
+
+
+def test_a_swallowed_fit_failure_is_reported():
+    broken = wrapped(BaggingClassifier(LogisticRegression(C=-1)))
+    with pytest.warns(UserWarning) as caught:
+        (pick,) = MOCUSampling().query(X, Y, broken)
+    assert pick in OPEN
+    assert any("the pick is random" in str(warning.message) for warning in caught)
+
+
+def test_it_composes_with_skactiveml_wrappers():
+    strategy = clone(MOCUSampling("elr", random_state=0, batch_rule="top"))
+    assert strategy.get_params()["criterion"] == "elr"
+    picks = SubSamplingWrapper(strategy, 30, random_state=0).query(
+        X, Y, ensemble=wrapped(), batch_size=2
+    )
+    assert len(set(picks) & set(OPEN)) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"candidates": []}, ValueError, "candidates is empty"),
+        ({"candidates": [4, -1]}, ValueError, r"candidates\[1\] is -1"),
+        ({"candidates": [150]}, ValueError, "150"),
+        ({"candidates": np.isnan(Y)}, TypeError, "integer positions"),
+        ({"sample_weight": [1, 2]}, ValueError, "sample_weight has shape"),
+        ({"ensemble": wrapped(missing_label=-1)}, ValueError, "missing_label"),
+        ({"ensemble": wrapped(GradientBoostingClassifier(n_estimators=2))}, TypeError, "boosting"),
+        ({"fit_ensemble": False}, ValueError, "not fitted"),
+    ],
+)
+def test_bad_queries_are_refused(options, error, message):
+    with pytest.raises(error, match=message):
+        MOCUSampling().query(X, Y, **{"ensemble": wrapped(), **options})
+
+
+@pytest.fixture
+def working_teach(monkeypatch):
+    """modAL 0.4.2.1 passes a keyword that scikit-learn 1.8 removed; rename it on the way."""
+    if "force_all_finite" not in inspect.signature(check_X_y).parameters:
+
+        def renamed(*args, force_all_finite=True, **options):
+            return check_X_y(*args, **{"ensure_all_finite": force_all_finite, **options})
+
+        monkeypatch.setattr(modAL.models.learners, "check_X_y", renamed)
+
+
+@pytest.mark.usefixtures("working_teach")
+@pytest.mark.parametrize("committee", [False, True])
+def test_modal_loop_from_a_cold_start(committee):
+    if committee:
+        members = [ActiveLearner(RandomForestClassifier(2, random_state=s)) for s in range(4)]
+        learner = Committee(members, query_strategy=mocu_sampling)
+    else:
+        learner = ActiveLearner(clone(FOREST), query_strategy=mocu_sampling)
+    asked = []
+    for step, size in enumerate([1, 1, 2, 4, 4]):
+        positions, rows = learner.query(X, n_instances=size, exclude=asked, seed=step)
+        assert_array_equal(rows, X[positions])
+        learner.teach(rows, TRUTH[positions])
+        asked += positions.tolist()
+    assert len(set(asked)) == 12
+    assert set(learner.predict(X)) == {0, 1, 2}
+
+
+def test_modal_returns_positions_and_scores():
+    learner = ActiveLearner(FITTED, query_strategy=mocu_sampling)
+    positions, _, scores = learner.query(
+        X, n_instances=2, criterion="epig", X_eval=X[60:130], return_metrics=True
+    )
+    expected = fm.score(PROBS, "epig", targets=PROBS[60:130])
+    assert_allclose(scores, expected[positions])
+    assert_allclose(scores[0], expected.max())
+
+
+def test_modal_refuses_what_is_not_an_ensemble():
+    with pytest.raises(TypeError, match="ActiveLearner or Committee"):
+        mocu_sampling(object(), X)
+    with pytest.raises(TypeError, match="single model"):
+        mocu_sampling(ActiveLearner(LogisticRegression().fit(X / 4, TRUTH)), X)
