@@ -1,5 +1,8 @@
 """Posteriors that a `Learner` can hold."""
 
+from fastmocu.models._dirichlet import DirichletBins
+from fastmocu.models._features import bin_features
+from fastmocu.models._logistic import Logistic
 from fastmocu.models._particles import Particles
 
-__all__ = ["Particles"]
+__all__ = ["DirichletBins", "Logistic", "Particles", "bin_features"]

@@ -1,11 +1,13 @@
 """What a learner needs from a posterior. Subclassing is not public."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmocu._storage import State
 from fastmocu._sweep.loss import Loss
 from fastmocu._sweep.picks import Request, Selection
 from fastmocu._types import Floats, Ints
@@ -37,15 +39,28 @@ class Model(ABC):
 
     @abstractmethod
     def _observe(self, indices: Ints, outcomes: Ints) -> None:
-        """Condition on the labels: on all of them or, after any exception, on none."""
+        """Condition on the labels."""
 
     @abstractmethod
     def _retract(self, indices: Ints, outcomes: Ints) -> None:
-        """Undo `_observe` for labels that it was given, again all or none."""
+        """Undo `_observe` for labels that it was given."""
+
+    @abstractmethod
+    def _checkpoint(self, indices: Ints, outcomes: Ints) -> Callable[[], None]:
+        """A function that takes back any part of the next `_observe` or `_retract` of these."""
 
     @abstractmethod
     def _predict_proba(self, X: Any) -> Floats:
         """Posterior mean class probabilities [n, C] of new inputs, or of the targets for None."""
+
+    @abstractmethod
+    def _state(self) -> State:
+        """What a saved learner keeps of the model; docs/file-format.md lists the fields."""
+
+    @classmethod
+    @abstractmethod
+    def _from_state(cls, state: State) -> Self:
+        """The model again. Its saved pools, if it has any, are already replaced by their sources."""
 
     def _warning(self) -> str | None:
         """Why the posterior can no longer be trusted. A learner passes this on once."""

@@ -1,15 +1,18 @@
 """A fixed set of posterior samples."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmocu._storage import State
 from fastmocu._sweep.pool import mean_probs, open_pool
 from fastmocu._sweep.posterior import Posterior
 from fastmocu._types import Floats, Ints
-from fastmocu.models._sampled import SampledModel
+from fastmocu.models._sampled import Counts, SampledModel, count_labels, label_table
+from fastmocu.models._saved_pool import SavedPool
 
 
 class Particles(SampledModel):
@@ -44,7 +47,8 @@ class Particles(SampledModel):
     ) -> None:
         super().__init__(Posterior.checked(probs, weights, targets, target_weights))
         self._log_prior = self._log_weights.copy()
-        self._counts: Counter[tuple[int, int]] = Counter()  # of (candidate, outcome)
+        self._counts: Counts = Counter()
+        self._saved_pools: State | None = None  # a fingerprint is read once, at the first save
 
     def _observe(self, indices: Ints, outcomes: Ints) -> None:
         if not self._reweight(self._log_likelihood(indices, outcomes)):
@@ -62,10 +66,20 @@ class Particles(SampledModel):
 
     def _retract(self, indices: Ints, outcomes: Ints) -> None:
         # A likelihood of 0 cannot be divided out, so start again from the prior.
-        counts = self._counts - Counter(zip(indices.tolist(), outcomes.tolist(), strict=True))
-        rest = np.array([(*pair, times) for pair, times in counts.items()], np.int64).reshape(-1, 3)
-        self._set_log_weights(self._log_prior + self._log_likelihood(*rest.T))
-        self._counts = counts
+        self._counts = self._counts - count_labels(indices, outcomes)
+        self._set_log_weights(self._log_prior + self._log_likelihood(*label_table(self._counts).T))
+
+    def _checkpoint(self, indices: Ints, outcomes: Ints) -> Callable[[], None]:
+        counts, restore_samples = self._counts, super()._checkpoint(indices, outcomes)
+        pairs = zip(indices.tolist(), outcomes.tolist(), strict=True)
+        before = {pair: counts.get(pair, 0) for pair in pairs}
+
+        def restore() -> None:
+            dict.update(counts, before)
+            self._counts = counts
+            restore_samples()
+
+        return restore
 
     def _log_likelihood(self, indices: Ints, outcomes: Ints, times: Ints | None = None) -> Floats:
         pool = self._posterior.candidates
@@ -87,3 +101,27 @@ class Particles(SampledModel):
                 f"the same {targets.n_samples} samples, but has shape {pool.source.shape}"
             )
         return mean_probs(pool, self._posterior.weights)
+
+    def _state(self) -> State:
+        posterior = self._posterior
+        if self._saved_pools is None:
+            pools = {"probs": posterior.candidates}
+            if posterior.targets is not posterior.candidates:
+                pools["targets"] = posterior.targets
+            self._saved_pools = {name: SavedPool.of(pool)._asdict() for name, pool in pools.items()}
+        return {
+            **super()._state(),
+            "pools": self._saved_pools,
+            "target_weights": posterior.share,
+            "log_prior": self._log_prior,
+            "counts": label_table(self._counts),
+        }
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        model = cls(**state["pools"], target_weights=state["target_weights"])
+        model._posterior.share[:] = state["target_weights"]  # normalising them again would round
+        model._log_prior = model._logs_from(state["log_prior"])
+        model._counts = model._counts_from(state["counts"])
+        model._weights_from(state)
+        return model
