@@ -23,6 +23,8 @@ from fastmocu._types import Floats
 
 __all__ = ["ELR", "EPIG", "Brier", "SoftMOCU", "SoftmaxWeightedMOCU", "WeightedMOCU"]
 
+_LARGEST = 1e15  # c and k multiply the reciprocal of a probability, which must not overflow
+
 
 class Criterion(ABC):
     """The base of all criteria. Subclassing it is not public."""
@@ -89,8 +91,8 @@ class WeightedMOCU(LookAhead):
     def __post_init__(self) -> None:
         if self.c is not None:
             object.__setattr__(self, "c", _checks.number(self.c, "c"))
-            if self.c < 0:
-                raise ValueError(f"c must not be negative, but is {self.c}")
+            if not 0 <= self.c <= _LARGEST:
+                raise ValueError(f"c must be between 0 and {_LARGEST:g}, but is {self.c}")
 
     def _coefficient(self, loss: Loss) -> float:
         return 1 / (2 * loss.max_regret) if self.c is None else self.c
@@ -149,8 +151,8 @@ class SoftMOCU(LookAhead):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", _checks.number(self.k, "k"))
-        if self.k <= 0:
-            raise ValueError(f"k must be positive, but is {self.k}")
+        if not 1 / _LARGEST <= self.k <= _LARGEST:
+            raise ValueError(f"k must be positive, from 1e-15 to {_LARGEST:g}, but is {self.k}")
 
     def _uncertainty(self, probs: Floats, regret: Floats, loss: Loss) -> Floats:
         utility = np.einsum("...i,ij->j...", probs, loss.utility, order="C")

@@ -27,8 +27,9 @@ def normalise(
             total = 0.0
             for y in range(n_classes):
                 total += raw[i, s, y]
+            scale = 1 / total
             for y in range(n_classes):
-                probs[i, y, s] = raw[i, s, y] / total
+                probs[i, y, s] = raw[i, s, y] * scale
             worst = max(worst, abs(total - 1))
         drift[i] = worst
 

@@ -8,40 +8,40 @@ import math
 
 from fastmocu._kernels.compile import device, inline
 from fastmocu._kernels.special import divergence, exp_excess, log_excess
-from fastmocu._kernels.sweep import Outcome, Plan, Target
-from fastmocu._kernels.vector import Vector, any_lane, fma, load, maximum, minimum, splat, where
+from fastmocu._kernels.sweep import Outcome, Plan, Target, covariance
+from fastmocu._kernels.vector import Vector, lane_bits, fma, maximum, minimum, splat, where
 
 _SAFE_EXPONENT = 600.0
 
 
 @inline
-def _flip(target: Target, outcome: Outcome, first: int) -> Vector:
-    """max(0, max_j -<g_j>) over the gap columns, which begin at `first`."""
+def _deficit(target: Target, outcome: Outcome, first: int) -> Vector:
+    """-flip = min(0, min_j <g_j>) over the gap columns, which begin at `first`."""
     lowest = splat(0.0)
     for j in range(first, target.size):
-        lowest = minimum(fma(outcome.mass, target.mean[j], load(target.cov, j)), lowest)
-    return 0.0 - lowest
+        lowest = minimum(fma(outcome.mass, target.mean[j], covariance(target, j)), lowest)
+    return lowest
 
 
 @inline
-def _weigh(flip: Vector, regret: Vector, outcome: Outcome, c: float) -> Vector:
-    """flip (1 - c (2 <r> - flip) / m)"""
-    return flip * fma(fma(regret, -2.0, flip), outcome.inverse * c, 1.0)
+def _discount(deficit: Vector, regret: Vector, outcome: Outcome, c: float) -> Vector:
+    """Its product with the deficit is flip (1 - c (2 <r> - flip) / m)."""
+    return fma(fma(regret, 2.0, deficit), outcome.inverse * c, -1.0)
 
 
 @inline
 def elr(target: Target, outcome: Outcome, plan: Plan) -> Vector:
-    """Columns: gaps."""
-    return _flip(target, outcome, 0)
+    """flip. Columns: gaps."""
+    return _deficit(target, outcome, 0) * -1.0
 
 
 @inline
 def weighted(target: Target, outcome: Outcome, plan: Plan) -> Vector:
     """c Cov(l, r)^2 / m + flip (1 - c (2 <r> - flip) / m). Columns: regret, gaps."""
-    cov = load(target.cov, 0)
-    regret = fma(outcome.mass, target.mean[0], cov)
-    kink = _weigh(_flip(target, outcome, 1), regret, outcome, plan.parameter)
-    return fma(cov * outcome.inverse, cov * plan.smooth, kink)
+    cov = covariance(target, 0)
+    smooth = cov * (outcome.inverse * plan.smooth) * cov
+    deficit, regret = _deficit(target, outcome, 1), fma(outcome.mass, target.mean[0], cov)
+    return fma(deficit, _discount(deficit, regret, outcome, plan.parameter), smooth)
 
 
 @inline
@@ -50,13 +50,13 @@ def flip_bound(target: Target, outcome: Outcome, plan: Plan) -> Vector:
 
     The term falls with <r>, and is convex in flip and 0 at 0, so it peaks at an end of the range.
     """
-    flip = splat(0.0)
+    deficit = splat(0.0)
     for j in range(1, target.size):
-        gap = fma(outcome.mass, target.mean[j], load(target.cov, j))
-        flip = maximum(fma(outcome.slack, target.extra[j], 0.0 - gap), flip)
-    regret = fma(outcome.mass, target.mean[0], load(target.cov, 0))
+        gap = fma(outcome.mass, target.mean[j], covariance(target, j))
+        deficit = minimum(fma(outcome.slack, -target.extra[j], gap), deficit)
+    regret = fma(outcome.mass, target.mean[0], covariance(target, 0))
     regret = maximum(fma(outcome.slack, -target.extra[0], regret), 0.0)
-    return maximum(_weigh(flip, regret, outcome, plan.parameter), 0.0)
+    return maximum(deficit * _discount(deficit, regret, outcome, plan.parameter), 0.0)
 
 
 @inline
@@ -64,7 +64,7 @@ def _softmax_change(target: Target, scale: Vector, first: int) -> tuple[Vector, 
     """With x = scale * cov and q = extra: sum q x, sum q (exp(x) - 1 - x), and max x."""
     linear = excess = largest = splat(0.0)
     for j in range(first, target.size):
-        x = load(target.cov, j) * scale
+        x = covariance(target, j) * scale
         largest = maximum(x, largest)
         linear = fma(x, target.extra[j], linear)
         excess = fma(exp_excess(minimum(x, _SAFE_EXPONENT))[1], target.extra[j], excess)
@@ -80,11 +80,11 @@ def _sharp_log_sum(target: Target, scale: Vector, k: float) -> Vector:
     offset = math.log(share)
     top = splat(0.0)
     for j in range(target.size):
-        top = maximum(fma(load(target.cov, j), scale, offset - k * target.mean[j]), top)
+        top = maximum(fma(covariance(target, j), scale, offset - k * target.mean[j]), top)
     shrink = exp_excess(0.0 - top)[0]
     change = shrink - 1.0
     for j in range(target.size):
-        exponent = fma(load(target.cov, j), scale, offset - k * target.mean[j])
+        exponent = fma(covariance(target, j), scale, offset - k * target.mean[j])
         change += exp_excess(exponent - top)[0] - shrink * target.extra[j]
     return top + log_excess(change)[0]
 
@@ -97,7 +97,7 @@ def soft(target: Target, outcome: Outcome, plan: Plan) -> Vector:
     linear, excess, largest = _softmax_change(target, scale, 0)
     log_sum, log_rest, far = log_excess(linear + excess)
     kl = where(far > 0.5, log_sum - linear, excess - log_rest)
-    if any_lane(largest > _SAFE_EXPONENT):
+    if lane_bits(largest > _SAFE_EXPONENT):
         kl = where(largest > _SAFE_EXPONENT, _sharp_log_sum(target, scale, k) - linear, kl)
     return kl * outcome.mass * (1 / k)
 
@@ -108,13 +108,13 @@ def softmax_weighted(target: Target, outcome: Outcome, plan: Plan) -> Vector:
 
     Columns: regret, gaps; extra: softmax(p) of the Bayes label, then of the rivals.
     """
-    flip = _flip(target, outcome, 1)
+    flip = _deficit(target, outcome, 1) * -1.0
     linear, excess, _ = _softmax_change(target, 0.0 - outcome.inverse, 1)
     change = linear + excess
     lead = flip * outcome.inverse
     lead = lead + exp_excess(lead)[1]
     curved = outcome.mass * target.mean[0] * fma(linear, change, lead - excess)
-    crossed = (load(target.cov, 0) - flip) * (lead - change)
+    crossed = (covariance(target, 0) - flip) * (lead - change)
     return (flip - (curved + crossed) / (change + 1.0)) * target.extra[0]
 
 
@@ -123,11 +123,11 @@ def epig(target: Target, outcome: Outcome, plan: Plan) -> Vector:
     """m KL(p' || p). Columns: the classes, or the rarer of two; extra: 1 / p."""
     kl = splat(0.0)
     for j in range(target.size):
-        change = load(target.cov, j) * outcome.inverse
+        change = covariance(target, j) * outcome.inverse
         kl = fma(divergence(change * target.extra[j]), target.mean[j], kl)
     if target.size == 1:
         other = 1 - target.mean[0]
-        kl = fma(divergence(load(target.cov, 0) * outcome.inverse * (-1 / other)), other, kl)
+        kl = fma(divergence(covariance(target, 0) * outcome.inverse * (-1 / other)), other, kl)
     return kl * outcome.mass
 
 
@@ -136,6 +136,6 @@ def squares(target: Target, outcome: Outcome, plan: Plan) -> Vector:
     """smooth * sum_j Cov(l, a_j)^2 / m over any columns."""
     total = splat(0.0)
     for j in range(target.size):
-        cov = load(target.cov, j)
+        cov = covariance(target, j)
         total = fma(cov * outcome.inverse, cov, total)
     return total * plan.smooth

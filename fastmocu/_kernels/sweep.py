@@ -12,6 +12,7 @@ import numpy as np
 from numba import typeof, types
 
 from fastmocu._kernels.compile import Kernel, call, inline, native, threads_for
+from fastmocu._kernels.split import GROUP, mark, multiply_split, n_masks
 from fastmocu._kernels.tile import multiply, pack
 from fastmocu._kernels.vector import (
     LANES,
@@ -21,7 +22,7 @@ from fastmocu._kernels.vector import (
     address,
     advance,
     align,
-    any_lane,
+    lane_bits,
     fma,
     load,
     splat,
@@ -30,7 +31,7 @@ from fastmocu._kernels.vector import (
 )
 from fastmocu._types import Floats, Ints
 
-SMALLEST = 1e-300  # a probability below this has no usable reciprocal, and counts as impossible
+SMALLEST = 1e-280  # a probability below this has no usable reciprocal, and counts as impossible
 
 # When a task may stop before the last target. Targets come in order of falling priority.
 NEVER = 0
@@ -62,6 +63,7 @@ class Columns(NamedTuple):
     weight: Floats  # [t]
     priority: Floats  # [t]
     order: Ints  # the targets to visit, by falling priority
+    split: bool = False  # the columns are max(0, -g) and g
 
 
 class Plan(NamedTuple):
@@ -75,7 +77,8 @@ class Plan(NamedTuple):
 class Target(NamedTuple):
     """What an epilogue sees of one target: `size` columns."""
 
-    cov: Pointer  # vectors: Cov(l, column), one lane per candidate
+    products: Pointer  # vectors, one lane per candidate
+    sign: float
     mean: Pointer
     extra: Pointer
     size: int
@@ -105,20 +108,37 @@ class Batch(NamedTuple):
 
 class Workspace(NamedTuple):
     panels: int  # per task
+    group: int  # panels multiplied together
+    masks: int  # per target, or 0 if the columns are not split
     capacity: int  # columns per batch
     floats: Floats  # [threads, ...]
     ints: Ints  # [threads, ...]
 
 
-def _workspace(threads: int, rows: tuple[int, ...], n_columns: int) -> Workspace:
+def _workspace(threads: int, rows: tuple[int, ...], n_columns: int, split: bool) -> Workspace:
     """Scratch memory for a sweep of candidates of shape `rows`."""
     n, free, depth = rows
     panel = LANES * (free * depth + 3 * (free + 1) + _STATE)
-    panels = max(1, min(_TASK_BYTES // (8 * panel), n // (16 * LANES), 16))
+    group, masks = (GROUP, n_masks(depth)) if split else (1, 0)
+    panels = min(_TASK_BYTES // (8 * panel), n // (16 * LANES), 24)
+    panels = max(group, panels - panels % group)
     capacity = max(_BATCH, n_columns)
     room = capacity + TILE
-    floats = np.empty((threads, 8 + panels * panel + room * ((free + 1) * LANES + 3)))
-    return Workspace(panels, capacity, floats, np.empty((threads, 2 * room), np.int64))
+    floats = np.empty((threads, 8 + panels * panel + room * (group * (free + 1) * LANES + 3)))
+    ints = np.empty((threads, (2 + masks) * room), np.int64)
+    return Workspace(panels, group, masks, capacity, floats, ints)
+
+
+@inline
+def covariance(target: Target, j: int) -> Vector:
+    """Cov(l, column j), one lane per candidate."""
+    return load(target.products, j) * target.sign
+
+
+@inline
+def _outcome(lanes: Pointer, y: int) -> Outcome:
+    at = _STATE + 3 * y
+    return Outcome(load(lanes, at), load(lanes, at + 1), load(lanes, at + 2))
 
 
 @inline
@@ -160,12 +180,15 @@ def _sweep(
     panel_size = LANES * (free * depth + 3 * (free + 1) + _STATE)
 
     panels = align(advance(address(work.floats), thread * work.floats.shape[1]))
-    products = advance(panels, work.panels * panel_size)  # [F + 1, room, LANES]
-    means = advance(products, (free + 1) * room * LANES)
+    products = advance(panels, work.panels * panel_size)  # [group, F + 1, room, LANES]
+    span = (free + 1) * room * LANES
+    means = advance(products, work.group * span)
     extras = advance(means, room)
     weights = advance(extras, room)
     starts = advance(address(work.ints), thread * work.ints.shape[1])
     ends = advance(starts, room)
+    masks = advance(ends, room)
+    source = address(columns.values)
 
     reach = candidates.reach[candidates.order[start]]
     n_panels = (stop - start + LANES - 1) // LANES
@@ -192,22 +215,34 @@ def _sweep(
                     count += 1
             if count > before:
                 ends[size], weights[size] = count, columns.weight[t]
+                if work.masks:
+                    gap = advance(source, starts[before] + depth)
+                    mark(gap, depth, advance(masks, size * work.masks))
                 size += 1
             position += 1
 
-        for p in range(n_panels):
+        p = 0
+        while p < n_panels:
+            group = work.group if p + work.group <= n_panels else 1
             panel = advance(panels, p * panel_size)
             lanes = advance(panel, LANES * free * depth)
+            p += group
             if plan.stop == NEGLIGIBLE:
                 bound = where(load(lanes, 2) > 0.0, priority, 0.0)
-                if not any_lane(bound > load(lanes, 0) * 2.0**-56):
+                if not lane_bits(bound > load(lanes, 0) * 2.0**-56):
                     continue
             for y in range(free):
                 rows = advance(panel, y * depth * LANES)
                 result = advance(products, y * room * LANES)
-                multiply(rows, address(columns.values), starts, count, depth, result)
-            batch = Batch(products, means, extras, weights, ends, size, free, room)
-            call(epilogue, (batch, lanes, plan))
+                if work.masks:
+                    targets = starts, ends, masks, size
+                    multiply_split((rows, panel_size), group, source, targets, depth, (result, span))
+                else:
+                    multiply(rows, source, starts, count, depth, result)
+            for g in range(group):
+                result = advance(products, g * span)
+                batch = Batch(result, means, extras, weights, ends, size, free, room)
+                call(epilogue, (batch, advance(lanes, g * panel_size), plan))
 
     for k in range(stop - start):
         lanes = advance(panels, k // LANES * panel_size + LANES * free * depth + k % LANES)
@@ -216,40 +251,47 @@ def _sweep(
         out[1, i] += lanes[LANES]
 
 
-_epilogues: dict[Gain, Any] = {}
+_epilogues: dict[tuple[Gain, bool], Any] = {}
 
 
-def _epilogue(gain: Gain) -> Any:
-    """Native code that applies `gain` to a batch of products while they are still in L1."""
+def _epilogue(gain: Gain, binary: bool) -> Any:
+    """Native code that applies `gain` to a batch of products while they are still in L1.
+
+    `binary` promises two outcomes and at most two columns, which lets the inner loops unroll away.
+    """
 
     def finish(batch: Batch, lanes: Pointer, plan: Plan) -> None:
         total, squares = load(lanes, 0), load(lanes, 1)
-        last = advance(batch.products, batch.free * batch.room * LANES)
+        free = 1 if binary else batch.free
+        last = batch.products if binary else advance(batch.products, free * batch.room * LANES)
         begin = 0
         for i in range(batch.size):
-            end = batch.ends[i]
-            for j in range(begin, end):
-                rest = 0.0 - load(batch.products, j)
-                for y in range(1, batch.free):
-                    rest -= load(batch.products, y * batch.room + j)
-                store(last, j, rest)
+            size = batch.ends[i] - begin
+            if binary:
+                size = 2 if size > 1 else 1
+            else:
+                for j in range(begin, begin + size):
+                    rest = load(batch.products, j)
+                    for y in range(1, free):
+                        rest += load(batch.products, y * batch.room + j)
+                    store(last, j, rest)
             means, extras = advance(batch.means, begin), advance(batch.extras, begin)
-            value = splat(0.0)
-            for y in range(batch.free + 1):
-                cov = advance(batch.products, (y * batch.room + begin) * LANES)
-                at = _STATE + 3 * y
-                outcome = Outcome(load(lanes, at), load(lanes, at + 1), load(lanes, at + 2))
-                value += gain(Target(cov, means, extras, end - begin), outcome, plan)
+            target = Target(advance(last, begin * LANES), -1.0, means, extras, size)
+            value = gain(target, _outcome(lanes, free), plan)
+            for y in range(free):
+                products = advance(batch.products, (y * batch.room + begin) * LANES)
+                value += gain(Target(products, 1.0, means, extras, size), _outcome(lanes, y), plan)
             value *= batch.weights[i]
             total += value
             squares = fma(value, value, squares)
-            begin = end
+            begin += size
         store(lanes, 0, total)
         store(lanes, 1, squares)
 
     floats, count = types.CPointer(types.float64), types.int64
     batch = types.NamedTuple([floats] * 4 + [types.CPointer(count)] + [count] * 3, Batch)
-    return native(finish, gain.__name__, [batch, floats, typeof(Plan(0, 0, NEVER, 0.0, 0.0))])
+    kinds = [batch, floats, typeof(Plan(0, 0, NEVER, 0.0, 0.0))]
+    return native(finish, f"{gain.__name__}_{'binary' if binary else 'general'}", kinds)
 
 
 def sweep(gain: Gain, candidates: Candidates, columns: Columns, plan: Plan, out: Floats) -> None:
@@ -260,6 +302,7 @@ def sweep(gain: Gain, candidates: Candidates, columns: Columns, plan: Plan, out:
     _, free, depth = candidates.rows.shape
     width = columns.values.shape[1]
     threads = threads_for(n * n_targets * free * width * (depth / 24 + 1))
-    work = _workspace(threads, candidates.rows.shape, width)
-    epilogue = _epilogues.get(gain) or _epilogues.setdefault(gain, _epilogue(gain))
+    work = _workspace(threads, candidates.rows.shape, width, columns.split and not plan.first)
+    key = gain, free == 1 and width <= 2
+    epilogue = _epilogues.get(key) or _epilogues.setdefault(key, _epilogue(*key))
     _sweep(threads, n, work.panels * LANES, epilogue.address, candidates, columns, plan, work, out)

@@ -112,6 +112,7 @@ for _plain, _in_place, _instruction in (
 ):
     _define(_plain, _instruction)
     _define(_in_place, _instruction)
+_define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), _mask)
 _define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), _mask)
 
 
@@ -146,12 +147,13 @@ def minimum(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def any_lane(_: Any, mask: Any) -> Any:
-    def emit(builder: Any, flags: Any) -> Any:
-        bits = ir.IntType(LANES)
-        return builder.icmp_unsigned("!=", builder.bitcast(flags, bits), bits(0))
+def lane_bits(_: Any, mask: Any) -> Any:
+    """An integer with bit i set where lane i is true."""
 
-    return types.boolean(mask), _lowering(emit)
+    def emit(builder: Any, flags: Any) -> Any:
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(mask), _lowering(emit)
 
 
 def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:

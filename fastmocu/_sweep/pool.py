@@ -196,13 +196,11 @@ def open_pool(source: Any, name: str) -> Pool:
 
 
 def all_classes(probs: Floats) -> Floats:
-    """A chunk as [n, C, S], even if it holds class 1 alone."""
+    """A chunk as [n, C, ...], even if it holds class 1 alone."""
     return np.concatenate([1 - probs, probs], axis=1) if probs.shape[1] == 1 else probs
 
 
 def mean_probs(pool: Pool, weights: Floats) -> Floats:
     """[N, C]: the posterior mean class probabilities."""
-    out = np.empty((len(pool), pool.n_classes))
-    for rows, probs in pool.chunks():
-        out[rows] = np.einsum("ncs,s->nc", all_classes(probs), weights)
-    return out
+    means = [probs.reshape(-1, len(weights)) @ weights for _, probs in pool.chunks()]
+    return all_classes(np.minimum(np.concatenate(means), 1).reshape(len(pool), -1))

@@ -127,13 +127,11 @@ class Targets:
 
     def _columns(self, facts: Description, share: Floats) -> Columns:
         rule = self.rule
-        if rule.plan.stop == NEGLIGIBLE:
-            priority = share * rule.ceiling(facts)
-        else:
-            priority = facts.widest
+        priority = share * rule.ceiling(facts) if rule.plan.stop == NEGLIGIBLE else facts.widest
         order = priority.argsort()[::-1][: np.count_nonzero(priority)].copy()
         extra = facts.mean if rule.extra is None else rule.extra(facts)
-        return Columns(facts.values, facts.mean, facts.spread, extra, share, priority, order)
+        split = rule.kind == GAPS and self.width == 2
+        return Columns(facts.values, facts.mean, facts.spread, extra, share, priority, order, split)
 
     def _gram_of(self, facts: Description, share: Floats) -> Gram:
         rows = facts.values.reshape(-1, self.pool.n_samples)
