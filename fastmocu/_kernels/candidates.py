@@ -58,13 +58,16 @@ def centre(
     stop: int,
     probs: Floats,
     weights: Floats,
-    heaviest: int,
     out: Candidates,
 ) -> None:
-    """Fill `out`, but for its order. Its slack is each outcome's sd(l) / m."""
+    """Fill `out`, unsorted. Its slack is each outcome's sd(l) / m."""
     _, stored, size = probs.shape
     free = out.rows.shape[1]
     w = address(weights)
+    heaviest = 0
+    for s in range(size):
+        if w[s] > w[heaviest]:
+            heaviest = s
     for i in range(start, stop):
         like = advance(address(probs), i * stored * size)
         rows = advance(address(out.rows), i * free * size)
@@ -94,7 +97,7 @@ def centre(
         reach = 0.0
         for y in range(free + 1):
             reach = max(reach, spread[y])
-        out.reach[i] = reach * _MARGIN
+        out.reach[i], out.order[i] = reach * _MARGIN, i
 
 
 @Kernel

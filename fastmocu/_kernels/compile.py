@@ -53,14 +53,13 @@ def inline(function: Function) -> Function:
 
 
 @intrinsic
-def _claim(_: Any, queue: Any) -> Any:
+def _claim(_: Any, counter: Any) -> Any:
     """Take the next task number, atomically."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        counter = context.make_array(queue)(context, builder, args[0]).data
-        return builder.atomic_rmw("add", counter, context.get_constant(types.int64, 1), "monotonic")
+        return builder.atomic_rmw("add", args[0], ir.IntType(64)(1), "monotonic")
 
-    return types.int64(queue), emit
+    return types.int64(counter), emit
 
 
 @intrinsic
@@ -120,8 +119,8 @@ def native(function: Callable[..., None], name: str, kinds: Sequence[Any]) -> An
 
 
 def _driver(name: str, parallel: bool, kinds: Sequence[Any]) -> Any:
-    def drive(worker: int, threads: int, queue: Any, n: int, step: int, *args: Any) -> None:
-        shared = _reference(args)
+    def drive(worker: int, threads: int, n: int, step: int, *args: Any) -> None:
+        queue, shared = _reference(np.int64(0)), _reference(args)
         for thread in prange(threads):
             start = _claim(queue) * step
             while start < n:
@@ -130,7 +129,7 @@ def _driver(name: str, parallel: bool, kinds: Sequence[Any]) -> Any:
                 start = _claim(queue) * step
 
     count = types.int64
-    signature = (count, count, count[::1], count, count, types.Tuple(kinds))
+    signature = (count, count, count, count, types.Tuple(kinds))
     return _cached(
         lambda f, cache: numba.njit(signature, parallel=parallel, nogil=True, cache=cache)(f),
         drive,
@@ -158,16 +157,15 @@ class Kernel:
         self._drivers: dict[bool, Any] = {}
 
     def __call__(self, threads: int, n: int, step: int, *args: Any) -> None:
-        queue = np.zeros(1, np.int64)
         if threads > 1 and n > step:
             driver = self._drivers.get(True) or self._compile(True, args)
             if _thread_pool.acquire(blocking=False):
                 try:
-                    return driver(self._address, threads, queue, n, step, *args)
+                    return driver(self._address, threads, n, step, *args)
                 finally:
                     _thread_pool.release()
         driver = self._drivers.get(False) or self._compile(False, args)
-        return driver(self._address, 1, queue, n, step, *args)
+        return driver(self._address, 1, n, step, *args)
 
     def _compile(self, parallel: bool, args: tuple[Any, ...]) -> Any:
         name = self._worker.__name__

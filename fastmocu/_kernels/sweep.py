@@ -50,7 +50,7 @@ class Candidates(NamedTuple):
     mass: Floats  # [n, F + 1]: m
     slack: Floats  # [n, F + 1]: passed on to the epilogue
     reach: Floats  # [n]: the largest sd(l) / m
-    order: Ints  # the candidates to visit, by falling reach
+    order: Ints  # the candidates to visit; neighbours of like reach screen best
 
 
 class Columns(NamedTuple):
@@ -190,7 +190,9 @@ def _sweep(
     masks = advance(ends, room)
     source = address(columns.values)
 
-    reach = candidates.reach[candidates.order[start]]
+    reach = 0.0
+    for k in range(start, stop):
+        reach = max(reach, candidates.reach[candidates.order[k]])
     n_panels = (stop - start + LANES - 1) // LANES
     if plan.stop == STAIRCASE and not columns.priority[columns.order[0]] * reach > 1:
         return

@@ -12,6 +12,9 @@ from fastmocu._types import Floats, Ints
 GAPS = 0  # the regret max_j p_j - p_h, then p_h - p_j for each rival j
 CLASSES = 1  # every p_j; with two classes, only the one that is not h
 
+# In place of a label: every sample agrees on it, so K is 0 whatever the weights.
+SETTLED = -2
+
 # How much of a description is out of date.
 REWEIGHT = 0  # the columns are valid for the stored labels
 REBUILD = 1  # the labels are a starting point, or -1
@@ -112,16 +115,25 @@ def describe(
     utility: Floats,
     kind: int,
     mode: int,
+    settle: bool,
     work: Floats,
     out: Description,
 ) -> None:
-    """Bring `out` up to date. With REWEIGHT, only targets whose label flips are rewritten."""
+    """Bring `out` up to date. With REWEIGHT, only targets whose label flips are rewritten.
+
+    With `settle`, SETTLED targets are marked as such, and then cost nothing.
+    """
     _, stored, size = probs.shape
     n_classes, width = len(utility), out.values.shape[1]
     w = address(weights)
     utilities = advance(address(work), thread * n_classes * size)
     for t in range(start, stop):
         label = out.labels[t]
+        if label == SETTLED:
+            out.widest[t] = 0.0
+            for j in range(width):
+                out.low[t, j] = out.mean[t, j] = out.variance[t, j] = out.spread[t, j] = 0.0
+            continue
         if mode == REWEIGHT:
             label = _measure(w, t, kind, out)
             if label == out.labels[t]:
@@ -136,11 +148,13 @@ def describe(
                     top, label = value, j
         # Mean gaps resolve ties that the means themselves round away, so they have the last
         # word. Rounding could make them go in a circle, hence the limit.
+        values = advance(address(out.values), t * width * size)
+        low = advance(address(out.low), t * width)
         for _ in range(n_classes):
             out.labels[t] = label
-            values = advance(address(out.values), t * width * size)
-            low = advance(address(out.low), t * width)
             _write(utilities, label, kind, width, size, values, low)
             label = _measure(w, t, kind, out)
             if label == out.labels[t] or mode == REPLAY:
                 break
+        if settle and lowest(low, width) >= 0:
+            out.labels[t] = SETTLED

@@ -9,6 +9,8 @@ from fastmocu._kernels.vector import LANES
 from fastmocu._sweep.pool import ROWS_PER_TASK
 from fastmocu._types import Floats
 
+_WORTH_SORTING = 128
+
 
 def centre(probs: Floats, weights: Floats) -> Candidates:
     """From a chunk of a pool. Its `slack` is each outcome's sd(l) / m."""
@@ -17,8 +19,9 @@ def centre(probs: Floats, weights: Floats) -> Candidates:
     mass, spread, reach = np.empty((n, free + 1)), np.empty((n, free + 1)), np.empty(n)
     chunk = Candidates(np.empty((n, free, size)), mass, spread, reach, np.empty(n, np.int64))
     threads = threads_for(1.5 * probs.size)
-    kernels.centre(threads, n, ROWS_PER_TASK, probs, weights, int(weights.argmax()), chunk)
-    chunk.order[::-1] = reach.argsort()
+    kernels.centre(threads, n, ROWS_PER_TASK, probs, weights, chunk)
+    if n > _WORTH_SORTING:
+        chunk.order[::-1] = reach.argsort()
     return chunk
 
 

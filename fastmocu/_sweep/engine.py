@@ -15,7 +15,7 @@ from fastmocu._sweep.posterior import Posterior
 from fastmocu._sweep.problem import LocalProblem, Problem
 from fastmocu._sweep.progress import Progress
 from fastmocu._sweep.rule import REGRET, Baseline, Rule
-from fastmocu._sweep.stuck import is_rounding
+from fastmocu._sweep.stuck import CLEARLY_REAL, is_rounding
 from fastmocu._sweep.targets import Targets
 from fastmocu._types import Floats, Ints
 
@@ -102,6 +102,7 @@ class SweepEngine:
         self._posterior = posterior
         self._baseline = rule if isinstance(rule, Baseline) else None
         rule = rule if isinstance(rule, Rule) else REGRET
+        self._clearly_real = CLEARLY_REAL * loss.scale * (1 + rule.plan.smooth)
         if rule.kind == REGRET.kind:
             self._scoring = self._regret = Tracker(posterior, rule, loss, budget)
         else:
@@ -158,8 +159,12 @@ class SweepEngine:
         return picks.selection(indices, scores, baseline is None and self._stuck(indices, scores))
 
     def _stuck(self, indices: Ints, scores: Floats) -> bool:
+        if scores[0] > self._clearly_real:
+            return False
         i = scores.argmax()
         index, score = int(indices[i]), float(scores[i])
+        if abs(score) > self._clearly_real:
+            return False
         zero = self._scoring.solve(lambda p: (is_rounding(p, index, score), np.inf), narrow=False)
         return zero and self.mocu() > picks.CONVERGED
 

@@ -10,15 +10,13 @@ from fastmocu._sweep.problem import Problem
 from fastmocu._sweep.targets import Targets
 from fastmocu._types import Floats
 
-_CLEARLY_REAL = 1e-11  # no rounding error reaches this; smaller scores get a closer look
+CLEARLY_REAL = 1e-11  # no rounding error reaches this; smaller scores get a closer look
 
 
 def is_rounding(problem: Problem, index: int, score: float) -> bool:
     """True when none of the products behind this candidate's score exceeds its rounding error."""
     if score == 0:
         return True
-    if abs(score) > _CLEARLY_REAL * problem.loss.scale * (1 + problem.rule.plan.smooth):
-        return False
     likelihood = all_classes(problem.candidates.read(index, index + 1))[0]
     return not any(problem.over_targets(functools.partial(_has_signal, likelihood)))
 

@@ -108,7 +108,7 @@ class Targets:
         if before is not None:
             self._update_gram(probs, share, before, slot.labels)
         block = Block(slot.rows, facts, self._columns(facts, share))
-        slot.version, slot.regret = self._version, float((share * facts.mean[:, 0]).sum())
+        slot.version, slot.regret = self._version, float(share.dot(facts.mean[:, 0]))
         if slot.rows.stop <= self._kept_rows:
             slot.block = block
         return block
@@ -122,7 +122,8 @@ class Targets:
     def _describe(self, probs: Floats, mode: int, facts: Description) -> None:
         threads = threads_for(facts.values.size * (0.6 if mode == REWEIGHT else 1.5))
         work = np.empty((threads, self.pool.n_classes, self.pool.n_samples))
-        arguments = (probs, self.weights, self.loss.utility, self.rule.kind, mode, work, facts)
+        kind, settle = self.rule.kind, self.rule.plan.stop != NEGLIGIBLE
+        arguments = (probs, self.weights, self.loss.utility, kind, mode, settle, work, facts)
         describe(threads, len(probs), ROWS_PER_TASK, *arguments)
 
     def _columns(self, facts: Description, share: Floats) -> Columns:
