@@ -185,6 +185,22 @@ def test_a_batch_can_gain_where_single_labels_are_stuck():
     assert all(pick.indices[1] != 0 for pick in batches if pick.indices[0] != 0)
 
 
+def test_picks_past_the_look_ahead_cover_the_pool():
+    rng = np.random.default_rng(12)
+    kind = np.arange(3000) % 60
+    probs = pools.noise(rng, 60, 25)[kind] * (1 - 1e-3 * rng.random((3000, 25)))
+    picks = fm.select(probs, batch_size=90, targets=probs[:60], seed=0).indices
+    assert len(set(kind[picks])) == 60  # a draw of 90 would leave out about 13
+
+
+def test_useless_candidates_come_last():
+    rng = np.random.default_rng(13)
+    probs = np.r_[np.repeat(pools.one_hot(rng, 5, 8), 10, axis=0), rng.random((50, 1)) * np.ones(8)]
+    useful = np.flatnonzero(fm.score(probs))
+    picks = fm.select(probs, batch_size=len(useful), seed=0).indices
+    assert_array_equal(np.sort(picks), useful)
+
+
 def test_the_seed_fixes_the_batch():
     probs = pools.one_hot(np.random.default_rng(8), 80, 20)
     first, again, other = (fm.select(probs, batch_size=40, seed=s).indices for s in (1, 1, 2))

@@ -6,6 +6,9 @@ Those labels are unknown, so the gain is averaged over the paths that they can t
 
 Summed over the picks, this is the batch's joint gain. Paths are enumerated while they are few, and
 sampled after that. Large pools are cut to a shortlist of candidates and a sample of targets.
+
+A long batch goes on with picks that are merely far from the earlier ones, and ends with a draw in
+proportion to merit.
 """
 
 from typing import NamedTuple
@@ -20,17 +23,17 @@ from fastmocu._sweep.pool import Pool, all_classes
 from fastmocu._sweep.problem import CALL_BUDGET, LocalProblem, Problem
 from fastmocu._sweep.progress import SILENT, Progress
 from fastmocu._sweep.rule import Baseline
-from fastmocu._sweep.shortlist import Shortlist, discount_copies, read_rows
+from fastmocu._sweep.shortlist import Shortlist, discount_copies, read_rows, spread
 from fastmocu._sweep.targets import Targets
 from fastmocu._types import Floats, Ints
 
-# Picks past this many are drawn in proportion to merit. By then, a path singles out a few samples
-# and says little about the posterior that they were drawn from.
+# After this many picks, a path singles out a few samples and says little about their posterior.
 CONDITIONED = 32
+SPREAD = 1024  # spreading takes time quadratic in the number of picks
 SCORINGS = 6  # conditioning may cost this many full scorings,
 SMALL_WORK = 1e10  # or this many multiplications
 _HELD_BYTES = 32 << 20  # for the shortlist, and again for the targets
-_EXHAUSTED = 1e-9  # of the first pick's merit
+_EXHAUSTED = 1e-9  # of the best merit: the paths have settled everything
 
 
 class Effort(NamedTuple):
@@ -70,7 +73,7 @@ def greedy(
     progress: Progress,
 ) -> tuple[Ints, Floats]:
     """`request.size` > 1 picks, and what each scores alone. `baseline` is BALD, or None."""
-    effort = plan(problem, request, baseline is None)
+    effort = _plan(problem, request, baseline is None)
     open_ = None if request.open is None else np.flatnonzero(request.open)
     sample = None  # of the targets
     if baseline is not None:
@@ -80,9 +83,7 @@ def greedy(
     else:
         sample = _sample_targets(problem, effort.targets, rng)
         scores = leaders(problem, request, 1, int(rng.integers(2**63)), progress)
-    merit = picks.merit(scores, request)
-    first = picks.best(merit, rng)
-    floor = _EXHAUSTED * abs(merit[first])
+    first = picks.best(picks.merit(scores, request), rng)
 
     # Where the best was found without scoring everyone, estimates are enough to rank the rest.
     estimated = np.isinf(scores if open_ is None else scores[open_]).any()
@@ -92,35 +93,38 @@ def greedy(
     merit[first] = -np.inf
     merit = discount_copies(scores, merit, rng)
 
-    chosen = [first]
-    if np.count_nonzero(problem.weights) > 1:
-        shortlist = Shortlist(problem.candidates, problem.weights, merit, effort.candidates, rng)
+    pool, weights = problem.candidates, problem.weights
+    chosen = np.array([first])
+    if np.count_nonzero(weights) > 1:
+        shortlist = Shortlist(pool, weights, merit, effort.candidates, rng)
         targets = _held_targets(problem, sample, baseline)
-        paths = Paths(np.ones(1), problem.weights[None])
-        latest = problem.candidates.read(first, first + 1)
+        paths = Paths(np.ones(1), weights[None])
+        latest = pool.read(first, first + 1)
+        exhausted = _EXHAUSTED * max(merit.max(), 0)
         size = min(request.size, CONDITIONED)
         progress.start("choosing the batch", size - 1)
         while len(chosen) < size:
             paths = paths.after(all_classes(latest)[0], effort.paths, rng)
             gain = _gains(LocalProblem(_held(shortlist.probs), targets), baseline, paths, progress)
             gain = gain if request.costs is None else gain / request.costs[shortlist.rows]
-            if gain.max() <= floor:
+            if gain.max() <= exhausted:
                 break
             place = picks.best(gain, rng)
-            chosen.append(int(shortlist.rows[place]))
-            latest = shortlist.probs[[place]]
+            chosen, latest = np.r_[chosen, shortlist.rows[place]], shortlist.probs[[place]]
             shortlist.remove(place)
-
-    indices = np.array(chosen)
     if len(chosen) < request.size:
         merit[chosen] = -np.inf
-        indices = np.r_[indices, picks.power(merit, request.size - len(chosen), rng)]
+        chosen = spread(pool, weights, merit, chosen, min(request.size, SPREAD), rng)
+    if len(chosen) < request.size:
+        merit[chosen] = -np.inf
+        chosen = np.r_[chosen, picks.power(merit, request.size - len(chosen), rng)]
+
     if estimated:
-        scores = _scores_of(problem, np.sort(indices), progress)
-    return indices, scores[indices]
+        scores = _scores_of(problem, np.sort(chosen), progress)
+    return chosen, scores[chosen]
 
 
-def plan(problem: Problem, request: Request, looks_ahead: bool) -> Effort:
+def _plan(problem: Problem, request: Request, looks_ahead: bool) -> Effort:
     """The most effort that the budget allows."""
     pool, targets, n_samples = problem.candidates, problem.targets, len(problem.weights)
     size = min(request.size, CONDITIONED)

@@ -1,7 +1,8 @@
-"""The few candidates on which a greedy batch spends its look-ahead.
+"""Candidates that are both good and unlike one another.
 
-The highest scores alone make a poor shortlist: in a large pool they are all neighbours of the best
-candidate, and worth little once it is picked. So the list is chosen to be both good and varied.
+In a large pool the highest scores all belong to neighbours of the best candidate, and are worth
+little once it is picked. A greedy batch needs a varied set twice: as the shortlist on which it
+spends its look-ahead, and to fill the places that are left when the look-ahead ends.
 """
 
 import numpy as np
@@ -10,9 +11,10 @@ from fastmocu._sweep import picks
 from fastmocu._sweep.pool import Pool, all_classes
 from fastmocu._types import Floats, Ints
 
-LONGLIST = 4  # candidates that are read for each place on the shortlist
+_LONGLIST = 4  # candidates that are read for each one that is wanted
+_SHORTEST = 2048  # longlist from which a batch is filled
 _SKETCH = 24  # dimensions in which candidates are compared
-_FAVOUR = 2  # the power of merit that is traded against squared distance
+_LEAST_APPEAL = 0.05  # of the best merit: a candidate worth nothing alone may gain after others
 
 
 def discount_copies(scores: Floats, merit: Floats, rng: np.random.Generator) -> Floats:
@@ -41,12 +43,14 @@ class Shortlist:
         self, pool: Pool, weights: Floats, merit: Floats, size: int, rng: np.random.Generator
     ) -> None:
         self._pool = pool
-        longlist = _longlist(merit, LONGLIST * size, rng)
+        longlist = _longlist(merit, _LONGLIST * size, rng)
         if len(longlist) <= size:
             heads = self._groups = np.arange(len(longlist))
         else:
             points = _sketch(pool.subset(longlist), weights, rng)
-            heads, self._groups = _spread(points, merit[longlist], size)
+            values = merit[longlist]
+            appeal = np.maximum(values, _LEAST_APPEAL * abs(values.max()) or 1.0)
+            heads, self._groups = _traverse(points, appeal, size, values.argmax(keepdims=True))
         self._longlist, self._waiting = longlist, merit[longlist]
         self._waiting[heads] = -np.inf
         self._heads = np.sort(heads)
@@ -67,6 +71,15 @@ class Shortlist:
         else:
             self._heads[place], self._waiting[heir] = heir, -np.inf
             self.probs[place] = read_rows(self._pool, self._longlist[[heir]])[0]
+
+
+def spread(
+    pool: Pool, weights: Floats, merit: Floats, chosen: Ints, size: int, rng: np.random.Generator
+) -> Ints:
+    """`chosen`, extended to at most `size` by candidates of merit that are far from all before."""
+    rows = np.union1d(chosen, _longlist(merit, max(_LONGLIST * size, _SHORTEST), rng))
+    points = _sketch(pool.subset(rows), weights, rng)
+    return rows[_traverse(points, np.maximum(merit[rows], 0), size, rows.searchsorted(chosen))[0]]
 
 
 def read_rows(pool: Pool, rows: Ints) -> Floats:
@@ -97,19 +110,21 @@ def _sketch(pool: Pool, weights: Floats, rng: np.random.Generator) -> Floats:
     return np.concatenate([directions @ part for part in parts], axis=1)
 
 
-def _spread(points: Floats, merit: Floats, size: int) -> tuple[Ints, Ints]:
-    """Farthest-point traversal that favours merit: `size` heads, and each point's nearest head."""
-    top = merit.max()
-    appeal = np.maximum(merit / top, 0.05) ** _FAVOUR if top > 0 else np.ones(len(merit))
-    distance = np.full(len(merit), np.inf)
-    groups, heads = np.zeros(len(merit), np.int64), np.empty(size, np.int64)
-    head = int(merit.argmax())
+def _traverse(points: Floats, appeal: Floats, size: int, start: Ints) -> tuple[Ints, Ints]:
+    """Up to `size` heads, beginning with `start`, and the number of each point's nearest head.
+
+    Each further head is the point with the largest appeal times distance from the heads so far.
+    """
+    distance, groups = np.full(len(appeal), np.inf), np.zeros(len(appeal), np.int64)
+    heads = start.tolist()
     for group in range(size):
-        heads[group] = head
-        offsets = points - points[:, head, None]
+        if group == len(heads):
+            priority = appeal * np.sqrt(distance)
+            if not priority.any():
+                break
+            heads.append(int(priority.argmax()))
+        offsets = points - points[:, heads[group], None]
         squared = np.einsum("dn,dn->n", offsets, offsets)
         closer = squared < distance
         distance[closer], groups[closer] = squared[closer], group
-        distance[head], groups[head] = -1.0, group
-        head = int((appeal * distance).argmax())
-    return heads, groups
+    return np.array(heads), groups
