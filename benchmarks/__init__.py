@@ -1,0 +1,1 @@
+"""The asv suite and the measuring commands. See docs/benchmarks.md."""
