@@ -124,6 +124,8 @@ class Learner:
         If one label is refused, none is taken. After Ctrl-C, `history` shows whether all or none
         were.
         """
+        if type(indices) is np.ndarray and indices.shape == (1,) and indices.dtype == np.int64:
+            indices = indices[0]  # as `ask` gives it; a scalar is checked far more quickly
         positions = _checks.positions(indices, "indices", self._model._n_candidates)
         outcomes = self._encode(labels)
         if len(outcomes) != len(positions):
@@ -155,7 +157,9 @@ class Learner:
         gone = np.isin(told, positions)
         if not gone.any():
             return
-        kept = [array(log.typecode, np.array(log)[~gone].tobytes()) for log in self._logs()]
+        kept: list[Any] = [
+            array(log.typecode, np.array(log)[~gone].tobytes()) for log in self._logs()
+        ]
         open_ = None if self._open is None else self._open.copy()
         if open_ is not None:
             open_[positions] = True
@@ -278,9 +282,9 @@ class Learner:
         return self._indices, self._outcomes, self._mocus
 
     def _record(self, positions: Ints, outcomes: list[int]) -> None:
-        self._indices.extend(positions.tolist())
-        self._outcomes.extend(outcomes)
-        self._mocus.extend([np.nan] * len(outcomes))
+        self._indices.fromlist(positions.tolist())
+        self._outcomes.fromlist(outcomes)
+        self._mocus.fromlist([np.nan] * len(outcomes))
         if self._open is not None:
             self._open[positions] = False
 
@@ -293,6 +297,8 @@ class Learner:
     def _encode(self, labels: Any) -> list[int]:
         if type(labels) in (int, str):
             values = [labels]
+        elif type(labels) is np.ndarray and labels.ndim == 1:
+            values = labels.tolist()
         elif isinstance(labels, list | tuple):
             values = list(labels)  # NumPy would turn a mix of numbers and strings into strings
         else:
@@ -306,7 +312,8 @@ class Learner:
                 codes.append(self._codes[value])
             except (KeyError, TypeError):
                 raise ValueError(
-                    f"labels[{i}] is {value!r}, an unknown label; the classes are {list(self._codes)}"
+                    f"labels[{i}] is {value!r}, an unknown label; "
+                    f"the classes are {list(self._codes)}"
                 ) from None
         return codes
 

@@ -60,7 +60,7 @@ class Model(ABC):
     @classmethod
     @abstractmethod
     def _from_state(cls, state: State) -> Self:
-        """The model again. Its saved pools, if it has any, are already replaced by their sources."""
+        """The model again. Any saved pools are already replaced by their sources."""
 
     def _warning(self) -> str | None:
         """Why the posterior can no longer be trusted. A learner passes this on once."""

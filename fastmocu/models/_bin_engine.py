@@ -10,7 +10,7 @@ from fastmocu._sweep.loss import Loss
 from fastmocu._sweep.picks import Request, Selection
 from fastmocu._types import Floats, Ints, Mask
 from fastmocu.criteria import Criterion, LookAhead, Random
-from fastmocu.models._bin_scores import bin_scores
+from fastmocu.models._bin_scores import bin_score, bin_scores
 
 _SMALL_POOL = 4096  # up to here, a pass over the candidates is quicker than avoiding one
 _BATCH_STATES = 1 << 14  # bin states that one greedy batch may score, over all its picks
@@ -53,9 +53,12 @@ class BinEngine:
         seen, table = self._cache
         alpha = self._alpha()
         if alpha is not seen:
-            changed = (alpha != seen).any(axis=1).nonzero()[0]
-            if len(changed):
-                table = table.copy()
+            changed = (alpha != seen).nonzero()[0]
+            table = table.copy()
+            if len(changed) == 1:
+                table[changed[0]] = bin_score(alpha[changed[0]], self._criterion, self._loss)
+            elif len(changed):
+                changed = np.unique(changed)
                 table[changed] = bin_scores(alpha[changed], self._criterion, self._loss)
             self._cache = (alpha, table)
         return table
@@ -64,7 +67,7 @@ class BinEngine:
         return self._table()[:, 0] * self._reach
 
     def mocu(self) -> float:
-        return float((self._table()[:, 1] * self._mass).sum())
+        return float(self._table()[:, 1].dot(self._mass))
 
     def scores(self, rng: np.random.Generator, progress: bool | None) -> Floats:
         if isinstance(self._criterion, Random):
@@ -90,13 +93,13 @@ class BinEngine:
             rank = picks.power if power else picks.top
             indices = rank(picks.merit(scores, request), request.size, rng)
         alone = scores[indices]
-        # Under every rule the first pick has a positive score if any open candidate has.
-        return picks.selection(indices, alone, self._stuck(alone[0]))
+        # Under every rule some pick has a positive score if any open candidate has.
+        return picks.selection(indices, alone, self._stuck(alone.max()))
 
     def _stuck(self, best: float) -> bool:
         # `bin_scores` has already turned what is only rounding into zero.
         return bool(
-            best <= 0 and isinstance(self._criterion, LookAhead) and self.mocu() > picks.CONVERGED
+            best == 0 and isinstance(self._criterion, LookAhead) and self.mocu() > picks.CONVERGED
         )
 
     def _best_by_bin(self, gains: Floats, open: Mask | None, rng: np.random.Generator) -> int:
@@ -171,7 +174,7 @@ class _Futures(NamedTuple):
         joint = (self.chance[:, None] * odds / odds.sum(axis=1, keepdims=True)).ravel()
         grown = (self.counts[:, None] + np.eye(n_classes)).reshape(-1, n_classes)
         counts, where = np.unique(grown, axis=0, return_inverse=True)
-        chance = np.bincount(where.ravel(), joint)
+        chance = np.bincount(where.ravel(), joint).astype(np.float64)
         if len(chance) > limit:
             points = (rng.random() + np.arange(limit)) / limit
             drawn = np.minimum(chance.cumsum().searchsorted(points), len(chance) - 1)

@@ -14,15 +14,19 @@ _FEW = 64  # up to this many bins are looked up one by one
 _CHUNK = 1 << 12  # bins times classes squared, at a time
 
 
-def bin_scores(alpha: Floats, criterion: Criterion, loss: Loss) -> Floats:
-    """[B, 2]: the score and the expected regret of bins with concentrations `alpha` [B, C].
+def bin_score(alpha: Floats, criterion: Criterion, loss: Loss) -> tuple[float, float]:
+    """The score and the expected regret of a bin with concentrations `alpha` [C].
 
     Bins pass through the same few states again and again, within a run and across runs, so recent
     states are remembered.
     """
+    return _recall(alpha.tobytes(), criterion, loss.utility.tobytes(), *loss[1:])
+
+
+def bin_scores(alpha: Floats, criterion: Criterion, loss: Loss) -> Floats:
+    """[B, 2]: `bin_score` of each row of `alpha` [B, C]."""
     if len(alpha) <= _FEW:
-        utility = loss.utility.tobytes()
-        return np.array([_recall(row.tobytes(), criterion, utility, *loss[1:]) for row in alpha])
+        return np.array([bin_score(row, criterion, loss) for row in alpha])
     distinct, where = np.unique(alpha, axis=0, return_inverse=True)
     step = max(1, _CHUNK // alpha.shape[1] ** 2)
     chunks = (distinct[start : start + step] for start in range(0, len(distinct), step))

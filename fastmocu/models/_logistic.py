@@ -247,7 +247,7 @@ def _probabilities(coefs: Floats, design: Floats) -> Floats:
 def _class_labels(classes: Any) -> NDArray[Any]:
     if isinstance(classes, str | bytes | set | frozenset):
         raise TypeError(f"classes must be a count or an ordered sequence, not {classes!r}")
-    given = classes if np.iterable(classes) else range(_checks.count(classes, "classes", 2))
+    given: Any = classes if np.iterable(classes) else range(_checks.count(classes, "classes", 2))
     if not hasattr(given, "__len__"):
         given = list(given)
     if not 2 <= len(given) <= limits.MAX_CLASSES:

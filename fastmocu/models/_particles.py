@@ -62,7 +62,7 @@ class Particles(SampledModel):
                         "label, or allow for label noise in probs"
                     )
         for pair in zip(indices.tolist(), outcomes.tolist(), strict=True):
-            self._counts[pair] += 1
+            self._counts[pair] = self._counts.get(pair, 0) + 1
 
     def _retract(self, indices: Ints, outcomes: Ints) -> None:
         # A likelihood of 0 cannot be divided out, so start again from the prior.
@@ -83,6 +83,9 @@ class Particles(SampledModel):
 
     def _log_likelihood(self, indices: Ints, outcomes: Ints, times: Ints | None = None) -> Floats:
         pool = self._posterior.candidates
+        if len(indices) == 1 and times is None:
+            with np.errstate(divide="ignore"):
+                return np.log(pool.likelihood(indices, outcomes)[0])
         total = np.zeros(pool.n_samples)
         for start in range(0, len(indices), pool.chunk_rows):
             part = slice(start, start + pool.chunk_rows)
