@@ -1,7 +1,6 @@
 """Ten ask-and-tell steps of a learner whose kernels and caches are warm."""
 
 import abc
-import copy
 import functools
 import warnings
 from collections.abc import Callable
@@ -26,11 +25,10 @@ def take_steps(learner: fm.Learner, truth: Floats, steps: int = STEPS) -> None:
             learner.tell(index, int(uniform < truth[index]))
 
 
-@functools.lru_cache(maxsize=1)
-def _warmed(build: Callable[[int], tuple[Any, Floats]], n: int) -> tuple[Any, Floats]:
+@functools.cache
+def _compile(build: Callable[[int], tuple[Any, Floats]], n: int) -> None:
     model, truth = build(n)
-    take_steps(fm.Learner(copy.deepcopy(model), seed=0), truth, STEPS + 1)
-    return model, truth
+    take_steps(fm.Learner(model, seed=0), truth, STEPS + 1)
 
 
 class Steps(abc.ABC):
@@ -43,8 +41,9 @@ class Steps(abc.ABC):
         """A model with n candidates, and their true P(class 1)."""
 
     def setup(self, n: int) -> None:
-        model, self.truth = _warmed(self.build, n)
-        self.learner = fm.Learner(copy.deepcopy(model), seed=0)
+        _compile(self.build, n)
+        model, self.truth = self.build(n)
+        self.learner = fm.Learner(model, seed=0)
         take_steps(self.learner, self.truth, 1)
 
     def time_ten_steps(self, n: int) -> None:
