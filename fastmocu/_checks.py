@@ -31,7 +31,7 @@ def array(value: Any, name: str, row: int = 0) -> NDArray[Any]:
     except (TypeError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be read as a NumPy array: {error}") from None
     if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
-        position = first(value.mask)
+        position = first(np.ma.getmaskarray(value))
         position = (position[0] + row, *position[1:]) if position else position
         raise ValueError(f"{place(name, position)} is masked; fill or remove masked entries")
     return result

@@ -136,6 +136,8 @@ def tiny_cases():
             scarce = rng.random((6, 5)) ** 8 * 1e-29
             yield name, scarce, light, probs
             yield name, np.stack([1 - scarce, scarce / 3, scarce / 2], axis=-1), light, probs
+        near_tie = 0.5 + np.array([[3, -2.9, 1, 1, -1]]) * 1e-14
+        yield "elr", scarce * 1e15, light * 0 + 1, near_tie
         yield "wmocu", 0.3 + rng.normal(size=(6, 5)) * 1e-14, light, probs
 
 

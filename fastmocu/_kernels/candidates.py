@@ -9,7 +9,17 @@ from fastmocu._kernels.compile import Kernel, device
 from fastmocu._kernels.reductions import moments
 from fastmocu._kernels.special import divergence
 from fastmocu._kernels.sweep import SMALLEST, Candidates
-from fastmocu._kernels.vector import LANES, Pointer, address, advance, fma, lane_sum, load, splat
+from fastmocu._kernels.vector import (
+    LANES,
+    Pointer,
+    address,
+    advance,
+    fma,
+    lane_sum,
+    load,
+    splat,
+    store,
+)
 from fastmocu._types import Floats
 
 _MARGIN = 1 + 1e-9  # so that rounding never screens out a pair that could flip
@@ -43,12 +53,19 @@ def _centre(like: Pointer, w: Pointer, n: int, heaviest: int, mass: float, out: 
     """
     pivot = like[heaviest]
     rest = moments(w, like, n, pivot, 1.0)[0]
-    for s in range(n):
-        out[s] = (like[s] - pivot) - rest
-    spread = math.sqrt(moments(w, out, n, 0.0, 1 / mass if mass > SMALLEST else 0.0)[1])
-    for s in range(n):
-        out[s] *= w[s]
-    return spread
+    scale = 1 / mass if mass > SMALLEST else 0.0
+    squares = splat(0.0)
+    for i in range(n // LANES):
+        centred = (load(like, i) - pivot) - rest
+        weighted = centred * load(w, i)
+        store(out, i, weighted)
+        squares = fma(weighted * scale, centred * scale, squares)
+    total = lane_sum(squares)
+    for s in range(n - n % LANES, n):
+        value = (like[s] - pivot) - rest
+        out[s] = value * w[s]
+        total += (out[s] * scale) * (value * scale)
+    return math.sqrt(total)
 
 
 @Kernel
@@ -94,6 +111,12 @@ def centre(
                 row = advance(rows, slot % free * size)
                 source = advance(like, y * size)
                 spread[slot] = _centre(source, w, size, heaviest, mass[slot], row)
+            # The sweep uses the others' sum for the last outcome. The two differ by rounding,
+            # which is all there is when the last is 1 in every sample.
+            others = 0.0
+            for y in range(free):
+                others += spread[y] * mass[y]
+            spread[free] = min(spread[free] + stored * 2.0**-50 / mass[free], others / mass[free])
         reach = 0.0
         for y in range(free + 1):
             reach = max(reach, spread[y])

@@ -9,7 +9,9 @@ import hashlib
 import os
 import pickle
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,16 +22,19 @@ from numba import prange, types
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import impl_ret_borrowed
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba's annotations would have callers pass an intrinsic its typing context.
+intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 
 # Below this much work, waking a thread pool can take longer than the kernel.
 PARALLEL_NANOSECONDS = 400_000
 
 # Reference counts are off in device code: the caller owns every array, and counting its views
 # would put atomic operations in the inner loops.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 # Numba's cache key misses edits to helpers in other files, so the cache name carries a digest.
 _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
@@ -40,6 +45,8 @@ _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdi
 _thread_pool = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _thread_pool.acquire(blocking=False))
+
+_serial = ContextVar("serial", default=False)
 
 
 def device(function: Function) -> Function:
@@ -137,9 +144,19 @@ def _driver(name: str, parallel: bool, kinds: Sequence[Any]) -> Any:
     )
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep this thread's kernels serial, for when something else shares out the cores."""
+    token = _serial.set(True)
+    try:
+        yield
+    finally:
+        _serial.reset(token)
+
+
 def threads_for(nanoseconds: float) -> int:
     """The number of threads worth using for about this much single-threaded work."""
-    if nanoseconds < PARALLEL_NANOSECONDS or _thread_pool.locked():
+    if nanoseconds < PARALLEL_NANOSECONDS or _serial.get() or _thread_pool.locked():
         return 1
     return numba.get_num_threads()
 

@@ -9,7 +9,7 @@ import math
 from fastmocu._kernels.compile import device, inline
 from fastmocu._kernels.special import divergence, exp_excess, log_excess
 from fastmocu._kernels.sweep import Outcome, Plan, Target, covariance
-from fastmocu._kernels.vector import Vector, lane_bits, fma, maximum, minimum, splat, where
+from fastmocu._kernels.vector import Vector, fma, lane_bits, maximum, minimum, splat, where
 
 _SAFE_EXPONENT = 600.0
 

@@ -4,7 +4,6 @@ They run on the package's own tile because BLAS threads keep spinning after a ca
 the next parallel kernel, and because BLAS does not promise the same bits for any thread count.
 """
 
-
 import numpy as np
 
 from fastmocu._kernels.compile import Kernel, inline

@@ -2,11 +2,11 @@
 
 import math
 
-from fastmocu._kernels.compile import device
+from fastmocu._kernels.compile import device, inline
 from fastmocu._kernels.vector import LANES, Pointer, fma, lane_min, lane_sum, load, minimum, splat
 
 
-@device
+@inline
 def moments(w: Pointer, a: Pointer, n: int, centre: float, scale: float) -> tuple[float, float]:
     """sum w v and sum w v^2, for v = scale (a - centre)."""
     first = second = splat(0.0)

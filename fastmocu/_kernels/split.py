@@ -10,9 +10,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from fastmocu._kernels.compile import device
+from fastmocu._kernels.compile import device, intrinsic
 from fastmocu._kernels.vector import (
     DOUBLES,
     LANES,

@@ -5,6 +5,7 @@ order that depends on neither its neighbours nor the number of threads, and targ
 place, through an index, with only the columns that can matter.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,10 +23,9 @@ from fastmocu._kernels.vector import (
     address,
     advance,
     align,
-    lane_bits,
     fma,
+    lane_bits,
     load,
-    splat,
     store,
     where,
 )
@@ -106,17 +106,16 @@ class Batch(NamedTuple):
     room: int
 
 
-class Workspace(NamedTuple):
+class Layout(NamedTuple):
     panels: int  # per task
     group: int  # panels multiplied together
     masks: int  # per target, or 0 if the columns are not split
     capacity: int  # columns per batch
-    floats: Floats  # [threads, ...]
-    ints: Ints  # [threads, ...]
 
 
-def _workspace(threads: int, rows: tuple[int, ...], n_columns: int, split: bool) -> Workspace:
-    """Scratch memory for a sweep of candidates of shape `rows`."""
+@functools.lru_cache(maxsize=64)
+def _layout(rows: tuple[int, ...], n_columns: int, split: bool) -> tuple[Layout, int, int]:
+    """For candidates of shape `rows`; then the floats and integers of one thread's scratch."""
     n, free, depth = rows
     panel = LANES * (free * depth + 3 * (free + 1) + _STATE)
     group, masks = (GROUP, n_masks(depth)) if split else (1, 0)
@@ -124,9 +123,8 @@ def _workspace(threads: int, rows: tuple[int, ...], n_columns: int, split: bool)
     panels = max(group, panels - panels % group)
     capacity = max(_BATCH, n_columns)
     room = capacity + TILE
-    floats = np.empty((threads, 8 + panels * panel + room * (group * (free + 1) * LANES + 3)))
-    ints = np.empty((threads, (2 + masks) * room), np.int64)
-    return Workspace(panels, group, masks, capacity, floats, ints)
+    floats = 8 + panels * panel + room * (group * (free + 1) * LANES + 3)
+    return Layout(panels, group, masks, capacity), floats, (2 + masks) * room
 
 
 @inline
@@ -170,22 +168,24 @@ def _sweep(
     candidates: Candidates,
     columns: Columns,
     plan: Plan,
-    work: Workspace,
+    layout: Layout,
+    floats: Floats,
+    ints: Ints,
     out: Floats,
 ) -> None:
     _, free, depth = candidates.rows.shape
     width = columns.values.shape[1]
     n_targets = len(columns.order)
-    room = work.capacity + TILE
+    room = layout.capacity + TILE
     panel_size = LANES * (free * depth + 3 * (free + 1) + _STATE)
 
-    panels = align(advance(address(work.floats), thread * work.floats.shape[1]))
-    products = advance(panels, work.panels * panel_size)  # [group, F + 1, room, LANES]
+    panels = align(advance(address(floats), thread * floats.shape[1]))
+    products = advance(panels, layout.panels * panel_size)  # [group, F + 1, room, LANES]
     span = (free + 1) * room * LANES
-    means = advance(products, work.group * span)
+    means = advance(products, layout.group * span)
     extras = advance(means, room)
     weights = advance(extras, room)
-    starts = advance(address(work.ints), thread * work.ints.shape[1])
+    starts = advance(address(ints), thread * ints.shape[1])
     ends = advance(starts, room)
     masks = advance(ends, room)
     source = address(columns.values)
@@ -204,7 +204,7 @@ def _sweep(
         # Gather the columns of the next few targets.
         priority = columns.priority[columns.order[position]]
         count = size = 0
-        while position < n_targets and count + width - plan.first <= work.capacity:
+        while position < n_targets and count + width - plan.first <= layout.capacity:
             t = columns.order[position]
             if plan.stop == STAIRCASE and not columns.priority[t] * reach > 1:
                 position = n_targets
@@ -217,15 +217,15 @@ def _sweep(
                     count += 1
             if count > before:
                 ends[size], weights[size] = count, columns.weight[t]
-                if work.masks:
+                if layout.masks:
                     gap = advance(source, starts[before] + depth)
-                    mark(gap, depth, advance(masks, size * work.masks))
+                    mark(gap, depth, advance(masks, size * layout.masks))
                 size += 1
             position += 1
 
         p = 0
         while p < n_panels:
-            group = work.group if p + work.group <= n_panels else 1
+            group = layout.group if p + layout.group <= n_panels else 1
             panel = advance(panels, p * panel_size)
             lanes = advance(panel, LANES * free * depth)
             p += group
@@ -236,9 +236,11 @@ def _sweep(
             for y in range(free):
                 rows = advance(panel, y * depth * LANES)
                 result = advance(products, y * room * LANES)
-                if work.masks:
+                if layout.masks:
                     targets = starts, ends, masks, size
-                    multiply_split((rows, panel_size), group, source, targets, depth, (result, span))
+                    multiply_split(
+                        (rows, panel_size), group, source, targets, depth, (result, span)
+                    )
                 else:
                     multiply(rows, source, starts, count, depth, result)
             for g in range(group):
@@ -304,7 +306,11 @@ def sweep(gain: Gain, candidates: Candidates, columns: Columns, plan: Plan, out:
     _, free, depth = candidates.rows.shape
     width = columns.values.shape[1]
     threads = threads_for(n * n_targets * free * width * (depth / 24 + 1))
-    work = _workspace(threads, candidates.rows.shape, width, columns.split and not plan.first)
+    layout, n_floats, n_ints = _layout(
+        candidates.rows.shape, width, columns.split and not plan.first
+    )
+    work = np.empty((threads, n_floats)), np.empty((threads, n_ints), np.int64)
     key = gain, free == 1 and width <= 2
     epilogue = _epilogues.get(key) or _epilogues.setdefault(key, _epilogue(*key))
-    _sweep(threads, n, work.panels * LANES, epilogue.address, candidates, columns, plan, work, out)
+    step = layout.panels * LANES
+    _sweep(threads, n, step, epilogue.address, candidates, columns, plan, layout, *work, out)

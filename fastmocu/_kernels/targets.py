@@ -34,14 +34,21 @@ class Description(NamedTuple):
 
 
 @device
-def _utilities(probs: Pointer, stored: int, size: int, utility: Floats, out: Pointer) -> None:
-    """out[j, s] = the expected utility of predicting j under sample s."""
+def _utilities(
+    probs: Pointer, stored: int, size: int, utility: Floats, kind: int, out: Pointer
+) -> None:
+    """out[j, s] = the expected utility of predicting j under sample s.
+
+    Gaps ignore a constant, so for them one is dropped to keep p - 1/2 exact near a tie.
+    """
     for j in range(len(utility)):
         row = advance(out, j * size)
         if stored == 1:
-            if_zero, if_one = utility[0, j], utility[1, j]
+            slope, pivot, base = utility[1, j] - utility[0, j], 0.0, utility[0, j]
+            if kind == GAPS:
+                pivot, base = 0.5, (utility[0, j] + utility[1, j] - 1) / 2
             for s in range(size):
-                row[s] = (1 - probs[s]) * if_zero + probs[s] * if_one
+                row[s] = (probs[s] - pivot) * slope + base
             continue
         for s in range(size):
             row[s] = 0.0
@@ -139,9 +146,9 @@ def describe(
             if label == out.labels[t]:
                 continue
         source = advance(address(probs), t * stored * size)
-        _utilities(source, stored, size, utility, utilities)
+        _utilities(source, stored, size, utility, kind, utilities)
         if label < 0:
-            top, label = -1.0, 0
+            top, label = -math.inf, 0
             for j in range(n_classes):
                 value = moments(w, advance(utilities, j * size), size, 0.0, 1.0)[0]
                 if value > top:

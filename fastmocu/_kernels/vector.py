@@ -12,7 +12,9 @@ from typing import Any, TypeAlias
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from fastmocu._kernels.compile import intrinsic
 
 Vector: TypeAlias = Any
 Pointer: TypeAlias = Any
@@ -29,10 +31,11 @@ def tile_shape(features: str, machine: str) -> tuple[int, int]:
 
 
 def _cpu_features() -> str:
-    if config.CPU_FEATURES is not None:
-        return config.CPU_FEATURES
+    settings = vars(config)
+    if settings["CPU_FEATURES"] is not None:
+        return settings["CPU_FEATURES"]
     try:
-        return binding.get_host_cpu_features().flatten() if config.ENABLE_AVX else ""
+        return binding.get_host_cpu_features().flatten() if settings["ENABLE_AVX"] else ""
     except RuntimeError:
         return ""
 

@@ -37,7 +37,7 @@ def coarse_bounds(problem: Problem, indices: Ints, progress: Progress) -> Floats
 
 
 def _envelope(targets: Targets) -> Floats:
-    """[2, knots]: sums of p sd(g) and p E[g] over the gaps, binned by the knot above E[g] / sd(g)."""
+    """[2, knots]: sums of p sd(g) and of p E[g], binned by the knot above E[g] / sd(g)."""
     total = np.zeros((2, len(_KNOTS) + 1))
     for block in targets.blocks():
         facts = block.facts

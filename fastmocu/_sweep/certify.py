@@ -4,13 +4,17 @@ import numpy as np
 
 from fastmocu._sweep import bounds, gram
 from fastmocu._sweep.contest import Contest
-from fastmocu._sweep.exact import evenly
+from fastmocu._sweep.exact import evenly, staircase_shares
 
 RANKS = (4, 16, 64)
 MAX_RESIDUAL = 0.3  # with more than this outside the subspace, its bounds discard too few
 MAX_SURVIVORS = 0.5  # a rank is used if a trial discards at least the rest
 _BASIS_ROWS = 192
 _TRIAL_ROWS = 2048
+
+# With rtol, a pass must also beat the race, which takes about this many targets per candidate.
+_RACE_TARGETS = 4000
+_EPILOGUE = 16  # costs as much as this many more directions
 
 
 def certify(contest: Contest) -> None:
@@ -26,6 +30,9 @@ def certify(contest: Contest) -> None:
 
     basis, residual = directions()
     ranks = [rank for rank in RANKS if 2 * rank <= len(basis) and residual[rank] <= MAX_RESIDUAL]
+    if ranks and contest.request.rtol:
+        flippable = staircase_shares(problem)[1] * len(problem.targets)
+        ranks = [rank for rank in ranks if flippable * (rank + _EPILOGUE) < _RACE_TARGETS * size]
     if not ranks:
         return
 

@@ -1,7 +1,7 @@
 """Scores, picks and MOCU of a posterior that may change between calls."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fastmocu._sweep.exact import exact_scores
 from fastmocu._sweep.loss import Loss
 from fastmocu._sweep.picks import Request, Selection
 from fastmocu._sweep.planner import baseline_scores, leaders
+from fastmocu._sweep.pool import is_dask
 from fastmocu._sweep.posterior import Posterior
 from fastmocu._sweep.problem import LocalProblem, Problem
 from fastmocu._sweep.progress import Progress
@@ -43,6 +44,9 @@ class Tracker:
         self._missing = 0.0  # their weight
         self._negligible = 0.0  # a weight that the last result says can be left out
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_problem": None}
+
     def solve(self, task: Callable[[Problem], tuple[Result, float]], narrow: bool = True) -> Result:
         """The task's result. The task also returns the size that its error is relative to."""
         try:
@@ -66,12 +70,9 @@ class Tracker:
         pools = (posterior.candidates, posterior.targets)
         if pools != self._pools:
             problem, self._pools, self._negligible = None, pools, 0.0
-        needed = w > self._negligible
-        size = len(w) - (0 if problem is None else len(self._left_out))
-        if not isinstance(problem, LocalProblem) or (
-            max(np.count_nonzero(needed), 2) <= (1 - _WORTH_LEAVING) * size
-        ):
+        if problem is None or self._can_shrink(w):
             problem = self._problem = None  # frees the old cache before the new one is built
+            needed = w > self._negligible
             worth = np.count_nonzero(needed) <= (1 - _WORTH_LEAVING) * len(w)
             self._active = np.flatnonzero(needed) if worth else None
             self._left_out = np.flatnonzero(~needed & worth)
@@ -84,11 +85,21 @@ class Tracker:
         self._problem, self._version = problem, posterior.version
         return problem
 
+    def _can_shrink(self, w: Floats) -> bool:
+        needed = max(int(np.count_nonzero(w > self._negligible)), 2)
+        return needed <= (1 - _WORTH_LEAVING) * (len(w) - len(self._left_out))
+
     def _build(self, weights: Floats) -> Problem:
         posterior = self._posterior
         candidates = targets = posterior.candidates.with_samples(self._active)
         if posterior.targets is not posterior.candidates:
             targets = posterior.targets.with_samples(self._active)
+        if is_dask(candidates.source) or is_dask(targets.source):
+            from fastmocu._sweep.cluster import DaskProblem
+
+            return DaskProblem(
+                candidates, targets, posterior.share, weights, self._rule, self._loss
+            )
         state = Targets(targets, posterior.share, weights, self._rule, self._loss, self._budget)
         return LocalProblem(candidates, state)
 

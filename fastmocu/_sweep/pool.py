@@ -49,8 +49,8 @@ class Pool:
         self.source, self.name = source, name
         self._length, self.n_samples, self.n_classes = check_shape(source.shape, name)
         self._first_row = first_row
-        self._rows: Ints | None = None
-        self._samples: Ints | None = None
+        self.rows: Ints | None = None  # of the source; None for all
+        self.samples: Ints | None = None
         self._held: Floats | None = None
         self._checked = trusted
         by_bytes = CHUNK_BYTES // (4 * self.n_samples * self.n_classes * min(self.n_classes - 1, 2))
@@ -59,6 +59,9 @@ class Pool:
             for _ in self.chunks():
                 pass
             self._checked = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_held": None}  # a copy of it would be writable
 
     def __len__(self) -> int:
         return self._length
@@ -69,7 +72,7 @@ class Pool:
             return self
         view = copy.copy(self)
         view._length = len(rows)
-        view._rows = rows if self._rows is None else self._rows[rows]
+        view.rows = rows if self.rows is None else self.rows[rows]
         view._held = None if self._held is None else _frozen(self._held[rows])
         return view
 
@@ -79,7 +82,7 @@ class Pool:
             return self
         view = copy.copy(self)
         view.n_samples = len(samples)
-        view._samples = samples if self._samples is None else self._samples[samples]
+        view.samples = samples if self.samples is None else self.samples[samples]
         view._held = None if self._held is None else _frozen(self._held.take(samples, axis=2))
         return view
 
@@ -91,12 +94,12 @@ class Pool:
     def read(self, start: int, stop: int) -> Floats:
         if self._held is not None:
             return self._held[start:stop]
-        if self._rows is None:
+        if self.rows is None:
             probs = self._convert(self._slice(start, stop), range(start, stop))
         else:
-            rows = self._rows[start:stop]
+            rows = self.rows[start:stop]
             probs = self._convert(self._gather(rows), rows)
-        probs = _frozen(probs if self._samples is None else probs.take(self._samples, axis=2))
+        probs = _frozen(probs if self.samples is None else probs.take(self.samples, axis=2))
         if stop - start == self._length <= self.chunk_rows:
             self._held = probs
         return probs

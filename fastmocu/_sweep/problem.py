@@ -44,6 +44,9 @@ class Problem(Protocol):
     ) -> Floats:
         """The job's results, summed over the parts of the targets. The flag marks the first."""
 
+    def reweight(self, weights: Floats) -> None:
+        """Take new weights for the same samples."""
+
     def with_targets(self, indices: Ints, share: Floats) -> "Problem":
         """The same candidates against these targets, given in increasing order."""
 

@@ -46,7 +46,8 @@ class Targets:
     def __init__(
         self, pool: Pool, share: Floats, weights: Floats, rule: Rule, loss: Loss, budget: int
     ) -> None:
-        self.pool, self.share, self.weights, self.rule, self.loss = pool, share, weights, rule, loss
+        self.pool, self.weights, self.rule, self.loss = pool, weights, rule, loss
+        self.share = np.require(share, requirements="W")  # process pools hand out read-only maps
         two_classes = rule.kind != GAPS and pool.n_classes == 2
         self.width = 1 if two_classes else pool.n_classes
         self._kept_rows = budget // (8 * (self.width * (pool.n_samples + 5) + 4))

@@ -1,0 +1,115 @@
+"""Dask arrays, on the local schedulers and on a cluster of two worker processes on loopback."""
+
+import os
+import signal
+
+import naive
+import numpy as np
+import pools
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastmocu as fm
+from fastmocu._kernels.compile import threads_for
+from fastmocu._sweep import planner, pool
+
+da = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("distributed")
+
+PROBS = pools.logistic(np.random.default_rng(0), 900, 16)
+
+
+def chunked(probs):
+    """Uneven chunks, one of them empty, that also cut the sample axis."""
+    return da.from_array(probs, ((300, 0, 1, len(probs) - 301), 9, *probs.shape[2:]))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "set_as_default": False}
+    with distributed.Client(n_workers=2, threads_per_worker=1, **options) as client:
+        yield client
+
+
+@pytest.fixture
+def client(cluster):
+    with cluster.as_current():
+        yield cluster
+
+
+@pytest.mark.parametrize("name", naive.SCORED)
+def test_scores(name):
+    rng = np.random.default_rng(1)
+    probs = pools.noise(rng, 400, 16, 3)
+    options = {"weights": np.arange(16) % 2, "target_weights": rng.random(900)}
+    expected = fm.score(probs, name, targets=PROBS, **options)
+    for pair in ((chunked(probs), PROBS), (probs, chunked(PROBS))):
+        assert_allclose(fm.score(pair[0], name, targets=pair[1], **options), expected, rtol=1e-11)
+
+
+def test_bounds_and_races_apply_across_chunks(eager, monkeypatch):
+    finalists, exact_scores = [], planner.exact_scores
+    monkeypatch.setattr(
+        planner, "exact_scores", lambda *args: finalists.append(len(args[1])) or exact_scores(*args)
+    )
+    assert fm.select(chunked(PROBS)).indices[0] == fm.score(PROBS).argmax()
+    targets = pools.logistic(np.random.default_rng(0), 9000, 16)
+    scores = fm.score(targets[:900], "epig", targets=targets)
+    pick = fm.select(chunked(targets[:900]), "epig", targets=chunked(targets), rtol=0.1, seed=0)
+    assert pick.scores[0] == pytest.approx(scores[pick.indices[0]])
+    assert pick.scores[0] >= 0.9 * scores.max()
+    assert max(finalists) < 450
+
+
+def test_a_learner_and_its_batches():
+    ours, theirs = fm.Learner(chunked(PROBS), seed=0), fm.Learner(PROBS, seed=0)
+    for size in (1, 3):
+        indices = ours.ask(size).indices
+        assert_array_equal(indices, theirs.ask(size).indices)
+        ours.tell(indices, [1] * size)
+        theirs.tell(indices, [1] * size)
+    assert ours.mocu == pytest.approx(theirs.mocu)
+
+
+def test_faults_are_placed_in_the_whole_pool():
+    probs = PROBS.copy()
+    probs[777, 12] = 3
+    with pytest.raises(ValueError, match=r"probs\[777, 12\] is 3.0"):
+        fm.score(chunked(probs))
+    unknown = chunked(PROBS)
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        fm.score(unknown[unknown[:, 0] > 0.5])
+
+
+def test_tasks_keep_to_one_thread():
+    problem = fm.Learner(chunked(PROBS))._engine._scoring._current()
+    assert problem.over_targets(lambda targets: threads_for(1e12)) == [1, 1, 1]
+
+
+def test_the_work_stays_on_the_workers(client, monkeypatch):
+    expected, left, rows_here = fm.score(PROBS), fm.mocu(PROBS), []
+    convert = pool.Pool._convert
+    monkeypatch.setattr(
+        pool.Pool,
+        "_convert",
+        lambda self, *args: rows_here.append(len(args[0])) or convert(self, *args),
+    )
+    probs = client.persist(chunked(PROBS))
+    assert_allclose(fm.score(probs), expected, rtol=1e-11)
+    assert fm.select(probs).indices[0] == expected.argmax()
+    assert fm.mocu(probs) == pytest.approx(left)
+    assert not rows_here
+
+
+def test_a_worker_killed_in_mid_run(client, tmp_path):
+    marker, parent = tmp_path / "killed", os.getpid()
+
+    def dies_once(block, block_id=None):
+        if block_id[0] == 3 and os.getpid() != parent and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+        return block
+
+    probs = chunked(PROBS).rechunk({1: -1}).map_blocks(dies_once, meta=PROBS[:0])
+    assert_allclose(fm.score(probs), fm.score(PROBS), rtol=1e-11)
+    assert marker.exists()
