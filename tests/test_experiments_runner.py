@@ -154,6 +154,7 @@ def test_the_callers_settings_are_left_alone(threads):
     assert (numba.get_num_threads(), warnings.filters) == before
 
 
+@pytest.mark.filterwarnings("ignore:.*effective sample size")  # from the run under way
 def test_a_failure_cancels_the_waiting_runs():
     calls = []
 

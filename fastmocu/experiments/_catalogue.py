@@ -86,12 +86,12 @@ def _letters(letters: str) -> Experiment:
     )
 
 
-def _bundled(name: str, pool: int, steps: int, runs: int) -> Study:
-    problem, load = partial(_real.held_out, pool=pool), partial(_real.bundled, name)
+def _bundled(name: str, steps: int, runs: int, **sizes: Any) -> Study:
+    problem, load = partial(_real.held_out, **sizes), partial(_real.bundled, name)
     return Study(problem, _DEFAULTS | _OTHERS, steps, runs, ("error",), load)
 
 
-_BREAST_CANCER = _bundled("breast_cancer", pool=300, steps=40, runs=40)
+_BREAST_CANCER = _bundled("breast_cancer", pool=300, steps=40, runs=20)
 _SINGLE_RUN = Study(
     partial(_synthetic.quadratic, truth=(-3.9, 0, 1.9)),
     {name: _PAPER[name] for name in ("weighted MOCU", "ELR")},
@@ -102,7 +102,7 @@ _SINGLE_RUN = Study(
 
 DEMO = Experiment(
     "Logistic regression on the Wisconsin breast-cancer data: error on 269 held-out rows",
-    (_BREAST_CANCER._replace(methods=_DEFAULTS, runs=20),),
+    (_BREAST_CANCER._replace(methods=_DEFAULTS),),
 )
 
 EXPERIMENTS = {
@@ -114,7 +114,8 @@ EXPERIMENTS = {
         methods=_PAPER,
     ),
     "profiles": Experiment(
-        "Figures 1a and S1: scores along that feature", illustrate=_illustrations.profiles
+        "Figures 1a and S1: the prior and the scores in one dimension",
+        illustrate=_illustrations.profiles,
     ),
     "concavity": Experiment(
         "Figure 2: MOCU and its curved stand-ins, for two models",
@@ -184,9 +185,10 @@ EXPERIMENTS = {
     "letter-dp": _letters("DP"),
     "breast-cancer": Experiment("scikit-learn's breast cancer, two classes", (_BREAST_CANCER,)),
     "wine": Experiment(
-        "scikit-learn's wine, three classes", (_bundled("wine", pool=100, steps=30, runs=40),)
+        "scikit-learn's wine, three classes", (_bundled("wine", pool=100, steps=30, runs=20),)
     ),
     "digits": Experiment(
-        "scikit-learn's digits, ten classes", (_bundled("digits", pool=200, steps=60, runs=10),)
+        "scikit-learn's digits, ten classes",
+        (_bundled("digits", pool=200, n_samples=200, steps=50, runs=10),),
     ),
 }

@@ -26,6 +26,10 @@ def _axes(ax: "Axes | None") -> "Axes":
     return ax
 
 
+def _percent(share: float, position: int | None) -> str:
+    return f"{round(100 * share, 6):g}%"
+
+
 def plot_curves(
     comparison: Comparison,
     measure: str | None = None,
@@ -73,13 +77,17 @@ def plot_curves(
         style = _LINE_STYLES[number // 5 % len(_LINE_STYLES)]
         layer = 2 + 1 / (number + 1)  # the first criterion on top
         (line,) = ax.plot(labels, mean, style, label=name, linewidth=1.4, zorder=layer)
-        if log and mean.max() > 0:  # a band that reaches zero must not stretch the axis
+        if log:  # a band that reaches zero must not stretch the axis
             se = np.minimum(se, 0.9 * mean)
         ax.fill_between(labels, mean - se, mean + se, color=line.get_color(), alpha=0.18, lw=0)
     if log and any(mean.max() > 0 for mean, _ in curves.values()):
         ax.set_yscale("log")
-    elif measure in ("error", "stuck"):
-        ax.yaxis.set_major_formatter(require("matplotlib.ticker", "plot").PercentFormatter(1))
+    if measure in ("error", "stuck"):
+        ax.yaxis.set_major_formatter(_percent)
+        if ax.get_yscale() == "log":
+            ticker = require("matplotlib.ticker", "plot")
+            ax.yaxis.set_minor_locator(ticker.LogLocator(subs=(1.5, 2, 3, 4, 5, 7)))
+            ax.yaxis.set_minor_formatter(_percent)
     quantity = _AXIS_LABELS.get(measure, measure)
     ax.set_ylabel(quantity if against is None else f"{quantity} minus that of {against}")
     ax.set_xlabel("labels")

@@ -22,9 +22,9 @@ def bundled(name: str, folder: object = None) -> Table:
 def held_out(
     data: Table, rng: np.random.Generator, *, pool: int, n_samples: int = 500
 ) -> LabelledProblem:
-    """`Logistic` with its default prior on a random pool; the other rows measure the error."""
+    """`Logistic` with its default prior on a random pool; up to 500 other rows give the error."""
     X, y = data
-    inside, outside = np.split(rng.permutation(len(y)), [pool])
+    inside, outside, _ = np.split(rng.permutation(len(y)), [pool, pool + 500])
     model = models.Logistic(X[inside], np.unique(y).tolist(), n_samples=n_samples, seed=rng)
     return LabelledProblem(model, y[inside], X_test=X[outside], y_test=y[outside])
 

@@ -20,8 +20,6 @@ from fastmocu.experiments._workers import ignoring_collapse
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_LOGARITHMIC = ("regret", "mocu", "top_score", "ess")
-
 
 def run_studies(
     experiment: Experiment, runs: int | None, data: Path | None, out: Path
@@ -105,7 +103,7 @@ def _draw(figure: "Figure", experiment: Experiment, results: list[Comparison]) -
     grid = figure.subplots(len(results), columns, sharey="col", squeeze=False)
     for study, result, row in zip(experiment.studies, results, grid, strict=True):
         for measure, ax in zip(study.panels, row, strict=True):
-            plot_curves(result, measure, log=measure in _LOGARITHMIC, ax=ax)
+            plot_curves(result, measure, log=measure != "stuck", ax=ax)
             ax.get_legend().remove()
             ax.set_title(study.title, fontsize="medium")
     entries = grid[0, 0].get_legend_handles_labels()
