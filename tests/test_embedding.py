@@ -73,6 +73,21 @@ def test_a_fork_while_another_thread_scores():
     assert run(code).strip() == "True"
 
 
+def test_a_first_import_in_a_forked_worker():
+    code = """
+    import multiprocessing, numba, numpy as np
+    numba.njit(parallel=True)(lambda a: a.sum())(np.ones(1000))
+    def job(seed):
+        import fastmocu as fm
+        return len(fm.score(np.random.default_rng(seed).random((900, 20))))
+    with multiprocessing.get_context("fork").Pool(1) as workers:
+        print(workers.apply_async(job, [0]).get(300))
+    """
+    if not hasattr(os, "fork"):
+        pytest.skip("needs fork")
+    assert run(code, prelude="", NUMBA_THREADING_LAYER="omp").strip() == "900"
+
+
 def test_scores_have_the_same_bits_for_any_thread_count():
     code = """
     import numba, pools

@@ -6,6 +6,7 @@ cannot depend on who ran it.
 """
 
 import hashlib
+import multiprocessing
 import os
 import pickle
 import threading
@@ -45,6 +46,18 @@ _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdi
 _thread_pool = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _thread_pool.acquire(blocking=False))
+
+
+def _forked_with_openmp_running() -> bool:
+    """For a worker that was forked first and imports this module afterwards."""
+    try:
+        return multiprocessing.parent_process() is not None and numba.threading_layer() == "omp"
+    except ValueError:  # no layer has been started
+        return False
+
+
+if _forked_with_openmp_running():
+    _thread_pool.acquire()
 
 _serial = ContextVar("serial", default=False)
 
