@@ -137,6 +137,8 @@ def generator(seed: Seed) -> np.random.Generator:
 
 def positions(value: Any, name: str, size: int) -> Ints:
     """One position in the pool or a sequence of them, as a new 1-D array."""
+    if type(value) is np.ndarray and value.shape == (1,) and value.dtype == np.int64:
+        value = value[0]  # as `ask` gives it; a scalar is checked far more quickly
     if type(value) in (int, np.int64) and 0 <= value < size:
         return np.array([value], np.int64)
     result = array(list(value) if isinstance(value, set | frozenset) else value, name)

@@ -124,8 +124,6 @@ class Learner:
         If one label is refused, none is taken. After Ctrl-C, `history` shows whether all or none
         were.
         """
-        if type(indices) is np.ndarray and indices.shape == (1,) and indices.dtype == np.int64:
-            indices = indices[0]  # as `ask` gives it; a scalar is checked far more quickly
         positions = _checks.positions(indices, "indices", self._model._n_candidates)
         outcomes = self._encode(labels)
         if len(outcomes) != len(positions):

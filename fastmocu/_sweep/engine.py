@@ -70,20 +70,24 @@ class Tracker:
         pools = (posterior.candidates, posterior.targets)
         if pools != self._pools:
             problem, self._pools, self._negligible = None, pools, 0.0
-        if problem is None or self._can_shrink(w):
+        missing = self._weight_left_out(w)
+        if problem is None or missing > TOLERANCE or self._can_shrink(w):
             problem = self._problem = None  # frees the old cache before the new one is built
             needed = w > self._negligible
             worth = np.count_nonzero(needed) <= (1 - _WORTH_LEAVING) * len(w)
             self._active = np.flatnonzero(needed) if worth else None
             self._left_out = np.flatnonzero(~needed & worth)
-        active = w if self._active is None else w[self._active]
-        self._missing = 0.0 if self._active is None else float(w[self._left_out].sum())
+            missing = self._weight_left_out(w)
+        active, self._missing = w if self._active is None else w[self._active], missing
         if problem is None:
             problem = self._build(active)
         else:
             problem.reweight(active)
         self._problem, self._version = problem, posterior.version
         return problem
+
+    def _weight_left_out(self, w: Floats) -> float:
+        return 0.0 if self._active is None else float(w[self._left_out].sum())
 
     def _can_shrink(self, w: Floats) -> bool:
         needed = max(int(np.count_nonzero(w > self._negligible)), 2)
