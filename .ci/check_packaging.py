@@ -19,7 +19,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-CORE_TESTS = ["test_scores.py", "test_batches.py"]
+CORE_TESTS = ["test_kernels.py", "test_scores.py", "test_learner.py"]
 
 _MODAL = """
 from types import SimpleNamespace

@@ -31,15 +31,16 @@ CALLS: dict[str, Callable[[Floats], Any]] = {
 class Series(NamedTuple):
     pool: str
     call: str
-    largest: int  # the quadratic ones stop early
+    largest: int  # the slower ones stop early
 
 
+QUADRATIC = Series("wide", "score", 30_000)
 SERIES = [
     Series("grid", "score", 100_000),
     Series("grid", "select", 1_000_000),
-    Series("wide", "score", 30_000),
+    QUADRATIC,
     Series("wide", "select", 30_000),
-    Series("wide", "select(rtol=0.01)", 1_000_000),
+    Series("wide", "select(rtol=0.01)", 300_000),
 ]
 
 
@@ -97,7 +98,7 @@ def plot(curves: dict[Series, Floats], picture: Any) -> None:
     ends = np.array([SIZES[0], max(points[-1, 0] for points in curves.values())])
     guide = {"color": "0.6", "linewidth": 1, "zorder": 1}
     memory.loglog(ends, ends * N_SAMPLES * 8 / 1e6, label="the pool itself", **guide)
-    n, time, _ = curves[Series("wide", "score", 30_000)][-1]
+    n, time, _ = curves[QUADRATIC][-1]
     times.set_ylim(times.get_ylim())  # the guide may leave the picture
     times.loglog(ends, time * (ends / n) ** 2, label="slope of N²", **guide)
     for axes, label in ((times, "Time (s)"), (memory, "Peak allocation (MB)")):

@@ -65,9 +65,9 @@ def _prepare(case: str) -> bool:
     global _benchmark
     if _benchmark is not None:
         _benchmark.do_teardown()
-    _benchmark = get_benchmark_from_name(str(SUITE), case)
-    if _benchmark.do_setup():
-        _benchmark = None
+    _benchmark, benchmark = None, get_benchmark_from_name(str(SUITE), case)
+    if not benchmark.do_setup():
+        _benchmark = benchmark
     return _benchmark is not None
 
 
@@ -110,9 +110,12 @@ def workers(packages: Sequence[Path]) -> Iterator[list[Executor]]:
 def paired_times(
     sides: Sequence[Executor], case: str, clock: Callable[[], float]
 ) -> list[tuple[float, float]]:
-    """Seconds per call of (base, head) in neighbouring turns; nothing if either skips the case."""
-    if not all(side.submit(_prepare, case).result() for side in sides):
+    """Seconds per call of (base, head) in neighbouring turns; nothing if base cannot run it."""
+    ready = sides[0].submit(_prepare, case)
+    if ready.exception() or not ready.result():  # it may use something that base does not have
         return []
+    if not sides[1].submit(_prepare, case).result():
+        raise RuntimeError(f"{case} runs at the base commit, but skips itself at the other")
     longest = max(side.submit(_turn, 1, time.perf_counter).result() for side in sides)
     calls = math.ceil(TURN_SECONDS / longest)
     pairs = []
@@ -127,21 +130,21 @@ def slower(
     packages: Sequence[Path], cases: Cases, factor: float, clock: Callable[[], float]
 ) -> Cases:
     """One round: print each case's times, and return those over the limit."""
-    over, width = {}, max(map(len, cases))
+    ratios, width = {}, max(map(len, cases))
     print(f"{'':{width}} {'base ms':>10} {'head ms':>10}  ratio")
     with workers(packages) as sides:
         for name, case in cases.items():
             pairs = paired_times(sides, case, clock)
             if not pairs:
-                print(f"{name:{width}}    skipped", flush=True)
+                print(f"{name:{width}}    skipped: it does not run at base", flush=True)
                 continue
             base, head = (1e3 * statistics.median(times) for times in zip(*pairs, strict=True))
-            ratio = statistics.median(b / a for a, b in pairs)
+            ratios[name] = ratio = statistics.median(b / a for a, b in pairs)
             mark = " +" if ratio > factor else ""
             print(f"{name:{width}} {base:10.2f} {head:10.2f} {ratio:6.2f}{mark}", flush=True)
-            if ratio > factor:
-                over[name] = case
-    return over
+    if not ratios:
+        sys.exit("FAILED: there was nothing to compare")
+    return {name: cases[name] for name, ratio in ratios.items() if ratio > factor}
 
 
 def limit_threads(threads: int) -> Callable[[], float]:
