@@ -50,7 +50,7 @@ class Shortlist:
             points = _sketch(pool.subset(longlist), weights, rng)
             values = merit[longlist]
             appeal = np.maximum(values, _LEAST_APPEAL * abs(values.max()) or 1.0)
-            heads, self._groups = _traverse(points, appeal, size, values.argmax(keepdims=True))
+            heads, self._groups = _traverse(points, appeal, size, np.array([values.argmax()]))
         self._longlist, self._waiting = longlist, merit[longlist]
         self._waiting[heads] = -np.inf
         self._heads = np.sort(heads)

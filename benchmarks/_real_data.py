@@ -1,0 +1,29 @@
+"""Real data sets and summaries, shared by the label-efficiency benchmarks."""
+
+import numpy as np
+
+
+def load(name, folder=None):
+    """(X, y). "letter-EF" is those letters of UCI Letter, read from `folder` or downloaded."""
+    if name.startswith("letter-"):
+        from fastmocu.experiments import load_letters
+
+        X, y = load_letters(folder)
+        kept = np.isin(y, list(name.removeprefix("letter-")))
+        return X[kept], y[kept]
+    from sklearn import datasets
+
+    return getattr(datasets, f"load_{name}")(return_X_y=True)
+
+
+def split(X, y, n_pool, seed):
+    """A shuffled, standardised pool and the rows held out from it, with classes as 0, 1, ..."""
+    order = np.random.default_rng(seed).permutation(len(y))
+    X, y = X[order], np.unique(y, return_inverse=True)[1][order]
+    scale = X[:n_pool].std(0)
+    X = (X - X[:n_pool].mean(0)) / np.where(scale > 0, scale, 1)
+    return X[:n_pool], y[:n_pool], X[n_pool:], y[n_pool:]
+
+
+def mean_and_error(values):
+    return f"{np.mean(values):.2f} ± {np.std(values, ddof=1) / np.sqrt(len(values)):.2f}"
