@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from fastmocu._types import Floats, Ints, Mask, Seed
 
+_HUGE = 1e100  # a loss over a cost must not overflow
+
 
 def place(name: str, position: Any) -> str:
     """`name[i, j]`"""
@@ -82,13 +84,15 @@ def query_costs(value: Any, size: int) -> Floats | None:
     if value is None:
         return None
     result = finite(value, "query_costs", (size,), "one entry per candidate")
-    refuse(result <= 0, result, "query_costs", "a query's cost must be positive")
+    bad = (result < 1 / _HUGE) | (result > _HUGE)
+    refuse(bad, result, "query_costs", "a query's cost must be positive, from 1e-100 to 1e100")
     return result
 
 
 def loss_matrix(value: Any, n_classes: int) -> Floats:
     result = finite(value, "loss", (n_classes, n_classes), "loss[true, predicted]")
-    if not np.ptp(result, axis=1).any():
+    refuse(np.abs(result) > _HUGE, result, "loss", "losses must be within 1e100 of 0")
+    if np.ptp(result, axis=1).max() < 1 / _HUGE:
         raise ValueError("loss is the same for every prediction, so there is nothing to learn")
     return result
 

@@ -205,7 +205,9 @@ def _inverse(facts: Description) -> Floats:
 
 def _chi_squared(facts: Description) -> Floats:
     """The chi-squared divergence of a sample from the mean, which is at least the KL divergence."""
-    total = (facts.variance * _inverse(facts)).sum(axis=1)
+    # Where the variance could underflow, the class's entropy bounds its gain instead.
+    terms = np.where(facts.mean < 1e-140, 750 * facts.mean, facts.variance * _inverse(facts))
+    total = terms.sum(axis=1)
     return total / (1 - facts.mean[:, 0]) if facts.mean.shape[1] == 1 else total
 
 

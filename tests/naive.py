@@ -82,7 +82,7 @@ def mocu(probs, *, weights=None, target_weights=None, loss=None):
     return normalised(target_weights, len(probs)) @ gaps
 
 
-def exact_score(probs, name, weights, targets=None):
+def exact_score(probs, name, weights, targets=None, loss=None):
     """`score` in rational arithmetic, rounded once at the end."""
     exact = np.vectorize(Fraction, otypes=[object])
     targets = probs if targets is None else targets
@@ -93,5 +93,5 @@ def exact_score(probs, name, weights, targets=None):
         weights=exact(weights),
         targets=exact(targets),
         target_weights=exact(np.ones(len(targets))),
-        loss=exact(1 - np.eye(n_classes)),
+        loss=exact(1 - np.eye(n_classes) if loss is None else loss),
     )

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import nullcontext
 
 import naive
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastmocu as fm
 from fastmocu._kernels.compile import threads_for
 from fastmocu._sweep import planner, pool
+from fastmocu._sweep.progress import SILENT, Progress
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -69,6 +71,21 @@ def test_a_learner_and_its_batches():
         ours.tell(indices, [1] * size)
         theirs.tell(indices, [1] * size)
     assert ours.mocu == pytest.approx(theirs.mocu)
+    assert_allclose(ours.predict_proba(), theirs.predict_proba())
+
+
+@pytest.mark.parametrize("name", ["wmocu", "brier"])
+def test_the_matrix_is_summed_over_many_chunks(name, eager):
+    assert_allclose(fm.score(da.from_array(PROBS, (90, 16)), name), fm.score(PROBS, name), 1e-10)
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_progress_advances_chunk_by_chunk(on_cluster, cluster, monkeypatch):
+    steps = []
+    monkeypatch.setattr(Progress, "advance", lambda self, n: self is SILENT or steps.append(n))
+    with cluster.as_current() if on_cluster else nullcontext():
+        fm.score(chunked(PROBS), "bald")
+    assert sorted(steps) == [1, 300, 599]
 
 
 def test_faults_are_placed_in_the_whole_pool():
@@ -76,6 +93,8 @@ def test_faults_are_placed_in_the_whole_pool():
     probs[777, 12] = 3
     with pytest.raises(ValueError, match=r"probs\[777, 12\] is 3.0"):
         fm.score(chunked(probs))
+    with pytest.raises(ValueError, match=r"probs\[777, 12\] is masked"):
+        fm.score(da.ma.masked_greater(chunked(probs), 2))
     unknown = chunked(PROBS)
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         fm.score(unknown[unknown[:, 0] > 0.5])

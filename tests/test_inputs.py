@@ -126,6 +126,8 @@ def test_bad_probabilities(argument, bad, error, message, small_chunks):
         ({"rtol": 1}, ValueError, "rtol must be at least 0 and below 1"),
         ({"rtol": np.nan}, ValueError, "rtol must be finite"),
         ({"query_costs": changed([1] * 70, 5, 0)}, ValueError, r"query_costs\[5\] is 0"),
+        ({"query_costs": [1e-320] * 70}, ValueError, "from 1e-100 to 1e100"),
+        ({"loss": [[-1e308, 1e308], [1, 0]]}, ValueError, r"loss\[0, 0\] is -1e\+308"),
         ({"seed": "a"}, TypeError, "seed must be"),
         ({"seed": -1}, ValueError, "seed must be"),
         ({"progress": "yes"}, TypeError, "progress must be True or False"),

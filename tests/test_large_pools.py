@@ -9,6 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
+from fastmocu import acquisition
+from fastmocu._kernels import sweep
 from fastmocu._sweep import pool, progress
 
 
@@ -60,6 +62,21 @@ def test_a_fault_deep_in_a_lazy_pool_is_placed(small_chunks):
         learner.tell(0, 1)
     assert_array_equal(learner.model.weights, 0.25)
     assert not len(learner.history.indices)
+
+
+def test_slices_of_a_long_kernel_call_change_nothing(monkeypatch):
+    probs = pools.wide(np.random.default_rng(5), 333, 9)
+    whole = fm.score(probs)
+    monkeypatch.setattr(sweep, "_SLICE_NANOSECONDS", 1)
+    assert_array_equal(fm.score(probs), whole)
+
+
+def test_targets_that_cannot_flip_are_read_once(small_chunks, monkeypatch):
+    monkeypatch.setattr(acquisition, "CALL_BUDGET", 0)
+    probs, reads = np.tile([0.45, 0.7, 0.7, 0.7], (500, 1)), []
+    targets = fm.LazyProbs(lambda rows: reads.append(len(rows)) or probs[rows], np.arange(500))
+    assert_array_equal(fm.score(probs, "elr", targets=targets), 0)
+    assert sum(reads) < 2 * 500
 
 
 def test_bad_likelihood_functions():

@@ -258,3 +258,9 @@ def test_bad_input(options, error, message):
 def test_new_rows_need_the_pools_features():
     with pytest.raises(ValueError, match="X has 1 features, but the pool has 2"):
         learner(PLANE).predict(LINE)
+
+
+def test_a_row_whose_logits_overflow_is_refused():
+    learner = fm.Learner(fm.models.Logistic([[0, 1], [1, 0], [1, 1]], 3, n_samples=20, seed=0))
+    with pytest.raises(ValueError, match=r"X\[1\] is so far from the pool"):
+        learner.predict([[0, 0], [1e308, -1e308]])

@@ -10,6 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
+from fastmocu._sweep.loss import Loss
+from fastmocu.criteria import _resolve
 
 REFERENCE = json.loads((Path(__file__).parent / "data/reference-scores.json").read_text())["cases"]
 APPENDIX_D = {"probs": [[0.4, 0.7], [0.3, 0.6]], "weights": [0.15, 0.85]}
@@ -58,6 +60,42 @@ def test_loss_matrix(name, c):
     close(fm.score(probs, name, **options), naive.score(probs, name, **options))
     close(fm.mocu(probs, **options), naive.mocu(probs, **options))
     close(fm.score(probs, name, loss=3 * (1 - np.eye(c))), 3 * fm.score(probs, name))
+
+
+@pytest.mark.parametrize("name", ["elr", "wmocu"])
+def test_one_huge_loss_does_not_erase_the_others(name):
+    rng = np.random.default_rng(10)
+    two, w = pools.noise(rng, 8, 5), rng.random(5)
+    three = np.stack([0 * two, 1 - two, two], axis=-1)
+    for targets, loss in (
+        (three, np.array([[0, 1, 1e18], [1, 0, 1], [1, 1, 0]])),
+        (two * 2e-12, np.array([[0, 1], [1e12, 0]])),
+        (1 - two * 2e-12, np.array([[0, 1e12], [1, 0]])),
+    ):
+        expected = naive.exact_score(two, name, w, targets, loss)
+        scores = fm.score(two, name, weights=w, targets=targets, loss=loss)
+        assert expected.max() > 1e-3
+        close(scores, expected)
+
+
+@pytest.mark.parametrize("name", naive.LOOK_AHEAD)
+def test_a_criterions_definition_is_the_naive_one(name):
+    probs, w = pools.noise(np.random.default_rng(11), 9, 4, 3), np.full(4, 0.25)
+    gaps, expected = (
+        naive.uncertainty(n, probs, w, 1 - np.eye(3), None, 10) for n in ("elr", name)
+    )
+    close(_resolve(name)._uncertainty(probs.mean(axis=1), gaps, Loss.default(3)), expected)
+
+
+def test_epig_of_a_very_rare_class():
+    rare, rarer = (fm.score([[0.2, 0.9]], "epig", targets=[[p, 3 * p]]) for p in (1e-30, 1e-170))
+    assert_allclose(rarer * 1e140, rare, rtol=1e-12)
+
+
+def test_stuck_ignores_weightless_targets_and_the_scale_of_the_loss():
+    targets = [[0.5, 0.9, 0.1], [1, 0, 0.5], [0, 0.5, 1]]
+    assert fm.select([[0.9, 0.3, 0.3]], "elr", targets=targets, target_weights=[1, 0, 0]).stuck
+    assert fm.select(criterion="elr", loss=1e-99 * (1 - np.eye(2)), **APPENDIX_D).stuck
 
 
 @pytest.mark.parametrize("k", [1e-3, 1, 100, 700, 1e4, 1e7])
@@ -121,6 +159,8 @@ def test_negative_scores_are_returned_as_they_are():
     observed = np.full((1, 3, 3), 0.25) + np.eye(3) / 4
     score = fm.score(observed, fm.WeightedMOCU(c=1), targets=np.eye(3)[None])
     assert score[0] == pytest.approx(-1 / 36)
+    options = {"targets": np.eye(3)[None], "query_costs": [100, 1]}
+    assert fm.select(observed[[0, 0]], fm.WeightedMOCU(c=1), **options).indices[0] == 1
 
 
 def tiny_cases():

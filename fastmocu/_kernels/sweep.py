@@ -40,6 +40,7 @@ NEGLIGIBLE = 2  # priority bounds the gain: stop when adding it would change no 
 
 _BATCH = 96  # target columns multiplied before their epilogues run; the products stay in L1
 _TASK_BYTES = 192 * 1024  # a task's packed candidates stay in L2
+_SLICE_NANOSECONDS = 1.5e8  # Python gets control this often, to act on Ctrl-C
 _STATE = 3  # vectors per panel beside those per outcome: sum, sum of squares, is-informative
 
 
@@ -305,7 +306,8 @@ def sweep(gain: Gain, candidates: Candidates, columns: Columns, plan: Plan, out:
         return
     _, free, depth = candidates.rows.shape
     width = columns.values.shape[1]
-    threads = threads_for(n * n_targets * free * width * (depth / 24 + 1))
+    each = n_targets * free * width * (depth / 24 + 1)  # nanoseconds per candidate, roughly
+    threads = threads_for(n * each)
     layout, n_floats, n_ints = _layout(
         candidates.rows.shape, width, columns.split and not plan.first
     )
@@ -313,4 +315,20 @@ def sweep(gain: Gain, candidates: Candidates, columns: Columns, plan: Plan, out:
     key = gain, free == 1 and width <= 2
     epilogue = _epilogues.get(key) or _epilogues.setdefault(key, _epilogue(*key))
     step = layout.panels * LANES
-    _sweep(threads, n, step, epilogue.address, candidates, columns, plan, layout, *work, out)
+    size = max(1, int(_SLICE_NANOSECONDS / (each * step))) * step * threads
+    for start in range(0, n, size):
+        part = (
+            candidates if size >= n else candidates._replace(order=candidates.order[start:][:size])
+        )
+        _sweep(
+            threads,
+            len(part.order),
+            step,
+            epilogue.address,
+            part,
+            columns,
+            plan,
+            layout,
+            *work,
+            out,
+        )

@@ -37,16 +37,16 @@ class Description(NamedTuple):
 def _utilities(
     probs: Pointer, stored: int, size: int, utility: Floats, kind: int, out: Pointer
 ) -> None:
-    """out[j, s] = the expected utility of predicting j under sample s.
-
-    Gaps ignore a constant, so for them one is dropped to keep p - 1/2 exact near a tie.
-    """
+    """out[j, s] = the expected utility of predicting j under sample s."""
     for j in range(len(utility)):
         row = advance(out, j * size)
         if stored == 1:
+            # Measure p from where it matters most that p - pivot is exact.
             slope, pivot, base = utility[1, j] - utility[0, j], 0.0, utility[0, j]
-            if kind == GAPS:
-                pivot, base = 0.5, (utility[0, j] + utility[1, j] - 1) / 2
+            if kind == GAPS and utility[0, 0] == 1:
+                pivot, base = 0.5, 0.0  # 0-1 loss, less a constant that no gap sees
+            elif kind == GAPS and utility[1, j] > base:
+                pivot, base = 1.0, utility[1, j]
             for s in range(size):
                 row[s] = (probs[s] - pivot) * slope + base
             continue

@@ -12,7 +12,7 @@ from fastmocu._kernels.compile import threads_for
 from fastmocu._kernels.sweep import STAIRCASE, Candidates, Columns, Plan, sweep
 from fastmocu._kernels.vector import LANES
 from fastmocu._sweep.candidates import centre
-from fastmocu._sweep.exact import total_gram
+from fastmocu._sweep.exact import least_priority, total_gram
 from fastmocu._sweep.gram import Gram
 from fastmocu._sweep.pool import Pool
 from fastmocu._sweep.problem import Problem
@@ -30,7 +30,7 @@ _PROJECTED_BYTES = 64 << 20  # of candidates, held while the targets pass by onc
 def coarse_bounds(problem: Problem, indices: Ints, progress: Progress) -> Floats:
     """[2, n]: bounds on the quadratic term and on the flip term, with no pass over pairs."""
     gram = total_gram(problem) if problem.rule.plan.smooth else None
-    envelope = np.sum(problem.over_targets(_envelope), axis=0)
+    envelope = problem.sum_over_targets(_envelope, np.add)
     job = functools.partial(_coarse, gram, envelope, problem.rule.plan.smooth, problem.weights)
     progress.start("bounding", len(indices))
     return problem.over_candidates(job, indices, progress) * problem.loss.scale
@@ -101,9 +101,9 @@ def _projected(basis: Floats, pool: Pool, targets: Targets, first: bool, bar: Pr
         part = pool.subset(np.arange(start, min(start + group, len(pool))))
         chunks = [_project_candidates(probs, targets.weights, basis) for _, probs in part.chunks()]
         outs = [np.zeros((2, len(chunk.order))) for chunk in chunks]
-        reach = max(chunk.reach.max() for chunk in chunks)
-        for block in targets.blocks():
-            columns = _project_targets(block, targets.weights, basis, reach)
+        least = min(map(least_priority, chunks))
+        for block in targets.blocks(least):
+            columns = _project_targets(block, targets.weights, basis, least)
             for chunk, out in zip(chunks, outs, strict=True):
                 sweep(epilogues.flip_bound, chunk, columns, plan, out)
             bar.advance(len(part) * len(block.columns.weight) / len(targets))
@@ -134,10 +134,10 @@ def _project_candidates(probs: Floats, weights: Floats, basis: Floats) -> Candid
     return chunk._replace(rows=rows, slack=residual)
 
 
-def _project_targets(block: Block, weights: Floats, basis: Floats, reach: float) -> Columns:
-    """The block's targets that a candidate of this reach might flip."""
+def _project_targets(block: Block, weights: Floats, basis: Floats, least: float) -> Columns:
+    """The block's targets whose priority is above `least`."""
     facts, columns = block.facts, block.columns
-    some = columns.order[columns.priority[columns.order] > 1 / max(reach, 1e-300)]
+    some = columns.order[columns.priority[columns.order] > least]
     scaled = basis * np.sqrt(weights)
     mean, variance = facts.mean[some], facts.variance[some]
     stored_mean = mean - np.maximum(facts.low[some], 0)

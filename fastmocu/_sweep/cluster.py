@@ -21,6 +21,9 @@ from fastmocu._sweep.targets import Targets
 from fastmocu._types import Floats, Ints
 
 dask = require("dask", "dask")
+_callbacks = require("dask.callbacks", "dask")
+
+_FAN_IN = 8
 
 
 class _Part(NamedTuple):
@@ -72,8 +75,18 @@ def _pair_task(
         return job(pool, view(*part), first, SILENT)
 
 
-def _total(*parts: Floats) -> Floats:
-    return functools.reduce(np.add, parts)
+def _total(tasks: list[Any], add: Callable[[Any, Any], Any]) -> Any:
+    """A tree of additions whose shape, and so whose rounding, does not depend on the scheduler."""
+    while len(tasks) > 1:
+        groups = (tasks[i : i + _FAN_IN] for i in range(0, len(tasks), _FAN_IN))
+        tasks = [dask.delayed(functools.reduce)(add, group) for group in groups]
+    return tasks[0]
+
+
+def over_rows(job: Callable[[Pool, Progress], Floats], pool: Pool, progress: Progress) -> Floats:
+    """The job's results for the chunks of a pool, joined along their last axis."""
+    shared, parts = _constant(job), _split(pool)
+    return _joined([dask.delayed(_candidate_task)(shared, p.pool) for p in parts], progress)
 
 
 class DaskProblem:
@@ -102,12 +115,15 @@ class DaskProblem:
     def over_candidates(
         self, job: Callable[[Pool, Progress], Floats], indices: Ints | None, progress: Progress
     ) -> Floats:
-        shared, parts = _constant(job), _split(self.candidates.subset(indices))
-        return _joined([dask.delayed(_candidate_task)(shared, p.pool) for p in parts], progress)
+        return over_rows(job, self.candidates.subset(indices), progress)
 
     def over_targets(self, job: Callable[[Targets], Result]) -> list[Result]:
-        shared, task = _constant(job), dask.delayed(_target_task)
-        return list(dask.compute(*(task(shared, *part) for part in self._target_parts())))
+        return list(dask.compute(*self._target_tasks(job)))
+
+    def sum_over_targets(
+        self, job: Callable[[Targets], Result], add: Callable[[Result, Result], Result]
+    ) -> Result:
+        return _total(self._target_tasks(job), add).compute()
 
     def over_pairs(
         self,
@@ -120,7 +136,11 @@ class DaskProblem:
             [task(shared, part.pool, i == 0, *other) for i, other in enumerate(targets)]
             for part in _split(self.candidates.subset(indices))
         ]
-        return _joined([dask.delayed(_total)(*row) for row in rows], progress)
+        return _joined([_total(row, np.add) for row in rows], progress)
+
+    def _target_tasks(self, job: Callable[[Targets], Any]) -> list[Any]:
+        shared, task = _constant(job), dask.delayed(_target_task)
+        return [task(shared, *part) for part in self._target_parts()]
 
     def _target_parts(self) -> list[tuple[Any, Any, Any]]:
         """For each chunk of targets: a maker of `Targets`, and its two arguments."""
@@ -130,6 +150,19 @@ class DaskProblem:
 
 
 def _joined(tasks: list[Any], progress: Progress) -> Floats:
-    result = np.concatenate(dask.compute(*tasks), axis=-1)
-    progress.advance(result.shape[-1])
-    return result
+    waiting = {task.key for task in tasks}
+
+    def finished(key: Any, result: Any, *_: Any) -> None:
+        if key in waiting:
+            waiting.remove(key)
+            progress.advance(result.shape[-1])
+
+    # A local scheduler does the work inside `persist` and reports through the callback. A cluster
+    # only starts it there, and reports as the results are fetched.
+    with _callbacks.Callback(posttask=finished):
+        tasks = dask.persist(*tasks)
+    results = []
+    for task in tasks:
+        results.append(task.compute())
+        finished(task.key, results[-1])
+    return np.concatenate(results, axis=-1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastmocu._sweep.exact import exact_scores
-from fastmocu._sweep.picks import Request
+from fastmocu._sweep.picks import Request, per_cost
 from fastmocu._sweep.problem import Problem
 from fastmocu._sweep.progress import Progress
 from fastmocu._types import Floats, Ints
@@ -50,4 +50,5 @@ class Contest:
         return np.union1d(self.alive, np.array(leaders, np.int64))
 
     def _merit(self, indices: Ints, scores: Floats) -> Floats:
-        return scores if self.request.costs is None else scores / self.request.costs[indices]
+        costs = self.request.costs
+        return scores if costs is None else per_cost(scores, costs[indices])

@@ -114,7 +114,7 @@ class SweepEngine:
     def __init__(
         self, posterior: Posterior, rule: Rule | Baseline, loss: Loss, budget: int
     ) -> None:
-        self._posterior = posterior
+        self._posterior, self._scale = posterior, loss.scale
         self._baseline = rule if isinstance(rule, Baseline) else None
         rule = rule if isinstance(rule, Rule) else REGRET
         self._clearly_real = CLEARLY_REAL * loss.scale * (1 + rule.plan.smooth)
@@ -181,7 +181,7 @@ class SweepEngine:
         if abs(score) > self._clearly_real:
             return False
         zero = self._scoring.solve(lambda p: (is_rounding(p, index, score), np.inf), narrow=False)
-        return zero and self.mocu() > picks.CONVERGED
+        return zero and self.mocu() > picks.CONVERGED * self._scale
 
 
 def _mocu(problem: Problem) -> tuple[float, float]:

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from fastmocu._kernels.sweep import NEVER, STAIRCASE, Plan, sweep
+from fastmocu._kernels.sweep import NEVER, SMALLEST, STAIRCASE, Candidates, Plan, sweep
 from fastmocu._sweep import gram as gram_module
 from fastmocu._sweep.candidates import centre
 from fastmocu._sweep.gram import Gram
@@ -31,7 +31,15 @@ def exact_scores(problem: Problem, indices: Ints | None, progress: Progress = SI
         for rebuild in (False, True):
             gram = total_gram(problem, rebuild)
             progress.start("scoring", n)
-            scores, _, scale = problem.over_pairs(functools.partial(sums, gram), indices, progress)
+            if problem.rule.flips:
+                scores, _, scale = problem.over_pairs(
+                    functools.partial(sums, gram), indices, progress
+                )
+            else:
+                job = functools.partial(_quadratic, gram, problem.weights)
+                scores, scale = problem.rule.plan.smooth * problem.over_candidates(
+                    job, indices, progress
+                )
             if GRAM_ERROR * scale.max() <= ACCURACY * np.abs(scores).max():
                 return scores * problem.loss.scale
             if not gram.worn:
@@ -41,8 +49,15 @@ def exact_scores(problem: Problem, indices: Ints | None, progress: Progress = SI
 
 
 def total_gram(problem: Problem, rebuild: bool = False) -> Gram:
-    parts = problem.over_targets(functools.partial(Targets.gram, rebuild=rebuild))
-    return functools.reduce(Gram.plus, parts)
+    return problem.sum_over_targets(functools.partial(Targets.gram, rebuild=rebuild), Gram.plus)
+
+
+def _quadratic(gram: Gram, weights: Floats, pool: Pool, bar: Progress) -> Floats:
+    out = np.empty((2, len(pool)))
+    for rows, probs in pool.chunks():
+        out[:, rows] = gram.apply(centre(probs, weights))
+        bar.advance(len(probs))
+    return out
 
 
 def sums(gram: Gram | None, pool: Pool, targets: Targets, first: bool, bar: Progress) -> Floats:
@@ -53,18 +68,24 @@ def sums(gram: Gram | None, pool: Pool, targets: Targets, first: bool, bar: Prog
         plan = Plan(plan.first, plan.screened, STAIRCASE, plan.parameter, 0.0)
     parts = []
     for _, probs in pool.chunks():
-        chunk = centre(probs, targets.weights)
+        chunk, left = centre(probs, targets.weights), float(len(probs))
         out = np.zeros((3, len(probs)))
         if gram is not None and first:
             out[::2] = rule.plan.smooth * gram.apply(chunk)
-        if gram is None or rule.flips:
-            for block in targets.blocks():
-                sweep(rule.gain, chunk, block.columns, plan, out)
-                bar.advance(len(probs) * len(block.columns.weight) / len(targets))
-        else:
-            bar.advance(len(probs))
+        for block in targets.blocks(least_priority(chunk) if plan.stop == STAIRCASE else 0.0):
+            sweep(rule.gain, chunk, block.columns, plan, out)
+            done = len(probs) * len(block.columns.weight) / len(targets)
+            bar.advance(done)
+            left -= done
+        if left > 0:
+            bar.advance(left)
         parts.append(out)
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+
+def least_priority(chunk: Candidates) -> float:
+    """No candidate of the chunk can flip the label of a target with only this priority."""
+    return 1 / max(float(chunk.reach.max()), SMALLEST)
 
 
 pairwise_sums = functools.partial(sums, None)

@@ -10,7 +10,8 @@ from fastmocu._types import Floats
 class Loss(NamedTuple):
     """`probs @ utility` is each prediction's expected utility, in units of `scale`.
 
-    Utilities lie in [0, 1], and under 0-1 loss they are the class probabilities themselves.
+    Under 0-1 loss utilities are the class probabilities. Otherwise they are negated regrets, in
+    [-1, 0]: adding 1 would round away the small entries of a lopsided loss.
     """
 
     utility: Floats  # [true, predicted]
@@ -23,10 +24,10 @@ class Loss(NamedTuple):
         regret = matrix - matrix.min(axis=1, keepdims=True)
         scale = float(regret.max())
         regret /= scale
-        utility = np.ascontiguousarray(1 - regret)
+        zero_one = np.array_equal(regret, 1 - np.eye(len(matrix)))
         # The Bayes prediction does no worse than one drawn uniformly at random.
         max_regret = float(regret.mean(axis=1).max())
-        return cls(utility, scale, max_regret, np.array_equal(utility, np.eye(len(matrix))))
+        return cls(np.eye(len(matrix)) if zero_one else 0 - regret, scale, max_regret, zero_one)
 
     @classmethod
     def default(cls, n_classes: int) -> "Loss":

@@ -62,9 +62,14 @@ class Request(NamedTuple):
         return cls(size, rule, open_, rtol, costs)
 
 
+def per_cost(scores: Floats, costs: Floats) -> Floats:
+    """Score per unit cost. A negative score is multiplied, so that dearer is never better."""
+    return np.where(scores < 0, scores * costs, scores / costs)
+
+
 def merit(scores: Floats, request: Request) -> Floats:
     """Score per unit cost, and -inf for candidates that are not open."""
-    value = scores if request.costs is None else scores / request.costs
+    value = scores if request.costs is None else per_cost(scores, request.costs)
     return value if request.open is None else np.where(request.open, value, -np.inf)
 
 

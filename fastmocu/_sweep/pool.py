@@ -14,10 +14,10 @@ from fastmocu._sweep.lazy import LazyProbs
 from fastmocu._sweep.limits import check_shape
 from fastmocu._types import Floats, Ints
 
-# A kernel call covers one chunk of candidates and one of targets. These two limits keep it to a
-# fraction of a second, which is how soon Ctrl-C acts.
+# A kernel call covers at most one chunk of candidates and one of targets, and Ctrl-C waits for it.
 CHUNK_BYTES = 8 << 20
 CHUNK_PROBABILITIES = 12_288  # rows times classes
+CHUNK_WORK = 300_000_000  # of one candidate against the chunk; it binds with hundreds of classes
 ROWS_PER_TASK = 32
 
 
@@ -43,7 +43,7 @@ class Pool:
         if isinstance(source, np.ndarray) or not (
             hasattr(source, "shape") and hasattr(source, "__getitem__")
         ):
-            source = _checks.real_array(source, name)
+            source = _checks.real_array(source, name, first_row)
         elif hasattr(source, "__dask_graph__") and is_dask(getattr(source, "data", None)):
             source = source.data  # xarray over Dask
         self.source, self.name = source, name
@@ -54,7 +54,8 @@ class Pool:
         self._held: Floats | None = None
         self._checked = trusted
         by_bytes = CHUNK_BYTES // (4 * self.n_samples * self.n_classes * min(self.n_classes - 1, 2))
-        self.chunk_rows = max(1, min(by_bytes, CHUNK_PROBABILITIES // self.n_classes))
+        by_work = CHUNK_WORK // (self.n_classes**2 * (self.n_samples + 64))
+        self.chunk_rows = max(1, min(by_bytes, by_work, CHUNK_PROBABILITIES // self.n_classes))
         if isinstance(source, np.ndarray) and not trusted:
             for _ in self.chunks():
                 pass

@@ -1,4 +1,4 @@
-"""Candidates and targets under one set of weights, and the three ways of passing over them."""
+"""Candidates and targets under one set of weights, and the ways of passing over them."""
 
 from collections.abc import Callable
 from typing import Protocol, TypeVar
@@ -36,6 +36,11 @@ class Problem(Protocol):
     def over_targets(self, job: Callable[[Targets], Result]) -> list[Result]:
         """The job's result for each part of the targets, in order."""
 
+    def sum_over_targets(
+        self, job: Callable[[Targets], Result], add: Callable[[Result, Result], Result]
+    ) -> Result:
+        """The same results, added up where they are made."""
+
     def over_pairs(
         self,
         job: Callable[[Pool, Targets, bool, Progress], Floats],
@@ -70,6 +75,11 @@ class LocalProblem:
 
     def over_targets(self, job: Callable[[Targets], Result]) -> list[Result]:
         return [job(self._state)]
+
+    def sum_over_targets(
+        self, job: Callable[[Targets], Result], add: Callable[[Result, Result], Result]
+    ) -> Result:
+        return job(self._state)
 
     def over_pairs(
         self,

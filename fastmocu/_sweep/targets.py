@@ -32,6 +32,7 @@ class _Slot:
     labels: Ints
     version: int = -1  # of the weights that the labels and regret belong to
     regret: float = 0.0
+    priority: float = 0.0  # the highest
     block: Block | None = None  # kept while the budget lasts
 
 
@@ -51,6 +52,7 @@ class Targets:
         two_classes = rule.kind != GAPS and pool.n_classes == 2
         self.width = 1 if two_classes else pool.n_classes
         self._kept_rows = budget // (8 * (self.width * (pool.n_samples + 5) + 4))
+        self._weightless = not share.all()  # some targets count for nothing
         self._version = 0
         self._gram: Gram | None = None
         self._slots = []
@@ -65,9 +67,12 @@ class Targets:
         self.weights = weights
         self._version += 1
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self, above: float = -1.0) -> Iterator[Block]:
+        """In order. Blocks known to have no priority `above` the given one may be left out."""
         for slot in self._slots:
             current = slot.version == self._version
+            if current and slot.priority <= above:
+                continue
             yield slot.block if current and slot.block is not None else self._visit(slot)
 
     def regret(self) -> float:
@@ -110,6 +115,8 @@ class Targets:
             self._update_gram(probs, share, before, slot.labels)
         block = Block(slot.rows, facts, self._columns(facts, share))
         slot.version, slot.regret = self._version, float(share.dot(facts.mean[:, 0]))
+        order = block.columns.order
+        slot.priority = block.columns.priority[order[0]] if len(order) else 0.0
         if slot.rows.stop <= self._kept_rows:
             slot.block = block
         return block
@@ -130,6 +137,8 @@ class Targets:
     def _columns(self, facts: Description, share: Floats) -> Columns:
         rule = self.rule
         priority = share * rule.ceiling(facts) if rule.plan.stop == NEGLIGIBLE else facts.widest
+        if self._weightless:
+            priority = np.where(share > 0, priority, 0)
         order = priority.argsort()[::-1][: np.count_nonzero(priority)].copy()
         extra = facts.mean if rule.extra is None else rule.extra(facts)
         split = rule.kind == GAPS and self.width == 2

@@ -8,12 +8,14 @@ import numpy as np
 from fastmocu._sweep import picks
 from fastmocu._sweep.loss import Loss
 from fastmocu._sweep.picks import Request, Selection
+from fastmocu._sweep.progress import Progress
 from fastmocu._types import Floats, Ints, Mask
 from fastmocu.criteria import Criterion, LookAhead, Random
 from fastmocu.models._bin_scores import bin_score, bin_scores
+from fastmocu.models._regret import state_cost
 
 _SMALL_POOL = 4096  # up to here, a pass over the candidates is quicker than avoiding one
-_BATCH_STATES = 1 << 14  # bin states that one greedy batch may score, over all its picks
+_BATCH_STATES = 1 << 14  # two-class bin states that one greedy batch may score, over all its picks
 
 
 class Layout(NamedTuple):
@@ -88,7 +90,8 @@ class BinEngine:
 
         scores = self.scores(rng, progress)
         if request.size > 1 and request.rule == "greedy" and not random:
-            indices = self._greedy(request, rng)
+            with Progress(progress) as bar:
+                indices = self._greedy(request, rng, bar)
         else:
             rank = picks.power if power else picks.top
             indices = rank(picks.merit(scores, request), request.size, rng)
@@ -98,9 +101,8 @@ class BinEngine:
 
     def _stuck(self, best: float) -> bool:
         # `bin_scores` has already turned what is only rounding into zero.
-        return bool(
-            best == 0 and isinstance(self._criterion, LookAhead) and self.mocu() > picks.CONVERGED
-        )
+        zero = best == 0 and isinstance(self._criterion, LookAhead)
+        return bool(zero and self.mocu() > picks.CONVERGED * self._loss.scale)
 
     def _best_by_bin(self, gains: Floats, open: Mask | None, rng: np.random.Generator) -> int:
         """A uniform draw from the best open candidates, without a pass over the pool."""
@@ -129,7 +131,7 @@ class BinEngine:
             self._witness[self._layout.slots[rows]] = rows
         return open[self._witness]
 
-    def _greedy(self, request: Request, rng: np.random.Generator) -> Ints:
+    def _greedy(self, request: Request, rng: np.random.Generator, bar: Progress) -> Ints:
         """Each pick has the best expected gain per cost, given the labels of the picks before it.
 
         Those matter only within their own bin, and only through their counts.
@@ -143,21 +145,24 @@ class BinEngine:
         heads = ends - waiting
 
         gains, alpha = self._gains(), self._alpha()
-        value = np.where(waiting > 0, gains / costs[queue[np.minimum(heads, ends - 1)]], -np.inf)
+        cheapest = costs[queue[np.minimum(heads, ends - 1)]]
+        value = np.where(waiting > 0, picks.per_cost(gains, cheapest), -np.inf)
         futures: dict[int, _Futures] = {}
-        limit = max(1, _BATCH_STATES // request.size)
+        limit = max(1, _BATCH_STATES // (request.size * state_cost(self._loss)))
+        bar.start("choosing the batch", request.size)
         chosen = np.empty(request.size, np.int64)
         for position in range(request.size):
             slot = picks.best(value, rng)
             chosen[position] = queue[heads[slot]]
             heads[slot] += 1
+            bar.advance(1)
             if heads[slot] == ends[slot] or position == request.size - 1:
                 value[slot] = -np.inf
                 continue
             now = futures.get(slot) or _Futures(np.zeros((1, alpha.shape[1])), np.ones(1))
             futures[slot] = counts, chance = now.after_label(alpha[slot], limit, rng)
             gain = chance @ bin_scores(alpha[slot] + counts, self._criterion, self._loss)[:, 0]
-            value[slot] = gain * self._reach[slot] / costs[queue[heads[slot]]]
+            value[slot] = picks.per_cost(gain * self._reach[slot], costs[queue[heads[slot]]])
         return chosen
 
 

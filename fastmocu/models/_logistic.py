@@ -178,7 +178,12 @@ class Logistic(SampledModel):
         mean = np.empty((len(features), len(self._classes)))
         step = max(1, _CHUNK // coefs[:, 0].size)
         for start in range(0, len(features), step):
-            probs = _smc.link(self._scaling.design(features[start : start + step]) @ coefs)
+            with np.errstate(over="ignore", invalid="ignore"):
+                logits = self._scaling.design(features[start : start + step]) @ coefs
+            if not np.isfinite(logits).all():
+                row = start + _checks.first(~np.isfinite(logits).all(axis=(0, 2)))[0]
+                raise ValueError(f"X[{row}] is so far from the pool that its logits overflow")
+            probs = _smc.link(logits)
             mean[start : start + step, -len(coefs) :] = np.minimum(probs @ weights, 1).T
         if len(coefs) == 1:
             mean[:, 0] = 1 - mean[:, 1]

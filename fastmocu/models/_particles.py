@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu._storage import State
-from fastmocu._sweep.pool import mean_probs, open_pool
+from fastmocu._sweep.pool import is_dask, mean_probs, open_pool
 from fastmocu._sweep.posterior import Posterior
+from fastmocu._sweep.progress import SILENT
 from fastmocu._types import Floats, Ints
 from fastmocu.models._sampled import Counts, SampledModel, count_labels, label_table
 from fastmocu.models._saved_pool import SavedPool
@@ -103,7 +104,12 @@ class Particles(SampledModel):
                 f"X must hold the new points' probabilities of {targets.n_classes} classes under "
                 f"the same {targets.n_samples} samples, but has shape {pool.source.shape}"
             )
-        return mean_probs(pool, self._posterior.weights)
+        weights = self._posterior.weights
+        if is_dask(pool.source):
+            from fastmocu._sweep.cluster import over_rows
+
+            return over_rows(lambda part, _: mean_probs(part, weights).T, pool, SILENT).T
+        return mean_probs(pool, weights)
 
     def _state(self) -> State:
         posterior = self._posterior

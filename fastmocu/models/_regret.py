@@ -31,6 +31,12 @@ class Outlook(NamedTuple):
     flip: Floats  # [B, C]: what changing the prediction after y gains
 
 
+def state_cost(loss: Loss) -> int:
+    """Roughly how much dearer one bin's outlook is than with a few classes under 0-1 loss."""
+    n_classes = len(loss.utility)
+    return 128 if n_classes > 2 and not loss.zero_one else max(1, n_classes**2 // 16)
+
+
 def outlook(alpha: Floats, loss: Loss) -> Outlook:
     """The outlook of bins with concentrations `alpha` [B, C]."""
     total = alpha.sum(axis=1, keepdims=True)
