@@ -107,19 +107,24 @@ class Checks:
 
     def git(self) -> None:
         env = Environment(self.scratch / "git")
-        env.install(f"fastmocu[demo] @ git+{self.clone.as_uri()}")
+        env.install(f"git+{self.clone.as_uri()}")
         env.check_select()
+        env.install(*self._demo_needs())  # older pips cannot add an extra to a local git URL
         env.check_demo()
 
     def oldest(self) -> None:
-        extras = self.project["optional-dependencies"]
-        bounds = self.project["dependencies"] + extras["demo"] + extras["plot"] + extras["sklearn"]
-        pins = [bound.replace(">=", "==") for bound in bounds if ">=" in bound]
+        bounds = self.project["dependencies"] + self._demo_needs()
+        pins = [bound.replace(">=", "==") for bound in bounds]
         self._test_on("oldest", self.project["requires-python"].removeprefix(">="), pins)
 
     def newest(self) -> None:
         minors = re.findall(r"Python :: 3\.(\d+)", " ".join(self.project["classifiers"]))
         self._test_on("newest", f"3.{max(map(int, minors))}", [])
+
+    def _demo_needs(self) -> list[str]:
+        extras = self.project["optional-dependencies"]
+        needs = extras["demo"] + extras["plot"] + extras["sklearn"]
+        return [need for need in needs if not need.startswith("fastmocu")]
 
     def _test_on(self, name: str, version: str, pins: list[str]) -> None:
         env = Environment(self.scratch / name, self._python(version))
