@@ -18,4 +18,5 @@ def eager(monkeypatch):
     monkeypatch.setattr(planner, "TARGETS_PER_SAMPLE", 0)
     monkeypatch.setattr(certify, "MAX_RESIDUAL", 1)
     monkeypatch.setattr(certify, "MAX_SURVIVORS", 1)
+    monkeypatch.setattr(certify, "_TRIAL_ROWS", 16)
     monkeypatch.setattr(contest, "SETTLED", 1)

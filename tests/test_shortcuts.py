@@ -115,8 +115,8 @@ def test_bounds_are_bounds(make, criterion, small_chunks):
         smooth, flips = bounds.coarse_bounds(problem, everyone, SILENT)
         assert (smooth + flips >= floor).all()
         basis = bounds.principal_directions(problem, everyone[::3])[0]
-        for rank in (1, 4, 16):
-            flips = bounds.projected_bounds(problem, everyone, basis[:rank], SILENT)
+        for rank, weighted in ((1, True), (2, False), (4, True), (16, False), (16, True)):
+            flips = bounds.projected_bounds(problem, everyone, basis[:rank], weighted, SILENT)
             assert (smooth + flips >= floor).all()
 
 
@@ -125,8 +125,10 @@ def test_the_projected_bound_closes_at_full_rank(c):
     probs = pools.noise(np.random.default_rng(4), 80, 10, c)
     problem, everyone = make_problem(probs, "wmocu"), np.arange(80)
     smooth = bounds.coarse_bounds(problem, everyone, SILENT)[0]
-    flips = bounds.projected_bounds(problem, everyone, np.eye(10), SILENT)
+    flips = bounds.projected_bounds(problem, everyone, np.eye(10), True, SILENT)
     assert_allclose(smooth + flips, fm.score(probs), rtol=1e-8)
+    flips = bounds.projected_bounds(problem, everyone, np.eye(10), False, SILENT)
+    assert_allclose(flips, fm.score(probs, "elr"), rtol=1e-8)
 
 
 @pytest.mark.parametrize("criterion", [*naive.LOOK_AHEAD, fm.WeightedMOCU(c=6)])

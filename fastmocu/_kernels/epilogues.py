@@ -45,15 +45,28 @@ def weighted(target: Target, outcome: Outcome, plan: Plan) -> Vector:
 
 
 @inline
-def flip_bound(target: Target, outcome: Outcome, plan: Plan) -> Vector:
-    """An upper bound on the flip term, when each product may be off by slack * extra.
+def _worst_deficit(target: Target, outcome: Outcome, first: int) -> Vector:
+    """The lowest that the deficit can be, when each product may be off by slack * extra."""
+    lowest = splat(0.0)
+    for j in range(first, target.size):
+        gap = fma(outcome.mass, target.mean[j], covariance(target, j))
+        lowest = minimum(fma(outcome.slack, -target.extra[j], gap), lowest)
+    return lowest
+
+
+@inline
+def elr_bound(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+    """An upper bound on flip, and so on the flip term. Columns: gaps."""
+    return _worst_deficit(target, outcome, 0) * -1.0
+
+
+@inline
+def weighted_bound(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+    """A tighter upper bound on the flip term. Columns: regret, gaps.
 
     The term falls with <r>, and is convex in flip and 0 at 0, so it peaks at an end of the range.
     """
-    deficit = splat(0.0)
-    for j in range(1, target.size):
-        gap = fma(outcome.mass, target.mean[j], covariance(target, j))
-        deficit = minimum(fma(outcome.slack, -target.extra[j], gap), deficit)
+    deficit = _worst_deficit(target, outcome, 1)
     regret = fma(outcome.mass, target.mean[0], covariance(target, 0))
     regret = maximum(fma(outcome.slack, -target.extra[0], regret), 0.0)
     return maximum(deficit * _discount(deficit, regret, outcome, plan.parameter), 0.0)

@@ -11,6 +11,7 @@ from fastmocu._kernels.vector import (
     Vector,
     add_bits,
     fma,
+    lane_bits,
     maximum,
     shift_bits,
     splat,
@@ -51,6 +52,14 @@ def exp_excess(x: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
+def _small_log_excess(x: Vector) -> Vector:
+    """x - log(1 + x) for 1 + x between sqrt(1/2) and sqrt(2)."""
+    ratio = x / (x + 2.0)  # log(1 + x) = 2 atanh(ratio)
+    square = ratio * ratio
+    return ratio * fma(square * -1.0, _polynomial(square, _ATANH_SERIES), x)
+
+
+@inline
 def log_excess(x: Vector) -> tuple[Vector, Vector, Vector]:
     """log(1 + x), x - log(1 + x), and a vector that is 0 where |x| is under about 0.3, else >= 1.
 
@@ -61,9 +70,7 @@ def log_excess(x: Vector) -> tuple[Vector, Vector, Vector]:
     exponent = add_bits(shift_bits(whole * _SQRT_2, -52), _INTEGER) - (_INTEGER + 1023)
     far = exponent * exponent
     rest = where(far > 0.5, fma(whole, shift_bits(_ROUNDER + 1023 - exponent, 52), -1.0), x)
-    ratio = rest / (rest + 2.0)  # log(1 + rest) = 2 atanh(ratio)
-    square = ratio * ratio
-    excess = ratio * (rest - square * _polynomial(square, _ATANH_SERIES))
+    excess = _small_log_excess(rest)
     value = fma(exponent, _LN2_HIGH, fma(exponent, _LN2_LOW, rest - excess))
     return value, where(far > 0.5, x - value, excess), far
 
@@ -71,6 +78,9 @@ def log_excess(x: Vector) -> tuple[Vector, Vector, Vector]:
 @inline
 def divergence(x: Vector) -> Vector:
     """(1 + x) log(1 + x) - x: a term of the KL divergence of p (1 + x) from p, over p."""
+    if not lane_bits(x * x > 0.08):  # the same bits as below, in half the operations
+        excess = _small_log_excess(x)
+        return fma(x, x - excess, excess * -1.0)
     x = maximum(x, 2.0**-53 - 1)
     value, excess, far = log_excess(x)
-    return where(far > 0.5, fma(x + 1.0, value, 0.0 - x), fma(x, value, 0.0 - excess))
+    return where(far > 0.5, fma(x + 1.0, value, x * -1.0), fma(x, value, excess * -1.0))

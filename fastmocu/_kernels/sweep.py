@@ -120,7 +120,7 @@ def _layout(rows: tuple[int, ...], n_columns: int, split: bool) -> tuple[Layout,
     n, free, depth = rows
     panel = LANES * (free * depth + 3 * (free + 1) + _STATE)
     group, masks = (GROUP, n_masks(depth)) if split else (1, 0)
-    panels = min(_TASK_BYTES // (8 * panel), n // (16 * LANES), 24)
+    panels = min(_TASK_BYTES // (8 * panel), n // (40 * LANES), 24)
     panels = max(group, panels - panels % group)
     capacity = max(_BATCH, n_columns)
     room = capacity + TILE

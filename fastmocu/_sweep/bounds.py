@@ -83,18 +83,24 @@ def principal_directions(problem: Problem, indices: Ints) -> tuple[Floats, Float
     return directions, np.sqrt(left / (left[0] or 1))
 
 
-def projected_bounds(problem: Problem, indices: Ints, basis: Floats, progress: Progress) -> Floats:
+def projected_bounds(
+    problem: Problem, indices: Ints, basis: Floats, weighted: bool, progress: Progress
+) -> Floats:
     """A bound on the flip term from the products in the span of `basis`, [k, S] and orthonormal.
 
-    Each product is then known to within the product of the two residual norms.
+    Each product is then known to within the product of the two residual norms. Without `weighted`
+    it is the bound on ELR, which is looser and takes under half the time.
     """
     progress.start(f"bounding at rank {len(basis)}", len(indices))
-    job = functools.partial(_projected, basis)
+    job = functools.partial(_projected, basis, weighted)
     return problem.over_pairs(job, indices, progress) * problem.loss.scale
 
 
-def _projected(basis: Floats, pool: Pool, targets: Targets, first: bool, bar: Progress) -> Floats:
-    plan = Plan(0, 1, STAIRCASE, targets.rule.plan.parameter, 0.0)
+def _projected(
+    basis: Floats, weighted: bool, pool: Pool, targets: Targets, first: bool, bar: Progress
+) -> Floats:
+    gain = epilogues.weighted_bound if weighted else epilogues.elr_bound
+    plan = Plan(0 if weighted else 1, 1, STAIRCASE, targets.rule.plan.parameter, 0.0)
     group = max(1, _PROJECTED_BYTES // (8 * pool.n_classes * (len(basis) + 4)))
     results = []
     for start in range(0, len(pool), group):
@@ -105,7 +111,7 @@ def _projected(basis: Floats, pool: Pool, targets: Targets, first: bool, bar: Pr
         for block in targets.blocks(least):
             columns = _project_targets(block, targets.weights, basis, least)
             for chunk, out in zip(chunks, outs, strict=True):
-                sweep(epilogues.flip_bound, chunk, columns, plan, out)
+                sweep(gain, chunk, columns, plan, out)
             bar.advance(len(part) * len(block.columns.weight) / len(targets))
         results += [out[0] for out in outs]
     return np.concatenate(results)

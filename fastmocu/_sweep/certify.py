@@ -43,10 +43,12 @@ def certify(contest: Contest) -> None:
         stay = contest.could_win(contest.alive, smooth + flips)
         contest.alive, smooth, flips = contest.alive[stay], smooth[stay], flips[stay]
 
-    def tighten(some: np.ndarray, basis: np.ndarray) -> float:
+    def tighten(some: np.ndarray, rank: int, weighted: bool) -> float:
         """Bound alive[some] anew. Returns the share of them that could still win."""
         indices = contest.alive[some]
-        tighter = bounds.projected_bounds(problem, indices, basis, progress)
+        tighter = bounds.projected_bounds(
+            problem, indices, directions()[0][:rank], weighted, progress
+        )
         flips[some] = np.minimum(flips[some], tighter)
         upper = smooth[some] + flips[some]
         contest.settle(indices, upper)
@@ -54,15 +56,19 @@ def certify(contest: Contest) -> None:
         discard()
         return share
 
-    for rank in ranks:
+    weighted = problem.rule.plan.parameter > 0
+    stages = [(rank, weighted) for rank in ranks]
+    if weighted and len(contest.alive) > 16 * _TRIAL_ROWS:
+        stages.insert(0, (ranks[0], False))
+    for stage in stages:
         if contest.decided:
             return
         n = len(contest.alive)
-        # A trial on a few shows whether this rank pays. It also sets a bar, which lets the coarse
+        # A trial on a few shows whether this stage pays. It also sets a bar, which lets the coarse
         # bounds discard most of the others before their turn.
         if n > 4 * _TRIAL_ROWS or contest.bar == -np.inf:
             trial = evenly(n, min(_TRIAL_ROWS, n // 16 + 1))
-            if tighten(trial, directions()[0][:rank]) > MAX_SURVIVORS:
+            if tighten(trial, *stage) > MAX_SURVIVORS:
                 continue
         if not contest.decided:
-            tighten(np.arange(len(contest.alive)), directions()[0][:rank])
+            tighten(np.arange(len(contest.alive)), *stage)
