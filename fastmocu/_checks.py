@@ -17,7 +17,7 @@ def place(name: str, position: Any) -> str:
     return f"{name}[{', '.join(str(int(i)) for i in position)}]" if len(position) else name
 
 
-def first(flags: NDArray[Any]) -> tuple[int, ...]:
+def first(flags: NDArray[Any] | np.bool_) -> tuple[int, ...]:
     """The position of the first true entry."""
     return tuple(int(i) for i in np.unravel_index(np.argmax(flags), flags.shape))
 

@@ -4,6 +4,7 @@ Both add a bound on the flip term to the quadratic term, which is exact.
 """
 
 import functools
+import operator
 
 import numpy as np
 
@@ -30,7 +31,7 @@ _PROJECTED_BYTES = 64 << 20  # of candidates, held while the targets pass by onc
 def coarse_bounds(problem: Problem, indices: Ints, progress: Progress) -> Floats:
     """[2, n]: bounds on the quadratic term and on the flip term, with no pass over pairs."""
     gram = total_gram(problem) if problem.rule.plan.smooth else None
-    envelope = problem.sum_over_targets(_envelope, np.add)
+    envelope = problem.sum_over_targets(_envelope, operator.add)
     job = functools.partial(_coarse, gram, envelope, problem.rule.plan.smooth, problem.weights)
     progress.start("bounding", len(indices))
     return problem.over_candidates(job, indices, progress) * problem.loss.scale
