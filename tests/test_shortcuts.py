@@ -114,10 +114,19 @@ def test_bounds_are_bounds(make, criterion, small_chunks):
         floor = scores - 1e-13 * np.abs(scores)
         smooth, flips = bounds.coarse_bounds(problem, everyone, SILENT)
         assert (smooth + flips >= floor).all()
-        basis = bounds.principal_directions(problem, everyone[::3])[0]
+        basis = bounds.principal_directions(bounds.scaled_rows(problem, everyone[::3]))[0]
         for rank, weighted in ((1, True), (2, False), (4, True), (16, False), (16, True)):
             flips = bounds.projected_bounds(problem, everyone, basis[:rank], weighted, SILENT)
             assert (smooth + flips >= floor).all()
+
+
+@pytest.mark.parametrize("make", pools.ALL)
+def test_the_least_rank_is_a_lower_bound(make):
+    problem = make_problem(make(np.random.default_rng(11), 90, 40), "wmocu")
+    rows = bounds.scaled_rows(problem, np.arange(90))
+    assert (
+        0 < bounds.least_rank(rows, 0.3) <= np.argmax(bounds.principal_directions(rows)[1] <= 0.3)
+    )
 
 
 @pytest.mark.parametrize("c", [2, 3])

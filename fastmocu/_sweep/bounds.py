@@ -71,15 +71,26 @@ def _coarse(
     return out
 
 
-def principal_directions(problem: Problem, indices: Ints) -> tuple[Floats, Floats]:
-    """Orthonormal directions of these candidates' sqrt(w) (l - m), and what each rank leaves.
-
-    The second result's entry k is the norm of the residual after k directions, relative to all.
-    """
+def scaled_rows(problem: Problem, indices: Ints) -> Floats:
+    """These candidates' sqrt(w) (l - m), one row per free outcome, at a convenient scale."""
     pool = problem.candidates.subset(indices)
     chunks = [centre(probs, problem.weights).rows for _, probs in pool.chunks()]
     rows = np.concatenate(chunks).reshape(-1, pool.n_samples) * _inverse_root(problem.weights)
-    _, values, directions = np.linalg.svd(rows / (np.abs(rows).max() or 1), full_matrices=False)
+    return rows / (np.abs(rows).max() or 1)
+
+
+def least_rank(rows: Floats, residual: float) -> float:
+    """No fewer directions can leave so small a relative residual.
+
+    This needs no SVD, whose BLAS threads would go on spinning into the sweep that follows.
+    """
+    products = _project(rows, rows)
+    return ((1 - residual**2) * products.trace()) ** 2 / (np.square(products).sum() or 1)
+
+
+def principal_directions(rows: Floats) -> tuple[Floats, Floats]:
+    """Orthonormal directions, and at entry k the relative norm of what k of them leave."""
+    _, values, directions = np.linalg.svd(rows, full_matrices=False)
     left = np.r_[np.cumsum(values[::-1] ** 2)[::-1], 0]
     return directions, np.sqrt(left / (left[0] or 1))
 

@@ -24,12 +24,15 @@ def certify(contest: Contest) -> None:
         return
     basis_rows = max(2, _BASIS_ROWS // (problem.candidates.n_classes - 1))
 
-    def directions() -> tuple[np.ndarray, np.ndarray]:
-        some = contest.alive[evenly(len(contest.alive), basis_rows)]
-        return bounds.principal_directions(problem, some)
+    def sample() -> np.ndarray:
+        return bounds.scaled_rows(problem, contest.alive[evenly(len(contest.alive), basis_rows)])
 
-    basis, residual = directions()
-    ranks = [rank for rank in RANKS if 2 * rank <= len(basis) and residual[rank] <= MAX_RESIDUAL]
+    rows = sample()
+    least = bounds.least_rank(rows, MAX_RESIDUAL)
+    ranks = [rank for rank in RANKS if least <= rank <= min(rows.shape) / 2]
+    if ranks:
+        residual = bounds.principal_directions(rows)[1]
+        ranks = [rank for rank in ranks if residual[rank] <= MAX_RESIDUAL]
     if ranks and contest.request.rtol:
         flippable = staircase_shares(problem)[1] * len(problem.targets)
         ranks = [rank for rank in ranks if flippable * (rank + _EPILOGUE) < _RACE_TARGETS * size]
@@ -45,10 +48,8 @@ def certify(contest: Contest) -> None:
 
     def tighten(some: np.ndarray, rank: int, weighted: bool) -> float:
         """Bound alive[some] anew. Returns the share of them that could still win."""
-        indices = contest.alive[some]
-        tighter = bounds.projected_bounds(
-            problem, indices, directions()[0][:rank], weighted, progress
-        )
+        indices, basis = contest.alive[some], bounds.principal_directions(sample())[0][:rank]
+        tighter = bounds.projected_bounds(problem, indices, basis, weighted, progress)
         flips[some] = np.minimum(flips[some], tighter)
         upper = smooth[some] + flips[some]
         contest.settle(indices, upper)
