@@ -103,7 +103,8 @@ def _draw(figure: "Figure", experiment: Experiment, results: list[Comparison]) -
     grid = figure.subplots(len(results), columns, sharey="col", squeeze=False)
     for study, result, row in zip(experiment.studies, results, grid, strict=True):
         for measure, ax in zip(study.panels, row, strict=True):
-            plot_curves(result, measure, log=measure != "stuck", ax=ax)
+            often_zero = measure == "stuck" or (measure == "regret" and result.runs == 1)
+            plot_curves(result, measure, log=not often_zero, ax=ax)
             ax.get_legend().remove()
             ax.set_title(study.title, fontsize="medium")
     entries = grid[0, 0].get_legend_handles_labels()
