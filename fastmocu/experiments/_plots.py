@@ -26,7 +26,7 @@ def _axes(ax: "Axes | None") -> "Axes":
     return ax
 
 
-def _percent(share: float, position: int | None) -> str:
+def _percent(share: float, position: float | None) -> str:
     return f"{round(100 * share, 6):g}%"
 
 
