@@ -114,19 +114,23 @@ def test_bounds_are_bounds(make, criterion, small_chunks):
         floor = scores - 1e-13 * np.abs(scores)
         smooth, flips = bounds.coarse_bounds(problem, everyone, SILENT)
         assert (smooth + flips >= floor).all()
-        basis = bounds.principal_directions(bounds.scaled_rows(problem, everyone[::3]))[0]
+        basis = bounds.basis_of(bounds.scaled_rows(problem, everyone[::3]), 16)
         for rank, weighted in ((1, True), (2, False), (4, True), (16, False), (16, True)):
             flips = bounds.projected_bounds(problem, everyone, basis[:rank], weighted, SILENT)
             assert (smooth + flips >= floor).all()
 
 
 @pytest.mark.parametrize("make", pools.ALL)
-def test_the_least_rank_is_a_lower_bound(make):
+def test_directions_against_the_svd(make):
     problem = make_problem(make(np.random.default_rng(11), 90, 40), "wmocu")
     rows = bounds.scaled_rows(problem, np.arange(90))
-    assert (
-        0 < bounds.least_rank(rows, 0.3) <= np.argmax(bounds.principal_directions(rows)[1] <= 0.3)
-    )
+    energy = np.linalg.svd(rows, compute_uv=False) ** 2
+    best = np.sqrt(np.r_[energy[::-1].cumsum()[::-1], 0] / energy.sum())
+    assert 0 < bounds.least_rank(rows, 0.3) <= np.argmax(best <= 0.3)
+    for rank, (basis, residual) in enumerate(bounds.principal_directions(rows), 1):
+        assert_allclose(basis @ basis.T, np.eye(rank), atol=1e-14)
+        assert best[rank] - 1e-9 <= residual <= 1.5 * best[rank] + 1e-9
+    assert residual < 1e-6
 
 
 @pytest.mark.parametrize("c", [2, 3])

@@ -4,7 +4,9 @@ Both add a bound on the flip term to the quadratic term, which is exact.
 """
 
 import functools
+import itertools
 import operator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -79,20 +81,38 @@ def scaled_rows(problem: Problem, indices: Ints) -> Floats:
     return rows / (np.abs(rows).max() or 1)
 
 
-def least_rank(rows: Floats, residual: float) -> float:
-    """No fewer directions can leave so small a relative residual.
+def principal_directions(rows: Floats) -> Iterator[tuple[Floats, float]]:
+    """Orthonormal bases of growing rank, each with the relative norm of what it leaves of `rows`.
 
-    This needs no SVD, whose BLAS threads would go on spinning into the sweep that follows.
+    A few power iterations per direction are enough, as the basis affects only how tight a bound
+    is. An SVD would leave BLAS threads spinning into the kernels that follow.
     """
+    rest, total = rows.copy(), float(np.square(rows).sum())
+    basis = np.empty((0, rows.shape[1]))
+    norms = np.einsum("ns,ns->n", rest, rest)
+    while len(basis) < min(rows.shape) and norms.sum() > 1e-14 * total:
+        direction = rest[norms.argmax()]
+        for _ in range(3):
+            direction = np.einsum("n,ns->s", np.einsum("ns,s->n", rest, direction), rest)
+            direction /= np.abs(direction).max()
+        for _ in range(2):
+            direction -= np.einsum("k,ks->s", np.einsum("ks,s->k", basis, direction), basis)
+        direction /= np.sqrt(np.square(direction).sum())
+        rest -= np.outer(np.einsum("ns,s->n", rest, direction), direction)
+        basis, norms = np.vstack([basis, direction]), np.einsum("ns,ns->n", rest, rest)
+        yield basis, float(np.sqrt(norms.sum() / total))
+
+
+def least_rank(rows: Floats, residual: float) -> float:
+    """No fewer directions can leave so small a relative residual."""
     products = _project(rows, rows)
     return ((1 - residual**2) * products.trace()) ** 2 / (np.square(products).sum() or 1)
 
 
-def principal_directions(rows: Floats) -> tuple[Floats, Floats]:
-    """Orthonormal directions, and at entry k the relative norm of what k of them leave."""
-    _, values, directions = np.linalg.svd(rows, full_matrices=False)
-    left = np.r_[np.cumsum(values[::-1] ** 2)[::-1], 0]
-    return directions, np.sqrt(left / (left[0] or 1))
+def basis_of(rows: Floats, rank: int) -> Floats:
+    """Up to `rank` principal directions, and at least one."""
+    bases = [basis for basis, _ in itertools.islice(principal_directions(rows), rank)]
+    return bases[-1] if bases else np.eye(1, rows.shape[1])
 
 
 def projected_bounds(

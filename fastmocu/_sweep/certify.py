@@ -1,5 +1,7 @@
 """Discard the candidates that provably cannot win, when the pool's low rank makes that cheap."""
 
+import itertools
+
 import numpy as np
 
 from fastmocu._sweep import bounds, gram
@@ -31,8 +33,9 @@ def certify(contest: Contest) -> None:
     least = bounds.least_rank(rows, MAX_RESIDUAL)
     ranks = [rank for rank in RANKS if least <= rank <= min(rows.shape) / 2]
     if ranks:
-        residual = bounds.principal_directions(rows)[1]
-        ranks = [rank for rank in ranks if residual[rank] <= MAX_RESIDUAL]
+        found = itertools.islice(bounds.principal_directions(rows), ranks[-1])
+        needed = 1 + sum(1 for _ in itertools.takewhile(lambda f: f[1] > MAX_RESIDUAL, found))
+        ranks = [rank for rank in ranks if rank >= needed]
     if ranks and contest.request.rtol:
         flippable = staircase_shares(problem)[1] * len(problem.targets)
         ranks = [rank for rank in ranks if flippable * (rank + _EPILOGUE) < _RACE_TARGETS * size]
@@ -48,7 +51,7 @@ def certify(contest: Contest) -> None:
 
     def tighten(some: np.ndarray, rank: int, weighted: bool) -> float:
         """Bound alive[some] anew. Returns the share of them that could still win."""
-        indices, basis = contest.alive[some], bounds.principal_directions(sample())[0][:rank]
+        indices, basis = contest.alive[some], bounds.basis_of(sample(), rank)
         tighter = bounds.projected_bounds(problem, indices, basis, weighted, progress)
         flips[some] = np.minimum(flips[some], tighter)
         upper = smooth[some] + flips[some]

@@ -17,7 +17,7 @@ from fastmocu._sweep.race import race
 from fastmocu._sweep.rule import Baseline
 from fastmocu._types import Floats
 
-# Bounds and races cost a few passes over each pool and a small SVD. They are tried only when the
+# Bounds and races cost a few passes over each pool. They are tried only when the
 # sweep takes this many multiplications, and has this many targets for each sample.
 WORTH_PRUNING = 4e9
 TARGETS_PER_SAMPLE = 8
