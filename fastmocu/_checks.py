@@ -22,6 +22,11 @@ def first(flags: NDArray[Any] | np.bool_) -> tuple[int, ...]:
     return tuple(int(i) for i in np.unravel_index(np.argmax(flags), flags.shape))
 
 
+def sum_tolerance(half_precision: bool) -> float:
+    """How far from 1 a row of probabilities may sum."""
+    return 2e-2 if half_precision else 1e-3
+
+
 def array(value: Any, name: str, row: int = 0) -> NDArray[Any]:
     """`value` as a plain array, refusing masked entries. `row` is the number of its first row."""
     try:

@@ -6,14 +6,13 @@ docs/file-format.md describes it. A file written by any release must open in eve
 import contextlib
 import json
 import os
-import secrets
-import shutil
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+
+from fastmocu._files import replacing
 
 FORMAT = "fastmocu.Learner"
 VERSION = 1
@@ -24,34 +23,7 @@ State: TypeAlias = dict[str, Any]
 
 
 def write(path: str | os.PathLike[str], state: State) -> None:
-    """Replace the file at `path` in one step: stopped at any point, this leaves it old or new."""
-    target = Path(os.path.realpath(path))  # write through a link, and keep the link
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"path: the folder {str(target.parent)!r} does not exist")
-    if target.exists() and not target.is_file():
-        raise ValueError(f"path must name a regular file, but {os.fspath(path)!r} is not one")
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                with contextlib.suppress(OSError):  # some file systems have no permissions
-                    shutil.copymode(target, draft)
-            _pack(file, state)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
-    # Make the rename itself outlast a power cut, where a folder can be opened.
-    with contextlib.suppress(OSError):
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-
-
-def _pack(file: IO[bytes], state: State) -> None:
+    """Replace the file at `path` in one step."""
     arrays: dict[str, Any] = {}
 
     def lift(value: Any, name: str) -> Any:
@@ -63,7 +35,7 @@ def _pack(file: IO[bytes], state: State) -> None:
         return value
 
     header = {"format": FORMAT, "version": VERSION, **lift(state, "")}
-    with zipfile.ZipFile(file, "w") as archive:
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1, allow_nan=False))
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=True) as member:

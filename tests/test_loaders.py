@@ -2,6 +2,7 @@
 
 import http.server
 import io
+import os
 import string
 import threading
 import zipfile
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fastmocu.experiments import _files, _uci, load_knowledge, load_letters
+from fastmocu.experiments import _uci, load_knowledge, load_letters
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the UCI files are not here")
@@ -179,17 +180,14 @@ def test_a_failed_download_says_what_to_do_and_leaves_nothing(fault, server, mon
     assert not list(server.cache.glob("*"))
 
 
-def test_an_interrupted_write_keeps_the_old_file(tmp_path, monkeypatch):
+def test_a_download_that_is_interrupted_while_saving_leaves_nothing(server, monkeypatch):
     def interrupt(descriptor):
         raise KeyboardInterrupt
 
-    file = tmp_path / "file"
-    file.write_bytes(b"old")
-    monkeypatch.setattr(_files.os, "fsync", interrupt)
+    monkeypatch.setattr(os, "fsync", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        _files.write_atomically(file, b"new")
-    assert list(tmp_path.iterdir()) == [file]
-    assert file.read_bytes() == b"old"
+        load_knowledge()
+    assert list(server.cache.iterdir()) == []
 
 
 @needs_data

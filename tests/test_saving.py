@@ -323,10 +323,10 @@ for fatal in itertools.count():
             if next(lines) == fatal:
                 os.kill(os.getpid(), signal.SIGKILL)
             return trace
-        writers = ("write", "_pack")
+        writers = {("fastmocu._storage", "write"), ("fastmocu._files", "replacing")}
         def enter(frame, *_):
-            code = frame.f_code
-            return trace if code.co_name in writers and "_storage" in code.co_filename else None
+            place = frame.f_globals.get("__name__"), frame.f_code.co_name
+            return trace if place in writers else None
         sys.settrace(enter)
         learner.save(path)
         os._exit(0)

@@ -26,7 +26,7 @@ def is_dask(source: Any) -> bool:
 
 
 def _sum_tolerance(raw: NDArray[Any]) -> float:
-    return 2e-2 if raw.dtype.name in ("float16", "bfloat16") else 1e-3
+    return _checks.sum_tolerance(raw.dtype.name in ("float16", "bfloat16"))
 
 
 class Pool:

@@ -11,9 +11,9 @@ import numpy as np
 
 import fastmocu
 from fastmocu._extras import require
+from fastmocu._files import replacing
 from fastmocu.experiments._catalogue import SEED, Experiment
 from fastmocu.experiments._comparison import Comparison
-from fastmocu.experiments._files import write_atomically
 from fastmocu.experiments._plots import plot_curves
 from fastmocu.experiments._workers import ignoring_collapse
 
@@ -54,8 +54,10 @@ def save(name: str, experiment: Experiment, results: list[Comparison], out: Path
     figure.savefig(picture, format="png", dpi=100)
     record = _stamp(name, [result.runs for result in results]) | {"table": table} | numbers
     (out / f"{name}.json").unlink(missing_ok=True)
-    write_atomically(out / f"{name}.png", picture.getvalue())
-    write_atomically(out / f"{name}.json", json.dumps(_plain(record), allow_nan=False).encode())
+    with replacing(out / f"{name}.png") as file:
+        file.write(picture.getvalue())
+    with replacing(out / f"{name}.json") as file:
+        file.write(json.dumps(_plain(record), allow_nan=False).encode())
     return table
 
 

@@ -3,6 +3,7 @@
 import http.client
 import os
 import string
+import sys
 import urllib.request
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmocu._files import replacing
 from fastmocu._types import Floats
-from fastmocu.experiments._files import cache_folder, write_atomically
 from fastmocu.experiments._tables import SUFFIXES, Schema, is_named_for, parse
 
 _ARCHIVE = "https://archive.ics.uci.edu/static/public/"
@@ -119,7 +120,7 @@ def load_knowledge(path: str | os.PathLike[str] | None = None) -> Table:
 
 
 def _load(source: _Source, path: str | os.PathLike[str] | None) -> Table:
-    place = cache_folder() if path is None else Path(path).expanduser()
+    place = _cache_folder() if path is None else Path(path).expanduser()
     files = [place] if place.is_file() else _files_in(place, source.schema)
     if not files:
         if path is None:
@@ -138,6 +139,14 @@ def _load(source: _Source, path: str | os.PathLike[str] | None) -> Table:
     raise failures[0]
 
 
+def _cache_folder() -> Path:
+    """This package's place in the user's cache. It may not exist yet."""
+    if chosen := os.environ.get("XDG_CACHE_HOME"):
+        return Path(chosen, "fastmocu")
+    usual = {"win32": "AppData/Local", "darwin": "Library/Caches"}.get(sys.platform, ".cache")
+    return Path.home() / usual / "fastmocu"
+
+
 def _files_in(folder: Path, schema: Schema) -> list[Path]:
     """The files that may hold the data, plain text first."""
     found = [
@@ -152,7 +161,8 @@ def _download(source: _Source, folder: Path) -> Table:
             content = response.read()
         table = parse(content, source.schema)  # before saving, so that an error page is not kept
         folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / source.address.rpartition("/")[2], content)
+        with replacing(folder / source.address.rpartition("/")[2]) as file:
+            file.write(content)
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise OSError(
             f"could not download the {source.title} data: {error}. {_advice(source, folder)}"

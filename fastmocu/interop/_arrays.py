@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmocu._types import Floats, Mask
+from fastmocu._checks import first, sum_tolerance
+from fastmocu._types import Floats
 
 _KINDS = ("probs", "log_probs", "logits")
-_ROW_TOLERANCE = 1e-3
-_HALF_ROW_TOLERANCE = 2e-2
 
 
 def as_probs(values: Any, *, layout: str = "nsc", kind: str = "probs") -> Floats:
@@ -67,7 +66,7 @@ def as_probs(values: Any, *, layout: str = "nsc", kind: str = "probs") -> Floats
     with np.errstate(under="ignore"):
         if n_classes == 1:
             return _two_classes(arranged.reshape(len(arranged), -1), kind)
-        _normalise(given, layout.index("c"), kind, _HALF_ROW_TOLERANCE if half else _ROW_TOLERANCE)
+        _normalise(given, layout.index("c"), kind, sum_tolerance(half))
     return arranged.reshape(len(arranged), -1, n_classes)
 
 
@@ -88,7 +87,7 @@ def _to_numpy(values: Any) -> tuple[NDArray[Any], bool]:
 
     half = str(getattr(values, "dtype", "")).endswith("float16")  # bfloat16 too
     if np.ma.is_masked(values):
-        raise ValueError(f"values is masked at {_first(np.ma.getmaskarray(values))}")
+        raise ValueError(f"values is masked at {first(np.ma.getmaskarray(values))}")
     if hasattr(values, "detach"):  # PyTorch, which cannot hand bfloat16 to NumPy
         values = values.detach().cpu()
         values = values.float() if half else values
@@ -132,15 +131,15 @@ def _check_layout(layout: str, shape: tuple[int, ...]) -> None:
 def _check_range(given: Floats, kind: str) -> None:
     low, high = given.min(), given.max()
     if np.isnan(low):
-        raise ValueError(f"values has NaN at {_first(np.isnan(given))}")
+        raise ValueError(f"values has NaN at {first(np.isnan(given))}")
     if kind == "probs" and (low < 0 or high > 1):
-        at = _first((given < 0) | (given > 1))
+        at = first((given < 0) | (given > 1))
         raise ValueError(
             f"values has {given[at]:.9g} at {at}, outside [0, 1]. These look like logits or "
             "log-probabilities: pass kind='logits' or kind='log_probs'"
         )
     if kind == "log_probs" and high > 0:
-        at = _first(given > 0)
+        at = first(given > 0)
         raise ValueError(
             f"values has {given[at]:.9g} at {at}, but log-probabilities are at most 0. These look "
             "like logits: pass kind='logits'"
@@ -163,7 +162,7 @@ def _normalise(given: Floats, axis: int, kind: str, tolerance: float) -> None:
     if kind == "logits":
         largest = given.max(axis, keepdims=True)
         if np.isinf(largest).any():
-            at = _first(np.isinf(largest))
+            at = first(np.isinf(largest))
             raise ValueError(
                 f"the largest logit in {_row(at, axis)} is {largest[at]}, so its softmax is "
                 "undefined"
@@ -174,16 +173,12 @@ def _normalise(given: Floats, axis: int, kind: str, tolerance: float) -> None:
         np.exp(given, out=given)
     total = given.sum(axis, keepdims=True)
     if kind != "logits" and (wrong := np.abs(total - 1) > tolerance).any():
-        at = _first(wrong)
+        at = first(wrong)
         raise ValueError(
             f"the probabilities in {_row(at, axis)} sum to {total[at]:.6g}, not 1. Check that "
             f"axis {axis} holds the classes, as layout says, and that kind={kind!r} is right"
         )
     given /= total
-
-
-def _first(bad: Mask) -> tuple[int, ...]:
-    return tuple(int(i) for i in np.unravel_index(bad.argmax(), bad.shape))
 
 
 def _row(at: tuple[int, ...], axis: int) -> str:
