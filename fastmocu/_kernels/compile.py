@@ -33,8 +33,8 @@ intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 # Below this much work, waking a thread pool can take longer than the kernel.
 PARALLEL_NANOSECONDS = 400_000
 
-# Reference counts are off in device code: the caller owns every array, and counting its views
-# would put atomic operations in the inner loops.
+# Reference counts are off: the caller owns every array. Counting would allocate for each argument
+# of a call, and put atomic operations in the inner loops.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 # Numba's cache key misses edits to helpers in other files, so the cache name carries a digest.
@@ -150,8 +150,9 @@ def _driver(name: str, parallel: bool, kinds: Sequence[Any]) -> Any:
 
     count = types.int64
     signature = (count, count, count, count, types.Tuple(kinds))
+    options = {"parallel": parallel, "nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
     return _cached(
-        lambda f, cache: numba.njit(signature, parallel=parallel, nogil=True, cache=cache)(f),
+        lambda f, cache: numba.njit(signature, cache=cache, **options)(f),
         drive,
         f"{name}_{'parallel' if parallel else 'serial'}",
     )
