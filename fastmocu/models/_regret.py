@@ -1,8 +1,8 @@
 """The expected regret of the Bayes prediction when class probabilities are Dirichlet.
 
 With theta ~ Dirichlet(alpha) and Bayes prediction h, the regret is r = max_j u_j - u_h, where
-u = theta @ utility. Each function here integrates r itself and not E max u, so a regret of 1e-50
-keeps its digits.
+u = theta @ utility. Each function here integrates r itself and not E max u, so a tiny regret is
+not lost in a subtraction.
 """
 
 from typing import NamedTuple
@@ -58,8 +58,6 @@ def outlook(alpha: Floats, loss: Loss) -> Outlook:
 
 def _two_classes(alpha: Floats, bayes: Ints, utility: Floats) -> Floats:
     """r is a multiple of max(0, t - x), where x ~ Beta(a, b) is the class that favours h."""
-    from scipy.special import betainc
-
     edge = utility[:, 0] - utility[:, 1]  # of prediction 0, under each true class
     if edge[0] * edge[1] >= 0:  # one prediction is never worse than the other
         return np.zeros_like(alpha)
@@ -69,7 +67,14 @@ def _two_classes(alpha: Floats, bayes: Ints, utility: Floats) -> Floats:
     told = favours[:, None] == np.arange(2)
     a = alpha[told][:, None] + told
     b = alpha[~told][:, None] + ~told
-    return slope * np.maximum(0, t * betainc(a, b, t) - a / (a + b) * betainc(a + 1, b, t))
+    return slope * _shortfall(a, b, t)
+
+
+def _shortfall(a: Floats, b: Floats, t: Floats) -> Floats:
+    """E max(0, t - x) for x ~ Beta(a, b)."""
+    from scipy.special import betainc
+
+    return np.maximum(0, t * betainc(a, b, t) - a / (a + b) * betainc(a + 1, b, t))
 
 
 def _zero_one(alpha: Floats, bayes: Ints) -> Floats:
@@ -111,7 +116,32 @@ def _any_loss(alpha: Floats, bayes: int, loss: Loss) -> Floats:
         theta = np.vstack([np.repeat(share, len(weights)), rest])
         weights = np.outer(mass, weights).ravel()
     regret = ((loss.utility.T - loss.utility[:, bayes]) @ theta).max(axis=0)
-    return theta @ (weights * regret) * (alpha.sum() / alpha)
+    rule = theta @ (weights * regret) * (alpha.sum() / alpha)
+    return np.clip(rule, *_rival_bounds(alpha, bayes, loss.utility))
+
+
+def _rival_bounds(alpha: Floats, bayes: int, utility: Floats) -> tuple[Floats, Floats]:
+    """Bounds that hold in the far tail too, where a Gauss rule has no node or only rounding.
+
+    The regret lies between the strongest rival's and the sum over the rivals. For one rival, merge
+    the classes that favour it, and those that favour h, into a two-class problem. At their mean
+    stakes that has less regret, by Jensen's inequality, and at their extreme stakes more.
+    """
+    after = alpha + np.eye(len(alpha))  # [y, C]
+    edge = utility - utility[:, [bayes]]  # [C, rival]
+    edge = edge[:, (edge > 0).any(axis=0) & (edge < 0).any(axis=0)]
+    wins, losses = np.maximum(edge, 0), np.maximum(-edge, 0)
+    b = after @ (wins > 0)  # [y, rival]
+
+    def merged(a: Floats, lost: Floats, won: Floats) -> Floats:
+        return (lost + won) * _shortfall(a, b, won / (lost + won)) * (a + b) / (alpha.sum() + 1)
+
+    a = after @ (losses > 0)
+    low = merged(a, after @ losses / a, after @ wins / b)
+    # Stakes below that of h's main support count as zero, or one of them would set the extreme.
+    main = losses[(alpha[:, None] * losses).argmax(axis=0), np.arange(edge.shape[1])]
+    high = merged(after @ (losses >= main), main, wins.max(axis=0))
+    return low.max(axis=1, initial=0.0), high.sum(axis=1)
 
 
 def _gauss_beta(a: float, b: float, order: int) -> tuple[Floats, Floats]:
