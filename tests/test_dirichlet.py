@@ -126,8 +126,36 @@ def test_the_product_rule_matches_the_zero_one_integral(n_classes, tolerance):
     assert_allclose(general.regret, _regret.outlook(alpha, loss).regret, rtol=tolerance)
 
 
-def test_a_dominant_prediction_has_no_regret():
-    subject = learner(loss=[[0, 1], [0, 2]])
+@pytest.mark.parametrize("n_classes", [3, 6, 10])
+@pytest.mark.parametrize("lead", [18, 60, 200])
+def test_a_confident_bin_keeps_its_regret_under_a_loss_matrix(n_classes, lead):
+    alpha = [[lead] + [1] * (n_classes - 1)]
+    nearly_zero_one = 1 - np.eye(n_classes)
+    nearly_zero_one[1, 2] += 1e-9
+    exact, subject = learner(alpha, bins=[0]).mocu, learner(alpha, bins=[0], loss=nearly_zero_one)
+    assert 0.999 * exact / (n_classes - 1) < subject.mocu < 2 * exact
+    assert subject.scores()[0] > 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_rivals_bound_the_regret(seed):
+    rng = np.random.default_rng(seed)
+    alpha = rng.uniform(1, 3, 4)
+    utility = Loss.from_matrix(rng.integers(1, 4, (4, 4)) * (1 - np.eye(4))).utility
+    bayes = (alpha @ utility).argmax()
+    low, high = _regret._rival_bounds(alpha, bayes, utility)
+    for y in range(4):
+        values = rng.dirichlet(alpha + np.eye(4)[y], 100_000) @ utility
+        gains = np.maximum(values - values[:, [bayes]], 0).mean(axis=0)
+        assert 0.3 * gains.max() < low[y] < 1.03 * gains.max()
+        assert 0.97 * gains.sum() < high[y] < 30 * gains.sum()
+
+
+@pytest.mark.parametrize(
+    ("alpha", "loss"), [(BETA, [[0, 1], [0, 2]]), (THREE, [[0, 1, 1], [0, 2, 1], [0, 0, 3]])]
+)
+def test_a_dominant_prediction_has_no_regret(alpha, loss):
+    subject = learner(alpha, loss=loss)
     assert subject.mocu == 0 and not subject.scores().any() and not subject.ask().stuck
 
 
@@ -292,6 +320,21 @@ def test_bin_features_edges():
     assert_array_equal(bin_features(tenths, 10, ranges=(0, 1)), [*range(10), 9, 0, 9])
     assert_array_equal(bin_features([[7, 0], [7, 1]], 2), [0, 1])  # a constant column
     assert_array_equal(bin_features([[1, 1]], 2, ranges=[(0, 1), (0, 4)]), [2])
+
+
+@pytest.mark.parametrize("unit", ["0.1", "0.07", "3", "1e-300", "1e305"])
+@pytest.mark.parametrize("first", [0, 1, -7, -23, 1000])
+def test_every_decimal_edge_goes_to_the_upper_bin(unit, first):
+    for size in range(1, 40):
+        edges = np.array([[float(Decimal(unit) * (first + i))] for i in range(size + 1)])
+        assert_array_equal(bin_features(edges, size), [*range(size), size - 1])
+        just_below = edges[1:] - 1e-9 * float(unit)
+        assert_array_equal(bin_features(just_below, size, ranges=edges[[0, -1], 0]), range(size))
+
+
+def test_bins_of_a_huge_range_and_of_a_distant_one():
+    assert_array_equal(bin_features([[-1e308], [0], [1e308]], 4), [0, 2, 3])
+    assert_array_equal(bin_features(4e15 + np.arange(9)[:, None], 4), [0, 0, 1, 1, 2, 2, 3, 3, 3])
 
 
 @pytest.mark.parametrize(

@@ -264,3 +264,22 @@ def test_a_row_whose_logits_overflow_is_refused():
     learner = fm.Learner(fm.models.Logistic([[0, 1], [1, 0], [1, 1]], 3, n_samples=20, seed=0))
     with pytest.raises(ValueError, match=r"X\[1\] is so far from the pool"):
         learner.predict([[0, 0], [1e308, -1e308]])
+
+
+def test_a_data_frame_with_its_columns_reordered_is_refused(tmp_path):
+    frame = pytest.importorskip("pandas").DataFrame(PLANE, columns=["a", "b"])
+    subject = learner(frame)
+    subject.save(tmp_path / "learner.zip")
+    for each in (subject, fm.Learner.load(tmp_path / "learner.zip")):
+        for same in (frame, PLANE, frame.rename(columns=str.upper)):
+            assert_allclose(each.predict_proba(same), subject.predict_proba())
+        with pytest.raises(ValueError, match="column 0 of X is 'b', but that of the pool is 'a'"):
+            each.predict(frame[["b", "a"]])
+
+
+def test_classes_name_the_columns_of_predict_proba():
+    subject = learner(LINE[:50], ["yes", "no"])
+    subject.tell(np.arange(50), ["no"] * 50)
+    subject.model.classes[:] = "?"  # a copy
+    assert subject.model.classes.tolist() == subject.model.outcomes.tolist() == ["yes", "no"]
+    assert subject.predict_proba()[:, 1].min() > 0.5

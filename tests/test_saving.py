@@ -251,6 +251,8 @@ def test_missing_or_short_fields_are_refused(kind, path):
     whole = _storage.read(path)
     for part in ("model", "history"):
         for key, value in whole[part].items():
+            if key == "columns":  # optional
+                continue
             states = [copy.deepcopy(whole)]
             del states[0][part][key]
             if key in ("weights", "log_weights", "log_prior", "coefficients", "mocu", "shift"):

@@ -34,6 +34,16 @@ class Model(ABC):
     _outcomes: NDArray[Any]  # what `tell` accepts
     _classes: NDArray[Any]  # what `predict` returns
 
+    @property
+    def classes(self) -> NDArray[Any]:
+        """A copy of the labels that `predict` gives, in the order of `predict_proba`'s columns."""
+        return self._classes.copy()
+
+    @property
+    def outcomes(self) -> NDArray[Any]:
+        """A copy of the labels that `tell` takes. Only separate targets make them differ."""
+        return self._outcomes.copy()
+
     @abstractmethod
     def _engine(self, criterion: Criterion, loss: Loss) -> Engine: ...
 

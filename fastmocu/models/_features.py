@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from fastmocu import _checks
 from fastmocu._types import Floats, Ints
 
+_EPS = float(np.finfo(np.float64).eps)
+
 
 def feature_matrix(X: Any) -> Floats:
     """A finite float64 copy of a user's `X` [N, D]."""
@@ -21,6 +23,22 @@ def feature_matrix(X: Any) -> Floats:
             "Use X[:, None] for a single feature, or X[None] for a single row"
         )
     return _checks.finite(features, "X", features.shape, "[rows, features]")
+
+
+def column_names(X: Any) -> list[str]:
+    """A DataFrame's column names as text; none for an array."""
+    return [str(name) for name in getattr(X, "columns", ())]
+
+
+def refuse_moved_columns(X: Any, expected: list[str]) -> None:
+    """Features go by position, so a name that the pool had must be where it was."""
+    known = set(expected)
+    for i, (name, own) in enumerate(zip(column_names(X), expected, strict=False)):
+        if name != own and name in known:
+            raise ValueError(
+                f"column {i} of X is {name!r}, but that of the pool is {own!r}. Put the columns "
+                "in the pool's order"
+            )
 
 
 def refuse_empty(features: Floats) -> None:
@@ -41,7 +59,7 @@ class Scaling(NamedTuple):
         unit = features / size  # so that squares neither overflow nor vanish
         spread = unit.std(axis=0)
         # Dividing by a spread that is only rounding would turn that rounding into a feature.
-        varies = np.ptp(unit, axis=0) > 4 * np.finfo(np.float64).eps
+        varies = np.ptp(unit, axis=0) > 4 * _EPS
         shift = np.where(varies, size * unit.mean(axis=0), features[0])
         return cls(shift, np.where(varies, size * spread, 1.0))
 
@@ -92,11 +110,16 @@ def bin_features(X: ArrayLike, n_bins: ArrayLike, *, ranges: ArrayLike | None = 
         )
     cells = np.zeros(len(features), np.int64)
     for column, size, (low, high) in zip(features.T, sizes, _ranges(ranges, features), strict=True):
-        steps = np.arange(1, size if low < high else 1)
-        # Not linspace, whose third tenth of [0, 1] lies above 0.3.
-        edges = np.maximum.accumulate((low * (size - steps) + high * steps) / size)
-        cells = cells * size + np.searchsorted(edges, column, side="right")
+        cells = cells * size + np.searchsorted(_edges(low, high, size), column, side="right")
     return cells
+
+
+def _edges(low: float, high: float, size: int) -> Floats:
+    """The inner edges, lowered by their rounding: 0.2 is on an edge of [0.1, 0.4] cut in three."""
+    half = high / 2 - low / 2  # the whole width can overflow
+    offsets = half * (np.arange(1, size if low < high else 1) / size)
+    slack = min(4 * _EPS * max(abs(low), abs(high)), 1e-3 * half / size)
+    return low + offsets + offsets - slack
 
 
 def _ranges(ranges: Any, features: Floats) -> Floats:

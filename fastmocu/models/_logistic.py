@@ -17,7 +17,13 @@ from fastmocu._sweep.pool import Pool, mean_probs
 from fastmocu._sweep.posterior import Posterior
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.models import _smc
-from fastmocu.models._features import Scaling, feature_matrix, refuse_empty
+from fastmocu.models._features import (
+    Scaling,
+    column_names,
+    feature_matrix,
+    refuse_empty,
+    refuse_moved_columns,
+)
 from fastmocu.models._sampled import Counts, SampledModel, count_labels, label_table
 
 _HELD = 1 << 24  # probabilities that are kept in memory; a larger pool is computed as it is read
@@ -86,7 +92,7 @@ class Logistic(SampledModel):
     ) -> None:
         features, labels = feature_matrix(X), _class_labels(classes)
         refuse_empty(features)
-        width = features.shape[1]
+        width, self._columns = features.shape[1], column_names(X)
         self._prior = _prior(prior_mean, prior_scale, len(labels), width)
         n_samples = _sample_count(n_samples, len(labels), self._prior)
         self._resample = _checks.flag(resample, "resample")
@@ -175,6 +181,7 @@ class Logistic(SampledModel):
             raise ValueError(
                 f"X has {features.shape[1]} features, but the pool has {len(self._scaling.shift)}"
             )
+        refuse_moved_columns(X, self._columns)
         mean = np.empty((len(features), len(self._classes)))
         step = max(1, _CHUNK // coefs[:, 0].size)
         for start in range(0, len(features), step):
@@ -207,6 +214,7 @@ class Logistic(SampledModel):
         return {
             **super()._state(),
             "classes": self._classes.tolist(),
+            "columns": self._columns,
             "design": self._design,
             "shift": self._scaling.shift,
             "scale": self._scaling.scale,
@@ -226,7 +234,7 @@ class Logistic(SampledModel):
         model = cls.__new__(cls)
         labels, design = _class_labels(state["classes"]), feature_matrix(state["design"])
         width = design.shape[1] - 1
-        model._design = design
+        model._design, model._columns = design, [str(name) for name in state.get("columns", ())]
         model._scaling = Scaling(
             *(_checks.finite(state[k], k, (width,), "one per feature") for k in ("shift", "scale"))
         )
