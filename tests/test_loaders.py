@@ -96,6 +96,19 @@ FORMS = {
     "stray columns": each_line(lambda line: line + ",,a note"),
     "reversed columns": each_line(lambda line: ",".join(line.split(",")[::-1])),
     "index column": "\n".join(["," + HEADER, *(f"{i},{row}" for i, row in enumerate(ROWS))]),
+    "spaces, also within a class": TEXT.replace(",", " "),
+    "reversed columns, label renamed": each_line(
+        lambda line: ",".join(line.replace("UNS", "class").split(",")[::-1])
+    ),
+    "other names": "\n".join(["a,b,c,d,e,class", *ROWS]),
+    "one feature renamed": TEXT.replace("PEG", "exam"),
+    "numbers for names": "\n".join(["0,1,2,3,4,5", *ROWS]),
+    "numbers for names, index column": "\n".join(
+        [",0,1,2,3,4,5", *(f"{i},{row}" for i, row in enumerate(ROWS))]
+    ),
+    "index column, no header": "\n".join(f"{i},{row}" for i, row in enumerate(ROWS, 1)),
+    "label first, no header": "\n".join(",".join(row.rsplit(",", 1)[::-1]) for row in ROWS),
+    "zip with a description": zipped(**{"knowledge.txt": "notes\n" * 9999, "knowledge.csv": TEXT}),
     "two parts": "\n".join([HEADER, *ROWS[:258], HEADER, *ROWS[258:]]),
     "zip": ZIP,
 }
@@ -118,6 +131,8 @@ DAMAGE = {
     "row 2 has 'nan' where a number": TEXT.replace(ROWS[0], "0,0,nan,0,0,Low"),
     "row 2 has '' where a number": TEXT.replace(ROWS[0], "0,0,,0,0,Low"),
     "row 2 has '25' where a number from 0 to 1": TEXT.replace(ROWS[0], "0,0,25,0,0,Low"),
+    "out of order, and the header has no 'SCG'": TEXT.replace(HEADER, "PEG,x,STR,LPR,STG,UNS"),
+    "out of order, and the header has no 'STG'": TEXT.replace(HEADER, "PEG,a,b,c,d,e"),
     "zip archive is damaged": ZIP[:-100],
     "no data file inside": zipped(README="notes"),
 }
@@ -134,12 +149,13 @@ def test_a_damaged_file_names_the_cause_and_the_remedy(cause, tmp_path):
     assert str(error.value).endswith(str(tmp_path))
 
 
-def test_letters_with_a_header_and_in_lower_case(tmp_path):
+@pytest.mark.parametrize("step", [1, -1], ids=["label first", "label last"])
+def test_letters_with_a_header_and_in_lower_case(step, tmp_path):
     draw = np.random.default_rng(1)
     features = draw.integers(0, 16, (20_000, 16))
     labels = draw.choice(list(string.ascii_uppercase), 20_000)
-    lines = [";".join(["letter", *(f"x{i}" for i in range(16))])]
-    lines += [";".join([y.lower(), *map(str, x)]) for x, y in zip(features, labels, strict=True)]
+    rows = [("letter", [f"x{i}" for i in range(16)]), *zip(labels, features, strict=True)]
+    lines = [";".join([y.lower(), ";".join(map(str, x))][::step]) for y, x in rows]
     (tmp_path / "LETTER-RECOGNITION.CSV").write_text("\n".join(lines))
     (tmp_path / "letter-recognition.names").write_text("a description")
     loaded = load_letters(tmp_path)
@@ -151,6 +167,21 @@ def test_a_sound_copy_beside_a_damaged_one_is_used(tmp_path):
     (tmp_path / "knowledge.csv").write_text(TEXT[:500])
     (tmp_path / "knowledge.zip").write_bytes(ZIP)
     assert_is_the_table(load_knowledge(tmp_path))
+
+
+def test_the_folder_that_unzipping_makes_is_searched(tmp_path):
+    (tmp_path / "user+knowledge+modeling").mkdir()
+    (tmp_path / "user+knowledge+modeling" / "knowledge.csv").write_text(TEXT)
+    assert_is_the_table(load_knowledge(tmp_path))
+
+
+def test_a_missing_file_and_an_xlsx_get_advice_that_can_be_followed(tmp_path):
+    with pytest.raises(FileNotFoundError, match="no such file") as error:
+        load_knowledge(tmp_path / "knowledge.csv")
+    assert str(error.value).endswith(str(tmp_path))
+    (tmp_path / "knowledge.xlsx").write_bytes(zipped(**{"xl/workbook.xml": ""}))
+    with pytest.raises(ValueError, match=r"save an \.xlsx as \.csv"):
+        load_knowledge(tmp_path)
 
 
 def test_a_named_folder_is_never_filled_from_the_network(server, tmp_path):

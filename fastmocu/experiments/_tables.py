@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import itertools
 import re
 import zipfile
 import zlib
@@ -17,10 +18,11 @@ from fastmocu._extras import require
 from fastmocu._types import Floats
 
 TEXT_SUFFIXES = (".data", ".csv", ".tsv", ".txt")
-SUFFIXES = (*TEXT_SUFFIXES, ".xls", ".zip")
+SUFFIXES = (*TEXT_SUFFIXES, ".xls", ".zip", ".xlsx")  # the last only to say why it is refused
 
 _XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _LARGEST_MEMBER = 50_000_000  # bytes; far above either data set
+_PREVIEW = 50  # rows from which the layout is worked out
 
 Rows = list[list[str]]
 
@@ -42,7 +44,7 @@ def squeeze(text: str) -> str:
 
 
 def is_named_for(schema: Schema, name: str) -> bool:
-    """Whether a file name suggests this data set, in a form that can be read."""
+    """Whether a file name suggests this data set."""
     path = PurePosixPath(name.casefold())
     hidden = path.name.startswith((".", "~"))
     return not hidden and path.suffix in SUFFIXES and bool(re.search(schema.keyword, path.name))
@@ -50,9 +52,18 @@ def is_named_for(schema: Schema, name: str) -> bool:
 
 def parse(content: bytes, schema: Schema) -> tuple[Floats, NDArray[np.str_]]:
     """Features and labels from delimited text, an .xls workbook, or a zip that holds either."""
-    if content.startswith(b"PK"):
-        content = _unzip(content, schema)
-    sheets = _workbook(content) if content.startswith(_XLS_SIGNATURE) else {"": _text(content)}
+    failures = []
+    for member in _unzip(content, schema) if content.startswith(b"PK") else [content]:
+        try:
+            return _table(member, schema)
+        except ValueError as error:  # a description may lie beside the data
+            failures.append(error)
+    raise failures[0]
+
+
+def _table(content: bytes, schema: Schema) -> tuple[Floats, NDArray[np.str_]]:
+    is_workbook = content.startswith(_XLS_SIGNATURE)
+    sheets = _workbook(content) if is_workbook else {"": _text(content, schema)}
     records = [row for name, rows in sheets.items() for row in _records(name, rows, schema)]
     if len(records) != schema.n_rows:
         raise ValueError(f"it holds {len(records):,} rows of data instead of {schema.n_rows:,}")
@@ -60,15 +71,21 @@ def parse(content: bytes, schema: Schema) -> tuple[Floats, NDArray[np.str_]]:
     return np.array(features), np.array(labels)
 
 
-def _unzip(content: bytes, schema: Schema) -> bytes:
+def _unzip(content: bytes, schema: Schema) -> list[bytes]:
+    """The members that may hold the data, largest first."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            for member in archive.infolist():
-                if is_named_for(schema, member.filename) and member.file_size < _LARGEST_MEMBER:
-                    return archive.read(member)
+            members = [
+                archive.read(member)
+                for member in archive.infolist()
+                if is_named_for(schema, member.filename) and member.file_size < _LARGEST_MEMBER
+            ]
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"the zip archive is damaged ({error})") from error
-    raise ValueError("it is an archive with no data file inside (save an .xlsx as .csv)")
+    members = [member for member in members if not member.startswith(b"PK")]
+    if not members:
+        raise ValueError("it is an archive with no data file inside (save an .xlsx as .csv)")
+    return sorted(members, key=len, reverse=True)
 
 
 def _workbook(content: bytes) -> dict[str, Rows]:
@@ -83,9 +100,12 @@ def _workbook(content: bytes) -> dict[str, Rows]:
     }
 
 
-def _text(content: bytes) -> Rows:
+def _text(content: bytes, schema: Schema) -> Rows:
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    for name in schema.classes:
+        if " " in name:  # spaces may also be what separates the cells
+            text = re.sub(name, name.replace(" ", "_"), text, flags=re.IGNORECASE)
     lines = text.rstrip("\x1a").splitlines()
     # A mark in most lines separates the cells. Commas come last, as they may be decimal marks.
     filled = sum(bool(line.strip()) for line in lines)
@@ -104,23 +124,56 @@ def _number(cell: str) -> float:
         return np.nan
 
 
+def _is_data(row: list[str]) -> bool:
+    cells = [cell for cell in map(str.strip, row) if cell]
+    if all(cell == str(i) for i, cell in enumerate(cells)):  # how pandas heads nameless columns
+        return False
+    return sum(cell[0].isdigit() or cell[0] in ".," for cell in cells) >= 3
+
+
+def _positions(header: list[str], rows: Rows, schema: Schema) -> list[int]:
+    """Where the label is, then each feature: by name if there are names, and else by order."""
+    features = [squeeze(name) for name in schema.columns if name != schema.label]
+    leading = [_number(row[0]) for row in rows]
+    skip = int(len(rows) > 1 and all(np.diff(leading) == 1))  # a column of row numbers
+    classes = {squeeze(name) for name in schema.classes}
+    usual = skip + schema.columns.index(schema.label)
+    label = next((i for i, cell in enumerate(rows[0]) if squeeze(cell) in classes), usual)
+    if squeeze(schema.label) in header:
+        label = header.index(squeeze(schema.label))
+    if set(features) <= set(header):
+        return [label, *map(header.index, features)]
+
+    if label not in (skip, skip + len(features)):
+        label = usual
+    in_order = [i for i in range(skip, skip + len(features) + 1) if i != label]
+    named = zip(features, in_order, strict=True)
+    if any(name in header and header.index(name) != position for name, position in named):
+        missing = next(name for name in schema.columns if squeeze(name) in {*features} - {*header})
+        raise ValueError(f"its columns are out of order, and the header has no {missing!r}")
+    return [label, *in_order]
+
+
 def _records(sheet: str, rows: Rows, schema: Schema) -> Iterator[tuple[list[float], str]]:
     """The data rows. Titles and notes are passed over: the row count catches any loss."""
-    names = [squeeze(name) for name in schema.columns]
+    names = {squeeze(name) for name in schema.columns}
     classes = {squeeze(name): name for name in schema.classes}
-    label_column = schema.columns.index(schema.label)
-    positions = list(range(len(names)))
+    header: list[str] = []
+    positions: list[int] = []
     for line, row in enumerate(rows, start=1):
-        if sum(cell.strip()[:1].isdigit() or cell.strip()[:1] in (".", ",") for cell in row) < 3:
-            header = [squeeze(cell) for cell in row]
-            if set(names) <= set(header):
-                positions = [header.index(name) for name in names]
+        if not _is_data(row):
+            words = [squeeze(cell) for cell in row]
+            enough = 2 if header or positions else 1  # a later note may mention one column
+            if len(row) >= len(names) and len(names.intersection(words)) >= enough:
+                header, positions = words, []
             continue
+        if not positions:
+            following = list(itertools.islice(filter(_is_data, rows[line - 1 :]), _PREVIEW))
+            positions = _positions(header, following, schema)
         place = f"{sheet}row {line}"
         if len(row) <= max(positions):
             raise ValueError(f"{place} has {len(row)} columns instead of {max(positions) + 1}")
-        cells = [row[position] for position in positions]
-        label = cells.pop(label_column)
+        label, *cells = (row[position] for position in positions)
         if squeeze(label) not in classes:
             raise ValueError(f"{place} has {label!r} where the class should be")
         features = [_number(cell) for cell in cells]

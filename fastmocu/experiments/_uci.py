@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import re
 import string
 import sys
 import urllib.request
@@ -125,6 +126,8 @@ def _load(source: _Source, path: str | os.PathLike[str] | None) -> Table:
     if not files:
         if path is None:
             return _download(source, place)
+        if place.suffix.casefold() in SUFFIXES and not place.is_dir():
+            raise FileNotFoundError(f"{place}: no such file. {_advice(source, place.parent)}")
         raise FileNotFoundError(f"no {source.title} data in {place}. {_advice(source, place)}")
 
     failures: list[Exception] = []
@@ -148,10 +151,10 @@ def _cache_folder() -> Path:
 
 
 def _files_in(folder: Path, schema: Schema) -> list[Path]:
-    """The files that may hold the data, plain text first."""
-    found = [
-        file for file in folder.glob("*") if is_named_for(schema, file.name) and file.is_file()
-    ]
+    """The files that may hold the data, plain text first. Unzipping may have made a subfolder."""
+    inner = [path for path in folder.glob("*") if re.search(schema.keyword, path.name.casefold())]
+    paths = [*inner, *(file for path in inner if path.is_dir() for file in path.glob("*"))]
+    found = [path for path in paths if is_named_for(schema, path.name) and path.is_file()]
     return sorted(found, key=lambda file: (SUFFIXES.index(file.suffix.casefold()), file.name))
 
 
