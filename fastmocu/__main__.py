@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     That is 0 for success, 1 for bad input, 2 for bad usage and 130 after Ctrl-C.
     """
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="replace")  # a table is worth more than its plus-minus signs
     try:
         status = args.command(args)
         sys.stdout.flush()
@@ -52,6 +55,10 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # shells leave the ~ of --out=~/results alone
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="fastmocu", description="Bayesian active learning by weighted MOCU.")
     parser.add_argument("--version", action="version", version=f"fastmocu {fastmocu.__version__}")
@@ -65,16 +72,16 @@ def _parser() -> argparse.ArgumentParser:
     demo, select, reproduce = command(_demo), command(_select), command(_reproduce)
     for option in (demo, reproduce):
         option("--runs", type=_positive, metavar="N", help="how many runs to average")
-        option("--out", type=Path, default="results", metavar="DIR", help="default: %(default)s")
+        option("--out", type=_path, default="results", metavar="DIR", help="default: %(default)s")
     reproduce("name", nargs="?", metavar="NAME", help="an experiment or 'all'; omit it for a list")
-    reproduce("--data", type=Path, metavar="DIR", help="the UCI files; by default, download them")
+    reproduce("--data", type=_path, metavar="DIR", help="the UCI files; by default, download them")
 
-    select("probs", type=Path, metavar="FILE.npy", help="probabilities, [N, S, C] or [N, S]")
+    select("probs", type=_path, metavar="FILE.npy", help="probabilities, [N, S, C] or [N, S]")
     select("--criterion", default="wmocu", metavar="NAME", help="default: %(default)s")
     select("--batch-size", type=_positive, default=1, metavar="N", help="how many to pick")
     select("--exclude", type=int, nargs="+", metavar="I", help="positions not to pick")
-    select("--weights", type=Path, metavar="FILE.npy", help="the samples' weights, [S]")
-    select("--targets", type=Path, metavar="FILE.npy", help="what to predict; by default the pool")
+    select("--weights", type=_path, metavar="FILE.npy", help="the samples' weights, [S]")
+    select("--targets", type=_path, metavar="FILE.npy", help="what to predict; by default the pool")
     select("--seed", type=int, metavar="N", help="makes random choices repeatable")
     return parser
 
@@ -83,11 +90,12 @@ def _demo(args: argparse.Namespace) -> int:
     """Compare weighted MOCU with the baselines on real data, offline."""
     from fastmocu.experiments._catalogue import DEMO
     from fastmocu.experiments._comparison import aligned
-    from fastmocu.experiments._report import run_studies, save
+    from fastmocu.experiments._report import check_output, run_studies, save
 
+    check_output(args.out)
     print(DEMO.summary)
     print("The first run compiles the kernels, which takes a little longer.\n", flush=True)
-    (result,) = run_studies(DEMO, args.runs, None, args.out)
+    (result,) = run_studies(DEMO, args.runs, None)
     spent = [5, *range(10, result.steps + 1, 10)]
     rows = [["% error after labels", *map(str, spent)]]
     for name in result.names:
@@ -136,7 +144,7 @@ def _array(path: Path | None) -> Any:
 def _reproduce(args: argparse.Namespace) -> int:
     """Rerun an experiment of the weighted and soft MOCU papers."""
     from fastmocu.experiments._catalogue import EXPERIMENTS
-    from fastmocu.experiments._report import finished_table, run_studies, save
+    from fastmocu.experiments._report import check_output, finished_table, run_studies, save
 
     summaries = {name: experiment.summary for name, experiment in EXPERIMENTS.items()}
     summaries["all"] = "Each of these that is not yet in the output folder"
@@ -149,6 +157,7 @@ def _reproduce(args: argparse.Namespace) -> int:
         hint = f"did you mean {close[0]!r}?" if close else "'fastmocu reproduce' lists the names"
         raise ValueError(f"no experiment is called {args.name!r}; {hint}")
 
+    check_output(args.out)
     everything = args.name == "all"
     failed = []
     for name in EXPERIMENTS if everything else [args.name]:
@@ -158,7 +167,7 @@ def _reproduce(args: argparse.Namespace) -> int:
         verb = "Saved" if table is None else "Kept"
         try:
             if table is None:
-                results = run_studies(experiment, args.runs, args.data, args.out)
+                results = run_studies(experiment, args.runs, args.data)
                 table = save(name, experiment, results, args.out)
         except _USER_ERRORS as error:  # missing data need not hold up the other experiments
             _complain(error)

@@ -1,5 +1,7 @@
 """The command line, as a user meets it."""
 
+import contextlib
+import io
 import json
 import subprocess
 import sys
@@ -87,6 +89,7 @@ def test_select_says_when_it_is_stuck(cli):
         ("reproduce blok", 1, "did you mean 'block'"),
         ("reproduce block --runs 0", 2, "whole number"),
         ("reproduce block --out text.npy", 1, "output folder"),
+        ("reproduce all --out text.npy", 1, "output folder"),
         ("reproduce letter-ef --data .", 1, "letter+recognition.zip"),
     ],
 )
@@ -156,6 +159,18 @@ def test_each_kind_of_experiment_runs(cli, monkeypatch, name):
     status, out, _ = cli(f"reproduce {name} --runs 1 --data", SHARED)
     assert status == 0
     assert json.loads(Path(f"results/{name}.json").read_text())["table"] in out
+
+
+def test_a_tilde_and_a_terminal_that_knows_only_ascii(cli, monkeypatch, tmp_path):
+    shorten(monkeypatch, "block")
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    monkeypatch.setitem(sys.modules, "joblib", None)  # threads start sooner
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii")
+    with contextlib.redirect_stdout(terminal):
+        assert cli("reproduce block --runs 2 --out=~/kept")[0] == 0
+    assert b"weighted MOCU" in terminal.buffer.getvalue()
+    assert (tmp_path / "home" / "kept" / "block.json").is_file()
 
 
 def test_an_interrupted_all_keeps_what_has_finished_and_resumes(cli, monkeypatch):

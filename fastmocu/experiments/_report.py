@@ -21,16 +21,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def run_studies(
-    experiment: Experiment, runs: int | None, data: Path | None, out: Path
-) -> list[Comparison]:
-    """Do the work, having made sure that it can be saved in `out`."""
+def check_output(out: Path) -> None:
+    """Make sure, before any work is done, that it can be saved in `out`."""
     require("matplotlib", "demo")
     try:
         out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out).close()
     except OSError as error:
         raise OSError(f"cannot use {out} as the output folder: {error.strerror}") from error
+
+
+def run_studies(experiment: Experiment, runs: int | None, data: Path | None) -> list[Comparison]:
     with ignoring_collapse():  # where samples collapse, the picture is there to show it
         return [study.run(runs, data) for study in experiment.studies]
 
