@@ -177,6 +177,66 @@ def test_a_policy_never_repeats_a_real_row_and_breaks_ties_at_random():
     assert "ess" not in result.measures
 
 
+def test_known_rows_are_told_first_and_never_asked():
+    model, known = fm.models.Particles(PROBS), [5, 0, 9]
+    problem = LabelledProblem(model, LABELS, known=known)
+    criteria = {"bald": "bald", "flat": lambda *_: np.zeros(12)}
+    with warnings.catch_warnings(action="ignore"):  # eight samples do not last twelve labels
+        result = compare(problem, criteria, steps=9, runs=1, seed=0)
+    learner = fm.Learner(PROBS)
+    learner.tell(known, LABELS[known])
+    for name in criteria:
+        assert result.values(name, "mocu")[0, 0] == pytest.approx(learner.mocu)
+        assert sorted([*known, *result.values(name, "indices")[0]]) == list(range(12))
+    with pytest.raises(ValueError, match="only 9 labels"):
+        compare(problem, criteria, steps=10, runs=1)
+
+
+def test_a_policy_that_returns_the_learners_scores_is_weighted_mocu():
+    criteria = {"built in": "wmocu", "policy": lambda learner, *_: learner.scores()}
+    result = compare(SIMULATED, criteria, steps=5, runs=1, seed=0)
+    for measure in ("indices", "top_score"):
+        np.testing.assert_array_equal(*(result.values(name, measure) for name in criteria))
+
+
+def test_a_policy_can_mask_candidates_and_cannot_change_the_problem():
+    def masking(learner, problem, rng):
+        for array in (problem.probs, problem.weights, problem.target_weights):
+            with pytest.raises(ValueError, match="read-only"):
+                array[0] = 0
+        return np.ma.masked_greater(np.arange(12), 4)
+
+    assert compare(SIMULATED, [masking], steps=1, runs=1).values("masking", "indices") == 4
+    assert PROBS.flags.writeable
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"probs": fm.LazyProbs(lambda rows: rows, PROBS)},
+        {"probs": PROBS[:, :, None]},
+        {"probs": PROBS.tolist()},
+        {"probs": PROBS, "target_weights": np.full(12, 1e4, np.float16)},
+    ],
+    ids=["lazy", "one channel", "lists", "weights whose sum overflows"],
+)
+def test_every_form_of_a_simulated_problem_gives_the_same_run(form):
+    problems = SimulatedProblem(**form), SIMULATED
+    assert_same(*(compare(problem, ["wmocu"], steps=9, runs=1, seed=0) for problem in problems))
+
+
+def test_the_bar_is_drawn_before_the_first_run_ends(capsys, monkeypatch):
+    seen = []
+
+    def watch(learner, problem, rng):
+        seen.append(capsys.readouterr().err)
+        return np.zeros(12)
+
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    compare(SIMULATED, [watch], steps=1, runs=1)
+    assert "0/1" in seen[0]
+
+
 def test_collapse_is_reported_once_and_only_on_real_labels(threads):
     probs = np.tile(np.r_[0.99, np.full(199, 0.01)], (12, 1))
     real = LabelledProblem(fm.models.Particles(probs), np.ones(12, int))
@@ -204,6 +264,9 @@ def test_progress_can_be_asked_for(capsys):
         ({"criteria": [lambda *_: np.r_[1, [np.nan] * 11]]}, ValueError, "nan .* candidate 1"),
         ({"steps": 0}, ValueError, "steps must be at least 1"),
         ({"runs": 2.5}, TypeError, "runs must be an integer"),
+        ({"steps": True}, TypeError, "steps must be an integer"),
+        ({"seed": -1}, ValueError, "seed must be"),
+        ({"progress": "yes"}, TypeError, "progress must be"),
         ({"executor": 4}, TypeError, "executor must be"),
         ({"problem": PROBS}, TypeError, "problem must be a SimulatedProblem"),
     ],
@@ -217,18 +280,56 @@ def test_bad_problems():
     model = fm.models.Particles(PROBS)
     with pytest.raises(ValueError, match="truth is 8, but there are 8 samples"):
         SimulatedProblem(PROBS, truth=8)
+    with pytest.raises(TypeError, match="truth must be an integer"):
+        SimulatedProblem(PROBS, truth=True)
+    with pytest.raises(TypeError, match="not a Learner"):
+        LabelledProblem(fm.Learner(model), LABELS)
+    with pytest.raises(ValueError, match=r"known\[1\] is 12"):
+        LabelledProblem(model, LABELS, known=[0, 12])
     with pytest.raises(ValueError, match="weight is zero"):
         SimulatedProblem(PROBS, weights=np.arange(8), truth=0)
-    with pytest.raises(ValueError, match="has 12 candidates"):
+    with pytest.raises(ValueError, match="labels must hold 12 labels"):
         LabelledProblem(model, LABELS[1:])
     with pytest.raises(ValueError, match="X_test needs y_test"):
         LabelledProblem(model, LABELS, X_test=PROBS)
     with pytest.raises(ValueError, match="y_test must hold 12 labels"):
         LabelledProblem(model, LABELS, y_test=[0, 1])
-    with pytest.raises(ValueError, match="y_test holds labels such as '0'"):
+    with pytest.raises(ValueError, match=r"y_test\[0\] is '0', an unknown label"):
         LabelledProblem(model, LABELS, y_test=LABELS.astype(str))
     with pytest.raises(ValueError, match="only 12 labels"):
         compare(LabelledProblem(model, LABELS), ["bald"], steps=13, runs=1)
+
+
+@pytest.mark.parametrize("name", ["labels", "y_test"])
+@pytest.mark.parametrize("stray", [2, -1, 0.5, np.nan, None, "1", [1], "NA", "masked"], ids=str)
+def test_one_stray_label_is_refused_by_its_position(name, stray):
+    labels = LABELS.astype(object)
+    labels[7] = pytest.importorskip("pandas").NA if stray == "NA" else stray
+    if stray == "masked":
+        labels = np.ma.array(LABELS, mask=np.arange(12) == 7)
+    with pytest.raises(ValueError, match=rf"{name}\[7\] is"):
+        LabelledProblem(fm.models.Particles(PROBS), **{"labels": LABELS, name: labels})
+
+
+def test_labels_are_outcomes_and_test_labels_are_classes():
+    targets = np.random.default_rng(0).dirichlet([1, 1, 1], (3, 8))
+    model = fm.models.Particles(PROBS, targets=targets)
+    assert LabelledProblem(model, LABELS, y_test=[0, 1, 2]).y_test.tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match=r"labels\[1\] is 2"):
+        LabelledProblem(model, 2 * LABELS, y_test=[0, 1, 2])
+    mixed = fm.models.Logistic([[-1], [1]], [0, "one"], n_samples=50, seed=0)
+    result = compare(LabelledProblem(mixed, [0, "one"]), ["bald"], steps=2, runs=1, seed=0)
+    assert result.values("bald")[0, -1] == 0
+
+
+def test_every_run_must_measure_the_same_things(threads):
+    real = LabelledProblem(fm.models.Particles(PROBS), LABELS)
+
+    def either(rng):
+        return real if rng.random() < 0.5 else SIMULATED
+
+    with pytest.raises(ValueError, match="one kind of problem"):
+        compare(either, ["bald"], steps=1, runs=10, seed=0, executor=threads)
 
 
 def test_bad_lookups():

@@ -9,7 +9,9 @@ import fastmocu.experiments
 
 MODULES = sorted(Path(fastmocu.experiments.__file__).parent.glob("*.py"))
 TREES = {path.name: ast.parse(path.read_text(encoding="utf-8")) for path in MODULES}
-ALLOWED = ("fastmocu.experiments.", "fastmocu._extras.", "fastmocu._files.", "fastmocu._types.")
+ALLOWED = tuple(
+    f"fastmocu.{name}" for name in ("experiments.", "_checks", "_extras", "_files", "_types")
+)
 
 
 def is_private(name):

@@ -49,6 +49,7 @@ _PAPER: dict[str, Method] = {
 _NOISY = _PAPER | {"MES": _synthetic.clean_entropy}
 _EQ_26: dict[str, Method] = {"eq. 26": "wmocu2"}
 _SOFT: dict[str, Method] = {f"soft, k={k}": SoftMOCU(k=k) for k in (10, 100)}
+_ANY_K: dict[str, Method] = {"soft, k=1": SoftMOCU(k=1), **_SOFT}
 _SMALL_C: dict[str, Method] = {"weighted, c=0.1": WeightedMOCU(c=0.1)}
 _DEFAULTS: dict[str, Method] = {
     "weighted MOCU": "wmocu",
@@ -57,7 +58,7 @@ _DEFAULTS: dict[str, Method] = {
     "entropy": "entropy",
     "random": "random",
 }
-_OTHERS: dict[str, Method] = {"soft, k=10": "smocu", "EPIG": "epig", "Brier": "brier"}
+_OTHERS: dict[str, Method] = _ANY_K | {"EPIG": "epig", "Brier": "brier"}
 
 
 def _simulated(
@@ -166,7 +167,7 @@ EXPERIMENTS = {
     "knowledge-bad-prior": _knowledge(
         "Figure 5: UCI User Knowledge, a prior against the data",
         partial(_real.knowledge, prior="bad"),
-        _EQ_26 | {"soft, k=1": SoftMOCU(k=1)} | _SOFT | _SMALL_C,
+        _EQ_26 | _ANY_K | _SMALL_C,
     ),
     "knowledge-uniform": _knowledge(
         "Figure S7a: UCI User Knowledge, a uniform prior",

@@ -48,7 +48,8 @@ def plot_curves(
     against : str, optional
         Plot paired differences from this criterion.
     log : bool, default False
-        Use a logarithmic axis. A curve that reaches zero drops off the bottom.
+        Use a logarithmic axis. A curve that reaches zero drops off the bottom, and a band
+        stops at a tenth of its mean.
     ax : matplotlib.axes.Axes, optional
         Where to draw; a new figure by default.
 

@@ -1,15 +1,14 @@
 """The two kinds of task that criteria are compared on."""
 
 import copy
-import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from fastmocu import Learner, models
-from fastmocu._types import Floats
+from fastmocu import Learner, _checks, models
+from fastmocu._types import Floats, Ints
 
 
 class Trial(NamedTuple):
@@ -20,6 +19,8 @@ class Trial(NamedTuple):
     new_model: Callable[[], Any]
     oracle: Callable[[int, int], Any]  # (step, candidate) -> label
     loss: Callable[[Learner], float]
+    n_candidates: int
+    known: Ints  # the candidates that are labelled before the first step
 
 
 class SimulatedProblem:
@@ -32,6 +33,7 @@ class SimulatedProblem:
     ----------
     probs, weights, targets, target_weights : array_like
         As for `fastmocu.score`. Labels are drawn from `probs`; regret is measured on `targets`.
+        Both are held in memory, and arrays are not copied.
     truth : int, optional
         The position of the true sample. By default each run draws it according to `weights`,
         so that mean MOCU estimates mean regret, with less noise.
@@ -39,7 +41,7 @@ class SimulatedProblem:
     Attributes
     ----------
     probs, targets, weights, target_weights : ndarray
-        The arguments, with their defaults filled in.
+        The arguments, read-only and with their defaults filled in.
     truth : int or None
 
     Examples
@@ -62,21 +64,20 @@ class SimulatedProblem:
         prior = models.Particles(
             probs, weights=weights, targets=targets, target_weights=target_weights
         )
-        self.weights = np.array(prior.weights)
-        self.probs = np.asarray(probs)
-        self.targets = self.probs if targets is None else np.asarray(targets)
-        shares = np.ones(len(self.targets)) if target_weights is None else target_weights
-        self.target_weights = np.asarray(shares, dtype=np.float64) / np.sum(shares)
+        self.weights = _read_only(prior.weights)
+        self.probs = _read_only(probs)
+        self.targets = self.probs if targets is None or targets is probs else _read_only(targets)
+        shares = _checks.weights(target_weights, "target_weights", len(self.targets), "target")
+        self.target_weights = _read_only(shares)
         self.truth = None if truth is None else self._checked(truth)
 
     def _checked(self, truth: int) -> int:
-        if not isinstance(truth, int | np.integer):
-            raise TypeError(f"truth must be the position of a sample, not {truth!r}")
-        if not 0 <= truth < len(self.weights):
+        truth = _checks.count(truth, "truth", 0)
+        if truth >= len(self.weights):
             raise ValueError(f"truth is {truth}, but there are {len(self.weights)} samples")
         if self.weights[truth] == 0:
             raise ValueError(f"truth is sample {truth}, whose weight is zero")
-        return operator.index(truth)
+        return truth
 
     def _new_model(self) -> models.Particles:
         return models.Particles(
@@ -101,13 +102,22 @@ class SimulatedProblem:
             new_model=self._new_model,
             oracle=lambda step, index: int(cumulative[index].searchsorted(noise[step], "right")),
             loss=lambda learner: regrets.take(row_starts + learner.predict()).sum(),
+            n_candidates=len(self.probs),
+            known=np.empty(0, np.int64),
         )
 
 
+def _read_only(source: Any) -> NDArray[Any]:
+    """A view that a policy cannot write to. A lazy pool is read whole."""
+    view = np.asarray(source[:] if hasattr(source, "__getitem__") else source).view()
+    view.setflags(write=False)
+    return view
+
+
 def _class_probs(sample: Any) -> Floats:
-    """One sample's slice of a pool, [N] or [N, C], as [N, C] with rows that sum to 1."""
-    rows = np.asarray(sample, dtype=np.float64)
-    if rows.ndim == 1:
+    """One sample's slice of a pool, [N], [N, 1] or [N, C], as [N, C] with rows that sum to 1."""
+    rows = np.asarray(sample, dtype=np.float64).reshape(len(sample), -1)
+    if rows.shape[1] == 1:
         return np.column_stack([1 - rows, rows])
     return rows / rows.sum(axis=1, keepdims=True)
 
@@ -121,15 +131,19 @@ class LabelledProblem:
     ----------
     model : model
         Any of `fastmocu.models`. Each criterion starts from a copy, so it is left as it is.
+        Labels that it was told earlier count as its prior, and their rows can be queried again:
+        use `known` for a warm start.
     labels : array_like of shape (N,)
         The label of every candidate, as `Learner.tell` takes it.
     X_test, y_test : array_like, optional
         Held-out rows to measure the error on; by default it is measured on the whole pool.
         `y_test` alone gives the labels of a model's own separate targets.
+    known : array_like of int, optional
+        Positions of the rows whose labels every criterion starts with.
 
     Attributes
     ----------
-    model, labels, X_test, y_test
+    model, labels, X_test, y_test, known
         The arguments. `y_test` defaults to `labels`.
 
     Examples
@@ -142,46 +156,60 @@ class LabelledProblem:
     """
 
     def __init__(
-        self, model: Any, labels: ArrayLike, *, X_test: Any = None, y_test: ArrayLike | None = None
+        self,
+        model: Any,
+        labels: ArrayLike,
+        *,
+        X_test: Any = None,
+        y_test: ArrayLike | None = None,
+        known: ArrayLike | None = None,
     ) -> None:
+        if isinstance(model, Learner):
+            raise TypeError("model must be a model, not a Learner; `known` gives a warm start")
         if X_test is not None and y_test is None:
             raise ValueError("X_test needs y_test, the labels of its rows")
-        self.model = model
-        self.labels = np.asarray(labels)
-        self.X_test = X_test
-        self.y_test = self.labels if y_test is None else np.asarray(y_test)
-
+        self.model, self.X_test = model, X_test
         probe = Learner(self._new_model(), "random", seed=0)
-        pool = probe.scores().shape
-        if self.labels.shape != pool:
-            raise ValueError(
-                f"labels has shape {self.labels.shape}, but the model has {pool[0]} candidates"
-            )
-        predicted = probe.predict(X_test)
-        if self.y_test.shape != predicted.shape:
-            raise ValueError(
-                f"y_test must hold {len(predicted)} labels, one for each prediction, "
-                f"but has shape {self.y_test.shape}"
-            )
-        if {*self.labels.tolist(), *predicted.tolist()}.isdisjoint(self.y_test.tolist()):
-            raise ValueError(
-                f"y_test holds labels such as {self.y_test.tolist()[0]!r}, "
-                f"but the model predicts labels such as {predicted.tolist()[0]!r}"
-            )
+        size, tested = len(probe.scores()), len(probe.predict(X_test))
+        self.labels = _labels(labels, "labels", size, "candidate", probe.model.outcomes)
+        truth = self.labels if y_test is None else y_test
+        self.y_test = _labels(truth, "y_test", tested, "prediction", probe.model.classes)
+        rows = _checks.positions([] if known is None else known, "known", size)
+        self.known = _read_only(np.unique(rows))
 
     def _new_model(self) -> Any:
         return copy.deepcopy(self.model)
 
     def _trial(self, steps: int, rng: np.random.Generator) -> Trial:
-        if steps > len(self.labels):
-            raise ValueError(f"steps is {steps}, but the pool has only {len(self.labels)} labels")
+        if steps > (left := len(self.labels) - len(self.known)):
+            raise ValueError(f"steps is {steps}, but the pool has only {left} labels to ask for")
         return Trial(
             measure="error",
             repeats=False,
             new_model=self._new_model,
             oracle=lambda step, index: self.labels[index],
             loss=lambda learner: np.mean(learner.predict(self.X_test) != self.y_test),
+            n_candidates=len(self.labels),
+            known=self.known,
         )
+
+
+def _labels(value: Any, name: str, size: int, item: str, allowed: NDArray[Any]) -> NDArray[Any]:
+    """A read-only copy of one label per item. A stray one would pass for a wrong prediction."""
+    labels = _checks.array(value, name)
+    if allowed.dtype == object:  # NumPy turns a mix of numbers and strings into strings
+        labels = np.asarray(value, object)
+    if labels.shape != (size,):
+        raise ValueError(
+            f"{name} must hold {size} labels, one for each {item}, but has shape {labels.shape}"
+        )
+    classes = set(allowed.tolist())
+    for i, label in enumerate(labels.tolist()):
+        if not isinstance(label, Hashable) or label not in classes:
+            raise ValueError(
+                f"{name}[{i}] is {label!r}, an unknown label; the model has {allowed.tolist()}"
+            )
+    return _read_only(labels.copy())
 
 
 Problem = SimulatedProblem | LabelledProblem

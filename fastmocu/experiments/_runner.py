@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from tqdm.auto import tqdm
 
-from fastmocu import Learner
+from fastmocu import Learner, _checks
 from fastmocu._types import Mask, Seed
 from fastmocu.criteria import Criterion
 from fastmocu.experiments._comparison import Comparison
@@ -48,11 +48,14 @@ def compare(
     Parameters
     ----------
     problem : SimulatedProblem, LabelledProblem or callable
-        The task, or ``problem(rng)`` to draw a new one for each run.
+        The task, or ``problem(rng)`` to draw a new one for each run. Runs of one fixed
+        `LabelledProblem` differ only in ties and random queries, so their standard errors say
+        nothing about other pools or other posterior samples.
     criteria : sequence, or mapping from display names
         Each is a criterion's name, a criterion, or a policy ``f(learner, problem, rng)`` that
         returns a score for every candidate. The best open one is queried, with ties broken at
-        random. Printed differences are taken against the first.
+        random. In a policy, ``learner.scores()`` is weighted MOCU. It must keep no state between
+        calls. Printed differences are taken against the first.
     steps : int
         Labels per run.
     runs : int, default 20
@@ -61,7 +64,7 @@ def compare(
         Where the runs go; it is left open. By default they use every core that Numba may use:
         in processes if joblib is installed, and otherwise in threads.
     progress : bool, optional
-        Whether to show a bar. By default it appears on long work in a terminal or notebook.
+        Whether to show a bar. By default it appears in a terminal or notebook.
 
     Returns
     -------
@@ -81,24 +84,28 @@ def compare(
     (False, True)
     """
     methods = _named(criteria)
-    for name, count in (("steps", steps), ("runs", runs)):
-        if not isinstance(count, int | np.integer):
-            raise TypeError(f"{name} must be an integer, not {count!r}")
-        if count < 1:
-            raise ValueError(f"{name} must be at least 1, not {count}")
+    steps, runs = _checks.count(steps, "steps"), _checks.count(runs, "runs")
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__} "
             "(for a Dask client, pass client.get_executor())"
         )
-    entropy = int(np.random.default_rng(seed).integers(2**63))
+    entropy = int(_checks.generator(seed).integers(2**63))
     task = functools.partial(_run, problem, methods, entropy)
 
-    with ignoring_collapse():
+    traces: dict[int, dict[str, Trace]] = {}
+    with ignoring_collapse(), _bar(runs, _checks.progress(progress)) as bar:
         # One step here finds most mistakes at once, and compiles before the workers all do.
-        run_alone(functools.partial(task, 1), 0, os.getpid())
+        _, first = run_alone(functools.partial(task, 1), 0, os.getpid())
         with contextlib.closing(spread(functools.partial(task, steps), runs, executor)) as results:
-            traces = dict(_with_bar(results, runs, progress))
+            for run, trace in results:
+                if (found := _measures(trace)) != _measures(first):
+                    raise ValueError(
+                        "problem must give one kind of problem and model, but run 0 measures "
+                        f"{_measures(first)} and run {run} {found}"
+                    )
+                traces[run] = trace
+                bar.update()
 
     values = {
         name: {key: np.stack([traces[run][name][key] for run in range(runs)]) for key in trace}
@@ -127,11 +134,15 @@ def _named(criteria: Iterable[Method] | Mapping[str, Method]) -> dict[str, Metho
     return dict(pairs)
 
 
-def _with_bar(results: Iterable[Any], runs: int, progress: bool | None) -> Iterable[Any]:
+def _bar(runs: int, progress: bool | None) -> Any:
+    """Drawn at once: a delayed bar would stay hidden until the first run ends."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     shown = watched if progress is None else progress
-    delay = 0 if progress else 2
-    return tqdm(results, total=runs, unit="run", disable=not shown, delay=delay, leave=False)
+    return tqdm(total=runs, unit="run", disable=not shown, leave=False)
+
+
+def _measures(traces: dict[str, Trace]) -> list[str]:
+    return list(next(iter(traces.values())))
 
 
 def _run(
@@ -156,11 +167,13 @@ def _follow(
 ) -> Trace:
     """One criterion through one run."""
     policy = method if _is_policy(method) else None
-    criterion = method if policy is None else "random"
+    criterion = method if policy is None else "wmocu"
     learner = Learner(trial.new_model(), criterion, repeats=trial.repeats, seed=rng, progress=False)
     model: Any = learner.model
     weighted = hasattr(model, "ess")
-    is_open = np.ones(0 if policy is None else len(learner.scores()), dtype=bool)
+    learner.tell(trial.known, [trial.oracle(0, index) for index in trial.known])
+    is_open = np.ones(trial.n_candidates, dtype=bool)
+    is_open[trial.known] = False
 
     states = [(trial.loss(learner), learner.mocu, model.ess if weighted else np.nan)]
     queries = []
@@ -186,6 +199,8 @@ def _follow(
 def _best_open(
     name: str, returned: ArrayLike, is_open: Mask, rng: np.random.Generator
 ) -> tuple[int, float]:
+    if isinstance(returned, np.ma.MaskedArray):
+        returned = np.where(np.ma.getmaskarray(returned), -np.inf, returned.data)
     scores = np.asarray(returned, dtype=np.float64)
     if scores.shape != is_open.shape:
         raise ValueError(
@@ -215,6 +230,6 @@ def _warn_of_collapse(values: dict[str, Trace]) -> None:
         warnings.warn(
             f"the effective sample size fell below {_COLLAPSED:g} in most runs of "
             f"{', '.join(collapsed)}, so later labels taught the model little. Use more samples, "
-            "or a model that moves them, such as Logistic",
+            "or move them, as Logistic does with resample=True",
             stacklevel=3,
         )
