@@ -10,10 +10,10 @@ from typing import Any
 Call = Callable[[], Any]
 
 
-def seconds(call: Call) -> float:
-    start = time.perf_counter()
+def seconds(call: Call, clock: Callable[[], float] = time.perf_counter) -> float:
+    start = clock()
     call()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def best_seconds(call: Call, budget: float = 1.0) -> float:

@@ -1,4 +1,7 @@
-"""Real data sets and summaries, shared by the label-efficiency benchmarks."""
+"""Real data sets, summaries and the command line, shared by the label-efficiency benchmarks."""
+
+import argparse
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -27,3 +30,22 @@ def split(X, y, n_pool, seed):
 
 def mean_and_error(values):
     return f"{np.mean(values):.2f} ± {np.std(values, ddof=1) / np.sqrt(len(values)):.2f}"
+
+
+def print_chosen_table(
+    description: str | None,
+    makers: Sequence[Callable[[argparse.Namespace], None]],
+    seeds: int,
+    sets: list[str],
+) -> None:
+    """Run the one of `makers` that the command line names. `seeds` and `sets` are defaults."""
+    tables = {make.__name__: make for make in makers}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("table", choices=tables)
+    parser.add_argument("--seeds", type=int, default=seeds)
+    parser.add_argument("--sets", nargs="+", default=sets)
+    parser.add_argument(
+        "--data", help="a folder that holds UCI Letter; by default it is downloaded"
+    )
+    args = parser.parse_args()
+    tables[args.table](args)

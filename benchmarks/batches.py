@@ -1,6 +1,5 @@
 """Quality and cost of the batch rules: ``python -m benchmarks.batches {gain,labels,cost}``."""
 
-import argparse
 import time
 from typing import ClassVar
 
@@ -10,7 +9,7 @@ import fastmocu as fm
 
 from ._markdown import row, table
 from ._pools import wide
-from ._real_data import load, mean_and_error, split
+from ._real_data import load, mean_and_error, print_chosen_table, split
 
 RULES = ("greedy", "top", "power")
 
@@ -134,16 +133,9 @@ def _timed(function, *args, **options):
 
 
 def main():
-    tables = {make.__name__: make for make in (gain, labels, cost)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=tables)
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--sets", nargs="+", default=["breast_cancer", "letter-EF", "letter-BR"])
-    parser.add_argument(
-        "--data", help="a folder that holds UCI Letter; by default it is downloaded"
+    print_chosen_table(
+        __doc__, (gain, labels, cost), seeds=20, sets=["breast_cancer", "letter-EF", "letter-BR"]
     )
-    args = parser.parse_args()
-    tables[args.table](args)
 
 
 if __name__ == "__main__":

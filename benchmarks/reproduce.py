@@ -10,6 +10,8 @@ import numpy as np
 import fastmocu as fm
 from fastmocu.experiments._catalogue import EXPERIMENTS
 
+from ._measure import seconds
+
 
 class Block:
     """A few of the 500 runs, at their full 500 steps and five methods, on one thread."""
@@ -51,13 +53,8 @@ class Block:
     def track_ratio(self):
         """The experiment's processor time over that of its bare steps; the aim is 1.5 at most."""
         calls = (self.time_experiment, self.time_bare_steps)
-        experiment, bare = np.min([[_seconds(call) for call in calls] for _ in range(5)], axis=0)
+        times = [[seconds(call, time.process_time) for call in calls] for _ in range(5)]
+        experiment, bare = np.min(times, axis=0)
         return experiment / bare
 
     track_ratio.unit = "ratio"
-
-
-def _seconds(call):
-    start = time.process_time()
-    call()
-    return time.process_time() - start

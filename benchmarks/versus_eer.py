@@ -5,7 +5,6 @@ fits an ensemble once and reweights its members, and the second refits one class
 candidate and label.
 """
 
-import argparse
 import time
 from functools import partial
 from typing import ClassVar
@@ -15,7 +14,8 @@ import numpy as np
 import fastmocu as fm
 
 from ._markdown import row, table
-from ._real_data import load, mean_and_error, split
+from ._measure import seconds
+from ._real_data import load, mean_and_error, print_chosen_table, split
 
 CLASSES = [0, 1]
 
@@ -85,12 +85,10 @@ def speed(args):
     for name in names:
         cells = []
         for rows in sizes:
-            benchmark, times = OneQuery(), []
+            benchmark = OneQuery()
             benchmark.setup(name, rows)
-            for _ in range(OneQuery.repeat):
-                start = time.process_time()
-                benchmark.time_query(name, rows)
-                times.append(time.process_time() - start)
+            query = partial(benchmark.time_query, name, rows)
+            times = [seconds(query, time.process_time) for _ in range(OneQuery.repeat)]
             cells.append(f"{min(times):.3g} s")
         row(name, *cells)
 
@@ -124,16 +122,7 @@ def labels(args):
 
 
 def main():
-    tables = {make.__name__: make for make in (speed, labels)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=tables)
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--sets", nargs="+", default=["breast_cancer"])
-    parser.add_argument(
-        "--data", help="a folder that holds UCI Letter; by default it is downloaded"
-    )
-    args = parser.parse_args()
-    tables[args.table](args)
+    print_chosen_table(__doc__, (speed, labels), seeds=10, sets=["breast_cancer"])
 
 
 if __name__ == "__main__":
