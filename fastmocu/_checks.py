@@ -44,6 +44,13 @@ def array(value: Any, name: str, row: int = 0) -> NDArray[Any]:
     return result
 
 
+def read_only(values: NDArray[Any]) -> NDArray[Any]:
+    """A view that cannot be written to. The array itself is left as it is."""
+    view = values.view()
+    view.setflags(write=False)
+    return view
+
+
 def real_array(value: Any, name: str, row: int = 0) -> NDArray[Any]:
     """Like `array`, and of real numbers. It is not converted to float64 unless it must be."""
     result = array(value, name, row)
@@ -157,6 +164,19 @@ def positions(value: Any, name: str, size: int) -> Ints:
         raise ValueError(f"{name} must be one position or a flat sequence, not {result.ndim}-D")
     refuse((result < 0) | (result >= size), result, name, f"positions run from 0 to {size - 1}")
     return result.astype(np.int64).reshape(-1)
+
+
+def label_codes(labels: list[Any], name: str, codes: dict[Any, int]) -> list[int]:
+    """The number that `codes` gives each label."""
+    found = []
+    for i, label in enumerate(labels):
+        try:
+            found.append(codes[label])
+        except (KeyError, TypeError):
+            raise ValueError(
+                f"{name}[{i}] is {label!r}, an unknown label; the classes are {list(codes)}"
+            ) from None
+    return found
 
 
 def open_candidates(exclude: Any, size: int, still_open: Mask | None = None) -> Mask | None:

@@ -304,16 +304,7 @@ class Learner:
             if given.ndim > 1:
                 raise ValueError(f"labels must be one label or a flat sequence, not {given.ndim}-D")
             values = given.reshape(-1).tolist()
-        codes = []
-        for i, value in enumerate(values):
-            try:
-                codes.append(self._codes[value])
-            except (KeyError, TypeError):
-                raise ValueError(
-                    f"labels[{i}] is {value!r}, an unknown label; "
-                    f"the classes are {list(self._codes)}"
-                ) from None
-        return codes
+        return _checks.label_codes(values, "labels", self._codes)
 
     def _refuse_repeats(self, positions: Ints) -> None:
         assert self._open is not None

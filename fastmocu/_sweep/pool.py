@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu import _checks
+from fastmocu._checks import read_only
 from fastmocu._kernels.candidates import normalise
 from fastmocu._kernels.compile import threads_for
 from fastmocu._sweep.lazy import LazyProbs
@@ -34,7 +35,8 @@ class Pool:
 
     An array is checked at once, and any other source as it is read. `trusted` skips the checks,
     for probabilities that the package made itself. `first_row` is for messages about a pool that
-    is part of a larger one.
+    is part of a larger one. Chunks are always read-only, because Numba would compile a writable one
+    as another type.
     """
 
     def __init__(
@@ -74,7 +76,7 @@ class Pool:
         view = copy.copy(self)
         view._length = len(rows)
         view.rows = rows if self.rows is None else self.rows[rows]
-        view._held = None if self._held is None else _frozen(self._held[rows])
+        view._held = None if self._held is None else read_only(self._held[rows])
         return view
 
     def with_samples(self, samples: Ints | None) -> "Pool":
@@ -84,7 +86,7 @@ class Pool:
         view = copy.copy(self)
         view.n_samples = len(samples)
         view.samples = samples if self.samples is None else self.samples[samples]
-        view._held = None if self._held is None else _frozen(self._held.take(samples, axis=2))
+        view._held = None if self._held is None else read_only(self._held.take(samples, axis=2))
         return view
 
     def chunks(self) -> Iterator[tuple[slice, Floats]]:
@@ -100,7 +102,7 @@ class Pool:
         else:
             rows = self.rows[start:stop]
             probs = self._convert(self._gather(rows), rows)
-        probs = _frozen(probs if self.samples is None else probs.take(self.samples, axis=2))
+        probs = read_only(probs if self.samples is None else probs.take(self.samples, axis=2))
         if stop - start == self._length <= self.chunk_rows:
             self._held = probs
         return probs
@@ -161,7 +163,7 @@ class Pool:
             return values.reshape(len(values), 1, -1)
         n, n_samples, n_classes = values.shape
         probs, drift = np.empty((n, n_classes, n_samples)), np.empty(n)
-        normalise(threads_for(2 * values.size), n, ROWS_PER_TASK, _frozen(values), probs, drift)
+        normalise(threads_for(2 * values.size), n, ROWS_PER_TASK, read_only(values), probs, drift)
         if not self._checked and drift.max() > _sum_tolerance(raw):
             i = int(np.argmax(drift > _sum_tolerance(raw)))
             sums = values[i].sum(axis=1)
@@ -183,13 +185,6 @@ class Pool:
             f"{where} is {value}, outside [0, 1]. The values look like logits or "
             "log-probabilities: convert them with as_probs (or np.clip, if it is only rounding)"
         )
-
-
-def _frozen(values: Floats) -> Floats:
-    """A read-only view. Writable and read-only arrays are different types to Numba."""
-    view = values.view()
-    view.setflags(write=False)
-    return view
 
 
 def open_pool(source: Any, name: str) -> Pool:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmocu._checks import read_only
 from fastmocu._types import Floats
 
 
@@ -94,9 +95,7 @@ class Comparison:
             raise ValueError(f"unknown name {name!r}; choose from {self.names}")
         if measure not in self.measures:
             raise ValueError(f"unknown measure {measure!r}; choose from {self.measures}")
-        view = self._values[name][measure].view()
-        view.setflags(write=False)
-        return view
+        return read_only(self._values[name][measure])
 
     def curve(
         self, name: str, measure: str | None = None, *, against: str | None = None

@@ -1,13 +1,14 @@
 """The two kinds of task that criteria are compared on."""
 
 import copy
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmocu import Learner, _checks, models
+from fastmocu._checks import read_only
 from fastmocu._types import Floats, Ints
 
 
@@ -64,11 +65,11 @@ class SimulatedProblem:
         prior = models.Particles(
             probs, weights=weights, targets=targets, target_weights=target_weights
         )
-        self.weights = _read_only(prior.weights)
-        self.probs = _read_only(probs)
-        self.targets = self.probs if targets is None or targets is probs else _read_only(targets)
+        self.weights = read_only(prior.weights)
+        self.probs = _in_memory(probs)
+        self.targets = self.probs if targets is None or targets is probs else _in_memory(targets)
         shares = _checks.weights(target_weights, "target_weights", len(self.targets), "target")
-        self.target_weights = _read_only(shares)
+        self.target_weights = read_only(shares)
         self.truth = None if truth is None else self._checked(truth)
 
     def _checked(self, truth: int) -> int:
@@ -107,11 +108,9 @@ class SimulatedProblem:
         )
 
 
-def _read_only(source: Any) -> NDArray[Any]:
+def _in_memory(pool: Any) -> NDArray[Any]:
     """A view that a policy cannot write to. A lazy pool is read whole."""
-    view = np.asarray(source[:] if hasattr(source, "__getitem__") else source).view()
-    view.setflags(write=False)
-    return view
+    return read_only(np.asarray(pool[:] if hasattr(pool, "__getitem__") else pool))
 
 
 def _class_probs(sample: Any) -> Floats:
@@ -175,7 +174,7 @@ class LabelledProblem:
         truth = self.labels if y_test is None else y_test
         self.y_test = _labels(truth, "y_test", tested, "prediction", probe.model.classes)
         rows = _checks.positions([] if known is None else known, "known", size)
-        self.known = _read_only(np.unique(rows))
+        self.known = read_only(np.unique(rows))
 
     def _new_model(self) -> Any:
         return copy.deepcopy(self.model)
@@ -203,13 +202,9 @@ def _labels(value: Any, name: str, size: int, item: str, allowed: NDArray[Any]) 
         raise ValueError(
             f"{name} must hold {size} labels, one for each {item}, but has shape {labels.shape}"
         )
-    classes = set(allowed.tolist())
-    for i, label in enumerate(labels.tolist()):
-        if not isinstance(label, Hashable) or label not in classes:
-            raise ValueError(
-                f"{name}[{i}] is {label!r}, an unknown label; the model has {allowed.tolist()}"
-            )
-    return _read_only(labels.copy())
+    codes = {label: code for code, label in enumerate(allowed.tolist())}
+    _checks.label_codes(labels.tolist(), name, codes)
+    return read_only(labels.copy())
 
 
 Problem = SimulatedProblem | LabelledProblem

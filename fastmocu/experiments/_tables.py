@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from fastmocu._extras import require
 from fastmocu._types import Floats
 
-TEXT_SUFFIXES = (".data", ".csv", ".tsv", ".txt")
-SUFFIXES = (*TEXT_SUFFIXES, ".xls", ".zip", ".xlsx")  # the last only to say why it is refused
+# In order of preference. The last is here only to say why it is refused.
+SUFFIXES = (".data", ".csv", ".tsv", ".txt", ".xls", ".zip", ".xlsx")
 
 _XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _LARGEST_MEMBER = 50_000_000  # bytes; far above either data set
