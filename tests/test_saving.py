@@ -18,6 +18,7 @@ from scipy.special import expit, softmax
 
 import fastmocu as fm
 from fastmocu import _storage
+from fastmocu._files import replacing
 from fastmocu.models import DirichletBins, Logistic, Particles
 
 pytestmark = pytest.mark.filterwarnings("ignore:the effective sample size")
@@ -303,6 +304,19 @@ def test_a_full_disk_leaves_the_old_file_and_no_other(path, tmp_path, monkeypatc
     with pytest.raises(OSError, match="No space"):
         started("logistic").save(path)
     assert path.read_bytes() == old and list(tmp_path.iterdir()) == [path]
+
+
+def test_an_interrupted_write_keeps_the_old_file(tmp_path, monkeypatch):
+    def interrupt(descriptor):
+        raise KeyboardInterrupt
+
+    file = tmp_path / "file"
+    file.write_bytes(b"old")
+    monkeypatch.setattr(os, "fsync", interrupt)
+    with pytest.raises(KeyboardInterrupt), replacing(file) as draft:
+        draft.write(b"new")
+    assert list(tmp_path.iterdir()) == [file]
+    assert file.read_bytes() == b"old"
 
 
 # Forks once per line of the writer, and each child kills itself on reaching its line.
