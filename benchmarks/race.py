@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 import fastmocu as fm
-from fastmocu._sweep import planner
+from fastmocu._select import search as planner
 
 from . import _pools
 from ._markdown import row, table

@@ -4,7 +4,7 @@ from functools import partial
 from typing import ClassVar
 
 import fastmocu as fm
-from fastmocu._sweep.exact import staircase_shares
+from fastmocu._scorers.sampled.exact import staircase_shares
 
 from . import _pools
 from ._measure import Call, Workload

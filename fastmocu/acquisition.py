@@ -5,10 +5,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from fastmocu import _checks
-from fastmocu._sweep.engine import SweepEngine
-from fastmocu._sweep.picks import Request, Selection
-from fastmocu._sweep.posterior import Posterior
-from fastmocu._sweep.problem import CALL_BUDGET
+from fastmocu._data.posterior import Posterior
+from fastmocu._scorers.sampled.passes import CALL_BUDGET
+from fastmocu._scorers.sampled.scoring import SweepEngine
+from fastmocu._select.picks import Request, Selection
 from fastmocu._types import Floats, Seed
 from fastmocu.criteria import ELR, Criterion, _resolve, _resolve_loss
 

@@ -13,12 +13,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastmocu import _checks
+from fastmocu._data.loss import Loss
 from fastmocu._kernels import epilogues
 from fastmocu._kernels.sweep import NEGLIGIBLE, NEVER, SMALLEST, Plan
 from fastmocu._kernels.targets import CLASSES, GAPS, Description
-from fastmocu._sweep import candidates
-from fastmocu._sweep.loss import Loss
-from fastmocu._sweep.rule import REGRET, Baseline, Rule, regret
+from fastmocu._scorers.sampled import centring as candidates
+from fastmocu._scorers.sampled.rules import REGRET, Baseline, Rule, regret
 from fastmocu._types import Floats
 
 __all__ = ["ELR", "EPIG", "Brier", "SoftMOCU", "SoftmaxWeightedMOCU", "WeightedMOCU"]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmocu import _checks, _storage
-from fastmocu._sweep.picks import Request, Selection
+from fastmocu._select.picks import Request, Selection
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.criteria import Criterion, _resolve, _resolve_loss
 from fastmocu.models._base import Model

@@ -1,6 +1,10 @@
 import pytest
 
-from fastmocu._sweep import certify, contest, exact, planner, pool
+from fastmocu._data import pool
+from fastmocu._scorers.sampled import exact
+from fastmocu._scorers.sampled import low_rank as certify
+from fastmocu._select import contest
+from fastmocu._select import search as planner
 
 
 @pytest.fixture

@@ -7,8 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu._sweep import batch, planner
-from fastmocu._sweep.shortlist import discount_copies
+from fastmocu._select import batch
+from fastmocu._select import search as planner
+from fastmocu._select.shortlist import discount_copies
 
 CONDITIONING = [*naive.LOOK_AHEAD, "bald"]
 

@@ -11,9 +11,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu._kernels.compile import threads_for
-from fastmocu._sweep import planner, pool
-from fastmocu._sweep.progress import SILENT, Progress
+from fastmocu._data import pool
+from fastmocu._kernels.simd.compile import threads_for
+from fastmocu._progress import SILENT, Progress
+from fastmocu._select import search as planner
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")

@@ -10,8 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 
 import fastmocu as fm
-from fastmocu._sweep.loss import Loss
-from fastmocu.models import DirichletBins, _bin_engine, _bin_scores, _regret, bin_features
+from fastmocu._data.loss import Loss
+from fastmocu._scorers.bins import forms as _bin_scores
+from fastmocu._scorers.bins import regret as _regret
+from fastmocu._scorers.bins import scoring as _bin_engine
+from fastmocu.models import DirichletBins, bin_features
 
 BINS = np.array([0, 0, 0, 1, 1, 3, 4, 4])  # bin 2 is empty
 BETA = np.array([[1, 1], [2, 5], [3, 3], [10, 9.5], [4, 1.5]])

@@ -16,7 +16,7 @@ import fastmocu as fm
 
 PRELUDE = """
 import numpy as np, fastmocu as fm
-from fastmocu._kernels import compile as policy
+from fastmocu._kernels.simd import compile as policy
 policy.PARALLEL_NANOSECONDS = 0
 probs = np.random.default_rng(0).random((300, 20))
 """
@@ -122,7 +122,7 @@ def test_no_global_setting_changes():
 
 AGAINST_NAIVE = """
 import naive, pools
-from fastmocu._kernels.vector import LANES
+from fastmocu._kernels.simd.vector import LANES
 rng = np.random.default_rng(2)
 probs = pools.logistic(rng, 1500, 70)
 assert np.allclose(fm.score(probs)[:4], naive.score(probs[:4], "wmocu", targets=probs), 0, 1e-12)

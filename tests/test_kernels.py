@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastmocu._kernels import special, split, tile
-from fastmocu._kernels.compile import Kernel
-from fastmocu._kernels.vector import LANES, TILE, address, load, store, tile_shape
+from fastmocu._kernels.simd import special, split, tile
+from fastmocu._kernels.simd.compile import Kernel
+from fastmocu._kernels.simd.vector import LANES, TILE, address, load, store, tile_shape
 
 
 @Kernel

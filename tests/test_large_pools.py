@@ -9,9 +9,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
+from fastmocu import _progress as progress
 from fastmocu import acquisition
+from fastmocu._data import pool
 from fastmocu._kernels import sweep
-from fastmocu._sweep import pool, progress
 
 
 def stored(kind, probs, folder):

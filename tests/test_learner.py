@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu._sweep import targets as targets_module
+from fastmocu._scorers.sampled import target_cache as targets_module
 from fastmocu.models import _sampled
 
 pytestmark = pytest.mark.filterwarnings("ignore:the effective sample size")

@@ -9,7 +9,8 @@ from scipy import optimize, sparse
 from scipy.special import expit, log_expit, log_softmax, softmax
 
 import fastmocu as fm
-from fastmocu.models import Logistic, _logistic, _smc
+from fastmocu.models import Logistic, _logistic
+from fastmocu.models._inference import smc as _smc
 
 LETTERS = Path(__file__).parents[2] / "shared" / "data" / "letter-recognition.data"
 

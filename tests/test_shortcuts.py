@@ -7,13 +7,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
+from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.sweep import NEVER
-from fastmocu._sweep import bounds, exact, picks, planner, race
-from fastmocu._sweep.gram import Gram
-from fastmocu._sweep.posterior import Posterior
-from fastmocu._sweep.problem import LocalProblem
-from fastmocu._sweep.progress import SILENT
-from fastmocu._sweep.targets import Targets
+from fastmocu._progress import SILENT
+from fastmocu._scorers.sampled import bounds, exact
+from fastmocu._scorers.sampled.gram import Gram
+from fastmocu._scorers.sampled.passes import LocalProblem
+from fastmocu._scorers.sampled.target_cache import Targets
+from fastmocu._select import picks, race
+from fastmocu._select import search as planner
 from fastmocu.criteria import _resolve, _resolve_loss
 
 

@@ -5,11 +5,10 @@
 
 import math
 
-from fastmocu._kernels.compile import Kernel, device
-from fastmocu._kernels.reductions import moments
-from fastmocu._kernels.special import divergence
-from fastmocu._kernels.sweep import SMALLEST, Candidates
-from fastmocu._kernels.vector import (
+from fastmocu._kernels.simd.compile import Kernel, device
+from fastmocu._kernels.simd.reductions import moments
+from fastmocu._kernels.simd.special import divergence
+from fastmocu._kernels.simd.vector import (
     LANES,
     Pointer,
     address,
@@ -20,6 +19,7 @@ from fastmocu._kernels.vector import (
     splat,
     store,
 )
+from fastmocu._kernels.sweep import SMALLEST, Candidates
 from fastmocu._types import Floats
 
 _MARGIN = 1 + 1e-9  # so that rounding never screens out a pair that could flip

@@ -6,10 +6,10 @@ column a by Cov(l, a) / m. No form here subtracts two nearly equal uncertainties
 
 import math
 
-from fastmocu._kernels.compile import device, inline
-from fastmocu._kernels.special import divergence, exp_excess, log_excess
+from fastmocu._kernels.simd.compile import device, inline
+from fastmocu._kernels.simd.special import divergence, exp_excess, log_excess
+from fastmocu._kernels.simd.vector import Vector, fma, lane_bits, maximum, minimum, splat, where
 from fastmocu._kernels.sweep import Outcome, Plan, Target, covariance
-from fastmocu._kernels.vector import Vector, fma, lane_bits, maximum, minimum, splat, where
 
 _SAFE_EXPONENT = 600.0
 

@@ -6,10 +6,9 @@ the next parallel kernel, and because BLAS does not promise the same bits for an
 
 import numpy as np
 
-from fastmocu._kernels.compile import Kernel, inline
-from fastmocu._kernels.sweep import SMALLEST, Candidates
-from fastmocu._kernels.tile import multiply, pack
-from fastmocu._kernels.vector import (
+from fastmocu._kernels.simd.compile import Kernel, inline
+from fastmocu._kernels.simd.tile import multiply, pack
+from fastmocu._kernels.simd.vector import (
     LANES,
     TILE,
     Pointer,
@@ -22,6 +21,7 @@ from fastmocu._kernels.vector import (
     splat,
     store,
 )
+from fastmocu._kernels.sweep import SMALLEST, Candidates
 from fastmocu._types import Floats, Ints
 
 GRAM_ROWS = 256  # rows that `gram` transposes at a time

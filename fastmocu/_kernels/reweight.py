@@ -2,7 +2,7 @@
 
 import math
 
-from fastmocu._kernels.compile import Kernel
+from fastmocu._kernels.simd.compile import Kernel
 from fastmocu._types import Floats
 
 # Lighter samples get a weight of 0 until they recover: subnormal numbers are very slow.

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numba import typeof, types
 
-from fastmocu._kernels.compile import Kernel, call, inline, native, threads_for
-from fastmocu._kernels.split import GROUP, mark, multiply_split, n_masks
-from fastmocu._kernels.tile import multiply, pack
-from fastmocu._kernels.vector import (
+from fastmocu._kernels.simd.compile import Kernel, call, inline, native, threads_for
+from fastmocu._kernels.simd.split import GROUP, mark, multiply_split, n_masks
+from fastmocu._kernels.simd.tile import multiply, pack
+from fastmocu._kernels.simd.vector import (
     LANES,
     TILE,
     Pointer,

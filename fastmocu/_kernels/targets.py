@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from fastmocu._kernels.compile import Kernel, device
-from fastmocu._kernels.reductions import lowest, moments
-from fastmocu._kernels.vector import Pointer, address, advance
+from fastmocu._kernels.simd.compile import Kernel, device
+from fastmocu._kernels.simd.reductions import lowest, moments
+from fastmocu._kernels.simd.vector import Pointer, address, advance
 from fastmocu._types import Floats, Ints
 
 # What a target's columns are, for a Bayes label h.

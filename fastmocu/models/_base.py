@@ -7,9 +7,9 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmocu._data.loss import Loss
+from fastmocu._select.picks import Request, Selection
 from fastmocu._storage import State
-from fastmocu._sweep.loss import Loss
-from fastmocu._sweep.picks import Request, Selection
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
 

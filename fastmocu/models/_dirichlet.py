@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu import _checks
+from fastmocu._data.loss import Loss
+from fastmocu._scorers.bins.regret import MAX_CLASSES, MAX_LOSS_CLASSES
+from fastmocu._scorers.bins.scoring import BinEngine, Layout
 from fastmocu._storage import State
-from fastmocu._sweep.loss import Loss
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
 from fastmocu.models._base import Model
-from fastmocu.models._bin_engine import BinEngine, Layout
-from fastmocu.models._regret import MAX_CLASSES, MAX_LOSS_CLASSES
 
 _ALPHA_RANGE = (1e-100, 1e12)  # above it, one more label is nearly lost to rounding
 

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmocu import _checks
+from fastmocu._data import limits
+from fastmocu._data.lazy import LazyProbs
+from fastmocu._data.pool import Pool, mean_probs
+from fastmocu._data.posterior import Posterior
 from fastmocu._storage import State
-from fastmocu._sweep import limits
-from fastmocu._sweep.lazy import LazyProbs
-from fastmocu._sweep.pool import Pool, mean_probs
-from fastmocu._sweep.posterior import Posterior
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.models import _smc
 from fastmocu.models._features import (
     Scaling,
     column_names,
@@ -24,6 +23,7 @@ from fastmocu.models._features import (
     refuse_empty,
     refuse_moved_columns,
 )
+from fastmocu.models._inference import smc as _smc
 from fastmocu.models._sampled import Counts, SampledModel, count_labels, label_table
 
 _HELD = 1 << 24  # probabilities that are kept in memory; a larger pool is computed as it is read

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmocu._data.pool import is_dask, mean_probs, open_pool
+from fastmocu._data.posterior import Posterior
+from fastmocu._progress import SILENT
 from fastmocu._storage import State
-from fastmocu._sweep.pool import is_dask, mean_probs, open_pool
-from fastmocu._sweep.posterior import Posterior
-from fastmocu._sweep.progress import SILENT
 from fastmocu._types import Floats, Ints
 from fastmocu.models._sampled import Counts, SampledModel, count_labels, label_table
 from fastmocu.models._saved_pool import SavedPool
@@ -106,7 +106,7 @@ class Particles(SampledModel):
             )
         weights = self._posterior.weights
         if is_dask(pool.source):
-            from fastmocu._sweep.cluster import over_rows
+            from fastmocu._scorers.sampled.cluster import over_rows
 
             return over_rows(lambda part, _: mean_probs(part, weights).T, pool, SILENT).T
         return mean_probs(pool, weights)

@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastmocu import _checks
+from fastmocu._data.loss import Loss
+from fastmocu._data.pool import Pool
+from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.reweight import reweight
+from fastmocu._scorers.sampled.passes import LEARNER_BUDGET
+from fastmocu._scorers.sampled.scoring import SweepEngine
 from fastmocu._storage import State
-from fastmocu._sweep.engine import SweepEngine
-from fastmocu._sweep.loss import Loss
-from fastmocu._sweep.pool import Pool
-from fastmocu._sweep.posterior import Posterior
-from fastmocu._sweep.problem import LEARNER_BUDGET
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
 from fastmocu.models._base import Model

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu import _checks
+from fastmocu._data.pool import Pool
 from fastmocu._storage import State
-from fastmocu._sweep.pool import Pool
 from fastmocu._types import Floats
 
 _BLOCKS = 1024

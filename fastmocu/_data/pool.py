@@ -1,0 +1,205 @@
+"""Probabilities from any source, read in checked chunks in the kernels' layout."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu import _checks
+from fastmocu._checks import read_only
+from fastmocu._data.lazy import LazyProbs
+from fastmocu._data.limits import check_shape
+from fastmocu._kernels.candidates import normalise
+from fastmocu._kernels.simd.compile import threads_for
+from fastmocu._types import Floats, Ints
+
+# A kernel call covers at most one chunk of candidates and one of targets, and Ctrl-C waits for it.
+CHUNK_BYTES = 8 << 20
+CHUNK_PROBABILITIES = 12_288  # rows times classes
+CHUNK_WORK = 300_000_000  # of one candidate against the chunk; it binds with hundreds of classes
+ROWS_PER_TASK = 32
+
+
+def is_dask(source: Any) -> bool:
+    return hasattr(source, "__dask_graph__") and hasattr(source, "numblocks")
+
+
+def _sum_tolerance(raw: NDArray[Any]) -> float:
+    return _checks.sum_tolerance(raw.dtype.name in ("float16", "bfloat16"))
+
+
+class Pool:
+    """Rows of `[N, S, C]` or `[N, S]` probabilities, served as read-only `[n, C or 1, S]` floats.
+
+    An array is checked at once, and any other source as it is read. `trusted` skips the checks,
+    for probabilities that the package made itself. `first_row` is for messages about a pool that
+    is part of a larger one. Chunks are always read-only, because Numba would compile a writable one
+    as another type.
+    """
+
+    def __init__(
+        self, source: Any, name: str, *, trusted: bool = False, first_row: int = 0
+    ) -> None:
+        if isinstance(source, np.ndarray) or not (
+            hasattr(source, "shape") and hasattr(source, "__getitem__")
+        ):
+            source = _checks.real_array(source, name, first_row)
+        elif hasattr(source, "__dask_graph__") and is_dask(getattr(source, "data", None)):
+            source = source.data  # xarray over Dask
+        self.source, self.name = source, name
+        self._length, self.n_samples, self.n_classes = check_shape(source.shape, name)
+        self._first_row = first_row
+        self.rows: Ints | None = None  # of the source; None for all
+        self.samples: Ints | None = None
+        self._held: Floats | None = None
+        self._checked = trusted
+        by_bytes = CHUNK_BYTES // (4 * self.n_samples * self.n_classes * min(self.n_classes - 1, 2))
+        by_work = CHUNK_WORK // (self.n_classes**2 * (self.n_samples + 64))
+        self.chunk_rows = max(1, min(by_bytes, by_work, CHUNK_PROBABILITIES // self.n_classes))
+        if isinstance(source, np.ndarray) and not trusted:
+            for _ in self.chunks():
+                pass
+            self._checked = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_held": None}  # a copy of it would be writable
+
+    def __len__(self) -> int:
+        return self._length
+
+    def subset(self, rows: Ints | None) -> "Pool":
+        """A view of these rows. Increasing order is fastest."""
+        if rows is None:
+            return self
+        view = copy.copy(self)
+        view._length = len(rows)
+        view.rows = rows if self.rows is None else self.rows[rows]
+        view._held = None if self._held is None else read_only(self._held[rows])
+        return view
+
+    def with_samples(self, samples: Ints | None) -> "Pool":
+        """A view of these samples."""
+        if samples is None:
+            return self
+        view = copy.copy(self)
+        view.n_samples = len(samples)
+        view.samples = samples if self.samples is None else self.samples[samples]
+        view._held = None if self._held is None else read_only(self._held.take(samples, axis=2))
+        return view
+
+    def chunks(self) -> Iterator[tuple[slice, Floats]]:
+        for start in range(0, self._length, self.chunk_rows):
+            stop = min(start + self.chunk_rows, self._length)
+            yield slice(start, stop), self.read(start, stop)
+
+    def read(self, start: int, stop: int) -> Floats:
+        if self._held is not None:
+            return self._held[start:stop]
+        if self.rows is None:
+            probs = self._convert(self._slice(start, stop), range(start, stop))
+        else:
+            rows = self.rows[start:stop]
+            probs = self._convert(self._gather(rows), rows)
+        probs = read_only(probs if self.samples is None else probs.take(self.samples, axis=2))
+        if stop - start == self._length <= self.chunk_rows:
+            self._held = probs
+        return probs
+
+    def likelihood(self, rows: Ints, outcomes: Ints) -> Floats:
+        """[len(rows), S]: each sample's probability of each row's outcome."""
+        if len(rows) == 1:
+            probs = self.read(rows[0], rows[0] + 1)[0]
+            if len(probs) == 1:
+                return probs if outcomes[0] else 1 - probs
+            return probs[outcomes]
+        return all_classes(self.subset(rows).read(0, len(rows)))[np.arange(len(rows)), outcomes]
+
+    def refuse_ambiguous(self) -> None:
+        """Refuse a 2-D source that could be one model's class probabilities."""
+        if len(self.source.shape) != 2:
+            return
+        start, step = 0, 1
+        while start < self._length:
+            raw = self._slice(start, min(start + step, self._length))
+            if not (abs(raw.sum(axis=1, dtype=np.float64) - 1) <= _sum_tolerance(raw)).all():
+                return
+            start, step = start + step, self.chunk_rows
+        raise ValueError(
+            f"{self.name} is ambiguous: it is 2-D and every row sums to 1, like one model's "
+            "predict_proba. Several posterior samples are needed: pass [N, S, C] (see "
+            "from_ensemble). If these really are P(class 1) under S samples, pass "
+            f"np.stack([1 - {self.name}, {self.name}], axis=-1)"
+        )
+
+    def _slice(self, start: int, stop: int) -> NDArray[Any]:
+        if isinstance(self.source, np.ndarray):
+            return self.source[start:stop]
+        raw = _checks.real_array(self.source[start:stop], self.name, start)
+        expected = (stop - start, *self.source.shape[1:])
+        if raw.shape != expected:
+            raise ValueError(f"{self.name}[{start}:{stop}] has shape {raw.shape}, not {expected}")
+        return raw
+
+    def _gather(self, rows: Ints) -> NDArray[Any]:
+        if isinstance(self.source, np.ndarray) or is_dask(self.source):
+            return _checks.real_array(self.source[rows], self.name)
+        # Other sources only promise slices. Stored ones are read a window at a time, but a
+        # function is not run across long gaps.
+        wanted, back = np.unique(rows, return_inverse=True)
+        breaks = np.diff(wanted // self.chunk_rows) > 0
+        if isinstance(self.source, LazyProbs):
+            breaks |= np.diff(wanted) > 64
+        runs = np.split(wanted, np.flatnonzero(breaks) + 1)
+        parts = [self._slice(int(run[0]), int(run[-1]) + 1)[run - run[0]] for run in runs]
+        return np.concatenate(parts)[back]
+
+    def _convert(self, raw: NDArray[Any], rows: range | Ints) -> Floats:
+        values = np.require(raw, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
+        if not self._checked and not 0 <= values.min() <= values.max() <= 1:
+            self._refuse_values(values, rows)
+        if values.ndim == 2 or values.shape[2] == 1:
+            return values.reshape(len(values), 1, -1)
+        n, n_samples, n_classes = values.shape
+        probs, drift = np.empty((n, n_classes, n_samples)), np.empty(n)
+        normalise(threads_for(2 * values.size), n, ROWS_PER_TASK, read_only(values), probs, drift)
+        if not self._checked and drift.max() > _sum_tolerance(raw):
+            i = int(np.argmax(drift > _sum_tolerance(raw)))
+            sums = values[i].sum(axis=1)
+            s = int(np.argmax(abs(sums - 1) >= min(_sum_tolerance(raw), abs(sums - 1).max())))
+            raise ValueError(
+                f"{_checks.place(self.name, (rows[i] + self._first_row, s))} sums to "
+                f"{sums[s]:.6g}, not 1. The axes must be [row, sample, class]; "
+                "as_probs reorders them"
+            )
+        return probs
+
+    def _refuse_values(self, values: Floats, rows: range | Ints) -> None:
+        position = _checks.first(~((values >= 0) & (values <= 1)))
+        value = values[position]
+        where = _checks.place(self.name, (rows[position[0]] + self._first_row, *position[1:]))
+        if np.isnan(value):
+            raise ValueError(f"{where} is NaN; probabilities must be numbers in [0, 1]")
+        raise ValueError(
+            f"{where} is {value}, outside [0, 1]. The values look like logits or "
+            "log-probabilities: convert them with as_probs (or np.clip, if it is only rounding)"
+        )
+
+
+def open_pool(source: Any, name: str) -> Pool:
+    """A pool from a user's argument."""
+    pool = Pool(source, name)
+    pool.refuse_ambiguous()
+    return pool
+
+
+def all_classes(probs: Floats) -> Floats:
+    """A chunk as [n, C, ...], even if it holds class 1 alone."""
+    return np.concatenate([1 - probs, probs], axis=1) if probs.shape[1] == 1 else probs
+
+
+def mean_probs(pool: Pool, weights: Floats) -> Floats:
+    """[N, C]: the posterior mean class probabilities."""
+    means = [probs.reshape(-1, len(weights)) @ weights for _, probs in pool.chunks()]
+    return all_classes(np.minimum(np.concatenate(means), 1).reshape(len(pool), -1))

@@ -1,0 +1,1 @@
+"""What kernels are made of: compile policy, vectors, register tiles and special functions."""

@@ -1,0 +1,145 @@
+"""Both products of a two-class target for the price of one.
+
+The regret is r = max(0, -g), so each sample adds either to r's product or to that of the positive
+part of the gap g, never to both. This tile walks the two sets of samples by bit mask. Targets
+differ in their sets, so it gets its reuse from several panels of candidates instead.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from fastmocu._kernels.simd.compile import device, intrinsic
+from fastmocu._kernels.simd.vector import (
+    DOUBLES,
+    LANES,
+    TILE,
+    Pointer,
+    advance,
+    emit_fma,
+    emit_slot,
+    emit_splat,
+    lane_bits,
+    load,
+)
+
+GROUP = TILE if LANES <= 8 else 4  # panels at a time
+_DEPTH = min(64, 3072 // (GROUP * LANES))  # samples at a time: one mask, and 24 kB of panels
+_I64 = ir.IntType(64)
+_NOTHING = DOUBLES([-0.0] * LANES)  # unlike +0, adding this compiles to no instruction
+
+
+def n_masks(depth: int) -> int:
+    """The number of masks that `mark` writes for one target."""
+    return (depth + _DEPTH - 1) // _DEPTH
+
+
+@device
+def _cut(depth: int) -> tuple[int, int]:
+    """The number of masks, and the samples in each but the last."""
+    count = (depth + _DEPTH - 1) // _DEPTH
+    return count, (depth + count - 1) // count
+
+
+@device
+def mark(gap: Pointer, depth: int, masks: Pointer) -> None:
+    """Set a bit for each sample with a negative gap."""
+    count, size = _cut(depth)
+    for block in range(count):
+        row, length = advance(gap, block * size), min(size, depth - block * size)
+        bits = 0
+        for i in range(length // LANES):
+            bits |= lane_bits(load(row, i) < 0.0) << (i * LANES)
+        for s in range(length - length % LANES, length):
+            bits |= int(row[s] < 0) << s
+        masks[block] = bits
+
+
+def _emit_walk(builder: Any, sums: list[Any], panels: list[Any], row: Any, mask: Any) -> None:
+    """sums[p] += panels[p][s] * row[s] for each set bit s."""
+    before = builder.block
+    body, after = builder.append_basic_block(), builder.append_basic_block()
+    builder.cbranch(builder.icmp_unsigned("!=", mask, _I64(0)), body, after)
+    builder.position_at_end(body)
+    bits = builder.phi(_I64)
+    s = builder.cttz(bits, cgutils.true_bit)
+    factor = emit_splat(builder, builder.load(builder.gep(row, [s])))
+    for total, panel in zip(sums, panels, strict=True):
+        lanes = builder.load(emit_slot(builder, panel, s), align=8)
+        builder.store(emit_fma(builder, lanes, factor, builder.load(total)), total)
+    rest = builder.and_(bits, builder.sub(bits, _I64(1)))
+    bits.add_incoming(mask, before)
+    bits.add_incoming(rest, body)
+    builder.cbranch(builder.icmp_unsigned("!=", rest, _I64(0)), body, after)
+    builder.position_at_end(after)
+
+
+@intrinsic
+def _tile(_: Any, width: Any, panels: Any, target: Any, out: Any) -> Any:
+    """Add one target's products over one mask's samples, for a constant `width` of panels.
+
+    `panels` and `out` are (pointer, distance between panels). `target` is (gap row, mask of the
+    samples with regret, mask of the others, whether to do the gap, whether to add to `out`).
+    """
+    if not isinstance(width, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def spaced(pair: Any) -> list[Any]:
+            first, stride = cgutils.unpack_tuple(builder, pair)
+            steps = range(width.literal_value)
+            return [builder.gep(first, [builder.mul(stride, _I64(p))]) for p in steps]
+
+        def save(column: int, combine: Any) -> None:
+            slots = [emit_slot(builder, result, _I64(column)) for result in results]
+            with builder.if_else(add) as (adding, starting):
+                for branch in (adding, starting):
+                    with branch:
+                        for slot, total in zip(slots, sums, strict=True):
+                            old = builder.load(slot, align=8) if branch is adding else _NOTHING
+                            builder.store(combine(old, builder.load(total)), slot, align=8)
+
+        panels, results = spaced(args[1]), spaced(args[3])
+        row, negative, positive, both, add = cgutils.unpack_tuple(builder, args[2])
+        sums = [cgutils.alloca_once_value(builder, DOUBLES(None)) for _ in panels]
+        _emit_walk(builder, sums, panels, row, negative)
+        save(0, builder.fsub)
+        with builder.if_then(both):
+            _emit_walk(builder, sums, panels, row, positive)
+            save(1, builder.fadd)
+
+    return types.void(width, panels, target, out), emit
+
+
+@device
+def multiply_split(
+    panels: tuple[Pointer, int],
+    width: int,
+    source: Pointer,
+    targets: tuple[Pointer, Pointer, Pointer, int],
+    depth: int,
+    out: tuple[Pointer, int],
+) -> None:
+    """What `multiply` gives for `width` panels, which is 1 or `GROUP`.
+
+    `targets` is (column starts, each target's end among them, their masks, their number).
+    """
+    starts, ends, masks, n_targets = targets
+    count, size = _cut(depth)
+    for block in range(count):
+        first = block * size
+        unused = 64 - min(size, depth - first)
+        every = ~(-2 << (63 - unused))
+        part = advance(panels[0], first * LANES), panels[1]
+        begin = 0
+        for i in range(n_targets):
+            row, mask = advance(source, starts[begin] + depth + first), masks[i * count + block]
+            target = row, mask, every & ~mask, ends[i] - begin > 1, block > 0
+            result = advance(out[0], begin * LANES), out[1]
+            if width == 1:
+                _tile(1, part, target, result)
+            else:
+                _tile(GROUP, part, target, result)
+            begin = ends[i]

@@ -1,0 +1,70 @@
+"""The register tile: `LANES` x `TILE` dot products at a time. Every matrix product runs on it."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from fastmocu._kernels.simd.compile import device, intrinsic
+from fastmocu._kernels.simd.vector import (
+    DOUBLES,
+    LANES,
+    TILE,
+    Pointer,
+    advance,
+    emit_fma,
+    emit_slot,
+    emit_splat,
+)
+
+_DEPTH = 2048 // LANES  # this many samples of a panel are 16 kB, and stay in the L1 cache
+
+
+@intrinsic
+def _tile(_: Any, panel: Any, source: Any, starts: Any, depth: Any, out: Any, add: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        panel, source, starts, depth, out, add = args
+        numbers = [ir.IntType(64)(i) for i in range(TILE)]
+        rows = [builder.gep(source, [builder.load(builder.gep(starts, [i]))]) for i in numbers]
+        slots = [emit_slot(builder, out, i) for i in numbers]
+        sums = [cgutils.alloca_once(builder, DOUBLES) for _ in numbers]
+        for total in sums:
+            builder.store(DOUBLES(None), total)
+        with builder.if_then(add):
+            for total, slot in zip(sums, slots, strict=True):
+                builder.store(builder.load(slot, align=8), total)
+        with cgutils.for_range(builder, depth) as loop:
+            lanes = builder.load(emit_slot(builder, panel, loop.index), align=8)
+            for total, row in zip(sums, rows, strict=True):
+                factor = emit_splat(builder, builder.load(builder.gep(row, [loop.index])))
+                builder.store(emit_fma(builder, lanes, factor, builder.load(total)), total)
+        for total, slot in zip(sums, slots, strict=True):
+            builder.store(builder.load(total), slot, align=8)
+
+    return types.void(panel, source, starts, types.int64, out, types.boolean), emit
+
+
+@device
+def multiply(
+    panel: Pointer, source: Pointer, starts: Pointer, count: int, depth: int, out: Pointer
+) -> None:
+    """out[i, lane] = sum over k < depth of panel[k, lane] * source[starts[i] + k], for i < count.
+
+    `starts` and `out` need room to round `count` up to a whole tile. Each sum runs in order of k,
+    so its bits do not depend on its place in the tile.
+    """
+    for i in range(count, count + -count % TILE):
+        starts[i] = starts[0]
+    for k in range(0, depth, _DEPTH):
+        part, shifted = advance(panel, k * LANES), advance(source, k)
+        for i in range(0, count, TILE):
+            size = min(_DEPTH, depth - k)
+            _tile(part, shifted, advance(starts, i), size, advance(out, i * LANES), k > 0)
+
+
+@device
+def pack(row: Pointer, depth: int, panel: Pointer, lane: int) -> None:
+    """panel[:depth, lane] = row"""
+    for k in range(depth):
+        panel[k * LANES + lane] = row[k]

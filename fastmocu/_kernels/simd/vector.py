@@ -1,0 +1,253 @@
+"""A SIMD vector of `LANES` doubles for Numba, with arithmetic operators.
+
+LLVM's auto-vectoriser stops at 256 bits and leaves reductions, `exp` and `log` scalar, so the
+kernels spell their vectors out. A scalar may stand wherever a vector can.
+"""
+
+import operator
+import platform
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from fastmocu._kernels.simd.compile import intrinsic
+
+Vector: TypeAlias = Any
+Pointer: TypeAlias = Any
+
+
+def tile_shape(features: str, machine: str) -> tuple[int, int]:
+    """(lanes per vector, vectors per tile) that fill a CPU's registers without spilling."""
+    enabled = features.split(",")
+    if "+avx512f" in enabled:
+        return 16, 12  # 24 of 32 registers of 8 doubles
+    if "+avx" in enabled or machine.lower() in ("aarch64", "arm64"):
+        return 8, 6  # 12 of 16 registers of 4 doubles, or 24 of 32 registers of 2
+    return 4, 5  # 10 of 16 registers of 2 doubles, leaving room to multiply without FMA
+
+
+def _cpu_features() -> str:
+    settings = vars(config)
+    if settings["CPU_FEATURES"] is not None:
+        return settings["CPU_FEATURES"]
+    try:
+        return binding.get_host_cpu_features().flatten() if settings["ENABLE_AVX"] else ""
+    except RuntimeError:
+        return ""
+
+
+LANES, TILE = tile_shape(_cpu_features(), platform.machine())
+DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(64), LANES)
+_I32 = ir.IntType(32)
+
+
+class _Lanes(types.Type):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"fastmocu_{name}{LANES}")
+
+
+class _Doubles(_Lanes):
+    pass
+
+
+class _Flags(_Lanes):
+    pass
+
+
+_vector, _mask = _Doubles("vector"), _Flags("mask")
+register_model(_Doubles)(lambda manager, kind: models.PrimitiveModel(manager, kind, DOUBLES))
+register_model(_Flags)(
+    lambda manager, kind: models.PrimitiveModel(manager, kind, ir.VectorType(ir.IntType(1), LANES))
+)
+
+
+def emit_splat(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(DOUBLES(ir.Undefined), scalar, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, LANES)(None))
+
+
+def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    kind = ir.FunctionType(DOUBLES, [DOUBLES] * 3)
+    fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f64")
+    return builder.call(fused, [a, b, c])
+
+
+def emit_slot(builder: Any, pointer: Any, index: Any) -> Any:
+    """The address of the `index`-th vector after `pointer`."""
+    start = builder.gep(pointer, [builder.mul(index, index.type(LANES))])
+    return builder.bitcast(start, DOUBLES.as_pointer())
+
+
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = [
+            arg
+            if isinstance(kind, _Lanes)
+            else emit_splat(builder, context.cast(builder, arg, kind, types.float64))
+            for arg, kind in zip(args, signature.args, strict=True)
+        ]
+        return emit(builder, *operands)
+
+    return lower
+
+
+def _define(function: Any, emit: Callable[..., Any], result: Any = _vector) -> None:
+    """Teach Numba a binary operator on vectors."""
+
+    def typer(a: Any, b: Any) -> Any:
+        return result if _vector in (a, b) else None
+
+    type_callable(function)(lambda context: typer)
+    for kinds in ((_Doubles, _Doubles), (_Doubles, types.Number), (types.Number, _Doubles)):
+        lower_builtin(function, *kinds)(_lowering(emit))
+
+
+for _plain, _in_place, _instruction in (
+    (operator.add, operator.iadd, ir.IRBuilder.fadd),
+    (operator.sub, operator.isub, ir.IRBuilder.fsub),
+    (operator.mul, operator.imul, ir.IRBuilder.fmul),
+    (operator.truediv, operator.itruediv, ir.IRBuilder.fdiv),
+):
+    _define(_plain, _instruction)
+    _define(_in_place, _instruction)
+_define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), _mask)
+_define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), _mask)
+
+
+@intrinsic
+def splat(_: Any, x: Any) -> Any:
+    return _vector(x), _lowering(lambda builder, x: x)
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, with one rounding where the CPU can."""
+    return _vector(a, b, c), _lowering(emit_fma)
+
+
+@intrinsic
+def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    return _vector(mask, a, b), _lowering(ir.IRBuilder.select)
+
+
+def _pick(comparison: str) -> Callable[..., Any]:
+    return _lowering(lambda ops, a, b: ops.select(ops.fcmp_ordered(comparison, a, b), a, b))
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    return _vector(a, b), _pick(">")
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    return _vector(a, b), _pick("<")
+
+
+@intrinsic
+def lane_bits(_: Any, mask: Any) -> Any:
+    """An integer with bit i set where lane i is true."""
+
+    def emit(builder: Any, flags: Any) -> Any:
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(mask), _lowering(emit)
+
+
+def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(builder: Any, x: Any) -> Any:
+        width = LANES // 2
+        while width:
+            partners = ir.VectorType(_I32, LANES)([lane ^ width for lane in range(LANES)])
+            x = combine(builder, x, builder.shuffle_vector(x, x, partners))
+            width //= 2
+        return builder.extract_element(x, _I32(0))
+
+    return _lowering(emit)
+
+
+@intrinsic
+def lane_sum(_: Any, x: Any) -> Any:
+    return types.float64(x), _fold(ir.IRBuilder.fadd)
+
+
+@intrinsic
+def lane_min(_: Any, x: Any) -> Any:
+    return types.float64(x), _fold(lambda ops, a, b: ops.select(ops.fcmp_ordered("<", a, b), a, b))
+
+
+@intrinsic
+def shift_bits(_: Any, x: Any, places: Any) -> Any:
+    """Each lane's bit pattern moved left by a constant, or right if that is negative."""
+    if not isinstance(places, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        move = builder.shl if places.literal_value > 0 else builder.lshr
+        count = _INTEGERS([abs(places.literal_value)] * LANES)
+        return builder.bitcast(move(builder.bitcast(args[0], _INTEGERS), count), DOUBLES)
+
+    return _vector(x, places), emit
+
+
+@intrinsic
+def add_bits(_: Any, a: Any, b: Any) -> Any:
+    """The sum of two bit patterns, as 64-bit integers."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        total = builder.add(builder.bitcast(a, _INTEGERS), builder.bitcast(b, _INTEGERS))
+        return builder.bitcast(total, DOUBLES)
+
+    return _vector(a, b), _lowering(emit)
+
+
+@intrinsic
+def address(_: Any, array: Any) -> Any:
+    """A pointer to a contiguous array's first element."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic
+def advance(_: Any, pointer: Any, count: Any) -> Any:
+    return pointer(pointer, types.int64), lambda _, builder, __, args: builder.gep(
+        args[0], args[1:]
+    )
+
+
+@intrinsic
+def align(_: Any, pointer: Any) -> Any:
+    """The first cache-line boundary at or after `pointer`: at most 7 doubles on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = builder.ptrtoint(args[0], ir.IntType(64))
+        skip = builder.lshr(builder.and_(builder.neg(place), place.type(63)), place.type(3))
+        return builder.gep(args[0], [skip])
+
+    return pointer(pointer), emit
+
+
+@intrinsic
+def load(_: Any, pointer: Any, index: Any) -> Any:
+    """The `index`-th vector after `pointer`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(emit_slot(builder, *args), align=8)
+
+    return _vector(pointer, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, pointer: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], emit_slot(builder, *args[:2]), align=8)
+
+    return types.void(pointer, types.int64, _vector), emit

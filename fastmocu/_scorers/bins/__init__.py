@@ -1,0 +1,1 @@
+"""Exact scores for independent Dirichlet bins, worked out once per bin."""

@@ -1,0 +1,1 @@
+"""Scores from weighted posterior samples, by a sweep over candidates and targets."""

@@ -1,0 +1,1 @@
+"""From a scorer to picks: the request, ties, batch rules and the search for the best."""

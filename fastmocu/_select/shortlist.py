@@ -1,0 +1,130 @@
+"""Candidates that are both good and unlike one another.
+
+In a large pool the highest scores all belong to neighbours of the best candidate, and are worth
+little once it is picked. A greedy batch needs a varied set twice: as the shortlist on which it
+spends its look-ahead, and to fill the places that are left when the look-ahead ends.
+"""
+
+import numpy as np
+
+from fastmocu._data.pool import Pool, all_classes
+from fastmocu._select import picks
+from fastmocu._types import Floats, Ints
+
+_LONGLIST = 4  # candidates that are read for each one that is wanted
+_SHORTEST = 2048  # longlist from which a batch is filled
+_SKETCH = 24  # dimensions in which candidates are compared
+_LEAST_APPEAL = 0.05  # of the best merit: a candidate worth nothing alone may gain after others
+
+
+def discount_copies(scores: Floats, merit: Floats, rng: np.random.Generator) -> Floats:
+    """`merit`, divided by k for the k-th best of the candidates that share one score.
+
+    Equal rows have equal scores, so a million copies of a row weigh about as much as fourteen.
+    """
+    positive = np.flatnonzero(merit > 0)
+    ordered = np.sort(scores[positive])
+    if not (ordered[1:] == ordered[:-1]).any():
+        return merit
+    positive = rng.permutation(positive)
+    order = positive[np.lexsort((-merit[positive], scores[positive]))]
+    discounted = merit.copy()
+    discounted[order] /= 1 + np.arange(len(order)) - ordered.searchsorted(ordered)
+    return discounted
+
+
+class Shortlist:
+    """Up to `size` open candidates, each standing in for a group of similar ones.
+
+    `rows` are their positions in the pool and `probs` their probabilities, as a pool serves them.
+    """
+
+    def __init__(
+        self, pool: Pool, weights: Floats, merit: Floats, size: int, rng: np.random.Generator
+    ) -> None:
+        self._pool = pool
+        longlist = _longlist(merit, _LONGLIST * size, rng)
+        if len(longlist) <= size:
+            heads = self._groups = np.arange(len(longlist))
+        else:
+            points = _sketch(pool.subset(longlist), weights, rng)
+            values = merit[longlist]
+            appeal = np.maximum(values, _LEAST_APPEAL * abs(values.max()) or 1.0)
+            heads, self._groups = _traverse(points, appeal, size, np.array([values.argmax()]))
+        self._longlist, self._waiting = longlist, merit[longlist]
+        self._waiting[heads] = -np.inf
+        self._heads = np.sort(heads)
+        self.probs = read_rows(pool, self.rows)
+
+    @property
+    def rows(self) -> Ints:
+        return self._longlist[self._heads]
+
+    def remove(self, place: int) -> None:
+        """Hand this place to the best of its group, as a second label there may still be best."""
+        group = self._groups == self._groups[self._heads[place]]
+        waiting = np.where(group, self._waiting, -np.inf)
+        heir = int(waiting.argmax())
+        if waiting[heir] == -np.inf:
+            self._heads = np.delete(self._heads, place)
+            self.probs = np.delete(self.probs, place, axis=0)
+        else:
+            self._heads[place], self._waiting[heir] = heir, -np.inf
+            self.probs[place] = read_rows(self._pool, self._longlist[[heir]])[0]
+
+
+def spread(
+    pool: Pool, weights: Floats, merit: Floats, chosen: Ints, size: int, rng: np.random.Generator
+) -> Ints:
+    """`chosen`, extended to at most `size` by candidates of merit that are far from all before."""
+    rows = np.union1d(chosen, _longlist(merit, max(_LONGLIST * size, _SHORTEST), rng))
+    points = _sketch(pool.subset(rows), weights, rng)
+    return rows[_traverse(points, np.maximum(merit[rows], 0), size, rows.searchsorted(chosen))[0]]
+
+
+def read_rows(pool: Pool, rows: Ints) -> Floats:
+    return np.concatenate([probs for _, probs in pool.subset(rows).chunks()])
+
+
+def _longlist(merit: Floats, size: int, rng: np.random.Generator) -> Ints:
+    """Increasing positions: half are the best, and half are drawn in proportion to merit."""
+    open_ = np.flatnonzero(merit > -np.inf)
+    if len(open_) <= size:
+        return open_
+    best = picks.top(merit, size // 2, rng)
+    rest = merit.copy()
+    rest[best] = -np.inf
+    return np.sort(np.r_[best, picks.power(rest, size - len(best), rng)])
+
+
+def _sketch(pool: Pool, weights: Floats, rng: np.random.Generator) -> Floats:
+    """[_SKETCH, n]: points that are close when the same samples explain the same outcomes.
+
+    They are random projections of sqrt(w l), less its mean over the samples.
+    """
+    root = np.sqrt(weights)
+    directions = rng.normal(size=(_SKETCH, pool.n_classes, len(weights)))
+    directions -= (directions @ root)[..., None] * root
+    directions = (directions * root).reshape(_SKETCH, -1)
+    parts = (np.sqrt(all_classes(probs)).reshape(len(probs), -1).T for _, probs in pool.chunks())
+    return np.concatenate([directions @ part for part in parts], axis=1)
+
+
+def _traverse(points: Floats, appeal: Floats, size: int, start: Ints) -> tuple[Ints, Ints]:
+    """Up to `size` heads, beginning with `start`, and the number of each point's nearest head.
+
+    Each further head is the point with the largest appeal times distance from the heads so far.
+    """
+    distance, groups = np.full(len(appeal), np.inf), np.zeros(len(appeal), np.int64)
+    heads = start.tolist()
+    for group in range(size):
+        if group == len(heads):
+            priority = appeal * np.sqrt(distance)
+            if not priority.any():
+                break
+            heads.append(int(priority.argmax()))
+        offsets = points - points[:, heads[group], None]
+        squared = np.einsum("dn,dn->n", offsets, offsets)
+        closer = squared < distance
+        distance[closer], groups[closer] = squared[closer], group
+    return np.array(heads), groups

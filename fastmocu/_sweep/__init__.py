@@ -1,1 +1,0 @@
-"""Plain Python that plans the work: chunks, screening, bounds, races and batches."""

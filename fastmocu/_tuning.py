@@ -1,0 +1,69 @@
+"""Every threshold that decides how a result is reached, in one object.
+
+The defaults suit real pools. Tests and benchmarks hand in other values, so that inputs small
+enough to check take the paths that large ones do.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+
+class Effort(NamedTuple):
+    """The most paths, candidates and targets over which a batch's gains are worked out."""
+
+    paths: int
+    candidates: int
+    targets: int
+
+
+class Tuning(NamedTuple):
+    # Memory
+    chunk_probabilities: int = 12_288  # rows times classes in one chunk of a pool
+    call_cache_bytes: int = 96 << 20  # for packed targets; the rest are packed again at each visit
+    learner_cache_bytes: int = 1 << 30  # the same, kept between a learner's steps
+    held_probabilities: int = 1 << 24  # a model computes a larger pool as it is read
+
+    # Time
+    parallel_nanoseconds: float = 4e5  # less work than this is not worth waking a thread pool for
+    slice_nanoseconds: float = 1.5e8  # Python gets control this often, to act on Ctrl-C
+    progress_delay_seconds: float = 2.0
+
+    # The search
+    worth_pruning: float = 4e9  # multiplications in a full sweep; a smaller one is simply run
+    scored_per_pass: int = 16  # exactly, to raise the score to beat; about as cheap as scoring one
+    always_use_gram: bool = False  # by default the S x S matrix is used where it saves products
+
+    # Low-rank bounds
+    targets_per_sample: float = 8  # with fewer, projecting costs as much as sweeping
+    max_residual: float = 0.3  # with more than this outside the subspace, bounds discard too few
+    max_survivors: float = 0.5  # a rank is used if a trial discards at least the rest
+    trial_rows: int = 2048
+
+    # Greedy batches
+    batch_effort: Effort = Effort(64, 512, 2048)
+    batch_scorings: float = 6  # conditioning may cost this many full scorings,
+    batch_small_work: float = 1e10  # or this many multiplications
+
+    # Hamiltonian Monte Carlo
+    trajectory: float = 1.5  # about a quarter period of a unit Gaussian: an independent draw
+
+
+_current: ContextVar[Tuning | None] = ContextVar("tuning", default=None)
+_DEFAULT = Tuning()
+
+
+def current() -> Tuning:
+    """The thresholds in force. Pools and learners keep those under which they were made."""
+    return _current.get() or _DEFAULT
+
+
+@contextmanager
+def using(tuning: Tuning) -> Iterator[None]:
+    """Put these thresholds in force for the calling thread."""
+    token = _current.set(tuning)
+    try:
+        yield
+    finally:
+        _current.reset(token)
