@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 import fastmocu as fm
-from fastmocu.experiments._catalogue import EXPERIMENTS
+from fastmocu.experiments._papers.catalogue import EXPERIMENTS
 
 from ._measure import seconds
 

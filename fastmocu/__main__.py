@@ -88,9 +88,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def _demo(args: argparse.Namespace) -> int:
     """Compare weighted MOCU with the baselines on real data, offline."""
-    from fastmocu.experiments._catalogue import DEMO
-    from fastmocu.experiments._comparison import aligned
-    from fastmocu.experiments._report import check_output, run_studies, save
+    from fastmocu.experiments._comparing.comparison import aligned
+    from fastmocu.experiments._papers.catalogue import DEMO
+    from fastmocu.experiments._papers.report import check_output, run_studies, save
 
     check_output(args.out)
     print(DEMO.summary)
@@ -143,8 +143,8 @@ def _array(path: Path | None) -> Any:
 
 def _reproduce(args: argparse.Namespace) -> int:
     """Rerun an experiment of the weighted and soft MOCU papers."""
-    from fastmocu.experiments._catalogue import EXPERIMENTS
-    from fastmocu.experiments._report import check_output, finished_table, run_studies, save
+    from fastmocu.experiments._papers.catalogue import EXPERIMENTS
+    from fastmocu.experiments._papers.report import check_output, finished_table, run_studies, save
 
     summaries = {name: experiment.summary for name, experiment in EXPERIMENTS.items()}
     summaries["all"] = "Each of these that is not yet in the output folder"

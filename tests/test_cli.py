@@ -12,8 +12,8 @@ import pytest
 
 import fastmocu as fm
 from fastmocu.__main__ import main
-from fastmocu.experiments import _catalogue, _report
-from fastmocu.experiments._catalogue import EXPERIMENTS
+from fastmocu.experiments._papers import catalogue, report
+from fastmocu.experiments._papers.catalogue import EXPERIMENTS
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 PROBS = np.random.default_rng(0).uniform(0.1, 0.9, (12, 8))
@@ -42,7 +42,7 @@ def shorten(monkeypatch, *names):
     for name in names:
         studies = tuple(study._replace(steps=2) for study in EXPERIMENTS[name].studies)
         short[name] = EXPERIMENTS[name]._replace(studies=studies)
-    monkeypatch.setattr(_catalogue, "EXPERIMENTS", short)
+    monkeypatch.setattr(catalogue, "EXPERIMENTS", short)
 
 
 def test_the_module_is_the_program(tmp_path):
@@ -175,20 +175,20 @@ def test_a_tilde_and_a_terminal_that_knows_only_ascii(cli, monkeypatch, tmp_path
 
 def test_an_interrupted_all_keeps_what_has_finished_and_resumes(cli, monkeypatch):
     shorten(monkeypatch, "block", "knowledge-uniform", "block-narrow")
-    run_studies = _report.run_studies
+    run_studies = report.run_studies
 
     def interrupt_the_last(experiment, *args):
         if "narrower" in experiment.summary:
             raise KeyboardInterrupt
         return run_studies(experiment, *args)
 
-    monkeypatch.setattr(_report, "run_studies", interrupt_the_last)
+    monkeypatch.setattr(report, "run_studies", interrupt_the_last)
     assert cli("reproduce all --runs 1 --data .")[0] == 130
     assert sorted(file.name for file in Path("results").iterdir()) == ["block.json", "block.png"]
 
-    monkeypatch.setattr(_report, "run_studies", run_studies)
+    monkeypatch.setattr(report, "run_studies", run_studies)
     status, out, err = cli("reproduce all --runs 1 --data .")
     assert status == 1
     assert "not finished: knowledge-uniform" in err
     assert [line.split()[0] for line in out.splitlines() if ".png" in line] == ["Kept", "Saved"]
-    assert _report.finished_table("block", EXPERIMENTS["block"], 2, Path("results")) is None
+    assert report.finished_table("block", EXPERIMENTS["block"], 2, Path("results")) is None

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import fastmocu as fm
-from fastmocu.experiments import _synthetic
-from fastmocu.experiments._catalogue import EXPERIMENTS
+from fastmocu.experiments._papers import synthetic
+from fastmocu.experiments._papers.catalogue import EXPERIMENTS
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the UCI files are not here")
@@ -29,7 +29,7 @@ def assert_behind(result, name, measure=None):
 
 
 def test_the_quadratic_labels_are_exact_on_the_boundary():
-    problem = _synthetic.quadratic(truth=(-4, 0, 1.1))
+    problem = synthetic.quadratic(truth=(-4, 0, 1.1))
     assert problem.probs.shape == (441, 2541)
     points = [(Fraction(i, 20), Fraction(j, 10)) for i in range(-10, 11) for j in range(21)]
     gaps = np.array([x2 - (-4 * x1**2 + Fraction(11, 10)) for x1, x2 in points])
@@ -40,11 +40,11 @@ def test_the_quadratic_labels_are_exact_on_the_boundary():
 
 
 def test_mes_is_the_entropy_of_the_clean_labels():
-    problem = _synthetic.block(np.random.default_rng(0), half_width=2)
+    problem = synthetic.block(np.random.default_rng(0), half_width=2)
     learner = fm.Learner(fm.models.Particles(problem.probs, targets=problem.targets))
     learner.tell([3, 4], [0, 1])
     expected = fm.score(problem.targets, "entropy", weights=learner.model.weights)
-    assert _synthetic.clean_entropy(learner, problem, None) == pytest.approx(expected)
+    assert synthetic.clean_entropy(learner, problem, None) == pytest.approx(expected)
 
 
 def test_in_one_dimension_elr_gets_stuck_and_bald_is_distracted():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastmocu.experiments import compare, plot_curves, plot_scores
-from fastmocu.experiments._synthetic import block
+from fastmocu.experiments._papers.synthetic import block
 
 Figure = pytest.importorskip("matplotlib.figure").Figure
 

@@ -12,7 +12,7 @@ import pytest
 
 import fastmocu as fm
 from fastmocu.experiments import LabelledProblem, SimulatedProblem, compare
-from fastmocu.experiments._synthetic import block, clean_entropy
+from fastmocu.experiments._papers.synthetic import block, clean_entropy
 
 PROBS = np.random.default_rng(0).uniform(0.1, 0.9, (12, 8))
 LABELS = np.arange(12) % 2
@@ -130,7 +130,7 @@ def test_without_joblib_the_default_is_threads(threads, monkeypatch):
 SCRIPT = """
 import sys, numba, numpy as np
 from fastmocu.experiments import compare
-from fastmocu.experiments._synthetic import block
+from fastmocu.experiments._papers.synthetic import block
 print("once")
 threads = lambda learner, problem, rng: np.full(100, numba.get_num_threads())
 result = compare(block, {"wmocu": "wmocu", "threads": threads}, steps=15, runs=4, seed=7)

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fastmocu.experiments import _uci, load_knowledge, load_letters
+from fastmocu.experiments import load_knowledge, load_letters
+from fastmocu.experiments._datasets import uci
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the UCI files are not here")
@@ -57,7 +58,7 @@ def server(monkeypatch, tmp_path):
         httpd.requests, httpd.status, httpd.body, httpd.missing = [], 200, ZIP, 0
         httpd.finished = threading.Event()
         httpd.cache = tmp_path / "cache" / "fastmocu"
-        monkeypatch.setattr(_uci, "_ARCHIVE", f"http://127.0.0.1:{httpd.server_port}/")
+        monkeypatch.setattr(uci, "_ARCHIVE", f"http://127.0.0.1:{httpd.server_port}/")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=httpd.serve_forever, args=(0.005,), daemon=True).start()
@@ -204,7 +205,7 @@ def test_downloads_once(server):
 )
 def test_a_failed_download_says_what_to_do_and_leaves_nothing(fault, server, monkeypatch):
     vars(server).update(fault)
-    monkeypatch.setattr(_uci, "_TIMEOUT", 0.2)
+    monkeypatch.setattr(uci, "_TIMEOUT", 0.2)
     with pytest.raises(OSError, match=r"could not download .* Fetch http") as error:
         load_knowledge()
     assert str(server.cache) in str(error.value)

@@ -4,11 +4,11 @@ Describe the task as a `SimulatedProblem` (one sample is the truth) or a `Labell
 labels are real), hand it to `compare`, and print or plot the `Comparison` that comes back.
 """
 
-from fastmocu.experiments._comparison import Comparison, Estimate
-from fastmocu.experiments._plots import plot_curves, plot_scores
-from fastmocu.experiments._problems import LabelledProblem, SimulatedProblem
-from fastmocu.experiments._runner import compare
-from fastmocu.experiments._uci import load_knowledge, load_letters
+from fastmocu.experiments._comparing.comparison import Comparison, Estimate
+from fastmocu.experiments._comparing.plots import plot_curves, plot_scores
+from fastmocu.experiments._comparing.problems import LabelledProblem, SimulatedProblem
+from fastmocu.experiments._comparing.runner import compare
+from fastmocu.experiments._datasets.uci import load_knowledge, load_letters
 
 __all__ = [
     "Comparison",

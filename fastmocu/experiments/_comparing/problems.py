@@ -15,11 +15,11 @@ from fastmocu._types import Floats, Ints
 class Trial(NamedTuple):
     """One run of a problem: all that its criteria share."""
 
-    measure: str  # what `loss` is called
-    repeats: bool
+    measure: str  # the name of what `evaluate` gives
+    repeats: bool  # whether a candidate can be queried twice
     new_model: Callable[[], Any]
     oracle: Callable[[int, int], Any]  # (step, candidate) -> label
-    loss: Callable[[Learner], float]
+    evaluate: Callable[[Learner], float]  # the regret or error of its predictions
     n_candidates: int
     known: Ints  # the candidates that are labelled before the first step
 
@@ -102,7 +102,7 @@ class SimulatedProblem:
             repeats=True,
             new_model=self._new_model,
             oracle=lambda step, index: int(cumulative[index].searchsorted(noise[step], "right")),
-            loss=lambda learner: regrets.take(row_starts + learner.predict()).sum(),
+            evaluate=lambda learner: regrets.take(row_starts + learner.predict()).sum(),
             n_candidates=len(self.probs),
             known=np.empty(0, np.int64),
         )
@@ -187,14 +187,14 @@ class LabelledProblem:
             repeats=False,
             new_model=self._new_model,
             oracle=lambda step, index: self.labels[index],
-            loss=lambda learner: np.mean(learner.predict(self.X_test) != self.y_test),
+            evaluate=lambda learner: np.mean(learner.predict(self.X_test) != self.y_test),
             n_candidates=len(self.labels),
             known=self.known,
         )
 
 
 def _labels(value: Any, name: str, size: int, item: str, allowed: NDArray[Any]) -> NDArray[Any]:
-    """A read-only copy of one label per item. A stray one would pass for a wrong prediction."""
+    """A checked, read-only copy. An unknown label would otherwise count as a wrong prediction."""
     labels = _checks.array(value, name)
     if allowed.dtype == object:  # NumPy turns a mix of numbers and strings into strings
         labels = np.asarray(value, object)

@@ -7,7 +7,7 @@ from scipy.special import entr, expit, softmax
 
 from fastmocu import Learner
 from fastmocu._types import Floats
-from fastmocu.experiments._problems import SimulatedProblem
+from fastmocu.experiments._comparing.problems import SimulatedProblem
 
 LINE = np.linspace(-4, 4, 101)  # the pool of `one_dimension`
 _POINTS = _PARTICLES = 100  # in the problems that are redrawn for each run

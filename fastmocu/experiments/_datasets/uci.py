@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fastmocu._files import replacing
 from fastmocu._types import Floats
-from fastmocu.experiments._tables import SUFFIXES, Schema, is_named_for, parse
+from fastmocu.experiments._datasets.tables import SUFFIXES, Schema, is_named_for, parse
 
 _ARCHIVE = "https://archive.ics.uci.edu/static/public/"
 _TIMEOUT = 30.0  # seconds of silence from the server

@@ -1,4 +1,4 @@
-"""Spread independent runs over cores, one thread each."""
+"""Hand independent runs to workers, and keep each run to one thread."""
 
 import contextlib
 import importlib.util
@@ -39,22 +39,27 @@ def ignoring_collapse() -> Iterator[None]:
         yield
 
 
-def run_alone(task: Callable[[int], Result], run: int, caller: int) -> tuple[int, Result]:
-    """Do one run on one thread. `caller` is the id of the process that asked for it."""
+def run_on_one_thread(
+    task: Callable[[int], Result], run: int, caller_pid: int
+) -> tuple[int, Result]:
+    """Return (run, task(run)). `caller_pid` is the id of the process that asked for it."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(_one_numba_thread())
-        if os.getpid() != caller:  # these two are process-wide, so the caller's are its own affair
+        # These two settings reach the whole process, so they are changed only in a worker's own.
+        if os.getpid() != caller_pid:
             stack.enter_context(_one_blas_thread())
             stack.enter_context(ignoring_collapse())
         return run, task(run)
 
 
-def spread(
+def run_on_workers(
     task: Callable[[int], Result], runs: int, executor: Executor | None
 ) -> Generator[tuple[int, Result], None, None]:
     """Yield (run, task(run)) as the runs finish. Closing the generator cancels the rest."""
     if executor is not None:
-        futures = [executor.submit(run_alone, task, run, os.getpid()) for run in range(runs)]
+        futures = [
+            executor.submit(run_on_one_thread, task, run, os.getpid()) for run in range(runs)
+        ]
         try:
             for future in as_completed(futures):
                 yield future.result()
@@ -62,10 +67,10 @@ def spread(
             for future in futures:
                 future.cancel()
     elif runs == 1:
-        yield run_alone(task, 0, os.getpid())
+        yield run_on_one_thread(task, 0, os.getpid())
     elif importlib.util.find_spec("joblib") is None:
         with ThreadPoolExecutor(numba.get_num_threads()) as threads:
-            yield from spread(task, runs, threads)
+            yield from run_on_workers(task, runs, threads)
     else:
         # Unlike the standard library's, joblib's processes take lambdas and notebook functions,
         # and do not import the user's script again.
@@ -74,4 +79,6 @@ def spread(
         parallel = Parallel(
             numba.get_num_threads(), return_as="generator_unordered", max_nbytes=None
         )
-        yield from parallel(delayed(run_alone)(task, run, os.getpid()) for run in range(runs))
+        yield from parallel(
+            delayed(run_on_one_thread)(task, run, os.getpid()) for run in range(runs)
+        )

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu._extras import require
-from fastmocu.experiments._comparison import Comparison
+from fastmocu.experiments._comparing.comparison import Comparison
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from fastmocu import models
 from fastmocu._extras import require
 from fastmocu._types import Floats, Ints
-from fastmocu.experiments._problems import LabelledProblem
+from fastmocu.experiments._comparing.problems import LabelledProblem
 
 Table = tuple[Floats, NDArray[np.generic]]
 

@@ -2,42 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from fastmocu import SoftMOCU, WeightedMOCU
-from fastmocu.experiments import _illustrations, _real, _synthetic
-from fastmocu.experiments._comparison import Comparison
-from fastmocu.experiments._runner import Method, compare
-from fastmocu.experiments._uci import load_knowledge, load_letters
-
-SEED = 0
-
-
-class Study(NamedTuple):
-    """One call of `compare`, and the measures to plot."""
-
-    problem: Callable[..., Any]  # of the run's generator, after the data if there is any
-    methods: dict[str, Method]
-    steps: int
-    runs: int
-    panels: tuple[str, ...]
-    load: Callable[[Path | None], Any] | None = None
-    title: str = ""  # to tell apart the studies of one experiment
-
-    def run(self, runs: int | None = None, data: Path | None = None, **options: Any) -> Comparison:
-        problem = self.problem if self.load is None else partial(self.problem, self.load(data))
-        runs = self.runs if runs is None else runs
-        return compare(problem, self.methods, steps=self.steps, runs=runs, seed=SEED, **options)
-
-
-class Experiment(NamedTuple):
-    """Studies that share a picture, or else an illustration that draws itself."""
-
-    summary: str
-    studies: tuple[Study, ...] = ()
-    illustrate: Callable[[Any], tuple[dict[str, Any], str]] | None = None
-
+from fastmocu.experiments._comparing.runner import Method
+from fastmocu.experiments._datasets.uci import load_knowledge, load_letters
+from fastmocu.experiments._papers import illustrations, real, synthetic
+from fastmocu.experiments._papers.study import Experiment, Study
 
 _PAPER: dict[str, Method] = {
     "weighted MOCU": WeightedMOCU(c=1),
@@ -46,7 +17,7 @@ _PAPER: dict[str, Method] = {
     "MES": "entropy",
     "random": "random",
 }
-_NOISY = _PAPER | {"MES": _synthetic.clean_entropy}
+_NOISY = _PAPER | {"MES": synthetic.clean_entropy}
 _EQ_26: dict[str, Method] = {"eq. 26": "wmocu2"}
 _SOFT: dict[str, Method] = {f"soft, k={k}": SoftMOCU(k=k) for k in (10, 100)}
 _ANY_K: dict[str, Method] = {"soft, k=1": SoftMOCU(k=1), **_SOFT}
@@ -78,7 +49,7 @@ def _knowledge(summary: str, problem: Callable[..., Any], methods: dict[str, Met
 
 def _letters(letters: str) -> Experiment:
     def study(title: str, resample: bool, runs: int) -> Study:
-        problem = partial(_real.letter_pair, letters=letters, resample=resample)
+        problem = partial(real.letter_pair, letters=letters, resample=resample)
         return Study(problem, _PAPER, 100, runs, ("error", "ess"), load_letters, title)
 
     return Experiment(
@@ -88,13 +59,13 @@ def _letters(letters: str) -> Experiment:
 
 
 def _bundled(name: str, steps: int, runs: int, **sizes: Any) -> Study:
-    problem, load = partial(_real.held_out, **sizes), partial(_real.bundled, name)
+    problem, load = partial(real.held_out, **sizes), partial(real.bundled, name)
     return Study(problem, _DEFAULTS | _OTHERS, steps, runs, ("error",), load)
 
 
 _BREAST_CANCER = _bundled("breast_cancer", pool=300, steps=40, runs=20)
 _SINGLE_RUN = Study(
-    partial(_synthetic.quadratic, truth=(-3.9, 0, 1.9)),
+    partial(synthetic.quadratic, truth=(-3.9, 0, 1.9)),
     {name: _PAPER[name] for name in ("weighted MOCU", "ELR")},
     steps=200,
     runs=1,
@@ -109,78 +80,78 @@ DEMO = Experiment(
 EXPERIMENTS = {
     "one-dimension": _simulated(
         "Figure 1b: one feature, with uncertainty that does not matter",
-        _synthetic.one_dimension,
+        synthetic.one_dimension,
         steps=300,
         runs=1000,
         methods=_PAPER,
     ),
     "profiles": Experiment(
         "Figures 1a and S1: the prior and the scores in one dimension",
-        illustrate=_illustrations.profiles,
+        illustrate=illustrations.profiles,
     ),
     "concavity": Experiment(
         "Figure 2: MOCU and its curved stand-ins, for two models",
-        illustrate=_illustrations.concavity,
+        illustrate=illustrations.concavity,
     ),
     "block": _simulated(
-        "Figure 3: logistic regression with a noisy block", _synthetic.block, steps=500, runs=500
+        "Figure 3: logistic regression with a noisy block", synthetic.block, steps=500, runs=500
     ),
     "block-narrow": _simulated(
         "Figure S3: the noisy block under a narrower prior",
-        partial(_synthetic.block, tilt=0.02),
+        partial(synthetic.block, tilt=0.02),
         steps=500,
         runs=500,
     ),
     "block-soft": _simulated(
         "Soft MOCU poster: a wider noisy block",
-        partial(_synthetic.block, tilt=0.1, half_width=1),
+        partial(synthetic.block, tilt=0.1, half_width=1),
         steps=500,
         runs=500,
         methods=_NOISY | _SOFT | _SMALL_C,
     ),
     "three-classes": _simulated(
         "Figures 4 and S2: three Gaussian classes",
-        _synthetic.three_classes,
+        synthetic.three_classes,
         steps=300,
         runs=300,
         methods=_PAPER | _EQ_26,
     ),
     "quadratic": _simulated(
         "Figure S4: a quadratic boundary, flip rates 0.1 to 0.4",
-        _synthetic.quadratic,
+        synthetic.quadratic,
         steps=50,
         runs=100,
     ),
     "single-run": Experiment("Figure S5: one run on the quadratic boundary", (_SINGLE_RUN,)),
     "quadratic-low-noise": _simulated(
         "Figure S6: a quadratic boundary, flip rates 0.05 to 0.1",
-        partial(_synthetic.quadratic, edge_noise=0.05, centre_noise=0.1),
+        partial(synthetic.quadratic, edge_noise=0.05, centre_noise=0.1),
         steps=100,
         runs=100,
     ),
     "quadratic-high-noise": _simulated(
         "Figure S6: a quadratic boundary, flip rates 0.25 to 0.5",
-        partial(_synthetic.quadratic, edge_noise=0.25, centre_noise=0.5),
+        partial(synthetic.quadratic, edge_noise=0.25, centre_noise=0.5),
         steps=100,
         runs=100,
     ),
     "knowledge-bad-prior": _knowledge(
         "Figure 5: UCI User Knowledge, a prior against the data",
-        partial(_real.knowledge, prior="bad"),
+        partial(real.knowledge, prior="bad"),
         _EQ_26 | _ANY_K | _SMALL_C,
     ),
     "knowledge-uniform": _knowledge(
         "Figure S7a: UCI User Knowledge, a uniform prior",
-        partial(_real.knowledge, prior="uniform"),
+        partial(real.knowledge, prior="uniform"),
         _EQ_26,
     ),
     "knowledge-good-prior": _knowledge(
         "Figure S7b: UCI User Knowledge, a prior with the data",
-        partial(_real.knowledge, prior="good"),
+        partial(real.knowledge, prior="good"),
         _EQ_26,
     ),
     "knowledge-four-classes": _knowledge(
-        "Soft MOCU poster: UCI User Knowledge, four classes", _real.knowledge_four_classes, _SOFT
+        "Soft MOCU poster: UCI User Knowledge, four classes", real.knowledge_four_classes, _SOFT
     ),
     "letter-ef": _letters("EF"),
     "letter-dp": _letters("DP"),

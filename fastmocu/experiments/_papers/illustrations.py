@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 import fastmocu as fm
-from fastmocu.experiments._comparison import aligned
-from fastmocu.experiments._plots import plot_scores
-from fastmocu.experiments._synthetic import LINE, one_dimension
+from fastmocu.experiments._comparing.comparison import aligned
+from fastmocu.experiments._comparing.plots import plot_scores
+from fastmocu.experiments._papers.synthetic import LINE, one_dimension
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

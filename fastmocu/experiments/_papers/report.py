@@ -12,10 +12,10 @@ import numpy as np
 import fastmocu
 from fastmocu._extras import require
 from fastmocu._files import replacing
-from fastmocu.experiments._catalogue import SEED, Experiment
-from fastmocu.experiments._comparison import Comparison
-from fastmocu.experiments._plots import plot_curves
-from fastmocu.experiments._workers import ignoring_collapse
+from fastmocu.experiments._comparing.comparison import Comparison
+from fastmocu.experiments._comparing.plots import plot_curves
+from fastmocu.experiments._comparing.workers import ignoring_collapse
+from fastmocu.experiments._papers.study import SEED, Experiment
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

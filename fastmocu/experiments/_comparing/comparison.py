@@ -146,8 +146,8 @@ class Comparison:
             scale, unit = 10.0**-exponent, f"units of 1e{exponent}"
 
         def shown(value: Estimate, sign: str = "") -> str:
-            spread = "" if self.runs == 1 else f" ± {value.se * scale:.2f}"
-            return f"{value.mean * scale:{sign}.2f}{spread}"
+            plus_minus = "" if self.runs == 1 else f" ± {value.se * scale:.2f}"
+            return f"{value.mean * scale:{sign}.2f}{plus_minus}"
 
         rows = [("", f"mean {measure}", "minus first", f"last {measure}", "mean MOCU", "stuck")]
         rows += [

@@ -16,9 +16,13 @@ from tqdm.auto import tqdm
 from fastmocu import Learner, _checks
 from fastmocu._types import Mask, Seed
 from fastmocu.criteria import Criterion
-from fastmocu.experiments._comparison import Comparison
-from fastmocu.experiments._problems import Problem, Trial
-from fastmocu.experiments._workers import ignoring_collapse, run_alone, spread
+from fastmocu.experiments._comparing.comparison import Comparison
+from fastmocu.experiments._comparing.problems import Problem, Trial
+from fastmocu.experiments._comparing.workers import (
+    ignoring_collapse,
+    run_on_one_thread,
+    run_on_workers,
+)
 
 Policy: TypeAlias = Callable[[Learner, Any, np.random.Generator], ArrayLike]
 Method: TypeAlias = str | Criterion | Policy
@@ -26,7 +30,7 @@ ProblemSource: TypeAlias = Problem | Callable[[np.random.Generator], Problem]
 Trace: TypeAlias = dict[str, NDArray[Any]]  # measure -> its value at each step
 
 _TIE = 1e-12  # relative; a policy's scores tie as a criterion's do
-_COLLAPSED = 2.0  # effective samples
+_COLLAPSED = 2.0  # an effective sample size below this means that one sample has all the weight
 
 
 def compare(
@@ -64,7 +68,7 @@ def compare(
         Where the runs go; it is left open. By default they use every core that Numba may use:
         in processes if joblib is installed, and otherwise in threads.
     progress : bool, optional
-        Whether to show a bar. By default it appears in a terminal or notebook.
+        Whether to show a progress bar. By default it appears in a terminal or notebook.
 
     Returns
     -------
@@ -90,14 +94,15 @@ def compare(
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__} "
             "(for a Dask client, pass client.get_executor())"
         )
-    entropy = int(_checks.generator(seed).integers(2**63))
-    task = functools.partial(_run, problem, methods, entropy)
+    root_seed = int(_checks.generator(seed).integers(2**63))
+    task = functools.partial(_run, problem, methods, root_seed)
 
     traces: dict[int, dict[str, Trace]] = {}
-    with ignoring_collapse(), _bar(runs, _checks.progress(progress)) as bar:
+    with ignoring_collapse(), _progress_bar(runs, _checks.progress(progress)) as progress_bar:
         # One step here finds most mistakes at once, and compiles before the workers all do.
-        _, first = run_alone(functools.partial(task, 1), 0, os.getpid())
-        with contextlib.closing(spread(functools.partial(task, steps), runs, executor)) as results:
+        _, first = run_on_one_thread(functools.partial(task, 1), 0, os.getpid())
+        results = run_on_workers(functools.partial(task, steps), runs, executor)
+        with contextlib.closing(results):
             for run, trace in results:
                 if (found := _measures(trace)) != _measures(first):
                     raise ValueError(
@@ -105,7 +110,7 @@ def compare(
                         f"{_measures(first)} and run {run} {found}"
                     )
                 traces[run] = trace
-                bar.update()
+                progress_bar.update()
 
     values = {
         name: {key: np.stack([traces[run][name][key] for run in range(runs)]) for key in trace}
@@ -134,7 +139,7 @@ def _named(criteria: Iterable[Method] | Mapping[str, Method]) -> dict[str, Metho
     return dict(pairs)
 
 
-def _bar(runs: int, progress: bool | None) -> Any:
+def _progress_bar(runs: int, progress: bool | None) -> Any:
     """Drawn at once: a delayed bar would stay hidden until the first run ends."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     shown = watched if progress is None else progress
@@ -146,9 +151,10 @@ def _measures(traces: dict[str, Trace]) -> list[str]:
 
 
 def _run(
-    source: ProblemSource, methods: dict[str, Method], entropy: int, steps: int, run: int
+    source: ProblemSource, methods: dict[str, Method], root_seed: int, steps: int, run: int
 ) -> dict[str, Trace]:
-    drawing, labelling, picking = np.random.SeedSequence(entropy, spawn_key=(run,)).spawn(3)
+    """Every criterion's trace in one run, whose random numbers depend on its number alone."""
+    drawing, labelling, picking = np.random.SeedSequence(root_seed, spawn_key=(run,)).spawn(3)
     problem = source(np.random.default_rng(drawing)) if callable(source) else source
     if not isinstance(problem, Problem):
         raise TypeError(
@@ -157,25 +163,25 @@ def _run(
         )
     trial = problem._trial(steps, np.random.default_rng(labelling))
     return {
-        name: _follow(name, method, problem, trial, steps, np.random.default_rng(picking))
+        name: _run_criterion(name, method, problem, trial, steps, np.random.default_rng(picking))
         for name, method in methods.items()
     }
 
 
-def _follow(
+def _run_criterion(
     name: str, method: Any, problem: Problem, trial: Trial, steps: int, rng: np.random.Generator
 ) -> Trace:
-    """One criterion through one run."""
+    """Ask and tell `steps` times with one criterion, and record the measures at each step."""
     policy = method if _is_policy(method) else None
     criterion = method if policy is None else "wmocu"
     learner = Learner(trial.new_model(), criterion, repeats=trial.repeats, seed=rng, progress=False)
     model: Any = learner.model
-    weighted = hasattr(model, "ess")
+    has_samples = hasattr(model, "ess")
     learner.tell(trial.known, [trial.oracle(0, index) for index in trial.known])
     is_open = np.ones(trial.n_candidates, dtype=bool)
     is_open[trial.known] = False
 
-    states = [(trial.loss(learner), learner.mocu, model.ess if weighted else np.nan)]
+    states = [(trial.evaluate(learner), learner.mocu, model.ess if has_samples else np.nan)]
     queries = []
     for step in range(steps):
         if policy is None:
@@ -186,12 +192,12 @@ def _follow(
             is_open[index], stuck = trial.repeats, False
         learner.tell(index, trial.oracle(step, index))
         queries.append((index, top_score, stuck))
-        states.append((trial.loss(learner), learner.mocu, model.ess if weighted else np.nan))
+        states.append((trial.evaluate(learner), learner.mocu, model.ess if has_samples else np.nan))
 
     columns = [*zip(*states, strict=True), *zip(*queries, strict=True)]
     keys = (trial.measure, "mocu", "ess", "indices", "top_score", "stuck")
     trace = {key: np.array(column) for key, column in zip(keys, columns, strict=True)}
-    if not weighted:
+    if not has_samples:
         del trace["ess"]
     return trace
 
@@ -199,6 +205,7 @@ def _follow(
 def _best_open(
     name: str, returned: ArrayLike, is_open: Mask, rng: np.random.Generator
 ) -> tuple[int, float]:
+    """The open candidate that a policy scored highest, and that score."""
     if isinstance(returned, np.ma.MaskedArray):
         returned = np.where(np.ma.getmaskarray(returned), -np.inf, returned.data)
     scores = np.asarray(returned, dtype=np.float64)
@@ -220,7 +227,7 @@ def _best_open(
 
 
 def _warn_of_collapse(values: dict[str, Trace]) -> None:
-    """In a simulation, weight that gathers on one sample is convergence. On real labels, not."""
+    """Warn if real labels left the weight on one sample. In a simulation that is convergence."""
     collapsed = [
         name
         for name, trace in values.items()

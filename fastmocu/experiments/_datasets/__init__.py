@@ -1,0 +1,1 @@
+"""Find, download and read the data sets that the papers use."""

@@ -1,0 +1,1 @@
+"""The experiments behind `fastmocu reproduce` and `fastmocu demo`, and their saved results."""
