@@ -1,0 +1,43 @@
+"""``fastmocu select``."""
+
+import argparse
+
+import fastmocu
+from fastmocu._cli.arrays import open_array
+from fastmocu._cli.command import Command, path, positive
+from fastmocu._cli.messages import print_warning
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    option = parser.add_argument
+    option("probs", type=path, metavar="FILE.npy", help="probabilities, [N, S, C] or [N, S]")
+    option("--criterion", default="wmocu", metavar="NAME", help="default: %(default)s")
+    option("--batch-size", type=positive, default=1, metavar="N", help="how many to pick")
+    option("--exclude", type=int, nargs="+", metavar="I", help="positions not to pick")
+    option("--weights", type=path, metavar="FILE.npy", help="the samples' weights, [S]")
+    option("--targets", type=path, metavar="FILE.npy", help="what to predict; by default the pool")
+    option("--seed", type=int, metavar="N", help="makes random choices repeatable")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.seed is not None and args.seed < 0:
+        raise ValueError(f"--seed must not be negative, but is {args.seed}")
+    pick = fastmocu.select(
+        open_array(args.probs),
+        args.criterion,
+        batch_size=args.batch_size,
+        exclude=args.exclude,
+        weights=open_array(args.weights),
+        targets=open_array(args.targets),
+        seed=args.seed,
+    )
+    for index, score in zip(pick.indices, pick.scores, strict=True):
+        print(f"{index}\t{score:.9g}")
+    if pick.stuck:
+        print_warning("no candidate shows a gain; the pick is arbitrary")
+    return 0
+
+
+COMMAND = Command(
+    "select", "Print the position and score of the candidates to label next.", add_options, run
+)
