@@ -43,9 +43,10 @@ def print_chosen_table(
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--seeds", type=int, default=seeds)
-    parser.add_argument("--sets", nargs="+", default=sets)
+    parser.add_argument("--sets", nargs="+", action="extend", help=f"default: {' '.join(sets)}")
     parser.add_argument(
         "--data", help="a folder that holds UCI Letter; by default it is downloaded"
     )
     args = parser.parse_args()
+    args.sets = args.sets or sets  # as the option's default, it would be extended, not replaced
     tables[args.table](args)

@@ -64,6 +64,14 @@ def test_select_prints_what_the_library_picks(cli):
     assert np.loadtxt(out.splitlines()) == pytest.approx(np.c_[pick.indices, pick.scores])
 
 
+def test_every_exclude_counts(cli):
+    np.save("probs.npy", PROBS[:5])
+    for keep in range(5):
+        a, b, c, d = (row for row in range(5) if row != keep)
+        status, out, _ = cli(f"select probs.npy --exclude {a} {b} --exclude {c} --exclude={d}")
+        assert (status, out.split()[0]) == (0, str(keep))
+
+
 def test_select_says_when_it_is_stuck(cli):
     np.save("probs.npy", [[0.4, 0.7], [0.3, 0.6]])
     np.save("weights.npy", [0.15, 0.85])

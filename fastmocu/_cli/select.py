@@ -13,7 +13,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     option("probs", type=path, metavar="FILE.npy", help="probabilities, [N, S, C] or [N, S]")
     option("--criterion", default="wmocu", metavar="NAME", help="default: %(default)s")
     option("--batch-size", type=positive, default=1, metavar="N", help="how many to pick")
-    option("--exclude", type=int, nargs="+", metavar="I", help="positions not to pick")
+    option(
+        "--exclude", type=int, nargs="+", action="extend", metavar="I", help="positions not to pick"
+    )
     option("--weights", type=path, metavar="FILE.npy", help="the samples' weights, [S]")
     option("--targets", type=path, metavar="FILE.npy", help="what to predict; by default the pool")
     option("--seed", type=int, metavar="N", help="makes random choices repeatable")
