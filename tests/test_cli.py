@@ -116,6 +116,56 @@ def test_bad_input_gets_one_line(cli, line, status, message):
     assert message in err
 
 
+FILE_OPTIONS = {
+    "select bad.npy": PROBS,
+    "select probs.npy --targets bad.npy": PROBS,
+    "select probs.npy --weights bad.npy": np.ones(8),
+}
+HEADER_DAMAGE = {
+    "an open bracket": (b"), }", b",  }"),
+    "an open string": (b"{'descr'", b'{"""descr'),
+    "a broken type": (b"<f8", b"<,8"),
+    "an unknown escape": (b"<f8", rb"\q8"),
+    "a narrower type": (b"<f8", b"<f4"),
+    "a key that is a list": (b"'descr'", b"[]"),
+    "an enormous shape": (b"8", b"9" * 30),
+    "a shape whose size overflows": (b": (", b": (4611686018427387904, "),
+    "a negative shape": (b": (", b": (-"),
+    "a shape with no rows": (b": (", b": (0, "),
+    "bytes that are not text": (b"shape", b"\0\xff\0\xff\0"),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("line", FILE_OPTIONS)
+@pytest.mark.parametrize("damage", HEADER_DAMAGE)
+def test_a_damaged_header_gets_one_line(cli, line, damage):
+    np.save("bad.npy", FILE_OPTIONS[line])
+    saved = Path("bad.npy").read_bytes()
+    start, end = saved.index(b"{"), saved.index(b"\n")
+    header = HEADER_DAMAGE[damage][1].join(saved[start:end].rsplit(HEADER_DAMAGE[damage][0], 1))
+    Path("bad.npy").write_bytes(saved[:start] + header.rstrip().ljust(end - start) + saved[end:])
+    status, out, err = cli(line)
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert err.startswith("fastmocu: error: ") and "bad.npy" in err
+
+
+def test_no_damaged_byte_of_a_header_changes_the_pick_or_gives_a_traceback(cli):
+    saved, expected = Path("probs.npy").read_bytes(), cli("select probs.npy --seed 0")
+    for position in range(saved.index(b"}") + 1):
+        for byte in b"\0(1'":
+            Path("bad.npy").write_bytes(saved[:position] + bytes([byte]) + saved[position + 1 :])
+            status, out, err = result = cli("select bad.npy --seed 0")
+            assert result == expected or (status, out, err.count("\n")) == (1, "", 1)
+
+
+def test_the_first_of_several_arrays_in_a_file_is_read(cli):
+    with open("two.npy", "wb") as file:
+        np.save(file, PROBS)
+        np.save(file, PROBS[::-1])
+    assert cli("select two.npy --seed 0") == cli("select probs.npy --seed 0")
+
+
 def test_a_missing_extra_is_named(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     status, _, err = cli("demo")
