@@ -5,7 +5,9 @@ import io
 import json
 import subprocess
 import sys
+import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -77,7 +79,30 @@ def test_select_says_when_it_is_stuck(cli):
     np.save("weights.npy", [0.15, 0.85])
     status, _, err = cli("select probs.npy --criterion elr --weights weights.npy")
     assert status == 0
-    assert "arbitrary" in err
+    assert err.startswith("fastmocu: warning: ") and err.count("\n") == 1
+    assert "the pick is arbitrary" in err
+
+
+@pytest.mark.filterwarnings("always")
+@pytest.mark.parametrize(
+    ("given", "stuck", "printed"),
+    [
+        (["on two\n  lines"], False, ["on two lines"]),
+        (["one", "other", "one"], False, ["one", "other"]),
+        (["alike, so the pick is arbitrary"], True, ["alike, so the pick is arbitrary"]),
+        (["other"], True, ["other", "no candidate shows a gain; the pick is arbitrary"]),
+    ],
+)
+def test_select_prints_each_warning_once_on_one_line(cli, monkeypatch, given, stuck, printed):
+    def select(*args, **options):
+        for text in given:
+            warnings.warn(text, stacklevel=2)
+        return SimpleNamespace(indices=[3], scores=[0.5], stuck=stuck)
+
+    monkeypatch.setattr(fm, "select", select)
+    status, out, err = cli("select probs.npy")
+    assert (status, out) == (0, "3\t0.5\n")
+    assert err.splitlines() == [f"fastmocu: warning: {text}" for text in printed]
 
 
 @pytest.mark.parametrize(

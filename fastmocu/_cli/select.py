@@ -5,7 +5,9 @@ import argparse
 import fastmocu
 from fastmocu._cli.arrays import open_array
 from fastmocu._cli.command import Command, path, positive
-from fastmocu._cli.messages import print_warning
+from fastmocu._cli.messages import print_warning, printing_warnings
+
+_ARBITRARY = "the pick is arbitrary"  # the library's warnings of this use the same words
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -24,19 +26,20 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.seed is not None and args.seed < 0:
         raise ValueError(f"--seed must not be negative, but is {args.seed}")
-    pick = fastmocu.select(
-        open_array(args.probs),
-        args.criterion,
-        batch_size=args.batch_size,
-        exclude=args.exclude,
-        weights=open_array(args.weights),
-        targets=open_array(args.targets),
-        seed=args.seed,
-    )
+    with printing_warnings() as printed:
+        pick = fastmocu.select(
+            open_array(args.probs),
+            args.criterion,
+            batch_size=args.batch_size,
+            exclude=args.exclude,
+            weights=open_array(args.weights),
+            targets=open_array(args.targets),
+            seed=args.seed,
+        )
     for index, score in zip(pick.indices, pick.scores, strict=True):
         print(f"{index}\t{score:.9g}")
-    if pick.stuck:
-        print_warning("no candidate shows a gain; the pick is arbitrary")
+    if pick.stuck and not any(_ARBITRARY in text for text in printed):
+        print_warning(f"no candidate shows a gain; {_ARBITRARY}")
     return 0
 
 
