@@ -3,9 +3,11 @@
 import contextlib
 import io
 import json
+import shutil
 import subprocess
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,8 +16,10 @@ import pytest
 
 import fastmocu as fm
 from fastmocu.__main__ import main
-from fastmocu.experiments._papers import catalogue, report
+from fastmocu._cli import program, reproduce
 from fastmocu.experiments._papers.catalogue import EXPERIMENTS
+from fastmocu.experiments._papers.stamps import code_digest
+from fastmocu.experiments._papers.study import Experiment
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 PROBS = np.random.default_rng(0).uniform(0.1, 0.9, (12, 8))
@@ -27,9 +31,13 @@ def cli(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("probs.npy", PROBS)
 
-    def call(line, *more):
+    def call(line, *more, catalogue=None):
+        start = main
+        if catalogue is not None:
+            command = reproduce.COMMAND._replace(run=partial(reproduce.run, catalogue=catalogue))
+            start = partial(program.run, commands=[command])
         try:
-            status = main([*line.split(), *map(str, more)])
+            status = start([*line.split(), *map(str, more)])
         except SystemExit as stop:
             status = stop.code
         return status, *capsys.readouterr()
@@ -37,14 +45,14 @@ def cli(capsys, tmp_path, monkeypatch):
     return call
 
 
-def shorten(monkeypatch, *names):
-    """Cut the catalogue down to these experiments, at two steps each."""
+def shortened(*names):
+    """A catalogue of these experiments, at two steps each."""
     pytest.importorskip("matplotlib")
     short = {}
     for name in names:
         studies = tuple(study._replace(steps=2) for study in EXPERIMENTS[name].studies)
         short[name] = EXPERIMENTS[name]._replace(studies=studies)
-    monkeypatch.setattr(catalogue, "EXPERIMENTS", short)
+    return short
 
 
 def test_the_module_is_the_program(tmp_path):
@@ -234,44 +242,89 @@ def test_figure_2_holds_the_numbers_of_appendix_d(cli):
 @pytest.mark.parametrize(
     "name", ["profiles", "three-classes", "single-run", "knowledge-four-classes", "wine"]
 )
-def test_each_kind_of_experiment_runs(cli, monkeypatch, name):
+def test_each_kind_of_experiment_runs(cli, name):
     pytest.importorskip("sklearn")
     if name.startswith("knowledge") and not SHARED.is_dir():
         pytest.skip("the UCI files are not here")
-    shorten(monkeypatch, name)
-    status, out, _ = cli(f"reproduce {name} --runs 1 --data", SHARED)
+    status, out, _ = cli(f"reproduce {name} --runs 1 --data", SHARED, catalogue=shortened(name))
     assert status == 0
     assert json.loads(Path(f"results/{name}.json").read_text())["table"] in out
 
 
 def test_a_tilde_and_a_terminal_that_knows_only_ascii(cli, monkeypatch, tmp_path):
-    shorten(monkeypatch, "block")
+    catalogue = shortened("block")
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path / "home"))
     monkeypatch.setitem(sys.modules, "joblib", None)  # threads start sooner
     terminal = io.TextIOWrapper(io.BytesIO(), "ascii")
     with contextlib.redirect_stdout(terminal):
-        assert cli("reproduce block --runs 2 --out=~/kept")[0] == 0
+        assert cli("reproduce block --runs 2 --out=~/kept", catalogue=catalogue)[0] == 0
     assert b"weighted MOCU" in terminal.buffer.getvalue()
     assert (tmp_path / "home" / "kept" / "block.json").is_file()
 
 
-def test_an_interrupted_all_keeps_what_has_finished_and_resumes(cli, monkeypatch):
-    shorten(monkeypatch, "block", "knowledge-uniform", "block-narrow")
-    run_studies = report.run_studies
+def outcomes(out):
+    return [line.split()[0] for line in out.splitlines() if ".png" in line]
 
-    def interrupt_the_last(experiment, *args):
-        if "narrower" in experiment.summary:
-            raise KeyboardInterrupt
-        return run_studies(experiment, *args)
 
-    monkeypatch.setattr(report, "run_studies", interrupt_the_last)
-    assert cli("reproduce all --runs 1 --data .")[0] == 130
+def test_an_interrupted_all_keeps_what_has_finished_and_resumes(cli):
+    def interrupt(rng):
+        raise KeyboardInterrupt
+
+    catalogue = shortened("block", "knowledge-uniform", "block-narrow")
+    last = catalogue["block-narrow"]
+    last = last._replace(studies=(last.studies[0]._replace(problem=interrupt),))
+    line = "reproduce all --runs 1 --data ."
+    assert cli(line, catalogue=catalogue | {"block-narrow": last})[0] == 130
     assert sorted(file.name for file in Path("results").iterdir()) == ["block.json", "block.png"]
 
-    monkeypatch.setattr(report, "run_studies", run_studies)
-    status, out, err = cli("reproduce all --runs 1 --data .")
+    status, out, err = cli(line, catalogue=catalogue)
     assert status == 1
     assert "not finished: knowledge-uniform" in err
-    assert [line.split()[0] for line in out.splitlines() if ".png" in line] == ["Kept", "Saved"]
-    assert report.finished_table("block", EXPERIMENTS["block"], 2, Path("results")) is None
+    assert outcomes(out) == ["Kept", "Saved"]
+    kept, advice = out.splitlines()[-2:]
+    assert kept.endswith(": block") and "--redo" in advice
+
+
+@pytest.mark.parametrize("again", ["all --redo", "concavity"])
+def test_a_kept_result_can_be_redone(cli, again):
+    catalogue = shortened("concavity")
+    assert outcomes(cli("reproduce all", catalogue=catalogue)[1]) == ["Saved"]
+    status, out, _ = cli(f"reproduce {again}", catalogue=catalogue)
+    assert (status, outcomes(out)) == (0, ["Saved"])
+    assert "--redo" not in out
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"code": "other"}, "code changed"),
+        ({"version": "0.0"}, "another version"),
+        ({"runs": [2]}, "another number of runs"),
+        ({"table": None}, "cannot be read"),
+        ({}, "lacks its picture"),
+    ],
+)
+def test_all_redoes_an_outdated_result_and_says_why(cli, change, reason):
+    catalogue = {"tiny": Experiment("Tiny", illustrate=lambda figure: ({}, "a table"))}
+    pytest.importorskip("matplotlib")
+    cli("reproduce all", catalogue=catalogue)
+    file = Path("results/tiny.json")
+    record = json.loads(file.read_text())
+    assert record["code"] == code_digest()
+    file.write_text(json.dumps(record | change))
+    if not change:
+        file.with_suffix(".png").unlink()
+    status, out, _ = cli("reproduce all", catalogue=catalogue)
+    assert (status, outcomes(out)) == (0, ["Saved"])
+    assert reason in out
+    assert outcomes(cli("reproduce all", catalogue=catalogue)[1]) == ["Kept"]
+
+
+def test_the_digest_follows_the_source_and_not_its_place(tmp_path):
+    copy = tmp_path / "copy"
+    shutil.copytree(Path(fm.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    assert code_digest(copy) == code_digest()
+    with (copy / "models" / "__init__.py").open("a") as file:
+        file.write("changed = True\n")
+    assert code_digest(copy) != code_digest()

@@ -2,9 +2,14 @@
 
 import argparse
 import difflib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from fastmocu._cli.command import Command, add_experiment_options, path
 from fastmocu._cli.messages import USER_ERRORS, print_error
+
+if TYPE_CHECKING:
+    from fastmocu.experiments._papers.study import Experiment
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -12,15 +17,17 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
     option("name", nargs="?", metavar="NAME", help="an experiment or 'all'; omit it for a list")
     option("--data", type=path, metavar="DIR", help="the UCI files; by default, download them")
+    option("--redo", action="store_true", help="with 'all': keep no saved result")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace, catalogue: "Mapping[str, Experiment] | None" = None) -> int:
+    """List the experiments of `catalogue`, by default the papers', or run one or all of them."""
     # Imported here so that the other commands start without the experiments.
     from fastmocu.experiments._papers.catalogue import EXPERIMENTS
-    from fastmocu.experiments._papers.report import check_output, finished_table, run_studies, save
 
-    summaries = {name: experiment.summary for name, experiment in EXPERIMENTS.items()}
-    summaries["all"] = "Each of these that is not yet in the output folder"
+    catalogue = EXPERIMENTS if catalogue is None else catalogue
+    summaries = {name: experiment.summary for name, experiment in catalogue.items()}
+    summaries["all"] = "Each of these that has no up-to-date result in the output folder"
     if args.name is None:
         for name, summary in summaries.items():
             print(f"{name:24}{summary}")
@@ -29,24 +36,38 @@ def run(args: argparse.Namespace) -> int:
         close = difflib.get_close_matches(args.name, summaries, n=1)
         hint = f"did you mean {close[0]!r}?" if close else "'fastmocu reproduce' lists the names"
         raise ValueError(f"no experiment is called {args.name!r}; {hint}")
+    return _run_each(args, catalogue if args.name == "all" else {args.name: catalogue[args.name]})
+
+
+def _run_each(args: argparse.Namespace, experiments: "Mapping[str, Experiment]") -> int:
+    from fastmocu.experiments._papers.report import check_output, run_studies, save
+    from fastmocu.experiments._papers.stamps import Stamp, code_digest, find_saved
 
     check_output(args.out)
+    code = code_digest()  # taken first, as an edit during the runs does not reach loaded modules
     everything = args.name == "all"
-    failed = []
-    for name in EXPERIMENTS if everything else [args.name]:
-        experiment = EXPERIMENTS[name]
+    kept, failed = [], []
+    for name, experiment in experiments.items():
         print(f"{name}: {experiment.summary}", flush=True)
-        table = finished_table(name, experiment, args.runs, args.out) if everything else None
-        verb = "Saved" if table is None else "Kept"
+        files = f"{args.out / name}.png and {args.out / name}.json"
+        stamp = Stamp.of(name, experiment, args.runs, code)
+        saved = find_saved(stamp, args.out) if everything and not args.redo else None
+        if saved is not None and saved.flaw is None:
+            print(f"{saved.table}\nKept {files}\n", flush=True)
+            kept.append(name)
+            continue
+        if saved is not None:
+            print(f"Running it again: the saved result {saved.flaw}", flush=True)
         try:
-            if table is None:
-                results = run_studies(experiment, args.runs, args.data)
-                table = save(name, experiment, results, args.out)
+            table = save(stamp, experiment, run_studies(experiment, args.runs, args.data), args.out)
         except USER_ERRORS as error:  # missing data need not hold up the other experiments
             print_error(error)
             failed.append(name)
         else:
-            print(f"{table}\n{verb} {args.out / name}.png and {args.out / name}.json\n", flush=True)
+            print(f"{table}\nSaved {files}\n", flush=True)
+    if kept:
+        print(f"Not run again, as this code has already saved them: {', '.join(kept)}")
+        print("To redo them, add --redo, or give one's name in place of 'all'.", flush=True)
     if failed and everything:
         print_error(f"not finished: {', '.join(failed)}")
     return 1 if failed else 0

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import fastmocu
 from fastmocu._extras import require
 from fastmocu._files import replacing
 from fastmocu.experiments._comparing.comparison import Comparison
 from fastmocu.experiments._comparing.plots import plot_curves
 from fastmocu.experiments._comparing.workers import ignoring_collapse
-from fastmocu.experiments._papers.study import SEED, Experiment
+from fastmocu.experiments._papers.stamps import Stamp
+from fastmocu.experiments._papers.study import Experiment
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,7 +36,7 @@ def run_studies(experiment: Experiment, runs: int | None, data: Path | None) -> 
         return [study.run(runs, data) for study in experiment.studies]
 
 
-def save(name: str, experiment: Experiment, results: list[Comparison], out: Path) -> str:
+def save(stamp: Stamp, experiment: Experiment, results: list[Comparison], out: Path) -> str:
     """Write the two files for finished studies. The JSON comes last and marks them complete."""
     figure = require("matplotlib.figure", "demo").Figure(layout="constrained")
     figure.suptitle(experiment.summary, fontsize="medium")
@@ -53,28 +53,13 @@ def save(name: str, experiment: Experiment, results: list[Comparison], out: Path
 
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=100)
-    record = _stamp(name, [result.runs for result in results]) | {"table": table} | numbers
+    name, record = stamp.experiment, stamp._asdict() | {"table": table} | numbers
     (out / f"{name}.json").unlink(missing_ok=True)
     with replacing(out / f"{name}.png") as file:
         file.write(picture.getvalue())
     with replacing(out / f"{name}.json") as file:
         file.write(json.dumps(_plain(record), allow_nan=False).encode())
     return table
-
-
-def finished_table(name: str, experiment: Experiment, runs: int | None, out: Path) -> str | None:
-    """The table that this version has already saved for this number of runs, if there is one."""
-    try:
-        record = json.loads((out / f"{name}.json").read_bytes())
-    except (OSError, ValueError):
-        return None
-    stamp = _stamp(name, [study.runs if runs is None else runs for study in experiment.studies])
-    current = isinstance(record, dict) and stamp.items() <= record.items()
-    return record.get("table") if current and (out / f"{name}.png").is_file() else None
-
-
-def _stamp(name: str, runs: list[int]) -> dict[str, Any]:
-    return {"experiment": name, "version": fastmocu.__version__, "seed": SEED, "runs": runs}
 
 
 def _summary(result: Comparison) -> dict[str, Any]:
