@@ -3,6 +3,7 @@
 import http.server
 import io
 import os
+import socket
 import string
 import threading
 import zipfile
@@ -54,17 +55,30 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture(autouse=True)
 def server(monkeypatch, tmp_path):
     """Stands in for UCI in every test, so that none can reach the network or the real cache."""
+    resolve = socket.getaddrinfo
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
         httpd.requests, httpd.status, httpd.body, httpd.missing = [], 200, ZIP, 0
         httpd.finished = threading.Event()
         httpd.cache = tmp_path / "cache" / "fastmocu"
-        monkeypatch.setattr(uci, "_ARCHIVE", f"http://127.0.0.1:{httpd.server_port}/")
+        httpd.archive = uci.Archive(f"http://127.0.0.1:{httpd.server_port}/", timeout=30)
+        httpd.allowed = [httpd.server_address]
+
+        def resolve_only_the_server(host, port, *args, **options):
+            if (host, port) not in httpd.allowed:  # not an OSError, which the loader would catch
+                pytest.fail(f"a loader tried to reach {host}:{port}")
+            return resolve(host, port, *args, **options)
+
+        monkeypatch.setattr(socket, "getaddrinfo", resolve_only_the_server)
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=httpd.serve_forever, args=(0.005,), daemon=True).start()
         yield httpd
         httpd.finished.set()
         httpd.shutdown()
+
+
+def download(server, **changes):
+    return uci.load(uci.KNOWLEDGE, None, server.archive._replace(**changes))
 
 
 def assert_is_the_table(loaded):
@@ -187,13 +201,26 @@ def test_a_missing_file_and_an_xlsx_get_advice_that_can_be_followed(tmp_path):
 
 def test_a_named_folder_is_never_filled_from_the_network(server, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"Fetch .*letter\+recognition.zip"):
-        load_letters(tmp_path / "absent")
+        uci.load(uci.LETTERS, tmp_path / "absent", server.archive)
     assert server.requests == []
 
 
+def test_these_tests_reach_no_server_that_is_not_allowed(server):
+    server.allowed.clear()
+    with pytest.raises(pytest.fail.Exception, match="tried to reach"):
+        download(server)
+    assert server.requests == []
+
+
+def test_with_no_path_the_cache_is_read(server):
+    server.cache.mkdir(parents=True)
+    (server.cache / "user+knowledge+modeling.zip").write_bytes(ZIP)
+    assert_is_the_table(load_knowledge())
+
+
 def test_downloads_once(server):
-    assert_is_the_table(load_knowledge())
-    assert_is_the_table(load_knowledge())
+    assert_is_the_table(download(server))
+    assert_is_the_table(download(server))
     assert server.requests == ["/257/user+knowledge+modeling.zip"]
     assert [file.name for file in server.cache.iterdir()] == ["user+knowledge+modeling.zip"]
 
@@ -203,11 +230,10 @@ def test_downloads_once(server):
     [{"status": 404}, {"body": b"<html>Sign in</html>"}, {"missing": 10}, {"body": None}],
     ids=["not found", "a web page", "cut short", "silence"],
 )
-def test_a_failed_download_says_what_to_do_and_leaves_nothing(fault, server, monkeypatch):
+def test_a_failed_download_says_what_to_do_and_leaves_nothing(fault, server):
     vars(server).update(fault)
-    monkeypatch.setattr(uci, "_TIMEOUT", 0.2)
     with pytest.raises(OSError, match=r"could not download .* Fetch http") as error:
-        load_knowledge()
+        download(server, timeout=0.2)
     assert str(server.cache) in str(error.value)
     assert not list(server.cache.glob("*"))
 
@@ -218,7 +244,7 @@ def test_a_download_that_is_interrupted_while_saving_leaves_nothing(server, monk
 
     monkeypatch.setattr(os, "fsync", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        load_knowledge()
+        download(server)
     assert list(server.cache.iterdir()) == []
 
 
@@ -234,7 +260,7 @@ def test_the_real_workbook_in_its_zip_equals_the_csv(server, tmp_path):
     pytest.importorskip("xlrd")
     workbook = (SHARED / "user-knowledge.xls").read_bytes()
     server.body = zipped(**{"Data_User_Modeling_Dataset.xls": workbook})
-    features, labels = load_knowledge()
+    features, labels = download(server)
     assert np.isin(labels, ["High", "Middle"]).sum() == 224
     assert (labels == "Very Low").sum() == 50
     from_csv = load_knowledge(SHARED / "user-knowledge.csv")

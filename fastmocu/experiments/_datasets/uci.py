@@ -16,23 +16,30 @@ from fastmocu._files import replacing
 from fastmocu._types import Floats
 from fastmocu.experiments._datasets.tables import SUFFIXES, Schema, is_named_for, parse
 
-_ARCHIVE = "https://archive.ics.uci.edu/static/public/"
-_TIMEOUT = 30.0  # seconds of silence from the server
-
 Table = tuple[Floats, NDArray[np.str_]]
 
 
-class _Source(NamedTuple):
+class Archive(NamedTuple):
+    """A server to download from."""
+
+    url: str
+    timeout: float  # seconds of silence before a download is given up
+
+
+class Dataset(NamedTuple):
+    """Where a data set lies in the archive, and what it must look like."""
+
     title: str
-    address: str  # under _ARCHIVE
+    address: str  # follows the archive's URL
     schema: Schema
 
 
+_UCI = Archive("https://archive.ics.uci.edu/static/public/", timeout=30.0)
 _LETTER_COLUMNS = (
     "lettr x-box y-box width high onpix x-bar y-bar x2bar y2bar xybar x2ybr xy2br "
     "x-ege xegvy y-ege yegvx"
 )
-_LETTERS = _Source(
+LETTERS = Dataset(
     "Letter Recognition",
     "59/letter+recognition.zip",
     Schema(
@@ -44,7 +51,7 @@ _LETTERS = _Source(
         n_rows=20_000,
     ),
 )
-_KNOWLEDGE = _Source(
+KNOWLEDGE = Dataset(
     "User Knowledge Modeling",
     "257/user+knowledge+modeling.zip",
     Schema(
@@ -86,7 +93,7 @@ def load_letters(path: str | os.PathLike[str] | None = None) -> Table:
     >>> from fastmocu.experiments import load_letters
     >>> X, y = load_letters()  # doctest: +SKIP
     """
-    return _load(_LETTERS, path)
+    return load(LETTERS, path, _UCI)
 
 
 def load_knowledge(path: str | os.PathLike[str] | None = None) -> Table:
@@ -117,26 +124,30 @@ def load_knowledge(path: str | os.PathLike[str] | None = None) -> Table:
     >>> from fastmocu.experiments import load_knowledge
     >>> X, y = load_knowledge()  # doctest: +SKIP
     """
-    return _load(_KNOWLEDGE, path)
+    return load(KNOWLEDGE, path, _UCI)
 
 
-def _load(source: _Source, path: str | os.PathLike[str] | None) -> Table:
+def load(dataset: Dataset, path: str | os.PathLike[str] | None, archive: Archive) -> Table:
+    """Read the data at `path`, or else in the cache, which `archive` fills if it is empty."""
+    url = archive.url + dataset.address
     place = _cache_folder() if path is None else Path(path).expanduser()
-    files = [place] if place.is_file() else _files_in(place, source.schema)
+    files = [place] if place.is_file() else _files_in(place, dataset.schema)
     if not files:
         if path is None:
-            return _download(source, place)
+            return _download(dataset, archive, place)
         if place.suffix.casefold() in SUFFIXES and not place.is_dir():
-            raise FileNotFoundError(f"{place}: no such file. {_advice(source, place.parent)}")
-        raise FileNotFoundError(f"no {source.title} data in {place}. {_advice(source, place)}")
+            raise FileNotFoundError(f"{place}: no such file. {_advice(url, place.parent)}")
+        raise FileNotFoundError(f"no {dataset.title} data in {place}. {_advice(url, place)}")
 
     failures: list[Exception] = []
     for file in files:  # a sound copy may lie beside a damaged one
         try:
-            return parse(file.read_bytes(), source.schema)
+            return parse(file.read_bytes(), dataset.schema)
         except ValueError as error:
-            advice = _advice(source, file.parent)
-            failures.append(ValueError(f"{file} is not the {source.title} data: {error}. {advice}"))
+            advice = _advice(url, file.parent)
+            failures.append(
+                ValueError(f"{file} is not the {dataset.title} data: {error}. {advice}")
+            )
         except ImportError as error:
             failures.append(error)
     raise failures[0]
@@ -158,20 +169,21 @@ def _files_in(folder: Path, schema: Schema) -> list[Path]:
     return sorted(found, key=lambda file: (SUFFIXES.index(file.suffix.casefold()), file.name))
 
 
-def _download(source: _Source, folder: Path) -> Table:
+def _download(dataset: Dataset, archive: Archive, folder: Path) -> Table:
+    url = archive.url + dataset.address
     try:
-        with urllib.request.urlopen(_ARCHIVE + source.address, timeout=_TIMEOUT) as response:
+        with urllib.request.urlopen(url, timeout=archive.timeout) as response:
             content = response.read()
-        table = parse(content, source.schema)  # before saving, so that an error page is not kept
+        table = parse(content, dataset.schema)  # before saving, so that an error page is not kept
         folder.mkdir(parents=True, exist_ok=True)
-        with replacing(folder / source.address.rpartition("/")[2]) as file:
+        with replacing(folder / dataset.address.rpartition("/")[2]) as file:
             file.write(content)
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise OSError(
-            f"could not download the {source.title} data: {error}. {_advice(source, folder)}"
+            f"could not download the {dataset.title} data: {error}. {_advice(url, folder)}"
         ) from error
     return table
 
 
-def _advice(source: _Source, folder: Path) -> str:
-    return f"Fetch {_ARCHIVE}{source.address} and put it, zipped or not, in {folder}"
+def _advice(url: str, folder: Path) -> str:
+    return f"Fetch {url} and put it, zipped or not, in {folder}"
