@@ -1,6 +1,7 @@
 """The comparison runner: what it records, that the seed alone decides it, and what it refuses."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import warnings
@@ -12,6 +13,7 @@ import pytest
 
 import fastmocu as fm
 from fastmocu.experiments import LabelledProblem, SimulatedProblem, compare
+from fastmocu.experiments._comparing.workers import run_on_one_thread
 from fastmocu.experiments._papers.synthetic import block, clean_entropy
 
 PROBS = np.random.default_rng(0).uniform(0.1, 0.9, (12, 8))
@@ -244,6 +246,30 @@ def test_collapse_is_reported_once_and_only_on_real_labels(threads):
         compare(real, ["bald", "elr"], steps=5, runs=3, seed=0, executor=threads)
         compare(SimulatedProblem(probs, truth=0), ["bald"], steps=5, runs=1, seed=0)
     assert len(caught) == 1
+
+
+def complaining(learner, problem, rng):
+    warnings.warn("the samples are alike,\nso the pick is arbitrary", stacklevel=1)
+    return np.zeros(12)
+
+
+@pytest.mark.filterwarnings("always")
+def test_an_arbitrary_pick_is_reported_once(threads):
+    criteria = {"a": complaining, "b": complaining}
+    with pytest.warns(UserWarning, match="the pick is arbitrary") as caught:
+        compare(SIMULATED, criteria, steps=3, runs=4, executor=threads)
+    assert len(caught) == 1
+
+
+def test_a_worker_process_does_not_repeat_that_a_pick_is_arbitrary():
+    def task(run):
+        complaining(None, None, None)
+        warnings.warn("something else", stacklevel=1)
+
+    with pytest.warns(UserWarning) as caught:
+        run_on_one_thread(task, 0, caller_pid=os.getpid() + 1)
+    assert [text for w in caught if "arbitrary" in (text := str(w.message))] == []
+    assert "something else" in [str(w.message) for w in caught]
 
 
 def test_progress_can_be_asked_for(capsys):

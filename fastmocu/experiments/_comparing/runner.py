@@ -18,11 +18,13 @@ from fastmocu._types import Mask, Seed
 from fastmocu.criteria import Criterion
 from fastmocu.experiments._comparing.comparison import Comparison
 from fastmocu.experiments._comparing.problems import Problem, Trial
-from fastmocu.experiments._comparing.workers import (
-    ignoring_collapse,
-    run_on_one_thread,
-    run_on_workers,
+from fastmocu.experiments._comparing.quiet import (
+    ARBITRARY_PICK,
+    COLLAPSE,
+    ignoring,
+    showing_each_once,
 )
+from fastmocu.experiments._comparing.workers import run_on_one_thread, run_on_workers
 
 Policy: TypeAlias = Callable[[Learner, Any, np.random.Generator], ArrayLike]
 Method: TypeAlias = str | Criterion | Policy
@@ -77,7 +79,8 @@ def compare(
     Warns
     -----
     UserWarning
-        If real labels left a model with fewer than two effective samples in most runs.
+        If real labels left a model with fewer than two effective samples in most runs. A learner's
+        warning that its pick is arbitrary is passed on once, from the first step of the first run.
 
     Examples
     --------
@@ -98,11 +101,13 @@ def compare(
     task = functools.partial(_run, problem, methods, root_seed)
 
     traces: dict[int, dict[str, Trace]] = {}
-    with ignoring_collapse(), _progress_bar(runs, _checks.progress(progress)) as progress_bar:
+    with ignoring(COLLAPSE), _progress_bar(runs, _checks.progress(progress)) as progress_bar:
         # One step here finds most mistakes at once, and compiles before the workers all do.
-        _, first = run_on_one_thread(functools.partial(task, 1), 0, os.getpid())
+        # It also gives any warning that picks are arbitrary, which the runs then leave out.
+        with showing_each_once():
+            _, first = run_on_one_thread(functools.partial(task, 1), 0, os.getpid())
         results = run_on_workers(functools.partial(task, steps), runs, executor)
-        with contextlib.closing(results):
+        with ignoring(ARBITRARY_PICK), contextlib.closing(results):
             for run, trace in results:
                 if (found := _measures(trace)) != _measures(first):
                     raise ValueError(

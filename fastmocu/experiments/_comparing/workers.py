@@ -3,12 +3,13 @@
 import contextlib
 import importlib.util
 import os
-import warnings
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
 import numba
+
+from fastmocu.experiments._comparing.quiet import ARBITRARY_PICK, COLLAPSE, ignoring
 
 Result = TypeVar("Result")
 
@@ -31,14 +32,6 @@ def _one_blas_thread() -> contextlib.AbstractContextManager[object]:
     return threadpool_limits(1)
 
 
-@contextlib.contextmanager
-def ignoring_collapse() -> Iterator[None]:
-    """Silence the learner's warning, which would otherwise come once per run and criterion."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*effective sample size", UserWarning)
-        yield
-
-
 def run_on_one_thread(
     task: Callable[[int], Result], run: int, caller_pid: int
 ) -> tuple[int, Result]:
@@ -48,7 +41,7 @@ def run_on_one_thread(
         # These two settings reach the whole process, so they are changed only in a worker's own.
         if os.getpid() != caller_pid:
             stack.enter_context(_one_blas_thread())
-            stack.enter_context(ignoring_collapse())
+            stack.enter_context(ignoring(COLLAPSE, ARBITRARY_PICK))
         return run, task(run)
 
 

@@ -13,7 +13,7 @@ from fastmocu._extras import require
 from fastmocu._files import replacing
 from fastmocu.experiments._comparing.comparison import Comparison
 from fastmocu.experiments._comparing.plots import plot_curves
-from fastmocu.experiments._comparing.workers import ignoring_collapse
+from fastmocu.experiments._comparing.quiet import COLLAPSE, ignoring
 from fastmocu.experiments._papers.stamps import Stamp
 from fastmocu.experiments._papers.study import Experiment
 
@@ -32,7 +32,7 @@ def check_output(out: Path) -> None:
 
 
 def run_studies(experiment: Experiment, runs: int | None, data: Path | None) -> list[Comparison]:
-    with ignoring_collapse():  # where samples collapse, the picture is there to show it
+    with ignoring(COLLAPSE):  # where samples collapse, the picture is there to show it
         return [study.run(runs, data) for study in experiment.studies]
 
 
