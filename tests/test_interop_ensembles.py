@@ -11,15 +11,22 @@ pytest.importorskip("sklearn")
 
 from sklearn import ensemble
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import GridSearchCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import resample
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -109,7 +116,11 @@ def test_a_list_is_aligned_on_the_union_of_its_classes():
         (ensemble.HistGradientBoostingClassifier(max_iter=2), "boosting.*BaggingClassifier"),
         (LogisticRegression(), "single model.*BaggingClassifier"),
         (make_pipeline(StandardScaler(), GaussianNB()), "GaussianNB.*single model"),
-        (ensemble.VotingClassifier(VOTERS), "voting='soft'"),
+        (CalibratedClassifierCV(FOREST, cv=2), "calibrates"),
+        (make_pipeline(CalibratedClassifierCV(FOREST, cv=2)), "calibrates"),
+        (ensemble.StackingClassifier(VOTERS[:3], cv=2), "inputs to a final model"),
+        (OneVsRestClassifier(FOREST), "wraps or combines other models"),
+        (LinearRegression(), "ensemble of classifiers"),
         (ensemble.RandomForestRegressor(2), "ensemble of classifiers"),
     ],
 )
@@ -133,4 +144,78 @@ def test_unusable_ensembles_are_refused():
     with pytest.raises(ValueError, match=r"estimator\[1\].*cannot be matched"):
         from_ensemble([fitted, GaussianNB().fit(X, CODES)], X)
     with pytest.raises(TypeError, match=r"estimator\[1\].*predict_proba"):
-        from_ensemble([fitted, RidgeClassifier().fit(X, Y)], X)
+        from_ensemble([fitted, StandardScaler().fit(X)], X)
+    with pytest.raises(ValueError, match=r"estimator\[1\].*not a classifier"):
+        from_ensemble([fitted, LinearRegression().fit(X, CODES)], X)
+    with pytest.raises(TypeError, match="must be an ensemble or a list"):
+        from_ensemble(X, fitted)
+
+
+def test_frozen_estimators_are_unwrapped():
+    forest = clone(FOREST).fit(X[TRAIN], Y[TRAIN])
+    pipeline = clone(ENSEMBLES["pipeline"]).fit(X[TRAIN], Y[TRAIN])
+    search = GridSearchCV(FOREST, {"max_depth": [1]}, cv=2).fit(X, Y)
+    for model in [forest, pipeline, search, FrozenEstimator(forest)]:
+        assert_mean_matches(FrozenEstimator(model), X)
+    assert_mean_matches(make_pipeline(StandardScaler(), FrozenEstimator(forest)).fit(X, Y), X)
+    frozen = [FrozenEstimator(forest), FrozenEstimator(search)]
+    assert_array_equal(from_ensemble(frozen, X)[0], from_ensemble([forest, search], X)[0])
+
+
+@pytest.mark.parametrize("search", [GridSearchCV, RandomizedSearchCV])
+def test_a_search_without_a_best_model_says_why(search):
+    unfitted = search(FOREST, {"max_depth": [1]})
+    for model in [unfitted, make_pipeline(unfitted)]:
+        with pytest.raises(NotFittedError, match=f"{search.__name__} that is not fitted"):
+            from_ensemble(model, X)
+    with pytest.raises(ValueError, match="refit=False"):
+        from_ensemble(GridSearchCV(FOREST, {"max_depth": [1]}, cv=2, refit=False).fit(X, Y), X)
+
+
+def test_hard_voters_give_probabilities_if_they_have_them_and_otherwise_votes():
+    voters = [("bayes", GaussianNB()), ("svc", SVC())]
+    voting = ensemble.VotingClassifier(voters, weights=[3, 1]).fit(X, Y)
+    bayes, svc = GaussianNB().fit(X, Y), SVC().fit(X, Y)
+    probs, weights = from_ensemble(voting, X)
+    assert_allclose(probs[:, 0], bayes.predict_proba(X))
+    assert_array_equal(probs[:, 1], svc.predict(X)[:, None] == voting.classes_)
+    assert_array_equal(weights, [0.75, 0.25])
+    assert_allclose(from_ensemble([bayes, svc], X)[0], probs)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        MultiOutputClassifier(FOREST),
+        ClassifierChain(GaussianNB()),
+        OneVsRestClassifier(GaussianNB()),
+        MLPClassifier(2, tol=10, random_state=0),
+        KNeighborsClassifier(),
+        make_pipeline(StandardScaler(), MultiOutputClassifier(GaussianNB())),
+        FOREST,
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_multi_label_models_are_refused(model):
+    fitted = clone(model).fit(X, (X[:, :3] > 0).astype(int))
+    for given in [fitted, FrozenEstimator(fitted), [fitted, fitted]]:
+        with pytest.raises((TypeError, ValueError), match=r"multi-label.*not supported") as error:
+            from_ensemble(given, X)
+        assert "Bagging" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVC(class_weight="balanced"),
+        ensemble.GradientBoostingClassifier(n_estimators=2, random_state=0),
+    ],
+)
+def test_the_advice_for_a_single_model_works_with_one_rare_label(model):
+    rows, labels = X[50:101], Y[50:101]  # fifty apples and a fig
+    with pytest.raises(TypeError, match=r"resample\(X, y, stratify=y\)"):
+        from_ensemble(clone(model).fit(rows, labels), X)
+    samples = [resample(rows, labels, stratify=labels, random_state=s) for s in range(8)]
+    probs, _ = from_ensemble([clone(model).fit(*sample) for sample in samples], X)
+    assert_allclose(probs.sum(2), np.ones((150, 8)))
+    assert probs.std(1).max() > 0.01

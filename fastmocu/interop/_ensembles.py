@@ -1,26 +1,37 @@
 """The members of a scikit-learn ensemble as posterior samples."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu._extras import require
 from fastmocu._types import Floats
+from fastmocu.interop import _wrappers
+from fastmocu.interop._refusals import is_multi_label, multi_label_message, refusal
+
+
+class Members(NamedTuple):
+    """What the members of an ensemble predict."""
+
+    probs: Floats  # [N, S, C]
+    classes: NDArray[Any]  # [C], the label of each column
+    weights: Floats | None = None  # [S], not normalised; None if the members count equally
 
 
 def from_ensemble(estimator: Any, X: Any) -> tuple[Floats, Floats]:
     """Each ensemble member's class probabilities on `X`, and the members' weights.
 
-    The weighted mean of the members equals the ensemble's own ``predict_proba(X)``.
+    The weighted mean of the members equals the ensemble's own ``predict_proba(X)``, if it has one.
 
     Parameters
     ----------
     estimator : fitted ensemble, or list of fitted classifiers
-        A random forest, extra trees, bagging or soft voting from scikit-learn, or a pipeline or
-        parameter search that ends in one of them. The classifiers in a list need
-        ``predict_proba`` and ``classes_``, and may each have seen different classes.
+        A random forest, extra trees, bagging or voting from scikit-learn. It may be inside
+        pipelines, parameter searches, ``FrozenEstimator`` and scikit-activeml's
+        ``SklearnClassifier``. The classifiers in a list need ``classes_``, and may each have seen
+        different classes.
     X : array_like
         Anything that the estimator accepts, such as a DataFrame or a sparse matrix.
 
@@ -28,14 +39,15 @@ def from_ensemble(estimator: Any, X: Any) -> tuple[Floats, Floats]:
     -------
     probs : ndarray of float64, shape (N, S, C)
         Classes are ordered as ``estimator.classes_``; for a list, as the sorted union of the
-        members' classes. A bagged member without ``predict_proba`` gives its vote, 0 or 1.
+        members' classes. A member without ``predict_proba`` gives its vote, 0 or 1.
     weights : ndarray of float64, shape (S,)
         They sum to 1, and are uniform except for weighted voting.
 
     Raises
     ------
     TypeError
-        For boosting, hard voting and single models, which hold no posterior samples.
+        For single models, boosting, stacking and calibrated models, which hold no posterior
+        samples, and for multi-label models.
 
     Examples
     --------
@@ -49,10 +61,8 @@ def from_ensemble(estimator: Any, X: Any) -> tuple[Floats, Floats]:
     (150, 20, 3)
     >>> pick = fm.select(probs, weights=weights, exclude=range(0, 150, 10))
     """
-    if isinstance(estimator, list | tuple):
-        probs, weights = _list(estimator, X), None
-    else:
-        probs, weights = _sklearn(estimator, X)
+    read = _from_list if isinstance(estimator, list | tuple) else _from_estimator
+    probs, _, weights = read(estimator, X)
     if probs.shape[1] < 2:
         raise ValueError("estimator has only one member, and several are needed")
     weights = np.ones(probs.shape[1]) if weights is None else weights
@@ -64,110 +74,127 @@ def count_rows(X: Any) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
-def _sklearn(estimator: Any, X: Any) -> tuple[Floats, Floats | None]:
+def _from_estimator(estimator: Any, X: Any) -> Members:
     ensemble = require("sklearn.ensemble", "sklearn")
-    from sklearn.pipeline import Pipeline
     from sklearn.utils.validation import check_is_fitted
 
-    if isinstance(estimator, Pipeline):
+    if _wrappers.is_skactiveml_wrapper(estimator):
+        return _from_skactiveml_wrapper(estimator, X)
+    if _wrappers.is_pipeline(estimator):
         for _, step in estimator.steps[:-1]:
             # "passthrough" and None do nothing, and resamplers act only while fitting.
             if hasattr(step, "transform"):
                 X = step.transform(X)
-        return _sklearn(estimator.steps[-1][1], X)
-    if hasattr(estimator, "best_estimator_"):
-        return _sklearn(estimator.best_estimator_, X)
+    if (inner := _wrappers.wrapped_model(estimator)) is not None:
+        return _from_estimator(inner, X)
+
     if isinstance(estimator, ensemble.RandomForestClassifier | ensemble.ExtraTreesClassifier):
-        check_is_fitted(estimator)
-        return _forest(estimator, X), None
-    if isinstance(estimator, ensemble.BaggingClassifier):
-        check_is_fitted(estimator)
-        return _bagging(estimator, X), None
-    if isinstance(estimator, ensemble.VotingClassifier):
-        check_is_fitted(estimator)
-        return _voting(estimator, X)
-    raise TypeError(_refusal(estimator))
-
-
-def _refusal(estimator: Any) -> str:
-    name = type(estimator).__name__
-    if getattr(estimator, "predict_proba", None) is None and name.endswith("Regressor"):
-        return f"estimator is a {name}, but it must be an ensemble of classifiers"
-    if any(mark in name for mark in ("Boost", "XGB", "LGBM")):
-        cause = "and the stages of boosting are not posterior samples"
+        read = _from_forest
+    elif isinstance(estimator, ensemble.BaggingClassifier):
+        read = _from_bagging
+    elif isinstance(estimator, ensemble.VotingClassifier):
+        read = _from_voting
     else:
-        cause = "not an ensemble of classifiers, and a single model gives only one sample"
-    return (
-        f"estimator is a {name}, {cause}. Use a random forest, BaggingClassifier({name}(...)), or "
-        "a list of models fitted on bootstrap samples"
-    )
+        raise refusal(estimator)
+    check_is_fitted(estimator)
+    return read(estimator, X)
 
 
-def _forest(forest: Any, X: Any) -> Floats:
-    if forest.n_outputs_ != 1:
-        raise ValueError(f"estimator predicts {forest.n_outputs_} outputs, but only one is allowed")
+def _from_skactiveml_wrapper(wrapper: Any, X: Any) -> Members:
+    """The wrapped ensemble's members, with a column of zeros for each class not yet seen."""
+    from scipy import sparse
+
+    if _wrappers.fit_failed(wrapper):
+        raise ValueError("estimator is a SklearnClassifier whose model could not be fitted")
+    inner = _wrappers.wrapped_model(wrapper)
+    # The wrapper's `fit` drops column names, and a model fitted without them warns if given some.
+    if not hasattr(inner, "feature_names_in_") and not sparse.issparse(X):
+        X = np.asarray(X)
+    seen = _from_estimator(inner, X)
+    if wrapper.classes is None:
+        return seen
+    classes = np.unique(wrapper.classes)
+    if not set(seen.classes.tolist()) <= set(classes.tolist()):
+        raise ValueError(
+            f"estimator is a SklearnClassifier with classes={wrapper.classes}, but its model was "
+            f"fitted on the classes {seen.classes}"
+        )
+    probs = np.zeros((*seen.probs.shape[:2], len(classes)))
+    probs[:, :, np.searchsorted(classes, seen.classes)] = seen.probs
+    return Members(probs, classes, seen.weights)
+
+
+def _from_forest(estimator: Any, X: Any) -> Members:
+    if estimator.n_outputs_ != 1:
+        raise ValueError(multi_label_message(f"estimator predicts {estimator.n_outputs_} outputs"))
     # The forest checks and converts X once; its trees know nothing of column names.
-    leaves = forest.apply(X)
-    probs = np.empty((*leaves.shape, len(forest.classes_)))
-    for s, tree in enumerate(forest.estimators_):
+    leaves = estimator.apply(X)
+    probs = np.empty((*leaves.shape, len(estimator.classes_)))
+    for s, tree in enumerate(estimator.estimators_):
         probs[:, s] = tree.tree_.value[leaves[:, s], 0]
-    return probs
+    return Members(probs, estimator.classes_)
 
 
-def _bagging(bagging: Any, X: Any) -> Floats:
+def _from_bagging(estimator: Any, X: Any) -> Members:
     from sklearn.utils.validation import validate_data
 
     X = validate_data(
-        bagging, X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, reset=False
+        estimator, X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, reset=False
     )
-    probs = np.zeros((X.shape[0], len(bagging.estimators_), len(bagging.classes_)))
-    for s, member in enumerate(bagging.estimators_):
-        # Members are fitted on class codes, and on their own columns and rows.
-        columns = X[:, bagging.estimators_features_[s]]
-        if hasattr(member, "predict_proba"):
-            codes = member.classes_.astype(int)
-            probs[:, s, codes] = member.predict_proba(columns)[:, : len(codes)]
-        else:
-            probs[np.arange(len(probs)), s, member.predict(columns).astype(int)] = 1
-    return probs
+    # Members are fitted on the classes' positions, not their labels, and on their own columns.
+    codes = np.arange(len(estimator.classes_))
+    probs = np.empty((X.shape[0], len(estimator.estimators_), len(codes)))
+    for s, member in enumerate(estimator.estimators_):
+        probs[:, s] = _predict(member, X[:, estimator.estimators_features_[s]], codes)
+    return Members(probs, estimator.classes_)
 
 
-def _voting(voting: Any, X: Any) -> tuple[Floats, Floats | None]:
-    if voting.voting != "soft":
-        raise TypeError("estimator votes on labels and has no probabilities: use voting='soft'")
-    probs = np.stack([member.predict_proba(X) for member in voting.estimators_], 1, dtype=float)
-    if voting.weights is None:
-        return probs, None
-    kept = [member != "drop" for _, member in voting.estimators]
-    return probs, np.asarray(voting.weights, dtype=float)[kept]
+def _from_voting(estimator: Any, X: Any) -> Members:
+    codes = np.arange(len(estimator.classes_))  # as in bagging
+    probs = np.stack([_predict(member, X, codes) for member in estimator.estimators_], axis=1)
+    if estimator.weights is None:
+        return Members(probs, estimator.classes_)
+    kept = [member != "drop" for _, member in estimator.estimators]
+    return Members(probs, estimator.classes_, np.asarray(estimator.weights, dtype=float)[kept])
 
 
-def _list(members: Sequence[Any], X: Any) -> Floats:
-    classes = _union_of_classes(members)
-    probs = np.zeros((count_rows(X), len(members), len(classes)))
+def _from_list(members: Sequence[Any], X: Any) -> Members:
+    _check_list(members)
+    classes = np.unique(np.concatenate([member.classes_ for member in members]))
+    probs = np.empty((count_rows(X), len(members), len(classes)))
     for s, member in enumerate(members):
-        columns = np.searchsorted(classes, member.classes_)
-        # Some classifiers that have seen one class return a second, empty column.
-        probs[:, s, columns] = np.asarray(member.predict_proba(X))[:, : len(columns)]
+        probs[:, s] = _predict(member, X, classes)
+    return Members(probs, classes)
+
+
+def _predict(member: Any, X: Any, classes: NDArray[Any]) -> Floats:
+    """One member's probabilities [N, C] of the sorted `classes`, or its votes if it has none."""
+    probs = np.zeros((count_rows(X), len(classes)))
+    if not hasattr(member, "predict_proba"):
+        probs[np.arange(len(probs)), np.searchsorted(classes, member.predict(X))] = 1
+        return probs
+    predicted = np.asarray(member.predict_proba(X))
+    if predicted.shape[1] == len(classes) and not hasattr(member, "classes_"):
+        return predicted.astype(float)  # soft voting does not ask its members for `classes_`
+    columns = np.searchsorted(classes, member.classes_)
+    # Some classifiers that have seen one class return a second, empty column.
+    probs[:, columns] = predicted[:, : len(columns)]
     return probs
 
 
-def _union_of_classes(members: Sequence[Any]) -> NDArray[Any]:
-    """The sorted labels that any of the fitted classifiers knows."""
+def _check_list(members: Sequence[Any]) -> None:
     if not members:
         raise ValueError("estimator is an empty list, but several fitted classifiers are needed")
     for s, member in enumerate(members):
         name = f"estimator[{s}], a {type(member).__name__},"
-        if not hasattr(member, "predict_proba"):
-            raise TypeError(
-                f"{name} has no predict_proba: if it is a classifier, wrap it in "
-                "CalibratedClassifierCV"
-            )
+        if not hasattr(member, "predict_proba") and not hasattr(member, "predict"):
+            raise TypeError(f"{name} is not a classifier: it has no predict_proba or predict")
+        if any(map(is_multi_label, _wrappers.layers(member))):
+            raise TypeError(multi_label_message(f"{name} predicts several labels per row"))
         if not hasattr(member, "classes_"):
-            raise ValueError(f"{name} is not fitted: it has no classes_")
+            raise ValueError(f"{name} is not fitted, or not a classifier: it has no classes_")
         if isinstance(member.classes_[0], str) != isinstance(members[0].classes_[0], str):
             raise ValueError(
                 f"{name} has the classes {member.classes_}, which cannot be matched with "
                 f"estimator[0]'s {members[0].classes_}"
             )
-    return np.unique(np.concatenate([member.classes_ for member in members]))

@@ -1,0 +1,56 @@
+"""Finding the model inside pipelines, parameter searches and other wrappers."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+
+def is_instance(value: Any, module: str, *names: str) -> bool:
+    """`isinstance` for classes of an optional library, without importing the library.
+
+    If nobody has imported `module`, no instance of its classes can exist.
+    """
+    loaded = sys.modules.get(module)
+    return any(isinstance(value, getattr(loaded, name, ())) for name in names)
+
+
+def is_frozen(estimator: Any) -> bool:
+    return is_instance(estimator, "sklearn.frozen", "FrozenEstimator")
+
+
+def is_pipeline(estimator: Any) -> bool:
+    return is_instance(estimator, "sklearn.pipeline", "Pipeline")
+
+
+def is_skactiveml_wrapper(estimator: Any) -> bool:
+    return is_instance(estimator, "skactiveml.classifier", "SklearnClassifier")
+
+
+def fit_failed(estimator: Any) -> bool:
+    """Whether this is a `SklearnClassifier` that swallowed an error in `fit`."""
+    return is_skactiveml_wrapper(estimator) and not vars(estimator).get("is_fitted_", True)
+
+
+def wrapped_model(estimator: Any) -> Any:
+    """The model that `estimator` leaves its predictions to, or None if there is none."""
+    # These two forward unknown attributes to their model, so they must be recognised first.
+    if is_frozen(estimator):
+        return estimator.estimator
+    if is_skactiveml_wrapper(estimator):
+        # It has no `estimator_` if it was built around a model that was already fitted.
+        return vars(estimator).get("estimator_", estimator.estimator)
+    if is_pipeline(estimator):
+        return estimator.steps[-1][1]
+    return getattr(estimator, "best_estimator_", None)
+
+
+def layers(estimator: Any) -> Iterator[Any]:
+    """`estimator`, the model that it wraps, the model that this wraps, and so on."""
+    while estimator is not None:
+        yield estimator
+        estimator = wrapped_model(estimator)
+
+
+def as_list(ensemble: Any) -> list[Any]:
+    """The models in a list or tuple, or one model as a list of one."""
+    return list(ensemble) if isinstance(ensemble, list | tuple) else [ensemble]
