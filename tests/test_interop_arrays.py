@@ -145,3 +145,17 @@ def test_bad_values_are_refused(values, options, message):
 def test_things_that_are_not_real_numbers_are_refused(values):
     with pytest.raises(TypeError, match="real numbers"):
         as_probs(values)
+
+
+@pytest.mark.parametrize("kind", ["probs", "log_probs"])
+def test_a_sigmoid_per_tag_is_refused_with_advice_that_works(kind):
+    tags = 1 / (1 + np.exp(-LOGITS))
+    values = tags if kind == "probs" else np.log(tags)
+    with pytest.raises(ValueError, match=r"multi-label.*not supported.*one tag at a time"):
+        as_probs(values, kind=kind)
+    assert_allclose(as_probs(values[:, :, 0], layout="ns", kind=kind)[:, :, 1], tags[:, :, 0])
+
+
+def test_an_axis_of_tags_beside_the_classes_is_refused():
+    with pytest.raises(ValueError, match=r"multi-label.*not supported"):
+        as_probs([PROBS, PROBS])

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fastmocu._checks import first, sum_tolerance
 from fastmocu._types import Floats
+from fastmocu.interop._refusals import NO_MULTI_LABEL
 
 _KINDS = ("probs", "log_probs", "logits")
 
@@ -29,6 +30,8 @@ def as_probs(values: Any, *, layout: str = "nsc", kind: str = "probs") -> Floats
         ``c``, or a class axis of length 1, there are two classes and the values are for class 1.
     kind : {"probs", "log_probs", "logits"}
         What the values are. Logits go through a softmax, or a sigmoid if they are for class 1.
+        Multi-label outputs, with a sigmoid for each tag, are not supported: pass one tag at a time.
+        As logits they cannot be told from classes, so no error is raised.
 
     Returns
     -------
@@ -115,9 +118,11 @@ def _check_layout(layout: str, shape: tuple[int, ...]) -> None:
             f"(classes) and no other letter, not {layout!r}"
         )
     if len(layout) != len(shape):
+        tags = f". If an axis holds tags, pass one tag at a time: {NO_MULTI_LABEL}"
         raise ValueError(
             f"layout {layout!r} names {len(layout)} axes, but values has shape {shape}: give one "
             "letter per axis, such as 'ns' for the samples' probabilities of class 1"
+            + (tags if len(shape) > max(3, len(layout)) else "")
         )
     if 0 in shape:
         raise ValueError(f"values is empty: its shape is {shape}")
@@ -146,15 +151,15 @@ def _check_range(given: Floats, kind: str) -> None:
         )
 
 
-def _two_classes(channel: Floats, kind: str) -> Floats:
+def _two_classes(class_1: Floats, kind: str) -> Floats:
     """Both classes from class 1's values, each accurate however close the other is to 1."""
     if kind == "logits":
         from scipy.special import expit
 
-        return np.stack([expit(-channel), expit(channel)], axis=-1)
+        return np.stack([expit(-class_1), expit(class_1)], axis=-1)
     if kind == "log_probs":
-        return np.stack([0 - np.expm1(channel), np.exp(channel)], axis=-1)
-    return np.stack([1 - channel, channel], axis=-1)
+        return np.stack([0 - np.expm1(class_1), np.exp(class_1)], axis=-1)
+    return np.stack([1 - class_1, class_1], axis=-1)
 
 
 def _normalise(given: Floats, axis: int, kind: str, tolerance: float) -> None:
@@ -164,7 +169,7 @@ def _normalise(given: Floats, axis: int, kind: str, tolerance: float) -> None:
         if np.isinf(largest).any():
             at = first(np.isinf(largest))
             raise ValueError(
-                f"the largest logit in {_row(at, axis)} is {largest[at]}, so its softmax is "
+                f"the largest logit in {_row_name(at, axis)} is {largest[at]}, so its softmax is "
                 "undefined"
             )
         with np.errstate(over="ignore"):
@@ -175,11 +180,14 @@ def _normalise(given: Floats, axis: int, kind: str, tolerance: float) -> None:
     if kind != "logits" and (wrong := np.abs(total - 1) > tolerance).any():
         at = first(wrong)
         raise ValueError(
-            f"the probabilities in {_row(at, axis)} sum to {total[at]:.6g}, not 1. Check that "
-            f"axis {axis} holds the classes, as layout says, and that kind={kind!r} is right"
+            f"the probabilities in {_row_name(at, axis)} sum to {total[at]:.6g}, not 1. Check that "
+            f"axis {axis} holds the classes, as layout says, and that kind={kind!r} is right. If "
+            f"it holds tags with a sigmoid each, {NO_MULTI_LABEL}: pass one tag at a time, and "
+            "leave 'c' out of layout"
         )
     given /= total
 
 
-def _row(at: tuple[int, ...], axis: int) -> str:
+def _row_name(at: tuple[int, ...], axis: int) -> str:
+    """Such as `values[4, :, 2]`, for all the classes at one row and sample."""
     return f"values[{', '.join(':' if a == axis else str(i) for a, i in enumerate(at))}]"
