@@ -194,6 +194,27 @@ def test_known_rows_are_told_first_and_never_asked():
         compare(problem, criteria, steps=10, runs=1)
 
 
+@pytest.mark.filterwarnings("ignore:.*effective sample size")
+@pytest.mark.parametrize("known", [[], [2, 7]], ids=["cold", "known overlaps"])
+@pytest.mark.parametrize("told_first", [True, False], ids=["told before", "told after"])
+def test_labels_that_a_model_holds_are_its_prior(known, told_first):
+    alpha, told = np.ones((3, 2)), [1, 2, 2]
+    bins = np.arange(12) % 3
+    used = fm.models.DirichletBins(bins, alpha)
+    problem = LabelledProblem(used, LABELS, known=known)
+    fm.Learner(used, repeats=True).tell(told, LABELS[told])
+    if told_first:
+        problem = LabelledProblem(used, LABELS, known=known)
+    fresh = LabelledProblem(fm.models.DirichletBins(bins, used.alpha), LABELS, known=known)
+
+    criteria = {"wmocu": "wmocu", "random": "random", "flat": lambda *_: np.zeros(12)}
+    options = {"steps": 12 - len(known), "runs": 1, "seed": 0}
+    result = compare(problem, criteria, **options)
+    assert_same(result, compare(fresh, criteria, **options))
+    for name in criteria:
+        assert sorted([*known, *result.values(name, "indices")[0]]) == list(range(12))
+
+
 def test_a_policy_that_returns_the_learners_scores_is_weighted_mocu():
     criteria = {"built in": "wmocu", "policy": lambda learner, *_: learner.scores()}
     result = compare(SIMULATED, criteria, steps=5, runs=1, seed=0)

@@ -180,6 +180,11 @@ def _run_criterion(
     policy = method if _is_policy(method) else None
     criterion = method if policy is None else "wmocu"
     learner = Learner(trial.new_model(), criterion, repeats=trial.repeats, seed=rng, progress=False)
+    # Labels that the model holds already count as its prior, but a learner closes their rows.
+    # So such a model gets one that allows repeats, and `is_open` closes the rows of this run.
+    has_earlier_labels = not trial.repeats and len(learner.history.indices) > 0
+    if has_earlier_labels:
+        learner = Learner(learner.model, criterion, repeats=True, seed=rng, progress=False)
     model: Any = learner.model
     has_samples = hasattr(model, "ess")
     learner.tell(trial.known, [trial.oracle(0, index) for index in trial.known])
@@ -190,11 +195,12 @@ def _run_criterion(
     queries = []
     for step in range(steps):
         if policy is None:
-            pick = learner.ask()
+            pick = learner.ask(exclude=~is_open if has_earlier_labels else None)
             index, top_score, stuck = int(pick.indices[0]), pick.scores[0], pick.stuck
         else:
             index, top_score = _best_open(name, policy(learner, problem, rng), is_open, rng)
-            is_open[index], stuck = trial.repeats, False
+            stuck = False
+        is_open[index] = trial.repeats
         learner.tell(index, trial.oracle(step, index))
         queries.append((index, top_score, stuck))
         states.append((trial.evaluate(learner), learner.mocu, model.ess if has_samples else np.nan))
