@@ -15,12 +15,23 @@ pytest.importorskip("modAL")
 import modAL.models.learners
 from modAL.models import ActiveLearner, Committee
 from skactiveml.classifier import ParzenWindowClassifier, SklearnClassifier
-from skactiveml.pool import SubSamplingWrapper
+from skactiveml.pool import GreedyBALD, SubSamplingWrapper
 from sklearn.base import clone
 from sklearn.datasets import load_iris
-from sklearn.ensemble import BaggingClassifier, GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    BaggingClassifier,
+    GradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils import check_X_y
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.random_projection import GaussianRandomProjection
+from sklearn.tree import ExtraTreeClassifier
+from sklearn.utils import check_random_state, check_X_y
 
 from fastmocu.interop.modal import mocu_sampling
 from fastmocu.interop.skactiveml import MOCUSampling
@@ -182,7 +193,7 @@ def test_it_composes_with_skactiveml_wrappers():
     ("options", "error", "message"),
     [
         ({"candidates": []}, ValueError, "candidates is empty"),
-        ({"candidates": [4, -1]}, ValueError, r"candidates\[1\] is -1"),
+        ({"candidates": [4, -151]}, ValueError, r"candidates\[1\] is -151"),
         ({"candidates": [150]}, ValueError, "150"),
         ({"candidates": np.isnan(Y)}, TypeError, "integer positions"),
         ({"sample_weight": [1, 2]}, ValueError, "sample_weight has shape"),
@@ -194,6 +205,181 @@ def test_it_composes_with_skactiveml_wrappers():
 def test_bad_queries_are_refused(options, error, message):
     with pytest.raises(error, match=message):
         MOCUSampling().query(X, Y, **{"ensemble": wrapped(), **options})
+
+
+def utilities_of(ensemble, strategy=None, y=Y, **options):
+    strategy = MOCUSampling(random_state=0) if strategy is None else strategy
+    return strategy.query(X, y, ensemble, return_utilities=True, **options)[1][0]
+
+
+UNSEEDED = RandomForestClassifier(4)
+
+
+@pytest.mark.parametrize(
+    "ensemble",
+    [
+        UNSEEDED,
+        wrapped(UNSEEDED),
+        [ExtraTreeClassifier()] * 4,
+        wrapped(make_pipeline(GaussianRandomProjection(2), UNSEEDED)),
+        VotingClassifier([("a", UNSEEDED), ("b", UNSEEDED)], voting="soft"),
+        GridSearchCV(
+            Pipeline([("model", FOREST)]), {"model": [UNSEEDED]}, cv=KFold(2, shuffle=True)
+        ),
+    ],
+    ids=["bare", "wrapped", "list", "pipeline", "voting", "search"],
+)
+def test_random_state_seeds_every_part_of_the_clone(ensemble):
+    before, global_state = pickle.dumps(ensemble), pickle.dumps(check_random_state(None))
+    first = utilities_of(ensemble)
+    assert_array_equal(utilities_of(ensemble), first)
+    assert pickle.dumps(check_random_state(None)) == global_state
+    assert np.nanmax(first) > 0  # the members did not all get the same seed
+    other = utilities_of(ensemble, MOCUSampling(random_state=1))
+    assert not np.allclose(other[OPEN], first[OPEN])
+    assert pickle.dumps(ensemble) == before
+
+
+def test_seeds_that_the_user_set_are_kept():
+    for ensemble in [FOREST, wrapped(make_pipeline(FOREST))]:
+        utilities = utilities_of(ensemble, MOCUSampling(random_state=5))
+        assert_allclose(utilities[OPEN], fm.score(PROBS)[OPEN])
+
+
+def test_a_frozen_ensemble_is_neither_seeded_nor_refitted():
+    forest = clone(FOREST).fit(X[KNOWN], TRUTH[KNOWN]).set_params(random_state=None)
+    frozen, other_labels = FrozenEstimator(forest), np.roll(Y, 40)
+    is_open = np.isnan(other_labels)
+    for ensemble in [frozen, wrapped(frozen), make_pipeline(frozen)]:
+        assert_allclose(utilities_of(ensemble, y=other_labels)[is_open], fm.score(PROBS)[is_open])
+    assert_allclose(utilities_of(frozen, y=np.full(150, np.nan)), fm.score(PROBS))
+    assert forest.random_state is None
+
+
+ORDER = [2, 0, 1]
+COSTS = {"classes": ORDER, "cost_matrix": np.array(LOSS)[np.ix_(ORDER, ORDER)]}
+
+
+def parzen(gamma, **options):
+    return ParzenWindowClassifier(metric_dict={"gamma": gamma}, **options)
+
+
+@pytest.mark.parametrize(
+    "ensemble",
+    [
+        wrapped(**COSTS),
+        make_pipeline(wrapped(**COSTS)),
+        FrozenEstimator(wrapped(**COSTS).fit(X, Y)),
+        wrapped(wrapped(**COSTS)),
+        [parzen(0.1, **COSTS), parzen(1, classes=[0, 1, 2], cost_matrix=LOSS)],
+    ],
+    ids=["wrapped", "pipeline", "frozen", "wrapped twice", "list"],
+)
+def test_a_cost_matrix_is_the_loss(ensemble):
+    utilities = utilities_of(ensemble)
+    assert_allclose(utilities, utilities_of(ensemble, MOCUSampling(loss=LOSS)))
+    transposed = utilities_of(ensemble, MOCUSampling(loss=np.transpose(LOSS)))
+    assert not np.allclose(utilities[OPEN], transposed[OPEN])
+
+
+def test_the_loss_is_oriented_as_the_classifier_decides():
+    classifier = wrapped(**COSTS, random_state=0).fit(X, Y)
+    risk = PROBS.mean(1) @ LOSS
+    assert_allclose(risk[range(150), classifier.predict(X).astype(int)], risk.min(1))
+    for ensemble in [classifier, wrapped(FITTED, **COSTS)]:
+        utilities = utilities_of(ensemble, fit_ensemble=False)
+        assert_allclose(utilities[OPEN], fm.score(PROBS, loss=LOSS)[OPEN])
+    positions, scores = mocu_sampling(ActiveLearner(classifier), X, seed=0)
+    assert_allclose(scores, fm.score(PROBS, loss=LOSS)[positions])
+
+
+def test_a_cost_matrix_yields_to_a_loss_and_to_criteria_that_take_none():
+    explicit = utilities_of(wrapped(**COSTS), MOCUSampling(loss=1 - np.eye(3)))
+    assert_allclose(explicit[OPEN], fm.score(PROBS)[OPEN])
+    for criterion in ["bald", fm.EPIG()]:
+        utilities = utilities_of(wrapped(**COSTS), MOCUSampling(criterion))
+        assert_allclose(utilities[OPEN], fm.score(PROBS, criterion)[OPEN])
+
+
+def test_cost_matrices_that_differ_are_not_used():
+    members = [parzen(0.1, **COSTS), parzen(1, classes=ORDER, cost_matrix=LOSS)]
+    with pytest.warns(UserWarning, match="do not share one cost_matrix"):
+        utilities = utilities_of(members)
+    assert_allclose(utilities, utilities_of([parzen(0.1), parzen(1)]))
+
+
+def test_hard_voting_scores_as_in_greedy_bald():
+    voters = [("bayes", GaussianNB()), ("forest", FOREST)]
+    voting = wrapped(VotingClassifier(voters, voting="hard"))
+    expected = utilities_of(voting, GreedyBALD(random_state=0))
+    assert_allclose(utilities_of(voting, MOCUSampling("bald")), expected, atol=1e-5)
+    learner = ActiveLearner(VotingClassifier(voters).fit(X[KNOWN], TRUTH[KNOWN]))
+    _, scores = mocu_sampling(learner, X, criterion="bald", exclude=KNOWN, seed=0)
+    assert_allclose(scores, np.nanmax(expected), atol=1e-5)
+
+
+def test_negative_positions_count_from_the_end():
+    strategy, options = MOCUSampling(random_state=0), dict(batch_size=3, return_utilities=True)
+    picks, utilities = strategy.query(X, Y, FOREST, candidates=[-1, 77, -149, 149], **options)
+    assert sorted(picks) == [1, 77, 149]
+    assert_array_equal(utilities, strategy.query(X, Y, FOREST, candidates=picks, **options)[1])
+
+
+def test_labels_may_be_one_column_but_not_several():
+    assert_array_equal(utilities_of(FOREST, y=Y[:, None]), utilities_of(FOREST))
+    with pytest.raises(ValueError, match=r"multi-label.*not supported"):
+        utilities_of(FOREST, y=np.c_[Y, Y])
+
+
+ONE_CLASS = np.where(Y == 0, Y, np.nan)
+KNOWS_ONE_CLASS = clone(FOREST).fit(X[:5], TRUTH[:5])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("ensemble", "fit"),
+    [
+        (FOREST, True),
+        (wrapped(**COSTS), True),
+        (KNOWS_ONE_CLASS, False),
+        (wrapped().fit(X, ONE_CLASS), False),
+        ([parzen(g, classes=ORDER).fit(X, np.full(150, np.nan)) for g in (1, 2)], False),
+    ],
+)
+def test_skactiveml_cold_start_is_silent_with_zero_utilities(ensemble, fit):
+    utilities = utilities_of(ensemble, MOCUSampling(loss=LOSS), ONE_CLASS, fit_ensemble=fit)
+    assert_array_equal(utilities, np.where(np.isnan(ONE_CLASS), 0, np.nan))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("model", [FOREST, KNOWS_ONE_CLASS, wrapped(KNOWS_ONE_CLASS)])
+def test_modal_cold_start_is_silent_and_ignores_costs(model):
+    options = dict(exclude=KNOWN, loss=LOSS, X_eval=X[:7], target_weights=np.ones(7), seed=0)
+    positions, scores = mocu_sampling(ActiveLearner(model), X, 140, **options)
+    assert sorted(positions) == OPEN.tolist() != positions.tolist()
+    assert_array_equal(scores, np.zeros(140))
+    costly = mocu_sampling(ActiveLearner(model), X, 140, query_costs=np.arange(1, 151), **options)
+    assert_array_equal(costly[0], positions)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"criterion": "mocu"}, "unknown criterion"),
+        ({"criterion": "epig", "loss": LOSS}, "cannot use a loss"),
+        ({"loss": [[0, 1, 1], [1, 0, 1]]}, "loss must have shape"),
+        ({"batch_rule": "best"}, "batch_rule"),
+        ({"exclude": [150]}, "exclude"),
+        ({"query_costs": np.zeros(150)}, "query_costs"),
+        ({"target_weights": [1, 2]}, "target_weights"),
+    ],
+)
+def test_a_cold_start_still_checks_the_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        mocu_sampling(ActiveLearner(FOREST), X, **options)
+    if set(options) <= set(MOCUSampling().get_params()):
+        with pytest.raises(ValueError, match=message):
+            MOCUSampling(**options).query(X, ONE_CLASS, FOREST)
 
 
 @pytest.fixture

@@ -1,26 +1,35 @@
-"""What the query strategies do before their ensemble has seen every class."""
+"""The random picks that the query strategies make until two classes have been seen."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from fastmocu._types import Floats
+from fastmocu import _checks
+from fastmocu._types import Ints
+from fastmocu.acquisition import score, select
+from fastmocu.criteria import Criterion, _resolve
 
 
-def unanimous(n_rows: int, loss: Any) -> Floats:
-    """Stands in for an ensemble that knows nothing yet: all rows tie, so the pick is random."""
-    n_classes = max(2, len(loss)) if np.ndim(loss) == 2 else 2
-    return np.full((n_rows, 2, n_classes), 1 / n_classes)
+def random_picks(
+    n_candidates: int,
+    criterion: str | Criterion,
+    *,
+    n_targets: int = 1,
+    loss: Any = None,
+    query_costs: Any = None,
+    **options: Any,
+) -> Ints:
+    """Uniformly random picks. The other arguments are those of `select`.
 
+    Arguments that play no part yet are still checked, so that a mistake shows in the first query
+    and not after some labels have been paid for.
+    """
+    _resolve(criterion)
+    if loss is not None:
+        n_classes = max(2, len(loss)) if np.ndim(loss) == 2 else 2
+        score(np.eye(n_classes)[None], criterion, loss=loss)  # raises if they do not go together
+    _checks.query_costs(query_costs, n_candidates)  # not passed on: they would favour cheap rows
 
-def usable_loss(loss: Any, n_classes: int) -> Any:
-    """`loss`, or None while nothing says which of its rows belong to the classes seen so far."""
-    if np.ndim(loss) != 2 or len(loss) <= max(2, n_classes):
-        return loss
-    warnings.warn(
-        f"loss covers {len(loss)} classes but the ensemble has seen only {n_classes}, so this "
-        "query uses 0-1 loss",
-        stacklevel=3,
-    )
-    return None
+    # The "random" criterion ignores the probabilities, so any valid ones will do.
+    probs, targets = (np.broadcast_to(np.eye(2), (n, 2, 2)) for n in (n_candidates, n_targets))
+    return select(probs, "random", weights=None, targets=targets, **options).indices.copy()

@@ -54,3 +54,10 @@ def layers(estimator: Any) -> Iterator[Any]:
 def as_list(ensemble: Any) -> list[Any]:
     """The models in a list or tuple, or one model as a list of one."""
     return list(ensemble) if isinstance(ensemble, list | tuple) else [ensemble]
+
+
+def count_fitted_classes(ensemble: Any) -> int:
+    """How many classes the fitted models have seen between them."""
+    # The innermost model is asked, because a wrapper may list classes that were only declared.
+    innermost = [list(layers(model))[-1] for model in as_list(ensemble)]
+    return len({label for model in innermost for label in getattr(model, "classes_", ())})

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastmocu._extras import require
 from fastmocu._types import Floats, Ints
 from fastmocu.acquisition import select
 from fastmocu.criteria import Criterion
-from fastmocu.interop._cold_start import unanimous, usable_loss
+from fastmocu.interop._cold_start import random_picks
 from fastmocu.interop._ensembles import count_rows, from_ensemble
+from fastmocu.interop._loss import choose_loss
+from fastmocu.interop._wrappers import as_list, count_fitted_classes
 
 __all__ = ["mocu_sampling"]
 
@@ -42,14 +46,14 @@ def mocu_sampling(
     **options
         Passed to `fastmocu.select`: ``batch_rule``, ``exclude``, ``loss``, ``query_costs``,
         ``seed`` and so on. Until the learner has seen every class that ``loss`` covers, it warns
-        and uses 0-1 loss.
+        and uses 0-1 loss. With no ``loss``, a scikit-activeml classifier's ``cost_matrix`` is used.
 
     Returns
     -------
     positions : ndarray of int, shape (n_instances,)
         Positions in `X`, in the order picked.
     scores : ndarray of float, shape (n_instances,)
-        What each pick scores alone.
+        What each pick scores alone, or 0 for the random picks of the start.
 
     Examples
     --------
@@ -74,16 +78,18 @@ def mocu_sampling(
         )
     require("sklearn", "modal")
 
-    probs, weights, targets = None, None, None
-    if any(map(_is_fitted, ensemble if isinstance(ensemble, list) else [ensemble])):
+    probs, weights = None, None
+    if any(map(_is_fitted, as_list(ensemble))):
         probs, weights = from_ensemble(ensemble, X)
-    if probs is None or probs.shape[2] == 1:
-        probs, weights = unanimous(count_rows(X), options.get("loss")), None
-        options.pop("target_weights", None)
-        targets = probs[:1]
-    elif X_eval is not None:
-        targets, _ = from_ensemble(ensemble, X_eval)
-    options["loss"] = usable_loss(options.get("loss"), probs.shape[2])
+    if probs is None or count_fitted_classes(ensemble) < 2:
+        n_targets = count_rows(X if X_eval is None else X_eval)
+        picks = random_picks(
+            count_rows(X), criterion, n_targets=n_targets, batch_size=n_instances, **options
+        )
+        return picks, np.zeros(len(picks))
+
+    targets = None if X_eval is None else from_ensemble(ensemble, X_eval)[0]
+    options["loss"] = choose_loss(options.get("loss"), criterion, ensemble, probs.shape[2])
     pick = select(
         probs, criterion, batch_size=n_instances, weights=weights, targets=targets, **options
     )

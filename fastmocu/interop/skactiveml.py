@@ -7,17 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from fastmocu import _checks
 from fastmocu._extras import require
 from fastmocu._types import Floats, Ints
 from fastmocu.acquisition import score, select
 from fastmocu.criteria import Criterion
-from fastmocu.interop._cold_start import unanimous, usable_loss
+from fastmocu.interop._cold_start import random_picks
 from fastmocu.interop._ensembles import count_rows, from_ensemble
+from fastmocu.interop._loss import choose_loss
+from fastmocu.interop._refusals import NO_MULTI_LABEL
+from fastmocu.interop._seeding import draw_seed, seed_in_place
+from fastmocu.interop._wrappers import as_list, fit_failed, is_frozen, layers
 
 require("skactiveml", "skactiveml")
 
 from skactiveml.base import SingleAnnotatorPoolQueryStrategy, SkactivemlClassifier  # noqa: E402
-from skactiveml.classifier import SklearnClassifier  # noqa: E402
 from skactiveml.utils import check_equal_missing_label, check_type, is_labeled  # noqa: E402
 from sklearn.base import clone  # noqa: E402
 from sklearn.utils import _safe_indexing  # noqa: E402  (public, despite its name)
@@ -37,13 +41,15 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
     missing_label : scalar or str or None
         The value that marks an unlabelled sample in ``y``.
     random_state : int or RandomState, optional
-        Breaks ties, and draws the picks until two classes have been seen.
+        Breaks ties, and draws the picks until two classes have been seen. It also seeds the
+        clone of the ensemble that `query` fits, wherever a ``random_state`` in it is None.
     batch_rule : {"greedy", "top", "power"}
         As in `fastmocu.select`.
     loss : array_like of shape (C, C), optional
-        ``loss[true, predicted]``, with the classes in sorted order. The default is 0-1 loss,
-        which also stands in, with a warning, while the ensemble lacks a class. A
-        ``SklearnClassifier`` that was given ``classes`` lacks none.
+        ``loss[true, predicted]``, with the classes in sorted order. The default is the
+        ``cost_matrix`` of a scikit-activeml classifier, if it has one and the criterion takes a
+        loss, and otherwise 0-1 loss. That also stands in, with a warning, while the ensemble
+        lacks a class. A ``SklearnClassifier`` that was given ``classes`` lacks none.
 
     Examples
     --------
@@ -97,14 +103,14 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         y : array_like of shape (len(X),)
             Their labels, with `missing_label` where there is none.
         ensemble : ensemble or list of classifiers
-            Whatever `fastmocu.from_ensemble` accepts, bare or inside a ``SklearnClassifier``.
-            It is never changed.
+            Whatever `fastmocu.from_ensemble` accepts. It is never changed.
         fit_ensemble : bool
             Whether to fit a clone of the ensemble on `X` and `y`. If not, it must be fitted.
         sample_weight : array_like of shape (len(X),), optional
             Row weights for that fit.
         candidates : array_like, optional
             Positions in `X`, or rows like those of `X`. The default is the unlabelled samples.
+            Negative positions count from the end.
         batch_size : int
             How many to pick. More than there are candidates warns and picks them all.
         return_utilities : bool
@@ -123,41 +129,37 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         """
         check_type(fit_ensemble, "fit_ensemble", bool)
         y, positions, batch_size = self._check(X, y, candidates, batch_size, return_utilities)
+        seed = draw_seed(self.random_state_)
         fitted = self._fit(ensemble, X, y, sample_weight) if fit_ensemble else ensemble
+        samples = self._samples(fitted, X, y, candidates, positions, X_eval)
 
-        if fitted is None or self._failed(fitted, y):
+        batch: dict[str, Any] = dict(batch_size=batch_size, batch_rule=self.batch_rule)
+        if samples is None:
             n_candidates = count_rows(candidates if positions is None else positions)
-            probs, weights = unanimous(n_candidates, self.loss), None
-            targets = probs[:1]
+            picks = random_picks(n_candidates, self.criterion, loss=self.loss, seed=seed, **batch)
+            scores = np.zeros(n_candidates)
         else:
-            targets, weights = _members(fitted, X if X_eval is None else X_eval)
-            if positions is None:
-                probs, _ = _members(fitted, candidates)
-            elif X_eval is None:
-                probs = targets[positions]
-            else:
-                probs, _ = _members(fitted, _rows(X, positions))
+            probs, targets, weights = samples
+            loss = choose_loss(self.loss, self.criterion, fitted, probs.shape[2])
+            options: dict[str, Any] = dict(weights=weights, targets=targets, loss=loss, seed=seed)
+            picks = select(probs, self.criterion, **batch, **options).indices.copy()
+            if return_utilities:
+                scores = score(probs, self.criterion, **options)
 
-        loss = usable_loss(self.loss, probs.shape[2])
-        seed = int(self.random_state_.randint(2**31))
-        shared: dict[str, Any] = dict(weights=weights, targets=targets, loss=loss, seed=seed)
-        picks = select(
-            probs, self.criterion, batch_size=batch_size, batch_rule=self.batch_rule, **shared
-        ).indices
-        indices = picks.copy() if positions is None else positions[picks]
+        indices = picks if positions is None else positions[picks]
         if not return_utilities:
             return indices
-        utilities = _utilities(score(probs, self.criterion, **shared), picks)
         if positions is None:
-            return indices, utilities
-        spread = np.full((batch_size, len(y)), np.nan)
-        spread[:, positions] = utilities
-        return indices, spread
+            return indices, _utilities(scores, picks)
+        utilities = np.full((batch_size, len(y)), np.nan)
+        utilities[:, positions] = _utilities(scores, picks)
+        return indices, utilities
 
     def _check(
         self, X: Any, y: Any, candidates: Any, batch_size: int, return_utilities: bool
     ) -> tuple[NDArray[Any], Ints | None, int]:
         """The labels, the candidates' positions (None if they are rows) and the batch size."""
+        y = _one_label_per_row(y)
         are_rows = candidates is not None and (
             sparse.issparse(candidates) or np.ndim(candidates) > 1
         )
@@ -167,7 +169,7 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         elif count_rows(candidates) == 0:
             raise ValueError("candidates is empty")
         elif not are_rows:
-            candidates = _positions(candidates)
+            candidates = _positions(candidates, count_rows(X))
 
         # The base class would turn the rows into a finite float array. What rows may hold is for
         # the ensemble to say, so the base class sees only how many there are.
@@ -185,14 +187,16 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         """A fitted clone, or None while fewer than two classes have been seen."""
         if sample_weight is not None and np.shape(sample_weight) != y.shape:
             raise ValueError(f"sample_weight has shape {np.shape(sample_weight)}, not {y.shape}")
-        is_list = isinstance(ensemble, list | tuple)
-        models = [clone(model) for model in (ensemble if is_list else [ensemble])]
+        models = [clone(model) for model in as_list(ensemble)]
+        if models and all(map(is_frozen, models)):
+            return ensemble  # it keeps the fit that it came with, so it needs no labels
         for model in models:
             if isinstance(model, SkactivemlClassifier):
                 check_equal_missing_label(model.missing_label, self.missing_label_)
         if self._count_classes(y) < 2:
             return None
 
+        seed_in_place(models, self.random_state_)
         labelled = np.flatnonzero(is_labeled(y, self.missing_label_))
         for model in models:
             if isinstance(model, SkactivemlClassifier):
@@ -203,51 +207,73 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
                 model.fit(rows, labels)
             else:
                 model.fit(rows, labels, sample_weight=np.asarray(sample_weight)[kept])
-        return models if is_list else models[0]
+        return models if isinstance(ensemble, list | tuple) else models[0]
 
-    def _failed(self, fitted: Any, y: NDArray[Any]) -> bool:
-        """Whether a `SklearnClassifier` swallowed an error in `fit`, and so has no members."""
-        failed = isinstance(fitted, SklearnClassifier) and not vars(fitted).get("is_fitted_", True)
-        if failed and self._count_classes(y) >= 2:
-            warnings.warn("the ensemble could not be fitted, so the pick is random", stacklevel=3)
-        return failed
+    def _samples(
+        self,
+        fitted: Any,
+        X: Any,
+        y: NDArray[Any],
+        candidates: Any,
+        positions: Ints | None,
+        X_eval: Any,
+    ) -> tuple[Floats, Floats, Floats] | None:
+        """The members' probabilities on the candidates and on the targets, and their weights.
+
+        None while the ensemble has learnt nothing, so that the pick must be random.
+        """
+        is_cold_start = self._count_classes(y) < 2
+        if fitted is None:
+            return None
+        if any(map(fit_failed, layers(fitted))):
+            if not is_cold_start:
+                message = "the ensemble could not be fitted, so the pick is random"
+                warnings.warn(message, stacklevel=3)
+            return None
+
+        targets, weights = from_ensemble(fitted, X if X_eval is None else X_eval)
+        if positions is None:
+            probs, _ = from_ensemble(fitted, candidates)
+        elif X_eval is None:
+            probs = targets[positions]
+        else:
+            probs, _ = from_ensemble(fitted, _rows(X, positions))
+        # An ensemble that the caller fitted may know more than `y`. If so, its members differ.
+        if is_cold_start and (probs == probs[:, :1]).all():
+            return None
+        return probs, targets, weights
 
     def _count_classes(self, y: NDArray[Any]) -> int:
         return len(set(y[is_labeled(y, self.missing_label_)].tolist()))
 
 
-def _positions(candidates: Any) -> Ints:
+def _one_label_per_row(y: Any) -> Any:
+    shape = np.shape(y)
+    if len(shape) < 2:
+        return y
+    if shape[1:] != (1,):
+        raise ValueError(f"y has shape {shape}, but needs one label per row: {NO_MULTI_LABEL}")
+    return np.ravel(y)
+
+
+def _positions(candidates: Any, n_rows: int) -> Ints:
+    """The candidates' positions, with negative ones counted from the end."""
     positions = np.asarray(candidates)
     if positions.dtype.kind not in "iu":
         raise TypeError(
             f"candidates must be integer positions or rows, not a 1-D array of {positions.dtype}"
         )
-    if (positions < 0).any():
-        first = int((positions < 0).argmax())
-        raise ValueError(f"candidates[{first}] is {positions[first]}, but positions start at 0")
-    return positions
+    outside = (positions < -n_rows) | (positions >= n_rows)
+    _checks.refuse(outside, positions, "candidates", f"X has only {n_rows} rows")
+    return positions.astype(np.int64) % n_rows
 
 
 def _rows(X: Any, positions: Ints) -> Any:
     return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, positions)
 
 
-def _members(ensemble: Any, X: Any) -> tuple[Floats, Floats]:
-    """`from_ensemble`, seeing through a `SklearnClassifier` and keeping all of its classes."""
-    if not isinstance(ensemble, SklearnClassifier):
-        return from_ensemble(ensemble, X)
-    # `vars`, because the wrapper forwards unknown attributes and changes itself when asked
-    # whether it is fitted. Its own `fit` hands the estimator a plain array.
-    inner = vars(ensemble).get("estimator_", ensemble.estimator)
-    as_fitted = X if hasattr(inner, "feature_names_in_") or sparse.issparse(X) else np.asarray(X)
-    seen, weights = from_ensemble(inner, as_fitted)
-    classes = np.unique(inner.classes_ if ensemble.classes is None else ensemble.classes)
-    probs = np.zeros((*seen.shape[:2], len(classes)))
-    probs[:, :, np.searchsorted(classes, inner.classes_)] = seen
-    return probs, weights
-
-
 def _utilities(scores: Floats, picks: Ints) -> Floats:
+    """A row of scores for each pick, with its largest entry at the pick, as `query` describes."""
     utilities = np.empty((len(picks), len(scores)))
     for i, pick in enumerate(picks):
         cap = np.nextafter(scores[pick], -np.inf)

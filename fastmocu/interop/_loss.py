@@ -1,0 +1,53 @@
+"""Which loss a query strategy uses: the one given, the classifier's own, or 0-1 loss."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from fastmocu import _checks
+from fastmocu._types import Floats
+from fastmocu.criteria import Criterion, _resolve
+from fastmocu.interop._wrappers import as_list, is_instance, layers
+
+
+def choose_loss(loss: Any, criterion: str | Criterion, ensemble: Any, n_classes: int) -> Any:
+    """The `loss` argument for `select`, when `ensemble` predicts `n_classes` classes."""
+    if loss is None and _resolve(criterion)._takes_loss:
+        matrices = [m for m in map(_cost_matrix, as_list(ensemble)) if m is not None]
+        if not matrices:
+            return None
+        loss = matrices[0]
+        if len(loss) < n_classes or not all(np.array_equal(loss, other) for other in matrices):
+            _warn_of_zero_one_loss(
+                "no loss was given, and the classifiers do not share one cost_matrix over all "
+                "their classes"
+            )
+            return None
+    if np.ndim(loss) == 2 and len(loss) > max(2, n_classes):
+        # Nothing says which of its rows belong to the classes seen so far.
+        _warn_of_zero_one_loss(
+            f"loss covers {len(loss)} classes but the ensemble has seen only {n_classes}"
+        )
+        return None
+    return loss
+
+
+def _cost_matrix(model: Any) -> Floats | None:
+    """The outermost scikit-activeml `cost_matrix` in `model`, with its classes sorted."""
+    for layer in layers(model):
+        is_skactiveml = is_instance(layer, "skactiveml.base", "SkactivemlClassifier")
+        if not is_skactiveml or layer.cost_matrix is None:
+            continue
+        if layer.classes is None:
+            raise ValueError("a classifier with a cost_matrix needs classes, to give its order")
+        # It is [true, predicted], like a loss, but in the order in which `classes` was written.
+        order = np.argsort(layer.classes)
+        shape = (len(order), len(order))
+        costs = _checks.finite(layer.cost_matrix, "cost_matrix", shape, "one row per class")
+        return costs[np.ix_(order, order)]
+    return None
+
+
+def _warn_of_zero_one_loss(reason: str) -> None:
+    warnings.warn(f"{reason}, so this query uses 0-1 loss", stacklevel=4)
