@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 
 from fastmocu._kernels.simd import special, split, tile
 from fastmocu._kernels.simd.compile import Kernel
-from fastmocu._kernels.simd.vector import LANES, TILE, address, load, store, tile_shape
+from fastmocu._kernels.simd.cpu import tile_shape
+from fastmocu._kernels.simd.vector import LANES, TILE, address, load, store
 
 
 @Kernel

@@ -22,7 +22,7 @@ _LOG2_E = 1 / math.log(2)
 _LN2_HIGH = 0.693359375  # short enough that its product with an exponent is exact
 _LN2_LOW = -2.1219444005469058e-4
 _ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in the low bits
-_INTEGER = 2.0**52
+_TWO_TO_52 = 2.0**52  # with an integer added to its bits, this is 2^52 plus that integer
 _SQRT_2 = math.sqrt(2)
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, 1, -1))
 _ATANH_SERIES = tuple(2 / n for n in range(21, 1, -2))
@@ -67,7 +67,7 @@ def log_excess(x: Vector) -> tuple[Vector, Vector, Vector]:
     """
     # The exponent field of sqrt(2) (1 + x) names the power of two nearest to 1 + x.
     whole = x + 1.0
-    exponent = add_bits(shift_bits(whole * _SQRT_2, -52), _INTEGER) - (_INTEGER + 1023)
+    exponent = add_bits(shift_bits(whole * _SQRT_2, -52), _TWO_TO_52) - (_TWO_TO_52 + 1023)
     far = exponent * exponent
     rest = where(far > 0.5, fma(whole, shift_bits(_ROUNDER + 1023 - exponent, 52), -1.0), x)
     excess = _small_log_excess(rest)

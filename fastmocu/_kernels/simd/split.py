@@ -9,10 +9,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from fastmocu._kernels.simd.compile import device, intrinsic
+from fastmocu._kernels.simd.numba_private import cgutils
+from fastmocu._kernels.simd.pointers import emit_item, emit_load, emit_offset
 from fastmocu._kernels.simd.vector import (
+    DOUBLE,
     DOUBLES,
     LANES,
     TILE,
@@ -21,32 +23,33 @@ from fastmocu._kernels.simd.vector import (
     emit_fma,
     emit_slot,
     emit_splat,
+    emit_vector,
     lane_bits,
     load,
 )
 
 GROUP = TILE if LANES <= 8 else 4  # panels at a time
-_DEPTH = min(64, 3072 // (GROUP * LANES))  # samples at a time: one mask, and 24 kB of panels
+_BLOCK = min(64, 3072 // (GROUP * LANES))  # samples at a time: one mask, and 24 kB of panels
 _I64 = ir.IntType(64)
-_NOTHING = DOUBLES([-0.0] * LANES)  # unlike +0, adding this compiles to no instruction
+_MINUS_ZERO = DOUBLES([-0.0] * LANES)  # unlike +0, adding this compiles to no instruction
 
 
 def n_masks(depth: int) -> int:
     """The number of masks that `mark` writes for one target."""
-    return (depth + _DEPTH - 1) // _DEPTH
+    return (depth + _BLOCK - 1) // _BLOCK
 
 
 @device
-def _cut(depth: int) -> tuple[int, int]:
-    """The number of masks, and the samples in each but the last."""
-    count = (depth + _DEPTH - 1) // _DEPTH
+def _blocks(depth: int) -> tuple[int, int]:
+    """The number of blocks of samples, with one mask each, and the size of all but the last."""
+    count = (depth + _BLOCK - 1) // _BLOCK
     return count, (depth + count - 1) // count
 
 
 @device
 def mark(gap: Pointer, depth: int, masks: Pointer) -> None:
     """Set a bit for each sample with a negative gap."""
-    count, size = _cut(depth)
+    count, size = _blocks(depth)
     for block in range(count):
         row, length = advance(gap, block * size), min(size, depth - block * size)
         bits = 0
@@ -65,10 +68,10 @@ def _emit_walk(builder: Any, sums: list[Any], panels: list[Any], row: Any, mask:
     builder.position_at_end(body)
     bits = builder.phi(_I64)
     s = builder.cttz(bits, cgutils.true_bit)
-    factor = emit_splat(builder, builder.load(builder.gep(row, [s])))
+    factor = emit_splat(builder, emit_item(builder, row, s, DOUBLE))
     for total, panel in zip(sums, panels, strict=True):
-        lanes = builder.load(emit_slot(builder, panel, s), align=8)
-        builder.store(emit_fma(builder, lanes, factor, builder.load(total)), total)
+        lanes = emit_vector(builder, emit_slot(builder, panel, s))
+        builder.store(emit_fma(builder, lanes, factor, emit_load(builder, total, DOUBLES)), total)
     rest = builder.and_(bits, builder.sub(bits, _I64(1)))
     bits.add_incoming(mask, before)
     bits.add_incoming(rest, body)
@@ -87,10 +90,12 @@ def _tile(_: Any, width: Any, panels: Any, target: Any, out: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def spaced(pair: Any) -> list[Any]:
+        def per_panel(pair: Any) -> list[Any]:
             first, stride = cgutils.unpack_tuple(builder, pair)
             steps = range(width.literal_value)
-            return [builder.gep(first, [builder.mul(stride, _I64(p))]) for p in steps]
+            return [
+                emit_offset(builder, first, builder.mul(stride, _I64(p)), DOUBLE) for p in steps
+            ]
 
         def save(column: int, combine: Any) -> None:
             slots = [emit_slot(builder, result, _I64(column)) for result in results]
@@ -98,10 +103,11 @@ def _tile(_: Any, width: Any, panels: Any, target: Any, out: Any) -> Any:
                 for branch in (adding, starting):
                     with branch:
                         for slot, total in zip(slots, sums, strict=True):
-                            old = builder.load(slot, align=8) if branch is adding else _NOTHING
-                            builder.store(combine(old, builder.load(total)), slot, align=8)
+                            old = emit_vector(builder, slot) if branch is adding else _MINUS_ZERO
+                            new = combine(old, emit_load(builder, total, DOUBLES))
+                            builder.store(new, slot, align=8)
 
-        panels, results = spaced(args[1]), spaced(args[3])
+        panels, results = per_panel(args[1]), per_panel(args[3])
         row, negative, positive, both, add = cgutils.unpack_tuple(builder, args[2])
         sums = [cgutils.alloca_once_value(builder, DOUBLES(None)) for _ in panels]
         _emit_walk(builder, sums, panels, row, negative)
@@ -127,16 +133,16 @@ def multiply_split(
     `targets` is (column starts, each target's end among them, their masks, their number).
     """
     starts, ends, masks, n_targets = targets
-    count, size = _cut(depth)
+    count, size = _blocks(depth)
     for block in range(count):
         first = block * size
         unused = 64 - min(size, depth - first)
-        every = ~(-2 << (63 - unused))
+        in_block = ~(-2 << (63 - unused))
         part = advance(panels[0], first * LANES), panels[1]
         begin = 0
         for i in range(n_targets):
             row, mask = advance(source, starts[begin] + depth + first), masks[i * count + block]
-            target = row, mask, every & ~mask, ends[i] - begin > 1, block > 0
+            target = row, mask, in_block & ~mask, ends[i] - begin > 1, block > 0
             result = advance(out[0], begin * LANES), out[1]
             if width == 1:
                 _tile(1, part, target, result)

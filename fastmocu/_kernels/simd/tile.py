@@ -1,13 +1,18 @@
-"""The register tile: `LANES` x `TILE` dot products at a time. Every matrix product runs on it."""
+"""The register tile: `LANES` x `TILE` dot products at a time. Every matrix product runs on it.
+
+A panel is `LANES` rows stored transposed, so that one vector holds item k of each row.
+"""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from fastmocu._kernels.simd.compile import device, intrinsic
+from fastmocu._kernels.simd.numba_private import cgutils
+from fastmocu._kernels.simd.pointers import emit_item, emit_load, emit_offset
 from fastmocu._kernels.simd.vector import (
+    DOUBLE,
     DOUBLES,
     LANES,
     TILE,
@@ -16,31 +21,36 @@ from fastmocu._kernels.simd.vector import (
     emit_fma,
     emit_slot,
     emit_splat,
+    emit_vector,
 )
 
-_DEPTH = 2048 // LANES  # this many samples of a panel are 16 kB, and stay in the L1 cache
+_BLOCK = 2048 // LANES  # this many samples of a panel are 16 kB, and stay in the L1 cache
 
 
 @intrinsic
 def _tile(_: Any, panel: Any, source: Any, starts: Any, depth: Any, out: Any, add: Any) -> Any:
+    """A panel times `TILE` rows of `source`, summed in registers. With `add`, on top of `out`."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         panel, source, starts, depth, out, add = args
         numbers = [ir.IntType(64)(i) for i in range(TILE)]
-        rows = [builder.gep(source, [builder.load(builder.gep(starts, [i]))]) for i in numbers]
+        offsets = [emit_item(builder, starts, i, ir.IntType(64)) for i in numbers]
+        rows = [emit_offset(builder, source, offset, DOUBLE) for offset in offsets]
         slots = [emit_slot(builder, out, i) for i in numbers]
         sums = [cgutils.alloca_once(builder, DOUBLES) for _ in numbers]
         for total in sums:
             builder.store(DOUBLES(None), total)
         with builder.if_then(add):
             for total, slot in zip(sums, slots, strict=True):
-                builder.store(builder.load(slot, align=8), total)
+                builder.store(emit_vector(builder, slot), total)
         with cgutils.for_range(builder, depth) as loop:
-            lanes = builder.load(emit_slot(builder, panel, loop.index), align=8)
+            lanes = emit_vector(builder, emit_slot(builder, panel, loop.index))
             for total, row in zip(sums, rows, strict=True):
-                factor = emit_splat(builder, builder.load(builder.gep(row, [loop.index])))
-                builder.store(emit_fma(builder, lanes, factor, builder.load(total)), total)
+                factor = emit_splat(builder, emit_item(builder, row, loop.index, DOUBLE))
+                so_far = emit_load(builder, total, DOUBLES)
+                builder.store(emit_fma(builder, lanes, factor, so_far), total)
         for total, slot in zip(sums, slots, strict=True):
-            builder.store(builder.load(total), slot, align=8)
+            builder.store(emit_load(builder, total, DOUBLES), slot, align=8)
 
     return types.void(panel, source, starts, types.int64, out, types.boolean), emit
 
@@ -56,10 +66,10 @@ def multiply(
     """
     for i in range(count, count + -count % TILE):
         starts[i] = starts[0]
-    for k in range(0, depth, _DEPTH):
+    for k in range(0, depth, _BLOCK):
         part, shifted = advance(panel, k * LANES), advance(source, k)
         for i in range(0, count, TILE):
-            size = min(_DEPTH, depth - k)
+            size = min(_BLOCK, depth - k)
             _tile(part, shifted, advance(starts, i), size, advance(out, i * LANES), k > 0)
 
 

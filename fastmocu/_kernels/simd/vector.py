@@ -2,46 +2,30 @@
 
 LLVM's auto-vectoriser stops at 256 bits and leaves reductions, `exp` and `log` scalar, so the
 kernels spell their vectors out. A scalar may stand wherever a vector can.
+
+Functions named `emit_*` write LLVM instructions, for use inside intrinsics. The rest are called
+from kernels.
 """
 
 import operator
-import platform
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from llvmlite import binding, ir
-from numba import config, types
-from numba.core import cgutils
+from llvmlite import ir
+from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from fastmocu._kernels.simd.compile import intrinsic
+from fastmocu._kernels.simd.cpu import LANES as LANES
+from fastmocu._kernels.simd.cpu import TILE as TILE
+from fastmocu._kernels.simd.numba_private import cgutils
+from fastmocu._kernels.simd.pointers import emit_cast, emit_load, emit_offset
 
 Vector: TypeAlias = Any
 Pointer: TypeAlias = Any
 
-
-def tile_shape(features: str, machine: str) -> tuple[int, int]:
-    """(lanes per vector, vectors per tile) that fill a CPU's registers without spilling."""
-    enabled = features.split(",")
-    if "+avx512f" in enabled:
-        return 16, 12  # 24 of 32 registers of 8 doubles
-    if "+avx" in enabled or machine.lower() in ("aarch64", "arm64"):
-        return 8, 6  # 12 of 16 registers of 4 doubles, or 24 of 32 registers of 2
-    return 4, 5  # 10 of 16 registers of 2 doubles, leaving room to multiply without FMA
-
-
-def _cpu_features() -> str:
-    settings = vars(config)
-    if settings["CPU_FEATURES"] is not None:
-        return settings["CPU_FEATURES"]
-    try:
-        return binding.get_host_cpu_features().flatten() if settings["ENABLE_AVX"] else ""
-    except RuntimeError:
-        return ""
-
-
-LANES, TILE = tile_shape(_cpu_features(), platform.machine())
-DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+DOUBLE = ir.DoubleType()
+DOUBLES = ir.VectorType(DOUBLE, LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
 _I32 = ir.IntType(32)
 
@@ -79,11 +63,18 @@ def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 def emit_slot(builder: Any, pointer: Any, index: Any) -> Any:
     """The address of the `index`-th vector after `pointer`."""
-    start = builder.gep(pointer, [builder.mul(index, index.type(LANES))])
-    return builder.bitcast(start, DOUBLES.as_pointer())
+    start = emit_offset(builder, pointer, builder.mul(index, index.type(LANES)), DOUBLE)
+    return emit_cast(builder, start, DOUBLES)
+
+
+def emit_vector(builder: Any, slot: Any) -> Any:
+    """The vector at an address in an array, which need not be a multiple of the vector's size."""
+    return emit_load(builder, slot, DOUBLES, align=8)
 
 
 def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's form of `emit(builder, *vectors)`, with scalar operands made into vectors."""
+
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         operands = [
             arg
@@ -121,6 +112,7 @@ _define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), _mas
 
 @intrinsic
 def splat(_: Any, x: Any) -> Any:
+    """A vector with x in every lane."""
     return _vector(x), _lowering(lambda builder, x: x)
 
 
@@ -135,18 +127,18 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     return _vector(mask, a, b), _lowering(ir.IRBuilder.select)
 
 
-def _pick(comparison: str) -> Callable[..., Any]:
+def _first_if(comparison: str) -> Callable[..., Any]:
     return _lowering(lambda ops, a, b: ops.select(ops.fcmp_ordered(comparison, a, b), a, b))
 
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
-    return _vector(a, b), _pick(">")
+    return _vector(a, b), _first_if(">")
 
 
 @intrinsic
 def minimum(_: Any, a: Any, b: Any) -> Any:
-    return _vector(a, b), _pick("<")
+    return _vector(a, b), _first_if("<")
 
 
 @intrinsic
@@ -159,7 +151,9 @@ def lane_bits(_: Any, mask: Any) -> Any:
     return types.int64(mask), _lowering(emit)
 
 
-def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
+def _across_lanes(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Reduce a vector to a scalar by combining halves, always in the same order."""
+
     def emit(builder: Any, x: Any) -> Any:
         width = LANES // 2
         while width:
@@ -173,12 +167,14 @@ def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
 
 @intrinsic
 def lane_sum(_: Any, x: Any) -> Any:
-    return types.float64(x), _fold(ir.IRBuilder.fadd)
+    return types.float64(x), _across_lanes(ir.IRBuilder.fadd)
 
 
 @intrinsic
 def lane_min(_: Any, x: Any) -> Any:
-    return types.float64(x), _fold(lambda ops, a, b: ops.select(ops.fcmp_ordered("<", a, b), a, b))
+    return types.float64(x), _across_lanes(
+        lambda ops, a, b: ops.select(ops.fcmp_ordered("<", a, b), a, b)
+    )
 
 
 @intrinsic
@@ -218,9 +214,12 @@ def address(_: Any, array: Any) -> Any:
 
 @intrinsic
 def advance(_: Any, pointer: Any, count: Any) -> Any:
-    return pointer(pointer, types.int64), lambda _, builder, __, args: builder.gep(
-        args[0], args[1:]
-    )
+    """The pointer `count` items further on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit_offset(builder, args[0], args[1], context.get_data_type(pointer.dtype))
+
+    return pointer(pointer, types.int64), emit
 
 
 @intrinsic
@@ -230,7 +229,7 @@ def align(_: Any, pointer: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         place = builder.ptrtoint(args[0], ir.IntType(64))
         skip = builder.lshr(builder.and_(builder.neg(place), place.type(63)), place.type(3))
-        return builder.gep(args[0], [skip])
+        return emit_offset(builder, args[0], skip, context.get_data_type(pointer.dtype))
 
     return pointer(pointer), emit
 
@@ -240,13 +239,15 @@ def load(_: Any, pointer: Any, index: Any) -> Any:
     """The `index`-th vector after `pointer`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(emit_slot(builder, *args), align=8)
+        return emit_vector(builder, emit_slot(builder, *args))
 
     return _vector(pointer, types.int64), emit
 
 
 @intrinsic
 def store(_: Any, pointer: Any, index: Any, value: Any) -> Any:
+    """Write the `index`-th vector after `pointer`."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[2], emit_slot(builder, *args[:2]), align=8)
 
