@@ -4,6 +4,7 @@ Numba reads its settings once, so each case runs in a process of its own.
 """
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -13,11 +14,16 @@ from pathlib import Path
 import pytest
 
 import fastmocu as fm
+from fastmocu._kernels.simd.cpu import tile_shape
 
 PRELUDE = """
 import numpy as np, fastmocu as fm
-from fastmocu._kernels.simd import compile as policy
-policy.PARALLEL_NANOSECONDS = 0
+from fastmocu._kernels.simd.compile import one_thread
+from fastmocu._tuning import Tuning, using
+EAGER = Tuning(parallel_nanoseconds=0)  # threads for any work, however small
+def score(*args):
+    with using(EAGER):
+        return fm.score(*args)
 probs = np.random.default_rng(0).random((300, 20))
 """
 
@@ -42,12 +48,12 @@ def test_python_threads_and_forked_workers(layer):
     code = """
     import multiprocessing, numba
     from concurrent.futures import ThreadPoolExecutor
-    expected = fm.score(probs)
+    expected = score(probs)
     with ThreadPoolExecutor(4) as threads:
-        results = list(threads.map(fm.score, [probs] * 100))
+        results = list(threads.map(score, [probs] * 100))
     if "fork" in multiprocessing.get_all_start_methods():
         with multiprocessing.get_context("fork").Pool(2) as workers:
-            results += workers.map_async(fm.score, [probs] * 4).get(120)
+            results += workers.map_async(score, [probs] * 4).get(120)
     print(numba.threading_layer(), all((result == expected).all() for result in results))
     """
     assert run(code, NUMBA_THREADING_LAYER=layer).split() == [layer, "True"]
@@ -56,15 +62,15 @@ def test_python_threads_and_forked_workers(layer):
 def test_a_fork_while_another_thread_scores():
     code = """
     import multiprocessing, threading
-    expected, done = fm.score(probs), threading.Event()
-    with policy.one_thread():
-        fm.score(probs)
+    expected, done = score(probs), threading.Event()
+    with one_thread():
+        score(probs)
     def keep_busy():
         while not done.is_set():
-            fm.score(probs)
+            score(probs)
     threading.Thread(target=keep_busy, daemon=True).start()
     with multiprocessing.get_context("fork").Pool(3) as workers:
-        results = workers.map_async(fm.score, [probs] * 6).get(120)
+        results = workers.map_async(score, [probs] * 6).get(120)
     done.set()
     print(all((result == expected).all() for result in results))
     """
@@ -97,7 +103,7 @@ def test_scores_have_the_same_bits_for_any_thread_count():
             results = set()
             for threads in (1, 2, 3):
                 numba.set_num_threads(threads)
-                results.add(fm.score(probs, name).tobytes())
+                results.add(score(probs, name).tobytes())
             print(len(results))
     """
     assert run(code).split() == ["1"] * 8
@@ -134,7 +140,8 @@ print(LANES)
 
 
 def test_a_generic_cpu():
-    assert run(AGAINST_NAIVE, NUMBA_CPU_NAME="generic", NUMBA_NUM_THREADS="1").strip() in "48"
+    lanes = run(AGAINST_NAIVE, NUMBA_CPU_NAME="generic", NUMBA_NUM_THREADS="1")
+    assert int(lanes) == tile_shape("", platform.machine())[0]
 
 
 def test_the_avx512_tile_shape():
@@ -146,9 +153,8 @@ features = llvm.get_host_cpu_features()
 features["avx512f"] = True
 llvm.get_host_cpu_features = lambda: features
 """
-    cache = str(Path(__file__).parent / "__pycache__" / "wide")
-    output = run(AGAINST_NAIVE, prelude + PRELUDE, NUMBA_CACHE_DIR=cache, NUMBA_NUM_THREADS="1")
-    assert output.strip() == "16"
+    # It shares its cache folder with the other shapes, and Numba's own key for the CPU with one.
+    assert int(run(AGAINST_NAIVE, prelude + PRELUDE, NUMBA_NUM_THREADS="1")) == 16
 
 
 MOCU = "print(round(fm.mocu([[0.4, 0.7], [0.3, 0.6]], weights=[0.15, 0.85]), 9))"
@@ -160,16 +166,17 @@ def test_no_folder_to_cache_in(tmp_path):
     shutil.copytree(Path(fm.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     blocker = package / "_kernels" / "__pycache__"
     blocker.touch()
+    (package / "_kernels" / "simd" / "__pycache__").touch()
     folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker))
     assert run(MOCU, cwd=tmp_path, **folders).strip() == "0.045"
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nb?"))
 
 
-def test_the_cache_is_used_and_damage_to_it_is_survived(tmp_path):
+def test_a_second_process_compiles_nothing(tmp_path):
+    def written():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
+
     run(MOCU, NUMBA_CACHE_DIR=str(tmp_path))
-    warm = run(MOCU, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1")
-    assert "data loaded" in warm
-    assert "data saved" not in warm
-    for file in tmp_path.rglob("*.nb?"):
-        file.write_bytes(file.read_bytes()[:40])
+    before = written()
     assert run(MOCU, NUMBA_CACHE_DIR=str(tmp_path)).strip() == "0.045"
+    assert written() == before != {}

@@ -1,65 +1,38 @@
-"""How kernels are compiled, cached and run: all of the package's Numba policy.
+"""How kernels are compiled and run.
 
-A kernel is a function ``worker(thread, start, stop, *args)`` that does one task: items `start` to
-`stop`. Threads take tasks from a shared counter. Each task writes its own outputs, so results
-cannot depend on who ran it.
+A kernel is made from a function ``worker(thread, start, stop, *args)`` that does one task: items
+`start` to `stop`. A driver loop hands out the tasks, which threads take from a shared counter. Each
+task writes its own outputs, so results cannot depend on who ran it.
 """
 
-import hashlib
-import multiprocessing
-import os
-import pickle
+import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import prange, types
-from numba.core import cgutils
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.imputils import impl_ret_borrowed
 from numba.extending import register_jitable
+
+from fastmocu._kernels.simd import numba_private
+from fastmocu._kernels.simd.arguments import Signature
+from fastmocu._kernels.simd.cache import CheckedFiles, cache_name
+from fastmocu._kernels.simd.numba_private import cgutils
+from fastmocu._kernels.simd.pointers import emit_call, emit_cast, emit_load
+from fastmocu._kernels.simd.threads import one_thread, pool_lock, threads_for
+
+__all__ = ["Kernel", "call", "device", "inline", "intrinsic", "native", "one_thread", "threads_for"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba's annotations would have callers pass an intrinsic its typing context.
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 
-# Below this much work, waking a thread pool can take longer than the kernel.
-PARALLEL_NANOSECONDS = 400_000
-
-# Reference counts are off: the caller owns every array. Counting would allocate for each argument
-# of a call, and put atomic operations in the inner loops.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-
-# Numba's cache key misses edits to helpers in other files, so the cache name carries a digest.
-_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
-_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
-
-# The workqueue layer aborts if two threads enter it, and GNU OpenMP does not survive a fork.
-# Whoever cannot take this lock runs the serial twin, and a forked child never can.
-_thread_pool = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _thread_pool.acquire(blocking=False))
-
-
-def _forked_with_openmp_running() -> bool:
-    """For a worker that was forked first and imports this module afterwards."""
-    try:
-        return multiprocessing.parent_process() is not None and numba.threading_layer() == "omp"
-    except ValueError:  # no layer has been started
-        return False
-
-
-if _forked_with_openmp_running():
-    _thread_pool.acquire()
-
-_serial = ContextVar("serial", default=False)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", **numba_private.NO_REFERENCE_COUNTS}
+_DRIVER_KINDS = (types.int64,) * 4  # the worker's address, threads, n and step
 
 
 def device(function: Function) -> Function:
@@ -73,7 +46,7 @@ def inline(function: Function) -> Function:
 
 
 @intrinsic
-def _claim(_: Any, counter: Any) -> Any:
+def _next_task(_: Any, counter: Any) -> Any:
     """Take the next task number, atomically."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -87,10 +60,8 @@ def _reference(_: Any, value: Any) -> Any:
     """A pointer to a stack copy: `prange` cannot pass named tuples of arrays to its threads."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(
-            cgutils.alloca_once_value(builder, args[0]),
-            context.get_value_type(signature.return_type),
-        )
+        place = cgutils.alloca_once_value(builder, args[0])
+        return emit_cast(builder, place, context.get_data_type(value))
 
     return types.CPointer(value)(value), emit
 
@@ -98,8 +69,9 @@ def _reference(_: Any, value: Any) -> Any:
 @intrinsic
 def _dereference(_: Any, pointer: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = builder.bitcast(args[0], context.get_value_type(pointer.dtype).as_pointer())
-        return impl_ret_borrowed(context, builder, pointer.dtype, builder.load(place))
+        element = context.get_value_type(pointer.dtype)
+        value = emit_load(builder, emit_cast(builder, args[0], element), element)
+        return numba_private.impl_ret_borrowed(context, builder, pointer.dtype, value)
 
     return pointer.dtype(pointer), emit
 
@@ -110,22 +82,38 @@ def call(_: Any, address: Any, args: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         values = cgutils.unpack_tuple(builder, operands[1])
-        kind = ir.FunctionType(context.get_value_type(types.void), [v.type for v in values])
-        builder.call(builder.inttoptr(operands[0], kind.as_pointer()), values)
+        emit_call(builder, operands[0], context.get_value_type(types.void), values)
 
     return types.void(types.int64, args), emit
 
 
-def _cached(
-    compile_: Callable[[Callable[..., None], bool], Any], function: Callable[..., None], name: str
-) -> Any:
-    """Compile through the disk cache, or without it if it is missing, full or damaged."""
-    # Compile options are not part of the cache key, so each use needs its own name.
-    function.__qualname__ = f"{name}_{_DIGEST}"
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """Act on Ctrl-C only when the block ends."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield  # no Python handler can run here
+        return
+    pending: list[tuple[int, Any]] = []
+    signal.signal(signal.SIGINT, lambda number, frame: pending.append((number, frame)))
     try:
-        return compile_(function, True)
-    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
-        return compile_(function, False)
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pending:
+            handler(*pending[0])
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Surrounds the compilation of one function, or its loading from the cache."""
+    if vars(numba.config)["DISABLE_JIT"]:
+        raise ValueError(
+            "fastmocu cannot run with NUMBA_DISABLE_JIT set, as its kernels have no Python form"
+        )
+    # An exception at the wrong moment leaves Numba's registries half filled, for good.
+    with _ctrl_c_deferred(), numba_private.global_compiler_lock:
+        yield
 
 
 def native(function: Callable[..., None], name: str, kinds: Sequence[Any]) -> Any:
@@ -133,78 +121,88 @@ def native(function: Callable[..., None], name: str, kinds: Sequence[Any]) -> An
 
     Numba would otherwise optimise it again inside each caller, which triples the first run.
     """
-    return _cached(
-        lambda f, cache: numba.cfunc(types.void(*kinds), cache=cache, **_OPTIONS)(f), function, name
-    )
+    with _compiling():
+        function.__qualname__ = cache_name(name)
+        return numba_private.cfunc(function, kinds, dict(_OPTIONS), CheckedFiles)
 
 
-def _driver(name: str, parallel: bool, kinds: Sequence[Any]) -> Any:
+def _compile_driver(name: str, parallel: bool, kinds: Sequence[Any]) -> Any:
     def drive(worker: int, threads: int, n: int, step: int, *args: Any) -> None:
-        queue, shared = _reference(np.int64(0)), _reference(args)
+        counter, shared = _reference(np.int64(0)), _reference(args)
         for thread in prange(threads):
-            start = _claim(queue) * step
+            start = _next_task(counter) * step
             while start < n:
                 stop = start + step if start + step < n else n
                 call(worker, (np.int64(thread), start, stop, *_dereference(shared)))
-                start = _claim(queue) * step
+                start = _next_task(counter) * step
 
-    count = types.int64
-    signature = (count, count, count, count, types.Tuple(kinds))
+    drive.__qualname__ = cache_name(f"{name}_{'parallel' if parallel else 'serial'}")
     options = {"parallel": parallel, "nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
-    return _cached(
-        lambda f, cache: numba.njit(signature, cache=cache, **options)(f),
-        drive,
-        f"{name}_{'parallel' if parallel else 'serial'}",
-    )
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Keep this thread's kernels serial, for when something else shares out the cores."""
-    token = _serial.set(True)
-    try:
-        yield
-    finally:
-        _serial.reset(token)
-
-
-def threads_for(nanoseconds: float) -> int:
-    """The number of threads worth using for about this much single-threaded work."""
-    if nanoseconds < PARALLEL_NANOSECONDS or _serial.get() or _thread_pool.locked():
-        return 1
-    return numba.get_num_threads()
+    return numba_private.njit(drive, (*_DRIVER_KINDS, types.Tuple(kinds)), options, CheckedFiles)
 
 
 class Kernel:
-    """A worker, with a `prange` driver and its serial twin, each compiled on first use.
+    """A worker, with a parallel driver and a serial one, each compiled on first use.
 
-    ``kernel(threads, n, step, *args)`` does items 0 to n in tasks of `step`. The first call fixes
-    the argument types.
+    ``kernel(threads, n, step, *args)`` does items 0 to n in tasks of `step`. There is one compiled
+    signature, and `arguments.py` says how other arrays are fitted to it.
     """
 
     def __init__(self, worker: Callable[..., None]) -> None:
         self._worker = worker
         self._native: Any = None
-        self._drivers: dict[bool, Any] = {}
+        self._drivers: dict[bool, Any] = {}  # by whether they are parallel
+        self._accepted: set[tuple[bool, Any]] = set()  # each driver's known argument types
+        self._last_call_copied = False  # then the next will too, and Numba is slow to refuse it
 
     def __call__(self, threads: int, n: int, step: int, *args: Any) -> None:
-        if threads > 1 and n > step:
-            driver = self._drivers.get(True) or self._compile(True, args)
-            if _thread_pool.acquire(blocking=False):
+        parallel = bool(threads > 1 and n > step and pool_lock.acquire(blocking=False))
+        if not parallel:
+            threads = 1
+        try:
+            if parallel in self._drivers and not self._last_call_copied:
                 try:
-                    return driver(self._address, threads, n, step, *args)
-                finally:
-                    _thread_pool.release()
-        driver = self._drivers.get(False) or self._compile(False, args)
-        return driver(self._address, 1, n, step, *args)
+                    return self._drivers[parallel](self._address, threads, n, step, *args)
+                except TypeError:
+                    pass  # Numba does not know these types, and has run nothing
+            return self._fit_and_run(parallel, threads, n, step, args)
+        finally:
+            if parallel:
+                pool_lock.release()
 
-    def _compile(self, parallel: bool, args: tuple[Any, ...]) -> Any:
+    def _fit_and_run(
+        self, parallel: bool, threads: int, n: int, step: int, args: tuple[Any, ...]
+    ) -> None:
+        """The slow way, for the first call with these types and for arrays that need a copy."""
+        if parallel not in self._drivers:
+            self._compile(parallel, args)
+        args, copies = self._signature.conform(args)
+        self._last_call_copied = bool(copies)
+        self._accept(parallel, numba.typeof(args))
+        self._drivers[parallel](self._address, int(threads), int(n), int(step), *args)
+        for copy in copies:
+            copy.write_back()
+
+    def _accept(self, parallel: bool, kinds: Any) -> None:
+        """Let later calls with these types, which `conform` has passed, go straight to a driver."""
+        if (parallel, kinds) in self._accepted:
+            return
+        with _compiling():
+            if (parallel, kinds) not in self._accepted:
+                numba_private.also_accept(self._drivers[parallel], (*_DRIVER_KINDS, kinds))
+                self._accepted.add((parallel, kinds))
+
+    def _compile(self, parallel: bool, args: tuple[Any, ...]) -> None:
         name = self._worker.__name__
-        with global_compiler_lock:
+        with _compiling():
             if self._native is None:
-                self._kinds = [numba.typeof(arg) for arg in args]
-                self._native = native(self._worker, name, [types.int64] * 3 + self._kinds)
-                self._address = self._native.address
+                signature = Signature(self._worker, args)
+                compiled = native(self._worker, name, [types.int64] * 3 + signature.kinds)
+                self._signature, self._address = signature, compiled.address
+                self._native = compiled
+        with _compiling():  # a second block, so that Ctrl-C waits for one function at most
             if parallel not in self._drivers:
-                self._drivers[parallel] = _driver(name, parallel, self._kinds)
-        return self._drivers[parallel]
+                kinds = self._signature.kinds
+                driver = _compile_driver(name, parallel, kinds)
+                self._accepted.add((parallel, types.Tuple(kinds)))
+                self._drivers[parallel] = driver
