@@ -19,7 +19,7 @@ from ._pools import Floats
 FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "growth.png"
 SIZES = [1000, 3000, 10_000, 30_000, 100_000, 300_000, 1_000_000]
 N_SAMPLES = 100
-COMPILES_ALL = 10_000  # rows from which the planner uses each of its shortcuts
+COMPILES_ALL = 10_000  # rows from which the search uses each of its shortcuts
 
 CALLS: dict[str, Callable[[Floats], Any]] = {
     "score": partial(fm.score, progress=False),

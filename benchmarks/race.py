@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 import fastmocu as fm
-from fastmocu._select import search as planner
+from fastmocu._tuning import Tuning, using
 
 from . import _pools
 from ._markdown import row, table
@@ -43,7 +43,11 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=300)
     seeds = parser.parse_args().seeds
     # The race alone, on pools small enough to run it thousands of times.
-    planner.WORTH_PRUNING, planner.TARGETS_PER_SAMPLE = 0, T
+    with using(Tuning(worth_pruning=0, targets_per_sample=T)):
+        report(seeds)
+
+
+def report(seeds: int) -> None:
     criteria = ("wmocu", "elr", "smocu", "epig", "wmocu2")
     table(
         f"Misses in {seeds} seeds at rtol = {RTOL}, with N = {N:,}, T = {T:,} and S = {S}. In "

@@ -1,10 +1,9 @@
-"""Screening, bounds and the race, on pools just large enough for the planner to use them."""
+"""Screening, bounds and the race, on pools just large enough for the search to use them."""
 
 from functools import partial
 from typing import ClassVar
 
 import fastmocu as fm
-from fastmocu._scorers.sampled.exact import staircase_shares
 
 from . import _pools
 from ._measure import Call, Workload
@@ -39,9 +38,18 @@ class Screening:
     param_names: ClassVar = ["pool"]
 
     def track_pairs_screened_out(self, pool: str) -> float:
-        """The planner's estimate of the pairs whose label provably cannot flip. More is better."""
-        learner = fm.Learner(_pools.BY_NAME[pool](4000, 100))
-        _, flippable = staircase_shares(learner._engine._scoring._current())
+        """The scorer's estimate of the pairs whose label provably cannot flip. More is better."""
+        # Imported here so that the module still loads on commits with another private layout.
+        from fastmocu._data.loss import Loss
+        from fastmocu._data.posterior import Posterior
+        from fastmocu._scorers.sampled import rules
+        from fastmocu._scorers.sampled.exact import staircase_shares
+        from fastmocu._scorers.sampled.passes import passes_over
+        from fastmocu._tuning import Tuning
+
+        posterior = Posterior.checked(_pools.BY_NAME[pool](4000, 100), None, None, None)
+        passes = passes_over(posterior, rules.ELR, Loss.default(2), 0, Tuning())
+        _, flippable = staircase_shares(passes)
         return 100 * (1 - flippable)
 
     track_pairs_screened_out.unit = "%"

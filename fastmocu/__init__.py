@@ -5,7 +5,7 @@ from types import ModuleType
 
 from fastmocu import interop, models
 from fastmocu._data.lazy import LazyProbs
-from fastmocu._select.picks import Selection
+from fastmocu._select.request import Selection
 from fastmocu.acquisition import mocu, score, select
 from fastmocu.criteria import ELR, EPIG, Brier, SoftmaxWeightedMOCU, SoftMOCU, WeightedMOCU
 from fastmocu.interop._arrays import as_probs

@@ -160,7 +160,7 @@ def positions(value: Any, name: str, size: int) -> Ints:
     result = array(list(value) if isinstance(value, set | frozenset) else value, name)
     if result.size and result.dtype.kind not in "iu":
         raise TypeError(f"{name} must be integer positions, not values of type {result.dtype}")
-    if result.ndim > 1:
+    if result.shape[1:] not in ((), (1,)):  # a column, as np.argwhere gives, is as good as flat
         raise ValueError(f"{name} must be one position or a flat sequence, not {result.ndim}-D")
     refuse((result < 0) | (result >= size), result, name, f"positions run from 0 to {size - 1}")
     return result.astype(np.int64).reshape(-1)

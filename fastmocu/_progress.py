@@ -4,7 +4,7 @@ import sys
 import time
 from typing import Any, Self
 
-DELAY = 2.0  # seconds
+from fastmocu import _tuning
 
 
 def _watched() -> bool:
@@ -16,7 +16,7 @@ class Progress:
 
     def __init__(self, enabled: bool | None) -> None:
         self._enabled = enabled
-        self._due = time.monotonic() + (0 if enabled else DELAY)
+        self._due = time.monotonic() + (0 if enabled else _tuning.current().progress_delay_seconds)
         self._bar: Any = None
         self._stage, self._total, self._done = "", 1.0, 0.0
 

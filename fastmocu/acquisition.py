@@ -4,18 +4,22 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fastmocu import _checks
+from fastmocu import _checks, _tuning
 from fastmocu._data.posterior import Posterior
-from fastmocu._scorers.sampled.passes import CALL_BUDGET
-from fastmocu._scorers.sampled.scoring import SweepEngine
-from fastmocu._select.picks import Request, Selection
+from fastmocu._scorers.sampled.scoring import sampled_scoring
+from fastmocu._select.choose import all_scores, choose
+from fastmocu._select.request import Request, Selection
+from fastmocu._select.scorer import Scoring
 from fastmocu._types import Floats, Seed
 from fastmocu.criteria import ELR, Criterion, _resolve, _resolve_loss
 
 
-def _engine(posterior: Posterior, criterion: Criterion, loss: Any, budget: int) -> SweepEngine:
+def _scoring(
+    posterior: Posterior, criterion: Criterion, loss: Any, seed: Seed, cache_bytes: int
+) -> Scoring[Posterior]:
     scaled = _resolve_loss(loss, posterior.targets.n_classes, criterion)
-    return SweepEngine(posterior, criterion._rule(scaled), scaled, budget)
+    rng = _checks.generator(seed)
+    return sampled_scoring(criterion, scaled, rng, cache_bytes, _tuning.current())
 
 
 def score(
@@ -38,8 +42,8 @@ def score(
         shape and row slicing (a memory map, zarr, HDF5, `LazyProbs`) is read in chunks, and a Dask
         array is scored on its scheduler.
     criterion : str or criterion object
-        "wmocu", "wmocu2", "smocu", "elr", "epig", "brier", "bald", "entropy" or "random", or an
-        object such as ``SoftMOCU(k=100)``.
+        "wmocu", "wmocu2", "smocu", "elr", "epig", "brier", "bald", "entropy", "margin" or "random",
+        or an object such as ``SoftMOCU(k=100)``.
     weights : array_like, shape (S,), optional
         The posterior samples' weights. They are normalised, and uniform by default.
     targets : array_like, shape (T, S, C') or (T, S), optional
@@ -67,8 +71,9 @@ def score(
     array([0., 0.])
     """
     chosen, rng, progress = _resolve(criterion), _checks.generator(seed), _checks.progress(progress)
-    posterior = Posterior.checked(probs, weights, targets, target_weights)
-    return _engine(posterior, chosen, loss, CALL_BUDGET).scores(rng, progress)
+    posterior = Posterior.checked(probs, weights, targets, target_weights, chosen._check_pool)
+    scoring = _scoring(posterior, chosen, loss, rng, _tuning.current().call_cache_bytes)
+    return all_scores(scoring, posterior, progress)
 
 
 def select(
@@ -112,6 +117,12 @@ def select(
     -------
     Selection
 
+    Warns
+    -----
+    UserWarning
+        If the pick is arbitrary because the samples do not differ, know one class, or agree on
+        every label.
+
     Examples
     --------
     >>> import fastmocu as fm
@@ -122,11 +133,12 @@ def select(
     True
     """
     chosen, rng, progress = _resolve(criterion), _checks.generator(seed), _checks.progress(progress)
-    posterior = Posterior.checked(probs, weights, targets, target_weights)
-    n = len(posterior.candidates)
+    posterior = Posterior.checked(probs, weights, targets, target_weights, chosen._check_pool)
+    n, tuning = len(posterior.candidates), _tuning.current()
     open_, costs = _checks.open_candidates(exclude, n), _checks.query_costs(query_costs, n)
-    request = Request.checked(n, batch_size, batch_rule, open_, _checks.rtol(rtol), costs)
-    return _engine(posterior, chosen, loss, CALL_BUDGET).select(request, rng, progress)
+    request = Request.checked(n, batch_size, batch_rule, open_, _checks.rtol(rtol), costs, tuning)
+    scoring = _scoring(posterior, chosen, loss, rng, tuning.call_cache_bytes)
+    return choose(scoring, posterior, request, rng, progress)
 
 
 def mocu(
@@ -153,5 +165,5 @@ def mocu(
     >>> round(fm.mocu([[0.4, 0.7], [0.3, 0.6]], weights=[0.15, 0.85]), 6)
     0.045
     """
-    posterior = Posterior.checked(probs, weights, None, target_weights)
-    return _engine(posterior, ELR(), loss, budget=0).mocu()
+    posterior = Posterior.checked(probs, weights, None, target_weights, ELR()._check_pool)
+    return _scoring(posterior, ELR(), loss, seed=0, cache_bytes=0).mocu(posterior)

@@ -1,4 +1,4 @@
-"""The acquisition criteria. Each one is its definition, and the rule that the sweep follows for it.
+"""The acquisition criteria. Each one is its definition; the scorers work them out.
 
 A look-ahead criterion's score is the expected fall, after one label, in the target mean of an
 uncertainty. Below, p is a target's class probabilities, E is the posterior mean, and
@@ -6,24 +6,40 @@ K = E max p - max E p.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
 from fastmocu import _checks
+from fastmocu._data import limits
 from fastmocu._data.loss import Loss
-from fastmocu._kernels import epilogues
-from fastmocu._kernels.sweep import NEGLIGIBLE, NEVER, SMALLEST, Plan
-from fastmocu._kernels.targets import CLASSES, GAPS, Description
-from fastmocu._scorers.sampled import centring as candidates
-from fastmocu._scorers.sampled.rules import REGRET, Baseline, Rule, regret
 from fastmocu._types import Floats
 
 __all__ = ["ELR", "EPIG", "Brier", "SoftMOCU", "SoftmaxWeightedMOCU", "WeightedMOCU"]
 
 _LARGEST = 1e15  # c and k multiply the reciprocal of a probability, which must not overflow
+
+
+_Form = TypeVar("_Form", covariant=True)
+
+
+class _Forms(Protocol[_Form]):
+    """One way of working out each criterion. Every scorer has a full set, and a criterion picks
+    its own, so no other code has to ask which criterion it holds.
+    """
+
+    def elr(self) -> _Form: ...
+    def weighted_mocu(self, c: float, /) -> _Form: ...
+    def softmax_weighted_mocu(self) -> _Form: ...
+    def soft_mocu(self, k: float, /) -> _Form: ...
+    def epig(self) -> _Form: ...
+    def brier(self) -> _Form: ...
+    def bald(self) -> _Form: ...
+    def random(self) -> _Form: ...
+    def of_prediction(self, function: Callable[[Floats], Floats], /) -> _Form:
+        """A function of a candidate's own outcome probabilities [n, C], in any class order."""
 
 
 class Criterion(ABC):
@@ -33,10 +49,16 @@ class Criterion(ABC):
     _takes_loss: ClassVar[bool] = False
 
     @abstractmethod
-    def _rule(self, loss: Loss) -> Rule | Baseline: ...
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form: ...
+
+    def _check_pool(self, name: str, shape: tuple[int, ...]) -> None:  # noqa: B027
+        """Refuse samples' probabilities of a shape that this criterion cannot use."""
 
 
 class LookAhead(Criterion):
+    def _check_pool(self, name: str, shape: tuple[int, ...]) -> None:
+        limits.check_can_look_ahead(name, shape)
+
     @abstractmethod
     def _uncertainty(self, probs: Floats, regret: Floats, loss: Loss) -> Floats:
         """Of targets with E p = probs [..., C] and K = regret [...], in units of `loss.scale`.
@@ -62,8 +84,8 @@ class ELR(LookAhead):
     def _uncertainty(self, probs: Floats, regret: Floats, loss: Loss) -> Floats:
         return regret
 
-    def _rule(self, loss: Loss) -> Rule:
-        return REGRET
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
+        return forms.elr()
 
 
 @dataclass(frozen=True)
@@ -100,18 +122,9 @@ class WeightedMOCU(LookAhead):
     def _uncertainty(self, probs: Floats, regret: Floats, loss: Loss) -> Floats:
         return regret * (1 - self._coefficient(loss) * regret)
 
-    def _rule(self, loss: Loss) -> Rule:
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
         c = self._coefficient(loss)
-        if c == 0:
-            return REGRET
-        ceiling = partial(_scaled_regret, max(1.0, c * loss.max_regret))
-        signed = c > 1 / (2 * loss.max_regret)
-        plan = Plan(0, 1, NEVER, c, c)
-        return Rule(epilogues.weighted, GAPS, plan, ceiling, flips=True, signed=signed)
-
-
-def _scaled_regret(factor: float, facts: Description) -> Floats:
-    return factor * regret(facts)
+        return forms.weighted_mocu(c) if c else forms.elr()
 
 
 @dataclass(frozen=True)
@@ -128,10 +141,8 @@ class SoftmaxWeightedMOCU(LookAhead):
         utility = probs @ loss.utility
         return regret / np.exp(utility - utility.max(axis=-1, keepdims=True)).sum(axis=-1)
 
-    def _rule(self, loss: Loss) -> Rule:
-        plan = Plan(0, len(loss.utility), NEVER, 1.0, 0.0)
-        extra = partial(_softmax, 1.0)
-        return Rule(epilogues.softmax_weighted, GAPS, plan, regret, extra, signed=True)
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
+        return forms.softmax_weighted_mocu()
 
 
 @dataclass(frozen=True)
@@ -164,24 +175,8 @@ class SoftMOCU(LookAhead):
         best = np.einsum("...i,ij->j...", probs, loss.utility, order="C").max(axis=0)
         return self._uncertainty(probs, -best, loss)
 
-    def _rule(self, loss: Loss) -> Rule:
-        plan = Plan(1, len(loss.utility), NEGLIGIBLE, self.k, 0.0)
-        ceiling, extra = partial(_soft_ceiling, self.k), partial(_softmax, self.k)
-        uncertainty = partial(self._of_probs, loss)
-        return Rule(epilogues.soft, GAPS, plan, ceiling, extra, uncertainty=uncertainty)
-
-
-def _softmax(k: float, facts: Description) -> Floats:
-    """softmax(k E p), the Bayes label first."""
-    odds = np.exp(-k * facts.mean)
-    odds[:, 0] = 1
-    return odds / odds.sum(axis=1, keepdims=True)
-
-
-def _soft_ceiling(k: float, facts: Description) -> Floats:
-    """Half the gaps' variance, times the most curvature that logsumexp has over their range."""
-    curvature = k * np.exp(-k * np.maximum(facts.low[:, 1:], 0))
-    return (curvature * facts.variance[:, 1:]).sum(axis=1) / 2
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
+        return forms.soft_mocu(self.k)
 
 
 @dataclass(frozen=True)
@@ -191,24 +186,10 @@ class EPIG(LookAhead):
     _name = "epig"
 
     def _uncertainty(self, probs: Floats, regret: Floats, loss: Loss) -> Floats:
-        return -(probs * np.log(np.maximum(probs, SMALLEST))).sum(axis=-1)
+        return -(probs * np.log(np.maximum(probs, 1e-280))).sum(axis=-1)
 
-    def _rule(self, loss: Loss) -> Rule:
-        plan = Plan(0, len(loss.utility), NEGLIGIBLE, 0.0, 0.0)
-        uncertainty = partial(self._of_probs, loss)
-        return Rule(epilogues.epig, CLASSES, plan, _chi_squared, _inverse, uncertainty=uncertainty)
-
-
-def _inverse(facts: Description) -> Floats:
-    return 1 / np.maximum(facts.mean, SMALLEST)
-
-
-def _chi_squared(facts: Description) -> Floats:
-    """The chi-squared divergence of a sample from the mean, which is at least the KL divergence."""
-    # Where the variance could underflow, the class's entropy bounds its gain instead.
-    terms = np.where(facts.mean < 1e-140, 750 * facts.mean, facts.variance * _inverse(facts))
-    total = terms.sum(axis=1)
-    return total / (1 - facts.mean[:, 0]) if facts.mean.shape[1] == 1 else total
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
+        return forms.epig()
 
 
 @dataclass(frozen=True)
@@ -220,38 +201,64 @@ class Brier(LookAhead):
     def _uncertainty(self, probs: Floats, regret: Floats, loss: Loss) -> Floats:
         return 1 - np.square(probs).sum(axis=-1)
 
-    def _rule(self, loss: Loss) -> Rule:
-        copies = 2.0 if len(loss.utility) == 2 else 1.0  # one column stands for both of two classes
-        plan = Plan(0, len(loss.utility), NEGLIGIBLE, 0.0, copies)
-        return Rule(epilogues.squares, CLASSES, plan, partial(_variance, copies))
-
-
-def _variance(copies: float, facts: Description) -> Floats:
-    return copies * facts.variance.sum(axis=1)
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
+        return forms.brier()
 
 
 @dataclass(frozen=True)
 class Bald(Criterion):
+    """The mutual information between a candidate's label and the posterior's parameters."""
+
     _name = "bald"
 
-    def _rule(self, loss: Loss) -> Baseline:
-        return Baseline(self._name, candidates.bald)
+    def _check_pool(self, name: str, shape: tuple[int, ...]) -> None:
+        limits.check_samples_can_differ(name, shape)
+
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
+        return forms.bald()
 
 
 @dataclass(frozen=True)
 class Entropy(Criterion):
+    """The entropy of a candidate's label."""
+
     _name = "entropy"
 
-    def _rule(self, loss: Loss) -> Baseline:
-        return Baseline(self._name, candidates.entropy)
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
+        return forms.of_prediction(_entropy)
+
+
+def _entropy(probs: Floats) -> Floats:
+    rare = np.sort(probs, axis=1)[:, :-1]
+    rest = rare.sum(axis=1)
+    # The likeliest class is too close to 1 to take its logarithm directly.
+    logs = np.log(rare, out=np.zeros_like(rare), where=rare > 0)
+    return 0.0 - (rare * logs).sum(axis=1) - (1 - rest) * np.log1p(-rest)
+
+
+@dataclass(frozen=True)
+class _Margin(Criterion):
+    """Minus the gap between the probabilities of a candidate's two likeliest labels."""
+
+    _name = "margin"
+
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
+        return forms.of_prediction(_margin)
+
+
+def _margin(probs: Floats) -> Floats:
+    top = np.partition(probs, -2, axis=1)
+    return top[:, -2] - top[:, -1]
 
 
 @dataclass(frozen=True)
 class Random(Criterion):
+    """A uniform random number for each candidate."""
+
     _name = "random"
 
-    def _rule(self, loss: Loss) -> Baseline:
-        return Baseline(self._name, None)
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
+        return forms.random()
 
 
 _BY_NAME: dict[str, type[Criterion]] = {
@@ -265,6 +272,7 @@ _BY_NAME: dict[str, type[Criterion]] = {
         Brier,
         Bald,
         Entropy,
+        _Margin,
         Random,
     )
 }

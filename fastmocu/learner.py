@@ -3,24 +3,27 @@
 import dataclasses
 import os
 import warnings
-from array import array
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastmocu import _checks, _storage
-from fastmocu._select.picks import Request, Selection
-from fastmocu._types import Floats, Ints, Seed
+from fastmocu import _checks, _storage, _tuning
+from fastmocu._data.classes import told_labels
+from fastmocu._labels import Labels
+from fastmocu._progress import Progress
+from fastmocu._select.choose import all_scores, choose
+from fastmocu._select.request import Request, Selection
+from fastmocu._types import Floats, Ints, Mask, Seed
 from fastmocu.criteria import Criterion, _resolve, _resolve_loss
-from fastmocu.models._base import Model
+from fastmocu.models._base import Knowledge, Model
 from fastmocu.models._dirichlet import DirichletBins
 from fastmocu.models._logistic import Logistic
 from fastmocu.models._particles import Particles
 from fastmocu.models._saved_pool import SavedPool
 
 # By the names that saved files use.
-_MODELS: dict[str, type[Model]] = {
+_MODELS: dict[str, type[Model[Any]]] = {
     "Particles": Particles,
     "Logistic": Logistic,
     "DirichletBins": DirichletBins,
@@ -42,7 +45,8 @@ class Learner:
     Parameters
     ----------
     model : a model from `fastmocu.models`, or array_like
-        It is updated in place. An array stands for ``models.Particles(array)``.
+        It is updated in place, and holds the labels: a learner on a used model has those told
+        before. An array stands for ``models.Particles(array)``.
     criterion, rtol, loss, query_costs, seed, progress
         As for `fastmocu.select`. `loss` also applies to `mocu` and `predict`.
     repeats : bool
@@ -75,15 +79,14 @@ class Learner:
         self._criterion = _resolve(criterion)
         self._rtol, self._progress = _checks.rtol(rtol), _checks.progress(progress)
         self._rng = _checks.generator(seed)
-        self._model = model if isinstance(model, Model) else Particles(model)
+        self._model: Model[Any] = model if isinstance(model, Model) else Particles(model)
         n = self._model._n_candidates
-        self._open = None if _checks.flag(repeats, "repeats") else np.ones(n, bool)
+        self._repeats, self._tuning = _checks.flag(repeats, "repeats"), _tuning.current()
         self._costs = _checks.query_costs(query_costs, n)
         self._loss = _resolve_loss(loss, len(self._model._classes), self._criterion)
         self._loss_matrix = None if loss is None else np.array(loss, np.float64)
-        self._engine = self._model._engine(self._criterion, self._loss)
+        self._scoring = self._model._scoring(self._criterion, self._loss, self._rng, self._tuning)
         self._codes = {label: code for code, label in enumerate(self._model._outcomes.tolist())}
-        self._indices, self._outcomes, self._mocus = array("q"), array("q"), array("d")
         self._warned = False
 
     @property
@@ -94,17 +97,17 @@ class Learner:
     @property
     def mocu(self) -> float:
         """The Bayes classifier's expected excess loss. Stop when it is small enough."""
-        return self._engine.mocu()
+        return self._scoring.mocu(self._model._fit.posterior)
 
     @property
     def history(self) -> History:
         """Copies of the `indices` and `labels` told so far, and the `mocu` after each `tell`."""
-        labels = self._model._outcomes[np.array(self._outcomes, np.int64)]
-        return History(np.array(self._indices, np.int64), labels, np.array(self._mocus))
+        labels = self._model._knowledge.labels
+        return History(labels.rows, self._model._outcomes[labels.outcomes], labels.mocu)
 
     def scores(self) -> Floats:
         """Every candidate's score, labelled or not."""
-        return self._engine.scores(self._rng, self._progress)
+        return all_scores(self._scoring, self._model._fit.posterior, self._progress)
 
     def ask(
         self, batch_size: int = 1, *, batch_rule: str = "greedy", exclude: ArrayLike | None = None
@@ -114,9 +117,11 @@ class Learner:
         Only the random state changes, so a pick can be ignored.
         """
         n = self._model._n_candidates
-        open_ = _checks.open_candidates(exclude, n, self._open)
-        request = Request.checked(n, batch_size, batch_rule, open_, self._rtol, self._costs)
-        return self._engine.select(request, self._rng, self._progress)
+        open_ = _checks.open_candidates(exclude, n, self._open())
+        request = Request.checked(
+            n, batch_size, batch_rule, open_, self._rtol, self._costs, self._tuning
+        )
+        return choose(self._scoring, self._model._fit.posterior, request, self._rng, self._progress)
 
     def tell(self, indices: ArrayLike, labels: ArrayLike) -> None:
         """Update the model with one label or several, for any candidates and in any order.
@@ -124,52 +129,39 @@ class Learner:
         If one label is refused, none is taken. After Ctrl-C, `history` shows whether all or none
         were.
         """
-        positions = _checks.positions(indices, "indices", self._model._n_candidates)
-        outcomes = self._encode(labels)
-        if len(outcomes) != len(positions):
-            raise ValueError(f"got {len(positions)} indices but {len(outcomes)} labels")
-        if not outcomes:
+        model = self._model
+        rows = _checks.positions(indices, "indices", model._n_candidates)
+        codes = _checks.label_codes(told_labels(labels), "labels", self._codes)
+        if len(codes) != len(rows):
+            raise ValueError(f"got {len(rows)} indices but {len(codes)} labels")
+        if not codes:
             return
-        if self._open is not None:
-            self._refuse_repeats(positions)
-        codes = np.array(outcomes, np.int64)
-        restore, start, taken = self._model._checkpoint(positions, codes), len(self._mocus), False
+        self._refuse_repeats(rows)
+        outcomes = np.array(codes, np.int64)
+        log = model._knowledge.labels.extended(rows, outcomes)
+        with Progress(self._progress) as progress:
+            after = Knowledge(log, model._fit_with(rows, outcomes, log, progress))
         try:
-            self._model._observe(positions, codes)
-            self._record(positions, outcomes)
-            taken = True
-            self._mocus[start:] = array("d", [self._engine.mocu()] * len(outcomes))
-        except BaseException as error:
-            # Ctrl-C while MOCU is worked out keeps the labels, and leaves NaN in the history.
-            if not taken or isinstance(error, Exception):
-                restore()
-                self._unrecord(positions, start)
+            log.record_mocu(len(rows), self._scoring.mocu(after.fit.posterior))
+        except KeyboardInterrupt:
+            model._knowledge = after  # the labels matter more than the MOCU, which stays NaN
             raise
+        model._knowledge = after
         self._warn()
 
     def forget(self, indices: ArrayLike) -> None:
         """Withdraw every label told for these candidates, which can then be asked again."""
-        positions = _checks.positions(indices, "indices", self._model._n_candidates)
-        told, outcomes = np.array(self._indices, np.int64), np.array(self._outcomes, np.int64)
-        _checks.refuse(~np.isin(positions, told), positions, "indices", "it has no label to forget")
-        gone = np.isin(told, positions)
-        if not gone.any():
+        model = self._model
+        rows = _checks.positions(indices, "indices", model._n_candidates)
+        log = model._knowledge.labels
+        _checks.refuse(~np.isin(rows, log.rows), rows, "indices", "it has no label to forget")
+        if not len(rows):
             return
-        kept: list[Any] = [
-            array(log.typecode, np.array(log)[~gone].tobytes()) for log in self._logs()
-        ]
-        open_ = None if self._open is None else self._open.copy()
-        if open_ is not None:
-            open_[positions] = True
-        before = self._logs(), self._open
-        restore = self._model._checkpoint(told[gone], outcomes[gone])
-        try:
-            self._model._retract(told[gone], outcomes[gone])
-            (self._indices, self._outcomes, self._mocus), self._open = kept, open_
-        except BaseException:
-            restore()
-            (self._indices, self._outcomes, self._mocus), self._open = before
-            raise
+        gone = np.isin(log.rows, rows)
+        kept = log.where(~gone)
+        with Progress(self._progress) as progress:
+            fit = model._fit_without(log.where(gone), kept, progress)
+        model._knowledge = Knowledge(kept, fit)
         self._warn()
 
     def predict_proba(self, X: Any = None) -> Floats:
@@ -203,18 +195,18 @@ class Learner:
         if rng["bit_generator"] not in _BIT_GENERATORS:
             raise TypeError(f"seed: only NumPy's own generators can be saved, not {self._rng}")
         kind = next(name for name, kind in _MODELS.items() if isinstance(self._model, kind))
-        indices, labels, mocu = (np.array(log) for log in self._logs())
+        log = self._model._knowledge.labels
         criterion: Any = self._criterion
         state = {
             "criterion": {"name": criterion._name, **dataclasses.asdict(criterion)},
-            "repeats": self._open is None,
+            "repeats": self._repeats,
             "rtol": self._rtol,
             "loss": self._loss_matrix,
             "query_costs": self._costs,
             "progress": self._progress,
             "rng": rng,
             "warned": self._warned,
-            "history": {"indices": indices, "labels": labels, "mocu": mocu},
+            "history": {"indices": log.rows, "labels": log.outcomes, "mocu": log.mocu},
             "model": {"kind": kind, **self._model._state()},
         }
         _storage.write(path, state)
@@ -252,7 +244,12 @@ class Learner:
 
     @classmethod
     def _from_state(cls, state: _storage.State) -> "Learner":
-        model = _MODELS[state["model"]["kind"]]._from_state(state["model"])
+        saved = state["history"]
+        rows, outcomes = (_checks.positions(saved[k], k, 1 << 53) for k in ("indices", "labels"))
+        if not rows.shape == outcomes.shape == saved["mocu"].shape:
+            raise ValueError("the history's arrays differ in length")
+        history = Labels.of(rows, outcomes, saved["mocu"])
+        model = _MODELS[state["model"]["kind"]]._from_state(state["model"], history)
         criterion = type(_resolve(state["criterion"].pop("name")))(**state["criterion"])
         generators = {name: getattr(np.random, name) for name in _BIT_GENERATORS}
         bits = generators[state["rng"]["bit_generator"]]()
@@ -261,13 +258,6 @@ class Learner:
         learner = cls(
             model, criterion, seed=np.random.Generator(bits), **{k: state[k] for k in options}
         )
-        history = state["history"]
-        positions = _checks.positions(history["indices"], "indices", model._n_candidates)
-        outcomes = _checks.positions(history["labels"], "labels", len(model._outcomes))
-        if not positions.shape == outcomes.shape == history["mocu"].shape:
-            raise ValueError("the history's arrays differ in length")
-        learner._record(positions, outcomes.tolist())
-        learner._mocus = array("d", history["mocu"].tolist())
         learner._warned = bool(state["warned"])
         return learner
 
@@ -276,43 +266,19 @@ class Learner:
             self._warned = True
             warnings.warn(message, stacklevel=3)
 
-    def _logs(self) -> tuple["array[Any]", ...]:
-        return self._indices, self._outcomes, self._mocus
+    def _open(self) -> Mask | None:
+        """The candidates that can be asked, or None for all."""
+        if self._repeats:
+            return None
+        return self._model._knowledge.labels.unlabelled(self._model._n_candidates)
 
-    def _record(self, positions: Ints, outcomes: list[int]) -> None:
-        self._indices.fromlist(positions.tolist())
-        self._outcomes.fromlist(outcomes)
-        self._mocus.fromlist([np.nan] * len(outcomes))
-        if self._open is not None:
-            self._open[positions] = False
-
-    def _unrecord(self, positions: Ints, start: int) -> None:
-        for log in self._logs():
-            del log[start:]
-        if self._open is not None:
-            self._open[positions] = True
-
-    def _encode(self, labels: Any) -> list[int]:
-        if type(labels) in (int, str):
-            values = [labels]
-        elif type(labels) is np.ndarray and labels.ndim == 1:
-            values = labels.tolist()
-        elif isinstance(labels, list | tuple):
-            values = list(labels)  # NumPy would turn a mix of numbers and strings into strings
-        else:
-            given = _checks.array(labels, "labels")
-            if given.ndim > 1:
-                raise ValueError(f"labels must be one label or a flat sequence, not {given.ndim}-D")
-            values = given.reshape(-1).tolist()
-        return _checks.label_codes(values, "labels", self._codes)
-
-    def _refuse_repeats(self, positions: Ints) -> None:
-        assert self._open is not None
-        seen = set()
-        for i, position in enumerate(positions.tolist()):
-            if position in seen or not self._open[position]:
+    def _refuse_repeats(self, rows: Ints) -> None:
+        if (open_ := self._open()) is None:
+            return
+        for i, row in enumerate(rows.tolist()):
+            if not open_[row]:
                 raise ValueError(
-                    f"indices[{i}] is {position}, which is already labelled. To correct its label, "
+                    f"indices[{i}] is {row}, which is already labelled. To correct its label, "
                     "forget it first; to label it again, make the learner with repeats=True"
                 )
-            seen.add(position)
+            open_[row] = False

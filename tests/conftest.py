@@ -1,26 +1,35 @@
+from contextlib import ExitStack
+
 import pytest
 
-from fastmocu._data import pool
-from fastmocu._scorers.sampled import exact
-from fastmocu._scorers.sampled import low_rank as certify
-from fastmocu._select import contest
-from fastmocu._select import search as planner
+from fastmocu import _tuning
 
 
 @pytest.fixture
-def small_chunks(monkeypatch):
+def tune():
+    """Changes thresholds for the rest of the test."""
+    with ExitStack() as stack:
+        yield lambda **changes: stack.enter_context(
+            _tuning.using(_tuning.current()._replace(**changes))
+        )
+
+
+@pytest.fixture
+def small_chunks(tune):
     """Pools of a few dozen rows span several chunks."""
-    monkeypatch.setattr(pool, "CHUNK_PROBABILITIES", 100)
+    tune(chunk_probabilities=100)
 
 
 @pytest.fixture
-def eager(monkeypatch):
-    """The planner takes every shortcut on pools small enough to check."""
-    monkeypatch.setattr(pool, "CHUNK_PROBABILITIES", 500)
-    monkeypatch.setattr(exact, "_gram_pays", lambda problem, n: bool(problem.rule.plan.smooth))
-    monkeypatch.setattr(planner, "WORTH_PRUNING", 0)
-    monkeypatch.setattr(planner, "TARGETS_PER_SAMPLE", 0)
-    monkeypatch.setattr(certify, "MAX_RESIDUAL", 1)
-    monkeypatch.setattr(certify, "MAX_SURVIVORS", 1)
-    monkeypatch.setattr(certify, "_TRIAL_ROWS", 16)
-    monkeypatch.setattr(contest, "SETTLED", 1)
+def eager(tune):
+    """The search takes every shortcut on pools small enough to check."""
+    tune(
+        chunk_probabilities=500,
+        always_use_gram=True,
+        worth_pruning=0,
+        targets_per_sample=0,
+        max_residual=1,
+        max_survivors=1,
+        trial_rows=16,
+        scored_per_pass=1,
+    )

@@ -11,7 +11,7 @@ from scipy.special import logsumexp, xlogy
 
 LOOK_AHEAD = ["wmocu", "wmocu2", "smocu", "elr", "epig", "brier"]
 WITH_LOSS = ["wmocu", "wmocu2", "smocu", "elr"]
-SCORED = [*LOOK_AHEAD, "bald", "entropy"]
+SCORED = [*LOOK_AHEAD, "bald", "entropy", "margin"]
 
 
 def classes(probs):
@@ -58,6 +58,8 @@ def score(probs, name, *, weights=None, targets=None, target_weights=None, loss=
     probs = classes(probs)
     targets = probs if targets is None else classes(targets)
     w, share = normalised(weights, probs.shape[1]), normalised(target_weights, len(targets))
+    if name == "margin":
+        return -np.diff(np.sort(np.einsum("nsc,s->nc", probs, w)))[:, -1]
     if name in ("entropy", "bald"):
         total = entropy(np.einsum("nsc,s->nc", probs, w))
         return total if name == "entropy" else total - entropy(probs) @ w

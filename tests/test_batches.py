@@ -7,9 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu._select import batch
-from fastmocu._select import search as planner
+from fastmocu._scorers.sampled import scorers
 from fastmocu._select.shortlist import discount_copies
+from fastmocu._select.thinning import thin
+from fastmocu._tuning import Effort, Tuning
 
 CONDITIONING = [*naive.LOOK_AHEAD, "bald"]
 
@@ -84,8 +85,8 @@ def test_a_learner_conditions_on_its_labels_and_is_left_as_it_was():
 
 @pytest.mark.parametrize("jitter", [0, 1e-4])
 @pytest.mark.parametrize("name", ["wmocu", "epig", "bald"])
-def test_pools_full_of_duplicates(name, jitter, monkeypatch):
-    monkeypatch.setattr(batch, "MOST", batch.Effort(64, 64, 512))
+def test_pools_full_of_duplicates(name, jitter, tune):
+    tune(batch_effort=Effort(64, 64, 512))
     shares = {"greedy": [], "top": []}
     for seed in range(3):
         rng = np.random.default_rng(seed)
@@ -98,9 +99,9 @@ def test_pools_full_of_duplicates(name, jitter, monkeypatch):
     assert max(shares["top"]) < 0.7
 
 
-def test_a_few_distinct_rows_are_found_among_many_copies(monkeypatch):
+def test_a_few_distinct_rows_are_found_among_many_copies(tune):
     """Eight hypotheses, and a row for each of their three bits. All three rows score the same."""
-    monkeypatch.setattr(batch, "MOST", batch.Effort(64, 64, 512))
+    tune(batch_effort=Effort(64, 64, 512))
     bits = (np.arange(8) >> np.arange(3)[:, None] & 1).astype(float)
     kind = np.r_[np.zeros(20_000, int), 1, 2]
     noise = np.array([0.0, 0.01, 0.02])[:, None]
@@ -115,23 +116,23 @@ def test_rows_with_equal_scores_are_not_taken_for_copies():
     assert sorted(kind[picks]) == [0, 1, 2, 3]
 
 
-def test_a_noisy_query_is_repeated_when_that_is_best(monkeypatch):
-    monkeypatch.setattr(batch, "MOST", batch.Effort(64, 64, 512))
+def test_a_noisy_query_is_repeated_when_that_is_best(tune):
+    tune(batch_effort=Effort(64, 64, 512))
     kind = np.arange(1000) % 100
     probs = 0.5 + np.where(kind == 0, 0.1, kind / 5000)[:, None] * np.array([-1, 1, 0.5])
     assert not kind[fm.select(probs, "epig", batch_size=5, seed=0).indices].any()
 
 
-def test_sampled_paths_lose_little(monkeypatch):
+def test_sampled_paths_lose_little(tune):
     probs = pools.wide(np.random.default_rng(4), 60, 40)
     exact = fm.select(probs, "brier", batch_size=7, seed=0).indices
-    monkeypatch.setattr(batch, "MOST", batch.MOST._replace(paths=8))
+    tune(batch_effort=Tuning().batch_effort._replace(paths=8))
     sampled = fm.select(probs, "brier", batch_size=7, seed=0).indices
     assert joint_gain(probs, sampled, "brier") > 0.95 * joint_gain(probs, exact, "brier")
 
 
-def test_the_few_targets_that_matter_are_in_the_sample(monkeypatch):
-    monkeypatch.setattr(batch, "MOST", batch.MOST._replace(targets=32))
+def test_the_few_targets_that_matter_are_in_the_sample(tune):
+    tune(batch_effort=Tuning().batch_effort._replace(targets=32))
     rng = np.random.default_rng(5)
     probs, targets = pools.noise(rng, 10, 12), 0.5 + 1e-6 * rng.normal(size=(2000, 12))
     targets[::400] = pools.noise(rng, 5, 12)
@@ -140,12 +141,12 @@ def test_the_few_targets_that_matter_are_in_the_sample(monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "rtol"), [("wmocu", 0), ("elr", 0), ("epig", 0.05)])
-def test_a_pruned_first_pick_still_gives_exact_scores(name, rtol, monkeypatch):
+def test_a_pruned_first_pick_still_gives_exact_scores(name, rtol, tune):
     probs = pools.logistic(np.random.default_rng(6), 3000, 30, width=0.5)
     options = {"batch_size": 4, "exclude": np.arange(0, 3000, 3), "seed": 0}
     plain = fm.select(probs, name, **options)
-    monkeypatch.setattr(batch, "MOST", batch.Effort(64, 128, 512))
-    monkeypatch.setattr(planner, "WORTH_PRUNING", 0)
+    tune(batch_effort=Effort(64, 128, 512))
+    tune(worth_pruning=0)
     pick = fm.select(probs, name, rtol=rtol, **options)
     assert (pick.indices % 3).all()
     assert_allclose(pick.scores, naive.score(probs[pick.indices], name, targets=probs))
@@ -155,8 +156,8 @@ def test_a_pruned_first_pick_still_gives_exact_scores(name, rtol, monkeypatch):
 
 @pytest.mark.parametrize("make", pools.ALL)
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_awkward_pools_give_valid_batches(make, n_classes, monkeypatch):
-    monkeypatch.setattr(batch, "MOST", batch.Effort(4, 33, 16))
+def test_awkward_pools_give_valid_batches(make, n_classes, tune):
+    tune(batch_effort=Effort(4, 33, 16))
     rng = np.random.default_rng(7)
     probs, weights = make(rng, 150, 9, n_classes), pools.uneven(rng, 9)
     exclude = rng.random(150) < 0.05
@@ -168,6 +169,7 @@ def test_awkward_pools_give_valid_batches(make, n_classes, monkeypatch):
         assert pick.scores[0] == pytest.approx(scores[~exclude].max(), rel=1e-9, abs=0)
 
 
+@pytest.mark.filterwarnings("ignore:.*the pick is arbitrary")
 @pytest.mark.parametrize("name", CONDITIONING)
 @pytest.mark.parametrize("weights", [None, [0, 1, 0]])
 def test_with_nothing_to_gain_the_batch_is_random(name, weights):
@@ -215,7 +217,7 @@ def test_entropy_takes_the_top_scores():
     assert_array_equal(fm.select(probs, "entropy", batch_size=5).indices, best)
 
 
-def test_work_stays_within_the_budget(monkeypatch):
+def test_work_stays_within_the_budget(monkeypatch, tune):
     """Counted in pairs of a candidate and a target, against one full scoring."""
     pairs = []
 
@@ -224,12 +226,11 @@ def test_work_stays_within_the_budget(monkeypatch):
         pairs.append(n * len(problem.targets))
         return exact_scores(problem, indices, *rest)
 
-    exact_scores = batch.exact_scores
-    monkeypatch.setattr(batch, "exact_scores", counted)
-    monkeypatch.setattr(planner, "exact_scores", counted)
-    monkeypatch.setattr(batch, "SMALL_WORK", 0)
+    exact_scores = scorers.exact_scores
+    monkeypatch.setattr(scorers, "exact_scores", counted)
+    tune(batch_small_work=0)
     probs = pools.wide(np.random.default_rng(10), 20_000, 16)
-    for size, scorings in [(10, 1 + batch.SCORINGS), (2000, 2)]:
+    for size, scorings in [(10, 1 + Tuning().batch_scorings), (2000, 2)]:
         pairs.clear()
         fm.select(probs, batch_size=size, targets=probs[:400], seed=0)
         assert 1 < sum(pairs) / (20_000 * 400) <= scorings
@@ -240,7 +241,7 @@ def test_thinning_keeps_large_entries_and_is_unbiased():
     mass = np.r_[50, 0, 20, rng.random(17)]
     total = np.zeros(20)
     for _ in range(4000):
-        kept, inclusion = batch.thin(mass, 6, rng)
+        kept, inclusion = thin(mass, 6, rng)
         assert len(kept) == 6 and list(kept[:2]) == [0, 2] and list(inclusion[:2]) == [1, 1]
         total[kept] += mass[kept] / inclusion
     assert_allclose(total.sum() / 4000, mass.sum())

@@ -1,6 +1,7 @@
 """Dask arrays, on the local schedulers and on a cluster of two worker processes on loopback."""
 
 import os
+import re
 import signal
 from contextlib import nullcontext
 
@@ -12,9 +13,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
 from fastmocu._data import pool
+from fastmocu._data.loss import Loss
+from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._progress import SILENT, Progress
-from fastmocu._select import search as planner
+from fastmocu._scorers.sampled import rules
+from fastmocu._scorers.sampled.passes import passes_over
+from fastmocu._select import choose
+from fastmocu._tuning import Tuning
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -51,10 +57,14 @@ def test_scores(name):
 
 
 def test_bounds_and_races_apply_across_chunks(eager, monkeypatch):
-    finalists, exact_scores = [], planner.exact_scores
-    monkeypatch.setattr(
-        planner, "exact_scores", lambda *args: finalists.append(len(args[1])) or exact_scores(*args)
-    )
+    finalists, leaders = [], choose.leaders
+
+    def counted(*args):
+        rows, scores = leaders(*args)
+        finalists.append(len(scores))
+        return rows, scores
+
+    monkeypatch.setattr(choose, "leaders", counted)
     assert fm.select(chunked(PROBS)).indices[0] == fm.score(PROBS).argmax()
     targets = pools.logistic(np.random.default_rng(0), 9000, 16)
     scores = fm.score(targets[:900], "epig", targets=targets)
@@ -101,9 +111,40 @@ def test_faults_are_placed_in_the_whole_pool():
         fm.score(unknown[unknown[:, 0] > 0.5])
 
 
+@pytest.mark.parametrize(
+    "declared, actual",
+    [
+        (None, (30, 20, 3)),
+        ((30, 20, 3), (30, 25, 3)),
+        ((30, 20, 3), (30, 20, 2)),
+        ((30, 20, 3), (31, 20, 3)),
+        ((30, 20, 3), (29, 20, 3)),
+        ((30, 20, 3), (30, 20)),
+    ],
+)
+def test_blocks_of_another_shape_than_declared_are_refused(declared, actual):
+    wrong = da.zeros((60, 50), chunks=(30, 50)).map_blocks(
+        lambda _: np.full(actual, 1 / actual[-1]), new_axis=2, chunks=declared, dtype=float
+    )
+    sound = pools.noise(np.random.default_rng(2), 9, wrong.shape[1], max(2, wrong.shape[2]))
+    calls = [
+        lambda: fm.select(wrong),
+        lambda: fm.score(wrong, "bald"),
+        lambda: fm.score(sound, targets=wrong),
+        lambda: fm.mocu(wrong),
+        lambda: fm.Learner(wrong).tell(3, 0),
+        lambda: fm.Learner(sound).predict(wrong),
+    ]
+    message = re.escape(f"{wrong.chunksize}, but has shape {actual}") + ".*chunks="
+    for call in calls:
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
 def test_tasks_keep_to_one_thread():
-    problem = fm.Learner(chunked(PROBS))._engine._scoring._current()
-    assert problem.over_targets(lambda targets: threads_for(1e12)) == [1, 1, 1]
+    posterior = Posterior.checked(chunked(PROBS), None, None, None)
+    passes = passes_over(posterior, rules.ELR, Loss.default(2), 0, Tuning())
+    assert passes.over_targets(lambda targets: threads_for(1e12)) == [1, 1, 1]
 
 
 def test_the_work_stays_on_the_workers(client, monkeypatch):

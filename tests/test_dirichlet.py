@@ -1,5 +1,6 @@
 import itertools
 import math
+from dataclasses import replace
 from decimal import Decimal, localcontext
 from fractions import Fraction
 
@@ -11,9 +12,8 @@ from scipy import integrate, special, stats
 
 import fastmocu as fm
 from fastmocu._data.loss import Loss
-from fastmocu._scorers.bins import forms as _bin_scores
-from fastmocu._scorers.bins import regret as _regret
-from fastmocu._scorers.bins import scoring as _bin_engine
+from fastmocu._scorers.bins import forms, regret
+from fastmocu._scorers.bins.batch import Futures
 from fastmocu.models import DirichletBins, bin_features
 
 BINS = np.array([0, 0, 0, 1, 1, 3, 4, 4])  # bin 2 is empty
@@ -59,10 +59,11 @@ def test_scores_match_the_particle_definition(name, alpha, loss):
         score = naive.score(theta[None], name, weights=weights, loss=loss)[0]
         expected[b] = score * (mass if name in naive.LOOK_AHEAD else 1)
         risk += mass * naive.mocu(theta[None], weights=weights, loss=loss)
-    assert expected.max() > 1e-5
+    size = np.abs(expected).max()
+    assert size > 1e-5
     tolerance = 1e-7 if alpha is BETA else 1e-3
     subject = learner(alpha, name, loss=loss)
-    assert_allclose(subject.scores(), expected[BINS], rtol=0, atol=tolerance * expected.max())
+    assert_allclose(subject.scores(), expected[BINS], rtol=0, atol=tolerance * size)
     assert subject.mocu == pytest.approx(risk, rel=tolerance)
 
 
@@ -125,8 +126,8 @@ def test_zero_one_regret_matches_adaptive_quadrature(alpha):
 def test_the_product_rule_matches_the_zero_one_integral(n_classes, tolerance):
     alpha = np.random.default_rng(0).choice([0.5, 1, 2, 3, 5, 10], (10, n_classes))
     loss = Loss.default(n_classes)
-    general = _regret.outlook(alpha, loss._replace(zero_one=False))
-    assert_allclose(general.regret, _regret.outlook(alpha, loss).regret, rtol=tolerance)
+    general = regret.outlook(alpha, replace(loss, regrets=(1 - np.eye(loss.n_classes)).tobytes()))
+    assert_allclose(general.regret, regret.outlook(alpha, loss).regret, rtol=tolerance)
 
 
 @pytest.mark.parametrize("n_classes", [3, 6, 10])
@@ -146,7 +147,7 @@ def test_the_rivals_bound_the_regret(seed):
     alpha = rng.uniform(1, 3, 4)
     utility = Loss.from_matrix(rng.integers(1, 4, (4, 4)) * (1 - np.eye(4))).utility
     bayes = (alpha @ utility).argmax()
-    low, high = _regret._rival_bounds(alpha, bayes, utility)
+    low, high = regret._rival_bounds(alpha, bayes, utility)
     for y in range(4):
         values = rng.dirichlet(alpha + np.eye(4)[y], 100_000) @ utility
         gains = np.maximum(values - values[:, [bayes]], 0).mean(axis=0)
@@ -166,11 +167,11 @@ def test_a_dominant_prediction_has_no_regret(alpha, loss):
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_many_bins_at_once_equal_one_at_a_time(name, n_classes):
     rng = np.random.default_rng(1)
-    alpha = rng.choice([1e-100, 1e-3, 0.5, 1, 2, 30, 1e4, 1e12], (_bin_scores._FEW + 9, n_classes))
+    alpha = rng.choice([1e-100, 1e-3, 0.5, 1, 2, 30, 1e4, 1e12], (forms._FEW + 9, n_classes))
     criterion, loss = fm.criteria._resolve(name), Loss.default(n_classes)
-    together = _bin_scores.bin_scores(alpha, criterion, loss)
+    together = forms.bin_scores(alpha, criterion, loss)
     assert np.isfinite(together).all() and (together[:, 1] >= 0).all()
-    single = [_bin_scores.bin_score(row, criterion, loss) for row in alpha]
+    single = [forms.bin_score(row, criterion, loss) for row in alpha]
     assert_allclose(together, single, rtol=1e-12)
 
 
@@ -231,14 +232,15 @@ def test_greedy_batches_condition_on_earlier_picks(name, alpha, costly):
     pick = subject.ask(5, exclude=[0])
     assert_array_equal(pick.scores, subject.scores()[pick.indices])
     for position, index in enumerate(pick.indices):
-        merit = conditional_scores(alpha, name, bins, pick.indices[:position]) / costs
+        gains = conditional_scores(alpha, name, bins, pick.indices[:position])
+        merit = np.where(gains < 0, gains * costs, gains / costs)
         merit[[0, *pick.indices[:position]]] = -np.inf
         assert merit[index] == pytest.approx(merit.max(), rel=1e-9, abs=1e-30)
 
 
 def test_sampled_futures_keep_the_mean_counts():
     alpha, rng = np.array([1.0, 2, 5]), np.random.default_rng(0)
-    futures = _bin_engine._Futures(np.zeros((1, 3)), np.ones(1))
+    futures = Futures(np.zeros((1, 3)), np.ones(1))
     for _ in range(30):
         futures = futures.after_label(alpha, 64, rng)
     assert len(futures.chance) <= 64 and futures.chance.sum() == pytest.approx(1)
@@ -254,8 +256,8 @@ def test_a_batch_can_take_every_open_candidate(rule, name):
 
 
 @pytest.mark.parametrize("name", ["wmocu", "elr", "bald"])
-def test_the_search_by_bin_finds_the_best_open_candidate(name, monkeypatch):
-    monkeypatch.setattr(_bin_engine, "_SMALL_POOL", 0)
+def test_the_search_by_bin_finds_the_best_open_candidate(name, tune):
+    tune(small_bin_pool=0)
     rng = np.random.default_rng(2)
     subject = learner(rng.uniform(1, 3, (9, 2)), name, rng.integers(9, size=120))
     for step in range(110):
@@ -271,8 +273,8 @@ def test_the_search_by_bin_finds_the_best_open_candidate(name, monkeypatch):
 @pytest.mark.parametrize("small_pool", [0, 4096])
 @pytest.mark.parametrize("name", ["entropy", "random"])
 @pytest.mark.parametrize("first_open", [1, 194])
-def test_ties_are_uniform_over_open_candidates(small_pool, name, first_open, monkeypatch):
-    monkeypatch.setattr(_bin_engine, "_SMALL_POOL", small_pool)
+def test_ties_are_uniform_over_open_candidates(small_pool, name, first_open, tune):
+    tune(small_bin_pool=small_pool)
     bins = np.repeat([0, 1], [first_open + 4, 2])
     subject = learner(np.ones((2, 2)), name, bins)
     drawn = [subject.ask(exclude=np.arange(first_open)).indices[0] for _ in range(600)]

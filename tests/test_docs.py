@@ -16,6 +16,8 @@ PACKAGE = Path(fastmocu.__file__).parent
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 USES_TORCH = re.compile(r"^\s*(import|from) torch\b", re.MULTILINE)
 
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # no example may warn
+
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

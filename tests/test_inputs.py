@@ -1,5 +1,7 @@
 """What the public functions accept, what they refuse, and how picks are made from scores."""
 
+import re
+
 import numpy as np
 import pools
 import pytest
@@ -97,7 +99,9 @@ def test_rows_and_weights_are_normalised():
 )
 def test_bad_probabilities(argument, bad, error, message, small_chunks):
     arguments = {"probs": TWO, argument: bad}
-    for function in (fm.score, fm.select, fm.models.Particles):
+    # A model leaves the limits of the look-ahead to the learner, which knows the criterion.
+    models = [] if re.search("only 1|2,000 classes", message) else [fm.models.Particles]
+    for function in (fm.score, fm.select, *models):
         with pytest.raises(error, match=message.format(argument)):
             function(**arguments)
 

@@ -9,10 +9,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu import _progress as progress
-from fastmocu import acquisition
-from fastmocu._data import pool
-from fastmocu._kernels import sweep
 
 
 def stored(kind, probs, folder):
@@ -44,10 +40,10 @@ def test_stored_pools_equal_arrays(kind, c, tmp_path, eager):
 
 @pytest.mark.parametrize("name", naive.SCORED)
 @pytest.mark.parametrize("n", [49, 50, 51, 101])
-def test_chunks_change_nothing(name, n, monkeypatch):
+def test_chunks_change_nothing(name, n, tune):
     probs = pools.wide(np.random.default_rng(1), n, 9)
     whole, few_targets = fm.score(probs, name), fm.score(probs, name, targets=probs[:20])
-    monkeypatch.setattr(pool, "CHUNK_PROBABILITIES", 100)
+    tune(chunk_probabilities=100)
     assert_allclose(fm.score(probs, name), whole, rtol=1e-13)
     assert_array_equal(fm.score(probs, name, targets=probs[:20]), few_targets)
 
@@ -65,15 +61,15 @@ def test_a_fault_deep_in_a_lazy_pool_is_placed(small_chunks):
     assert not len(learner.history.indices)
 
 
-def test_slices_of_a_long_kernel_call_change_nothing(monkeypatch):
+def test_slices_of_a_long_kernel_call_change_nothing(tune):
     probs = pools.wide(np.random.default_rng(5), 333, 9)
     whole = fm.score(probs)
-    monkeypatch.setattr(sweep, "_SLICE_NANOSECONDS", 1)
+    tune(slice_nanoseconds=1)
     assert_array_equal(fm.score(probs), whole)
 
 
-def test_targets_that_cannot_flip_are_read_once(small_chunks, monkeypatch):
-    monkeypatch.setattr(acquisition, "CALL_BUDGET", 0)
+def test_targets_that_cannot_flip_are_read_once(small_chunks, tune):
+    tune(call_cache_bytes=0)
     probs, reads = np.tile([0.45, 0.7, 0.7, 0.7], (500, 1)), []
     targets = fm.LazyProbs(lambda rows: reads.append(len(rows)) or probs[rows], np.arange(500))
     assert_array_equal(fm.score(probs, "elr", targets=targets), 0)
@@ -123,8 +119,8 @@ def test_the_pool_is_never_copied_whole(function, kind, tmp_path):
         (False, True, 0, False),
     ],
 )
-def test_when_progress_is_shown(setting, terminal, delay, shown, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "DELAY", delay)
+def test_when_progress_is_shown(setting, terminal, delay, shown, monkeypatch, tune, capsys):
+    tune(progress_delay_seconds=delay)
     monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
     fm.select(pools.noise(np.random.default_rng(4), 30, 5), progress=setting)
     assert ("scoring" in capsys.readouterr().err) == shown

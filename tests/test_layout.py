@@ -1,39 +1,103 @@
-"""The experiments are built from what any user has."""
+"""Imports point down, criteria are only definitions, and experiments use what any user has."""
 
 import ast
 from pathlib import Path
 
 import pytest
 
-import fastmocu.experiments
+import fastmocu
 
-MODULES = sorted(Path(fastmocu.experiments.__file__).parent.glob("*.py"))
-TREES = {path.name: ast.parse(path.read_text(encoding="utf-8")) for path in MODULES}
-ALLOWED = tuple(
-    f"fastmocu.{name}" for name in ("experiments.", "_checks", "_extras", "_files", "_types")
-)
+ROOT = Path(fastmocu.__file__).parent
+TREES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
+    for path in sorted(ROOT.rglob("*.py"))
+}
+EXPERIMENTS = [module for module in TREES if module.startswith("experiments.")]
 
-
-def is_private(name):
-    return name.startswith("_") and not name.endswith("__")
+UTILITIES = ["_checks", "_extras", "_files", "_progress", "_storage", "_tuning", "_types"]
+# From the top. A part may import itself and what is below it, but not the others of its line.
+LAYERS = [
+    ["__main__"],
+    ["_cli"],
+    ["experiments"],
+    ["__init__"],
+    ["interop"],
+    ["learner", "acquisition"],
+    ["models"],
+    ["_labels"],
+    ["_scorers.sampled", "_scorers.bins", "_scorers.gaussian"],
+    ["_scorers"],
+    ["_select", "criteria"],
+    ["_data"],
+    ["_kernels"],
+    ["_kernels.simd"],
+    ["_progress", "_storage"],
+    ["_checks", "_extras", "_files", "_tuning"],
+    ["_types"],
+]
+DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 
 def nodes(tree, kind):
     return [node for node in ast.walk(tree) if isinstance(node, kind)]
 
 
-@pytest.mark.parametrize("module", TREES)
-def test_experiments_import_nothing_private_from_the_core(module):
-    tree = TREES[module]
+def imports(tree):
+    assert not any(node.level for node in nodes(tree, ast.ImportFrom)), "a relative import"
     names = [alias.name for node in nodes(tree, ast.Import) for alias in node.names]
-    names += [f"{n.module}.{alias.name}" for n in nodes(tree, ast.ImportFrom) for alias in n.names]
-    private = [name for name in names if any(map(is_private, name.split(".")))]
-    assert [name for name in private if not name.startswith(ALLOWED)] == []
+    return names + [f"{n.module}.{a.name}" for n in nodes(tree, ast.ImportFrom) for a in n.names]
+
+
+def part_of(name):
+    """The innermost part that holds this name. The rest are the package's own exports."""
+    holders = [part for part in DEPTH if f"{name}.".startswith(f"{part}.")]
+    return max(holders, key=len, default="__init__")
+
+
+def parts_used(tree):
+    own = [name for name in imports(tree) if name.partition(".")[0] == "fastmocu"]
+    return {part_of(name.partition(".")[2]) for name in own}
+
+
+def upward(module, tree):
+    own = part_of(module)
+    return {part for part in parts_used(tree) - {own} if DEPTH[part] <= DEPTH[own]}
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
 
 
 @pytest.mark.parametrize("module", TREES)
+def test_imports_point_down(module):
+    assert part_of(module) != "__init__" or module == "__init__", "place it in LAYERS"
+    assert not upward(module, TREES[module])
+
+
+def test_an_import_upward_or_sideways_is_seen():
+    tree = ast.parse("def f():\n from fastmocu._scorers import bins\n from fastmocu import Learner")
+    assert upward("_scorers.sampled.rules", tree) == {"_scorers.bins", "__init__"}
+
+
+@pytest.mark.parametrize("module", TREES)
+def test_only_kernels_know_numba(module):
+    libraries = {name.partition(".")[0] for name in imports(TREES[module])}
+    if not module.startswith(("_kernels.", "experiments.")):  # the runner sets its thread count
+        assert not libraries & {"numba", "llvmlite"}
+    if part_of(module) in ("criteria", "_select"):
+        assert not parts_used(TREES[module]) & {"_kernels", "_kernels.simd"}
+
+
+@pytest.mark.parametrize("module", EXPERIMENTS)
+def test_experiments_import_nothing_private_from_the_core(module):
+    allowed = tuple(f"fastmocu.{name}" for name in ("experiments.", *UTILITIES))
+    private = [name for name in imports(TREES[module]) if any(map(is_private, name.split(".")))]
+    assert [name for name in private if not name.startswith(allowed)] == []
+
+
+@pytest.mark.parametrize("module", EXPERIMENTS)
 def test_experiments_touch_no_private_attribute_but_their_own(module):
-    own = {node.name for tree in TREES.values() for node in nodes(tree, ast.FunctionDef)}
+    own = {node.name for name in EXPERIMENTS for node in nodes(TREES[name], ast.FunctionDef)}
     used = {
         node.attr
         for node in nodes(TREES[module], ast.Attribute)

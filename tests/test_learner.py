@@ -10,8 +10,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
+from fastmocu._data.loss import Loss
+from fastmocu._data.posterior import Posterior
+from fastmocu._progress import SILENT
 from fastmocu._scorers.sampled import target_cache as targets_module
-from fastmocu.models import _sampled
+from fastmocu._scorers.sampled.scoring import sampled_scoring
+from fastmocu._tuning import Tuning
 
 pytestmark = pytest.mark.filterwarnings("ignore:the effective sample size")
 
@@ -54,8 +58,8 @@ def test_each_step_matches_naive(name, c, small_chunks):
 
 @pytest.mark.parametrize("budget", [0, 60_000, 1 << 30])
 @pytest.mark.parametrize("name, c", [("wmocu", 2), ("wmocu", 3), ("brier", 2), ("epig", 2)])
-def test_the_cache_does_not_drift_over_a_thousand_labels(name, c, budget, eager, monkeypatch):
-    monkeypatch.setattr(_sampled, "LEARNER_BUDGET", budget)
+def test_the_cache_does_not_drift_over_a_thousand_labels(name, c, budget, eager, tune):
+    tune(learner_cache_bytes=budget)
     rng = np.random.default_rng(1)
     probs = pools.logistic(rng, 300, 30, c, width=0.6)
     learner = fm.Learner(probs, name, repeats=True)
@@ -86,16 +90,19 @@ def test_a_step_updates_the_matrix_by_the_flipped_targets_alone(eager, monkeypat
 def test_light_samples_are_left_out_and_come_back():
     rng = np.random.default_rng(3)
     probs = pools.noise(rng, 20, 40)
-    probs[0] = np.where(np.arange(40) < 10, 0.5, 1e-40)
-    probs[1] = np.where(np.arange(40) < 10, 1e-60, 0.5)
-    learner = fm.Learner(probs)
-    for index, in_use in ((0, 10), (1, None)):
-        learner.scores()
-        learner.tell(index, 1)
-        fresh = fm.score(probs, weights=learner.model.weights)
-        assert_allclose(learner.scores(), fresh, rtol=0, atol=1e-12 * fresh.max())
-        used = len(learner._engine._scoring._problem.weights)
-        assert used == in_use if in_use else used >= 30
+    posterior = Posterior.checked(probs, None, None, None)
+    scoring = sampled_scoring(fm.WeightedMOCU(), Loss.default(2), rng, 1 << 30, Tuning())
+
+    def task(scorer):
+        scores = scorer.scores(None, SILENT)
+        return (scores, len(scorer.passes.weights)), scores.max()
+
+    for first_ten, others, in_use in ((1, 1, 40), (1, 1e-40, 10), (1e-60, 1e-40, 30)):
+        weights = naive.normalised(np.where(np.arange(40) < 10, first_ten, others), 40)
+        scores, used = scoring.run(posterior._replace(weights=weights), task)
+        fresh = fm.score(probs, weights=weights)
+        assert_allclose(scores, fresh, rtol=0, atol=1e-12 * fresh.max())
+        assert used == in_use or used > in_use == 30
 
 
 def test_a_left_out_sample_returns_when_it_is_all_that_is_left_to_learn():
@@ -242,3 +249,60 @@ def test_learners_that_share_a_model_see_each_others_labels():
     watcher.scores()
     fm.Learner(model).tell(4, 1)
     assert_allclose(watcher.scores(), naive.score(probs, "smocu", weights=probs[4]), atol=1e-12)
+
+
+MODELS = {
+    "particles": lambda X: fm.models.Particles(0.1 + 0.8 * (np.linspace(-1, 1, 40) < X)),
+    "logistic": lambda X: fm.models.Logistic(X, n_samples=50, seed=0),
+    "bins": lambda X: fm.models.DirichletBins(np.arange(30) % 4, np.ones((4, 2))),
+}
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_new_learner_on_a_used_model_has_its_labels(kind, tmp_path):
+    X = np.linspace(-1, 1, 30)[:, None]
+    first, told = fm.Learner(MODELS[kind](X)), np.delete(np.arange(30), 12)
+    first.tell(told, X[told, 0] > 0)
+    second = fm.Learner(first.model, "epig")
+    assert_array_equal(second.ask().indices, [12])
+    with pytest.raises(ValueError, match="already labelled"):
+        second.tell(3, 0)
+    second.tell(12, 0)
+    second.save(tmp_path / "learner.zip")
+    for learner in (first, second, fm.Learner.load(tmp_path / "learner.zip")):
+        assert_array_equal(learner.history.indices, [*told, 12])
+    first.forget(5)
+    assert_array_equal(second.ask().indices, [5])
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_shallow_copy_of_a_model_has_labels_of_its_own(kind):
+    one = fm.Learner(MODELS[kind](np.linspace(-1, 1, 30)[:, None]))
+    one.tell(0, 0)
+    other = fm.Learner(copy.copy(one.model))
+    one.tell(1, 0)
+    other.tell(29, 1)
+    one.tell(2, 0)
+    assert one.history.indices.tolist() == [0, 1, 2]
+    assert other.history.indices.tolist() == [0, 29]
+
+
+@pytest.mark.parametrize("column", [np.array, list, lambda x: list(np.array(x))])
+def test_labels_and_indices_can_be_a_column(column):
+    learner = fm.Learner(pools.noise(np.random.default_rng(12), 9, 5))
+    learner.tell(column([[4], [2]]), column([[1], [0]]))
+    assert learner.history.indices.tolist() == [4, 2]
+    assert learner.history.labels.tolist() == [1, 0]
+    with pytest.raises(ValueError, match=r"one column|unknown label"):
+        learner.tell([0, 1], column([[1, 0], [0, 1]]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fine_grid_converges_without_a_warning(seed):
+    rng, x = np.random.default_rng(seed), np.linspace(-2, 2, 60)[:, None]
+    middle, slope = (a.ravel() for a in np.meshgrid(np.linspace(-1, 1, 15), np.linspace(1, 6, 8)))
+    probs = 1 / (1 + np.exp(slope * (middle - x)))
+    learner, rows = fm.Learner(probs, repeats=True), rng.integers(60, size=600)
+    learner.tell(rows, rng.random(600) < probs[rows, rng.integers(120)])
+    assert learner.model.ess < 7

@@ -9,8 +9,8 @@ from scipy import optimize, sparse
 from scipy.special import expit, log_expit, log_softmax, softmax
 
 import fastmocu as fm
-from fastmocu.models import Logistic, _logistic
-from fastmocu.models._inference import smc as _smc
+from fastmocu.models import Logistic
+from fastmocu.models._inference import logit
 
 LETTERS = Path(__file__).parents[2] / "shared" / "data" / "letter-recognition.data"
 
@@ -107,17 +107,16 @@ def test_many_coefficients_satisfy_steins_identity(n, width, n_classes):
     subject.tell(np.arange(n), rng.integers(n_classes, size=n))
     model = subject.model
     coefs = model._fit.coefs
-    pull = _smc.gradient(coefs, model._labels(model._fit.absorbed)) - coefs
+    pull = logit.gradient(coefs, model._observations(model._fit.absorbed)) - coefs
     terms = ((coefs - coefs.mean(axis=-1, keepdims=True)) * pull).sum(axis=(0, 1))
     dimension = (n_classes - 1) * (width + 1)
     assert abs(terms.mean() + dimension) < 4 * terms.std() / np.sqrt(400)
 
 
 @pytest.mark.parametrize("n_logits", [1, 3])
-def test_likelihood_and_gradient_match_the_plain_formulas(n_logits, monkeypatch):
-    monkeypatch.setattr(_smc, "_BLOCK", 1)  # several blocks
+def test_likelihood_and_gradient_match_the_plain_formulas(n_logits):
     rng = np.random.default_rng(0)
-    labels = _smc.Labels(PLANE, THREE % 2 if n_logits == 1 else THREE, rng.random(60))
+    labels = logit.Observations(PLANE, THREE % 2 if n_logits == 1 else THREE, rng.random(60))
 
     def plain(flat):
         logits = PLANE @ flat.reshape(n_logits, 2).T
@@ -126,15 +125,16 @@ def test_likelihood_and_gradient_match_the_plain_formulas(n_logits, monkeypatch)
 
     coefs = rng.normal(size=(n_logits, 2, 3)) * [1, 5, 1e4]
     flats = coefs.reshape(-1, 3).T
-    assert_allclose(_smc.log_likelihood(coefs, labels), [plain(flat) for flat in flats])
-    slopes = _smc.gradient(coefs, labels).reshape(-1, 3).T
+    coefs = np.tile(coefs, 2000)  # so many samples that the labels come in several blocks
+    assert_allclose(logit.log_likelihood(coefs, labels)[:3], [plain(flat) for flat in flats])
+    slopes = logit.gradient(coefs, labels)[..., :3].reshape(-1, 3).T
     assert_allclose(slopes[:2], [optimize.approx_fprime(f, plain) for f in flats[:2]], atol=1e-4)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_fixed_samples_are_plain_particles(n_classes):
     subject = learner(PLANE, n_classes, "wmocu", resample=False)
-    probs = np.array(subject.model._posterior.candidates.source)
+    probs = np.array(subject.model._fit.posterior.candidates.source)
     particles = fm.Learner(probs)
     with pytest.warns(UserWarning, match="effective sample size.*resample=True"):
         subject.tell(np.arange(60), THREE % n_classes)
@@ -153,20 +153,22 @@ def test_scores_follow_the_samples_through_moves(n_classes):
         pick = subject.ask()
         subject.tell(pick.indices, THREE[pick.indices] % n_classes)
         model = subject.model
-        expected = naive.score(model._posterior.candidates.source, "wmocu", weights=model.weights)
+        expected = naive.score(
+            model._fit.posterior.candidates.source, "wmocu", weights=model.weights
+        )
         assert_allclose(subject.scores(), expected, atol=1e-12)
     assert model._fit.moves > 1
     assert_allclose(subject.predict_proba(PLANE[:25]), subject.predict_proba(), atol=1e-14)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_a_large_pool_is_computed_as_it_is_read(n_classes, monkeypatch):
+def test_a_large_pool_is_computed_as_it_is_read(n_classes, tune):
     held = learner(PLANE, n_classes, "wmocu")
     held.tell(np.arange(10), THREE[:10] % n_classes)
-    monkeypatch.setattr(_logistic, "_HELD", 100)
+    tune(held_probabilities=100)
     lazy = learner(PLANE, n_classes, "wmocu")
     lazy.tell(np.arange(10), THREE[:10] % n_classes)
-    assert isinstance(lazy.model._posterior.candidates.source, fm.LazyProbs)
+    assert isinstance(lazy.model._fit.posterior.candidates.source, fm.LazyProbs)
     assert_allclose(lazy.scores(), held.scores(), atol=1e-14)
     assert_allclose(lazy.predict_proba(), held.predict_proba(), atol=1e-14)
 
@@ -203,8 +205,8 @@ def test_a_handful_of_samples_still_learns(n_samples):
     assert (subject.predict() == CLEAN[:100]).mean() > 0.85
 
 
-def test_samples_that_do_not_mix_are_reported(monkeypatch):
-    monkeypatch.setattr(_smc, "_TRAJECTORY", 1e-3)
+def test_samples_that_do_not_mix_are_reported(tune):
+    tune(trajectory=1e-3)
     with pytest.warns(UserWarning, match="did not mix"):
         learner(LINE[:20]).tell(np.arange(20), CLEAN[:20])
 

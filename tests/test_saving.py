@@ -112,12 +112,39 @@ def test_copies_are_independent(kind):
         assert_same(run(other, 8), learner)
 
 
-def test_labels_of_an_earlier_learner_stay_in_the_model(path):
-    learner = run(fm.Learner(started("particles").model, seed=1), 2)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_file_with_only_a_later_learners_history_opens_whole(kind, path):
+    """As the first release wrote for a second learner on a used model."""
+    learner = started(kind)
     learner.save(path)
+    state = _storage.read(path)
+    state["history"] = {key: values[4:] for key, values in state["history"].items()}
+    _storage.write(path, state)
     loaded = fm.Learner.load(path)
-    loaded.forget(loaded.history.indices)
-    assert_allclose(loaded.model.weights, started("particles").model.weights)
+    assert_array_equal(loaded.predict_proba(), learner.predict_proba())
+    told = learner.history.indices.tolist()
+    assert loaded.history.indices.tolist() == sorted(told[:4]) * (kind != "bins") + told[4:]
+    for each in (learner, loaded):
+        each.forget(told[5])
+        each.save(path)
+    assert_allclose(fm.Learner.load(path).predict_proba(), learner.predict_proba())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("fault", ["other label", "told twice", "row past the pool"])
+def test_a_history_that_the_model_contradicts_is_refused(kind, fault, path):
+    learner = fm.Learner(MODELS[kind]())
+    learner.tell(3, 1)
+    learner.save(path)
+    state = _storage.read(path)
+    history = state["history"]
+    if fault == "told twice":
+        state["history"] = {key: values.repeat(2) for key, values in history.items()}
+    else:
+        history["labels" if fault == "other label" else "indices"][0] = 40 * (fault[0] == "r")
+    _storage.write(path, state)
+    with pytest.raises(ValueError, match="damaged"):
+        fm.Learner.load(path)
 
 
 def on_disk(values, folder):
@@ -238,10 +265,9 @@ def test_foreign_files_are_refused(path):
         fm.Learner.load(path.with_name("missing"))
 
 
-def test_a_newer_file_is_refused(path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(_storage, "VERSION", _storage.VERSION + 1)
-        started("bins").save(path)
+def test_a_newer_file_is_refused(path):
+    started("bins").save(path)
+    _storage.write(path, {**_storage.read(path), "version": _storage.VERSION + 1})
     with pytest.raises(ValueError, match=r"format version 2.*upgrade fastmocu"):
         fm.Learner.load(path)
 
@@ -372,7 +398,14 @@ def interrupted(action, line):
             raise KeyboardInterrupt
         return trace
 
-    files = ("learner.py", "_sampled.py", "_particles.py", "_logistic.py", "_dirichlet.py")
+    files = (
+        "learner.py",
+        "_labels.py",
+        "_sampled.py",
+        "_particles.py",
+        "_logistic.py",
+        "_dirichlet.py",
+    )
     before = sys.gettrace()
     sys.settrace(lambda frame, *_: trace if frame.f_code.co_filename.endswith(files) else None)
     try:
@@ -401,7 +434,7 @@ def test_ctrl_c_takes_every_label_or_none(kind, verb):
         """After one more forget, which shows whether the model's own record is right."""
         seen = (learner.history.indices, learner.predict_proba(), learner.scores())
         learner.forget(start.history.indices[3])
-        return np.concatenate([*seen, learner._open, learner.predict_proba()], axis=None)
+        return np.concatenate([*seen, learner._open(), learner.predict_proba()], axis=None)
 
     done = copy.deepcopy(start)
     act(done)

@@ -7,34 +7,38 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
+from fastmocu import _tuning
 from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.sweep import NEVER
 from fastmocu._progress import SILENT
-from fastmocu._scorers.sampled import bounds, exact
+from fastmocu._scorers.sampled import bounds, exact, rules
 from fastmocu._scorers.sampled.gram import Gram
-from fastmocu._scorers.sampled.passes import LocalProblem
-from fastmocu._scorers.sampled.target_cache import Targets
-from fastmocu._select import picks, race
-from fastmocu._select import search as planner
+from fastmocu._scorers.sampled.passes import passes_over
+from fastmocu._scorers.sampled.scorers import LookAheadScorer
+from fastmocu._scorers.sampled.scoring import sampled_scoring
+from fastmocu._select import search, ties
+from fastmocu._select.request import Request
 from fastmocu.criteria import _resolve, _resolve_loss
 
+LOOSE, TIGHT = rules.weighted_mocu(1.0, _resolve_loss(None, 2, None)).flip_bounds
 
-def make_problem(probs, criterion, screened=True, loss=None, **options):
+
+def make_passes(probs, criterion, screened=True, loss=None, **options):
     names = ("weights", "targets", "target_weights")
     posterior = Posterior.checked(probs, *(options.get(name) for name in names))
-    criterion, pool = _resolve(criterion), posterior.targets
+    criterion, pool, tuning = _resolve(criterion), posterior.targets, _tuning.current()
     loss = _resolve_loss(loss, pool.n_classes, criterion)
-    rule = criterion._rule(loss)
-    if rule.flips and not screened:
-        rule = rule._replace(plan=rule.plan._replace(screened=pool.n_classes, stop=NEVER))
-    targets = Targets(pool, posterior.share, posterior.weights, rule, loss, 1 << 30)
-    return LocalProblem(posterior.candidates, targets)
+    scoring = sampled_scoring(criterion, loss, None, 0, tuning)
+    rule = scoring.run(posterior, lambda scorer: (scorer.passes.rule, np.inf))
+    if rule.flip_bounds and not screened:
+        rule = rule._replace(settings=rule.settings._replace(screened=pool.n_classes, stop=NEVER))
+    return passes_over(posterior, rule, loss, 1 << 30, tuning)
 
 
 def plain(probs, criterion, **options):
     """Every pair and every rival, with no S x S matrix."""
-    problem = make_problem(probs, criterion, screened=False, **options)
-    return problem.over_pairs(exact.pairwise_sums, None, SILENT)[0] * problem.loss.scale
+    passes = make_passes(probs, criterion, screened=False, **options)
+    return passes.over_pairs(exact.pairwise_sums, None, SILENT)[0] * passes.loss.scale
 
 
 def cases(make, n=400):
@@ -55,14 +59,14 @@ def assert_same_scores(actual, expected):
 @pytest.mark.parametrize("make", pools.ALL)
 def test_the_staircase_changes_no_bit(make, name):
     for probs, options in cases(make):
-        problem = make_problem(probs, name, **options)
-        screened = problem.over_pairs(exact.pairwise_sums, None, SILENT)[0] * problem.loss.scale
+        passes = make_passes(probs, name, **options)
+        screened = passes.over_pairs(exact.pairwise_sums, None, SILENT)[0] * passes.loss.scale
         assert_array_equal(screened, plain(probs, name, **options))
 
 
 def test_the_staircase_is_a_small_part_of_a_narrow_prior():
     probs = pools.logistic(np.random.default_rng(0), 2000, 50, width=0.1)
-    live, flippable = exact.staircase_shares(make_problem(probs, "wmocu"))
+    live, flippable = exact.staircase_shares(make_passes(probs, "wmocu"))
     assert 0 < flippable < 0.1 < live < 1
 
 
@@ -71,13 +75,14 @@ def test_skipped_targets_change_no_bit(criterion):
     rng = np.random.default_rng(1)
     probs = pools.logistic(rng, 700, 12) * rng.choice([1, 1, 1e-30], (700, 1))
     probs = probs[np.argsort(probs[:, 0])]  # panels of weak candidates cannot stop early
-    problem = make_problem(probs, criterion)
-    skipping = problem.over_pairs(exact.pairwise_sums, None, SILENT)[0]
-    (block,) = problem._state.blocks()
+    passes = make_passes(probs, criterion)
+    skipping = passes.over_pairs(exact.pairwise_sums, None, SILENT)[0]
+    (cache,) = passes.over_targets(lambda cache: cache)
+    (block,) = cache.blocks()
     assert (block.columns.priority < 2.0**-56 * skipping.max()).mean() > 0.2
-    rule = problem.rule._replace(plan=problem.rule.plan._replace(stop=NEVER))
-    problem._state.rule = rule  # the same targets in the same order, with no early stop
-    assert_array_equal(skipping, problem.over_pairs(exact.pairwise_sums, None, SILENT)[0])
+    rule = passes.rule._replace(settings=passes.rule.settings._replace(stop=NEVER))
+    cache.rule = rule  # the same targets in the same order, with no early stop
+    assert_array_equal(skipping, passes.over_pairs(exact.pairwise_sums, None, SILENT)[0])
 
 
 @pytest.mark.parametrize("make", pools.ALL)
@@ -111,21 +116,21 @@ def test_gram(n, s):
 @pytest.mark.parametrize("make", pools.ALL)
 def test_bounds_are_bounds(make, criterion, small_chunks):
     for probs, options in cases(make, 150):
-        problem, everyone = make_problem(probs, criterion, **options), np.arange(len(probs))
+        passes, everyone = make_passes(probs, criterion, **options), np.arange(len(probs))
         scores = plain(probs, criterion, **options)
         floor = scores - 1e-13 * np.abs(scores)
-        smooth, flips = bounds.coarse_bounds(problem, everyone, SILENT)
+        smooth, flips = bounds.coarse_bounds(passes, everyone, SILENT)
         assert (smooth + flips >= floor).all()
-        basis = bounds.basis_of(bounds.scaled_rows(problem, everyone[::3]), 16)
-        for rank, weighted in ((1, True), (2, False), (4, True), (16, False), (16, True)):
-            flips = bounds.projected_bounds(problem, everyone, basis[:rank], weighted, SILENT)
+        basis = bounds.basis_of(bounds.scaled_rows(passes, everyone[::3]), 16)
+        for rank, bound in ((1, TIGHT), (2, LOOSE), (4, TIGHT), (16, LOOSE), (16, TIGHT)):
+            flips = bounds.projected_bounds(passes, everyone, basis[:rank], bound, SILENT)
             assert (smooth + flips >= floor).all()
 
 
 @pytest.mark.parametrize("make", pools.ALL)
 def test_directions_against_the_svd(make):
-    problem = make_problem(make(np.random.default_rng(11), 90, 40), "wmocu")
-    rows = bounds.scaled_rows(problem, np.arange(90))
+    passes = make_passes(make(np.random.default_rng(11), 90, 40), "wmocu")
+    rows = bounds.scaled_rows(passes, np.arange(90))
     energy = np.linalg.svd(rows, compute_uv=False) ** 2
     best = np.sqrt(np.r_[energy[::-1].cumsum()[::-1], 0] / energy.sum())
     assert 0 < bounds.least_rank(rows, 0.3) <= np.argmax(best <= 0.3)
@@ -138,11 +143,11 @@ def test_directions_against_the_svd(make):
 @pytest.mark.parametrize("c", [2, 3])
 def test_the_projected_bound_closes_at_full_rank(c):
     probs = pools.noise(np.random.default_rng(4), 80, 10, c)
-    problem, everyone = make_problem(probs, "wmocu"), np.arange(80)
-    smooth = bounds.coarse_bounds(problem, everyone, SILENT)[0]
-    flips = bounds.projected_bounds(problem, everyone, np.eye(10), True, SILENT)
+    passes, everyone = make_passes(probs, "wmocu"), np.arange(80)
+    smooth = bounds.coarse_bounds(passes, everyone, SILENT)[0]
+    flips = bounds.projected_bounds(passes, everyone, np.eye(10), TIGHT, SILENT)
     assert_allclose(smooth + flips, fm.score(probs), rtol=1e-8)
-    flips = bounds.projected_bounds(problem, everyone, np.eye(10), False, SILENT)
+    flips = bounds.projected_bounds(passes, everyone, np.eye(10), LOOSE, SILENT)
     assert_allclose(flips, fm.score(probs, "elr"), rtol=1e-8)
 
 
@@ -154,11 +159,11 @@ def test_no_candidate_gains_more_than_a_targets_ceiling(make, criterion, c):
     targets, weights = make(rng, 12, 5, c), rng.random(5)
     probs = naive.classes(pools.rare(rng, 40, 5, 5) ** 0.3)
     probs[0] = np.eye(5)  # tells the samples apart at once
-    problem = make_problem(probs, criterion, weights=weights, targets=targets)
-    for t, ceiling in enumerate(problem.over_targets(race.ceilings)[0]):
+    passes = make_passes(probs, criterion, weights=weights, targets=targets)
+    for t, ceiling in enumerate(LookAheadScorer(passes).ceilings()):
         gains = fm.score(probs, criterion, weights=weights, targets=naive.classes(targets)[[t]])
         assert gains.max() <= ceiling * (1 + 1e-9) + 1e-300
-        assert gains.min() >= (-ceiling if problem.rule.signed else 0) - 1e-15
+        assert gains.min() >= passes.rule.floor * ceiling - 1e-15
 
 
 @pytest.mark.parametrize("name", ["wmocu", "elr"])
@@ -169,35 +174,36 @@ def test_certified_picks_are_those_of_the_full_sweep(make, name, eager):
         scores, n = plain(probs, name, **options), len(probs)
         costs = rng.choice([1.0, 1.5], n) if seed % 2 else None
         exclude = rng.random(n) < 0.2 * (seed % 3)
-        merit = picks.merit(scores, picks.Request(1, "top", ~exclude, 0.0, costs))
+        merit = Request(1, "top", ~exclude, 0.0, costs, None).merit(scores)
         options |= {"exclude": exclude, "query_costs": costs, "seed": seed}
         pick = fm.select(probs, name, **options)
-        assert pick.indices[0] == picks.best(merit, np.random.default_rng(seed))
+        assert pick.indices[0] == ties.best(merit, np.random.default_rng(seed))
         assert_same_scores(pick.scores, scores[pick.indices])
         top = fm.select(probs, name, batch_size=3, batch_rule="top", **options).indices
         assert_same_scores(merit[top], np.sort(merit)[:-4:-1])
 
 
-def scored_share(problem, rtol):
-    request = picks.Request(1, "top", None, rtol, None)
-    return np.isfinite(planner.leaders(problem, request, 1, 0, SILENT)).mean()
+def scored_share(passes, rtol):
+    request = Request(1, "top", None, rtol, None, _tuning.current())
+    _, scores = search.leaders(LookAheadScorer(passes), request, 1, 0, SILENT)
+    return len(scores) / len(passes.candidates)
 
 
-def test_bounds_discard_nearly_all_of_a_low_rank_pool(monkeypatch):
-    monkeypatch.setattr(planner, "WORTH_PRUNING", 0)
+def test_bounds_discard_nearly_all_of_a_low_rank_pool(tune):
+    tune(worth_pruning=0)
     rng = np.random.default_rng(7)
-    assert scored_share(make_problem(pools.logistic(rng, 3000, 40), "wmocu"), 0.0) < 0.03
-    assert scored_share(make_problem(pools.noise(rng, 600, 40), "wmocu"), 0.0) == 1
+    assert scored_share(make_passes(pools.logistic(rng, 3000, 40), "wmocu"), 0.0) < 0.03
+    assert scored_share(make_passes(pools.noise(rng, 600, 40), "wmocu"), 0.0) == 1
 
 
 @pytest.mark.parametrize("name", ["wmocu", "wmocu2", "smocu", "elr", "epig"])
-def test_the_race_discards_most_and_keeps_a_winner(name, monkeypatch):
-    monkeypatch.setattr(planner, "WORTH_PRUNING", 0)
-    monkeypatch.setattr(planner, "TARGETS_PER_SAMPLE", np.inf)
+def test_the_race_discards_most_and_keeps_a_winner(name, tune):
+    tune(worth_pruning=0)
+    tune(targets_per_sample=np.inf)
     rng = np.random.default_rng(8)
     both = pools.wide(rng, 20_600, 12)
     probs, options = both[:600], {"targets": both[600:]}
-    assert scored_share(make_problem(probs, name, **options), 0.01) < 0.5
+    assert scored_share(make_passes(probs, name, **options), 0.01) < 0.5
     costs = rng.uniform(1, 1.2, 600)
     merit = fm.score(probs, name, **options) / costs
     for seed in range(3):

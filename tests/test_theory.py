@@ -38,6 +38,7 @@ def test_no_label_gains_more_than_mocu():
             assert fm.score(probs, name, weights=w).max() <= fm.mocu(probs, weights=w) + 1e-16
 
 
+@pytest.mark.filterwarnings("ignore:.*the pick is arbitrary")
 def test_weighted_mocu_sees_a_gain_exactly_while_mocu_is_positive():
     stuck = converged = 0
     for probs, w in posteriors():

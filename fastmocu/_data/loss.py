@@ -1,23 +1,25 @@
 """A loss matrix in the scaled form that the criteria work with."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fastmocu._types import Floats
 
 
-class Loss(NamedTuple):
+@dataclass(frozen=True)
+class Loss:
     """`probs @ utility` is each prediction's expected utility, in units of `scale`.
 
     Under 0-1 loss utilities are the class probabilities. Otherwise they are negated regrets, in
     [-1, 0]: adding 1 would round away the small entries of a lopsided loss.
     """
 
-    utility: Floats  # [true, predicted]
+    n_classes: int
     scale: float  # the largest regret, in the units of the user's matrix
     max_regret: float  # a bound on K, in units of `scale`
-    zero_one: bool
+    regrets: bytes | None  # [true, predicted], as bytes so that a loss can key a cache; None if 0-1
 
     @classmethod
     def from_matrix(cls, matrix: Floats) -> "Loss":
@@ -27,8 +29,19 @@ class Loss(NamedTuple):
         zero_one = np.array_equal(regret, 1 - np.eye(len(matrix)))
         # The Bayes prediction does no worse than one drawn uniformly at random.
         max_regret = float(regret.mean(axis=1).max())
-        return cls(np.eye(len(matrix)) if zero_one else 0 - regret, scale, max_regret, zero_one)
+        return cls(len(matrix), scale, max_regret, None if zero_one else regret.tobytes())
 
     @classmethod
     def default(cls, n_classes: int) -> "Loss":
-        return cls.from_matrix(1 - np.eye(n_classes))
+        return cls(n_classes, 1.0, (n_classes - 1) / n_classes, None)
+
+    @property
+    def zero_one(self) -> bool:
+        return self.regrets is None
+
+    @cached_property
+    def utility(self) -> Floats:
+        """[true, predicted]. It is built on first use, as the baselines allow very many classes."""
+        if self.regrets is None:
+            return np.eye(self.n_classes)
+        return 0 - np.frombuffer(self.regrets).reshape(self.n_classes, -1)

@@ -1,14 +1,15 @@
 """Probabilities from any source, read in checked chunks in the kernels' layout."""
 
 import copy
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmocu import _checks
+from fastmocu import _checks, _tuning
 from fastmocu._checks import read_only
+from fastmocu._data.dask_blocks import is_dask, with_checked_blocks
 from fastmocu._data.lazy import LazyProbs
 from fastmocu._data.limits import check_shape
 from fastmocu._kernels.candidates import normalise
@@ -17,17 +18,24 @@ from fastmocu._types import Floats, Ints
 
 # A kernel call covers at most one chunk of candidates and one of targets, and Ctrl-C waits for it.
 CHUNK_BYTES = 8 << 20
-CHUNK_PROBABILITIES = 12_288  # rows times classes
 CHUNK_WORK = 300_000_000  # of one candidate against the chunk; it binds with hundreds of classes
 ROWS_PER_TASK = 32
 
-
-def is_dask(source: Any) -> bool:
-    return hasattr(source, "__dask_graph__") and hasattr(source, "numblocks")
+ShapeCheck: TypeAlias = Callable[[str, tuple[int, ...]], None]
 
 
 def _sum_tolerance(raw: NDArray[Any]) -> float:
     return _checks.sum_tolerance(raw.dtype.name in ("float16", "bfloat16"))
+
+
+def _refuse_estimator(source: Any, name: str) -> None:
+    member = source[0] if isinstance(source, list | tuple) and source else source
+    if any(hasattr(type(member), method) for method in ("fit", "predict_proba")):
+        raise TypeError(
+            f"{name} must hold probabilities, but a {type(member).__name__} is an estimator. Get "
+            "an ensemble's with from_ensemble(estimator, X), or give the features to a model "
+            "that fits itself, such as Learner(models.GaussianProcess(X, classes))"
+        )
 
 
 class Pool:
@@ -35,21 +43,30 @@ class Pool:
 
     An array is checked at once, and any other source as it is read. `trusted` skips the checks,
     for probabilities that the package made itself. `first_row` is for messages about a pool that
-    is part of a larger one. Chunks are always read-only, because Numba would compile a writable one
-    as another type.
+    is part of a larger one. `check(name, shape)` may refuse the pool before any of it is read.
     """
 
     def __init__(
-        self, source: Any, name: str, *, trusted: bool = False, first_row: int = 0
+        self,
+        source: Any,
+        name: str,
+        *,
+        trusted: bool = False,
+        first_row: int = 0,
+        check: ShapeCheck | None = None,
     ) -> None:
+        _refuse_estimator(source, name)
         if isinstance(source, np.ndarray) or not (
             hasattr(source, "shape") and hasattr(source, "__getitem__")
         ):
             source = _checks.real_array(source, name, first_row)
         elif hasattr(source, "__dask_graph__") and is_dask(getattr(source, "data", None)):
             source = source.data  # xarray over Dask
-        self.source, self.name = source, name
         self._length, self.n_samples, self.n_classes = check_shape(source.shape, name)
+        if check is not None:
+            check(name, source.shape)
+        self.source = with_checked_blocks(source, name) if is_dask(source) else source
+        self.name = name
         self._first_row = first_row
         self.rows: Ints | None = None  # of the source; None for all
         self.samples: Ints | None = None
@@ -57,14 +74,15 @@ class Pool:
         self._checked = trusted
         by_bytes = CHUNK_BYTES // (4 * self.n_samples * self.n_classes * min(self.n_classes - 1, 2))
         by_work = CHUNK_WORK // (self.n_classes**2 * (self.n_samples + 64))
-        self.chunk_rows = max(1, min(by_bytes, by_work, CHUNK_PROBABILITIES // self.n_classes))
+        by_count = _tuning.current().chunk_probabilities // self.n_classes
+        self.chunk_rows = max(1, min(by_bytes, by_work, by_count))
         if isinstance(source, np.ndarray) and not trusted:
             for _ in self.chunks():
                 pass
             self._checked = True
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_held": None}  # a copy of it would be writable
+        return {**vars(self), "_held": None}  # it can be read again
 
     def __len__(self) -> int:
         return self._length
@@ -116,16 +134,25 @@ class Pool:
             return probs[outcomes]
         return all_classes(self.subset(rows).read(0, len(rows)))[np.arange(len(rows)), outcomes]
 
-    def refuse_ambiguous(self) -> None:
-        """Refuse a 2-D source that could be one model's class probabilities."""
-        if len(self.source.shape) != 2:
+    def refuse_ambiguous(self, beside: "Pool | None" = None) -> None:
+        """Refuse a 2-D source that could be one model's class probabilities.
+
+        A single row, or rows of zeros and ones, pass if they are as wide as the pool `beside` them
+        has samples.
+        """
+        if len(self.source.shape) != 2 or self.n_samples == 1:
             return
+        indicators = True
         start, step = 0, 1
         while start < self._length:
             raw = self._slice(start, min(start + step, self._length))
             if not (abs(raw.sum(axis=1, dtype=np.float64) - 1) <= _sum_tolerance(raw)).all():
                 return
+            indicators &= bool(((raw == 0) | (raw == 1)).all())
             start, step = start + step, self.chunk_rows
+        matches = beside is not None and self.n_samples == beside.n_samples
+        if matches and (indicators or self._length == 1):
+            return
         raise ValueError(
             f"{self.name} is ambiguous: it is 2-D and every row sums to 1, like one model's "
             "predict_proba. Several posterior samples are needed: pass [N, S, C] (see "
@@ -163,7 +190,7 @@ class Pool:
             return values.reshape(len(values), 1, -1)
         n, n_samples, n_classes = values.shape
         probs, drift = np.empty((n, n_classes, n_samples)), np.empty(n)
-        normalise(threads_for(2 * values.size), n, ROWS_PER_TASK, read_only(values), probs, drift)
+        normalise(threads_for(2 * values.size), n, ROWS_PER_TASK, values, probs, drift)
         if not self._checked and drift.max() > _sum_tolerance(raw):
             i = int(np.argmax(drift > _sum_tolerance(raw)))
             sums = values[i].sum(axis=1)
@@ -171,7 +198,8 @@ class Pool:
             raise ValueError(
                 f"{_checks.place(self.name, (rows[i] + self._first_row, s))} sums to "
                 f"{sums[s]:.6g}, not 1. The axes must be [row, sample, class]; "
-                "as_probs reorders them"
+                "as_probs reorders them. If each class has a probability of its own, as tags do: "
+                "multi-label classification is not supported"
             )
         return probs
 
@@ -181,17 +209,34 @@ class Pool:
         where = _checks.place(self.name, (rows[position[0]] + self._first_row, *position[1:]))
         if np.isnan(value):
             raise ValueError(f"{where} is NaN; probabilities must be numbers in [0, 1]")
-        raise ValueError(
-            f"{where} is {value}, outside [0, 1]. The values look like logits or "
-            "log-probabilities: convert them with as_probs (or np.clip, if it is only rounding)"
+        advice = (
+            "The values look like logits or log-probabilities: convert them with as_probs (or "
+            "np.clip, if it is only rounding)"
         )
+        if self.name == "targets":
+            advice += (
+                ". If they are real values to predict, scale them to [0, 1] and use 'brier', "
+                "which is then variance reduction"
+            )
+        raise ValueError(f"{where} is {value}, outside [0, 1]. {advice}")
 
 
-def open_pool(source: Any, name: str) -> Pool:
-    """A pool from a user's argument."""
-    pool = Pool(source, name)
-    pool.refuse_ambiguous()
+def open_pool(
+    source: Any, name: str, check: ShapeCheck | None = None, beside: Pool | None = None
+) -> Pool:
+    """A pool from a user's argument. `beside` is a pool whose samples it should share."""
+    pool = Pool(source, name, check=check)
+    pool.refuse_ambiguous(beside)
     return pool
+
+
+def held_pool(probs: Floats) -> Pool:
+    """A pool in memory, from rows as another pool served them."""
+    return Pool(probs.transpose(0, 2, 1), "probs", trusted=True)
+
+
+def read_rows(pool: Pool, rows: Ints) -> Floats:
+    return np.concatenate([probs for _, probs in pool.subset(rows).chunks()])
 
 
 def all_classes(probs: Floats) -> Floats:

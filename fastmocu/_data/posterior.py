@@ -1,28 +1,32 @@
 """Posterior samples' probabilities and weights, checked."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastmocu import _checks
-from fastmocu._data.pool import Pool, open_pool
+from fastmocu._data.pool import Pool, ShapeCheck, open_pool
 from fastmocu._types import Floats
 
 
-@dataclass(slots=True)
-class Posterior:
-    """Whoever changes a field, or the weights in place, raises `version` first."""
+class Posterior(NamedTuple):
+    """A value: new weights or samples make a new one, which is how caches notice them."""
 
     candidates: Pool
     targets: Pool
     share: Floats  # [T]: the targets' weights
     weights: Floats  # [S]
-    version: int = 0
 
     @classmethod
-    def checked(cls, probs: Any, weights: Any, targets: Any, target_weights: Any) -> "Posterior":
-        candidates = open_pool(probs, "probs")
+    def checked(
+        cls,
+        probs: Any,
+        weights: Any,
+        targets: Any,
+        target_weights: Any,
+        check: ShapeCheck | None = None,
+    ) -> "Posterior":
+        candidates = open_pool(probs, "probs", check)
         same = targets is None or targets is probs
-        pool = candidates if same else open_pool(targets, "targets")
+        pool = candidates if same else open_pool(targets, "targets", check, candidates)
         if pool.n_samples != candidates.n_samples:
             raise ValueError(
                 f"targets has {pool.n_samples} samples but probs has {candidates.n_samples}; "

@@ -1,1 +1,1 @@
-"""Numba code only. Kernels allocate nothing, raise nothing and fill the arrays they are given."""
+"""Numba kernels. They allocate nothing, raise nothing and fill the arrays that they are given."""

@@ -4,7 +4,9 @@
 """
 
 import math
+from typing import NamedTuple
 
+from fastmocu._kernels.scratch import floats_at
 from fastmocu._kernels.simd.compile import Kernel, device
 from fastmocu._kernels.simd.reductions import moments
 from fastmocu._kernels.simd.special import divergence
@@ -77,7 +79,7 @@ def centre(
     weights: Floats,
     out: Candidates,
 ) -> None:
-    """Fill `out`, unsorted. Its slack is each outcome's sd(l) / m."""
+    """Fill `out`, unsorted and with no residual."""
     _, stored, size = probs.shape
     free = out.rows.shape[1]
     w = address(weights)
@@ -89,14 +91,14 @@ def centre(
         like = advance(address(probs), i * stored * size)
         rows = advance(address(out.rows), i * free * size)
         mass = advance(address(out.mass), i * (free + 1))
-        spread = advance(address(out.slack), i * (free + 1))
+        swing = advance(address(out.swing), i * (free + 1))
         if stored == 1:
             mass[0] = moments(w, like, size, 0.0, 1.0)[0]
             mass[1] = moments(w, like, size, 1.0, -1.0)[0]
             rarer = min(mass[0], mass[1])
             deviation = _centre(like, w, size, heaviest, rarer, rows) * rarer
             for y in range(2):
-                spread[y] = deviation / max(mass[y], SMALLEST)
+                swing[y] = deviation / max(mass[y], SMALLEST)
         else:
             # The likeliest outcome goes last: a rare one would divide the rounding of the
             # subtraction by its small mass. Its row is written first, to be overwritten.
@@ -110,17 +112,23 @@ def centre(
                 y = likeliest if slot == free else free if slot == likeliest else slot
                 row = advance(rows, slot % free * size)
                 source = advance(like, y * size)
-                spread[slot] = _centre(source, w, size, heaviest, mass[slot], row)
+                swing[slot] = _centre(source, w, size, heaviest, mass[slot], row)
             # The sweep uses the others' sum for the last outcome. The two differ by rounding,
             # which is all there is when the last is 1 in every sample.
             others = 0.0
             for y in range(free):
-                others += spread[y] * mass[y]
-            spread[free] = min(spread[free] + stored * 2.0**-50 / mass[free], others / mass[free])
+                others += swing[y] * mass[y]
+            swing[free] = min(swing[free] + stored * 2.0**-50 / mass[free], others / mass[free])
         reach = 0.0
         for y in range(free + 1):
-            reach = max(reach, spread[y])
+            reach = max(reach, swing[y])
+            out.residual[i, y] = 0.0
         out.reach[i], out.order[i] = reach * _MARGIN, i
+
+
+class InformationParts(NamedTuple):
+    row: int
+    last: int  # the last outcome's row, which follows by subtraction
 
 
 @Kernel
@@ -131,18 +139,20 @@ def information(
     candidates: Candidates,
     weights: Floats,
     work: Floats,
+    at: InformationParts,
     out: Floats,
 ) -> None:
     """BALD, as sum over outcomes and samples of w m divergence((l - m) / m).
 
-    `weights` [2, S'] holds w and 1 / w, and like `work` [threads, 2, S'] is padded with zeros to
-    whole vectors.
+    `weights` [2, S'] holds w and 1 / w, padded with zeros to whole vectors. Both parts of the
+    scratch have that size too.
     """
     _, free, size = candidates.rows.shape
     padded = weights.shape[1]
     w = address(weights)
-    row = advance(address(work), thread * 2 * padded)
-    last = advance(row, padded)
+    row, last = floats_at(work, thread, at.row), floats_at(work, thread, at.last)
+    for s in range(size, padded):
+        row[s] = last[s] = 0.0
     for i in range(start, stop):
         out[i] = 0.0
         for y in range(free + 1):

@@ -9,7 +9,7 @@ import math
 from fastmocu._kernels.simd.compile import device, inline
 from fastmocu._kernels.simd.special import divergence, exp_excess, log_excess
 from fastmocu._kernels.simd.vector import Vector, fma, lane_bits, maximum, minimum, splat, where
-from fastmocu._kernels.sweep import Outcome, Plan, Target, covariance
+from fastmocu._kernels.sweep import Outcome, Settings, Target, covariance
 
 _SAFE_EXPONENT = 600.0
 
@@ -30,46 +30,46 @@ def _discount(deficit: Vector, regret: Vector, outcome: Outcome, c: float) -> Ve
 
 
 @inline
-def elr(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+def elr(target: Target, outcome: Outcome, settings: Settings) -> Vector:
     """flip. Columns: gaps."""
     return _deficit(target, outcome, 0) * -1.0
 
 
 @inline
-def weighted(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+def weighted(target: Target, outcome: Outcome, settings: Settings) -> Vector:
     """c Cov(l, r)^2 / m + flip (1 - c (2 <r> - flip) / m). Columns: regret, gaps."""
     cov = covariance(target, 0)
-    smooth = cov * (outcome.inverse * plan.smooth) * cov
+    smooth = cov * (outcome.inverse * settings.smooth) * cov
     deficit, regret = _deficit(target, outcome, 1), fma(outcome.mass, target.mean[0], cov)
-    return fma(deficit, _discount(deficit, regret, outcome, plan.parameter), smooth)
+    return fma(deficit, _discount(deficit, regret, outcome, settings.parameter), smooth)
 
 
 @inline
 def _worst_deficit(target: Target, outcome: Outcome, first: int) -> Vector:
-    """The lowest that the deficit can be, when each product may be off by slack * extra."""
+    """The lowest that the deficit can be, when each product may be off by residual * extra."""
     lowest = splat(0.0)
     for j in range(first, target.size):
         gap = fma(outcome.mass, target.mean[j], covariance(target, j))
-        lowest = minimum(fma(outcome.slack, -target.extra[j], gap), lowest)
+        lowest = minimum(fma(outcome.residual, -target.extra[j], gap), lowest)
     return lowest
 
 
 @inline
-def elr_bound(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+def elr_bound(target: Target, outcome: Outcome, settings: Settings) -> Vector:
     """An upper bound on flip, and so on the flip term. Columns: gaps."""
     return _worst_deficit(target, outcome, 0) * -1.0
 
 
 @inline
-def weighted_bound(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+def weighted_bound(target: Target, outcome: Outcome, settings: Settings) -> Vector:
     """A tighter upper bound on the flip term. Columns: regret, gaps.
 
     The term falls with <r>, and is convex in flip and 0 at 0, so it peaks at an end of the range.
     """
     deficit = _worst_deficit(target, outcome, 1)
     regret = fma(outcome.mass, target.mean[0], covariance(target, 0))
-    regret = maximum(fma(outcome.slack, -target.extra[0], regret), 0.0)
-    return maximum(deficit * _discount(deficit, regret, outcome, plan.parameter), 0.0)
+    regret = maximum(fma(outcome.residual, -target.extra[0], regret), 0.0)
+    return maximum(deficit * _discount(deficit, regret, outcome, settings.parameter), 0.0)
 
 
 @inline
@@ -103,9 +103,9 @@ def _sharp_log_sum(target: Target, scale: Vector, k: float) -> Vector:
 
 
 @inline
-def soft(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+def soft(target: Target, outcome: Outcome, settings: Settings) -> Vector:
     """m KL(softmax(k p) || softmax(k p')) / k. Columns: gaps; extra: the rivals' softmax(k p)."""
-    k = plan.parameter
+    k = settings.parameter
     scale = outcome.inverse * -k
     linear, excess, largest = _softmax_change(target, scale, 0)
     log_sum, log_rest, far = log_excess(linear + excess)
@@ -116,7 +116,7 @@ def soft(target: Target, outcome: Outcome, plan: Plan) -> Vector:
 
 
 @inline
-def softmax_weighted(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+def softmax_weighted(target: Target, outcome: Outcome, settings: Settings) -> Vector:
     """The fall in K max softmax(p), less terms that sum to 0 over the outcomes.
 
     Columns: regret, gaps; extra: softmax(p) of the Bayes label, then of the rivals.
@@ -132,7 +132,7 @@ def softmax_weighted(target: Target, outcome: Outcome, plan: Plan) -> Vector:
 
 
 @inline
-def epig(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+def epig(target: Target, outcome: Outcome, settings: Settings) -> Vector:
     """m KL(p' || p). Columns: the classes, or the rarer of two; extra: 1 / p."""
     kl = splat(0.0)
     for j in range(target.size):
@@ -145,10 +145,10 @@ def epig(target: Target, outcome: Outcome, plan: Plan) -> Vector:
 
 
 @inline
-def squares(target: Target, outcome: Outcome, plan: Plan) -> Vector:
+def squares(target: Target, outcome: Outcome, settings: Settings) -> Vector:
     """smooth * sum_j Cov(l, a_j)^2 / m over any columns."""
     total = splat(0.0)
     for j in range(target.size):
         cov = covariance(target, j)
         total = fma(cov * outcome.inverse, cov, total)
-    return total * plan.smooth
+    return total * settings.smooth

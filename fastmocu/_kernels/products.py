@@ -4,9 +4,12 @@ They run on the package's own tile because BLAS threads keep spinning after a ca
 the next parallel kernel, and because BLAS does not promise the same bits for any thread count.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from fastmocu._kernels.simd.compile import Kernel, inline
+from fastmocu._kernels.scratch import floats_at, ints_at, scratch
+from fastmocu._kernels.simd.compile import Kernel, inline, threads_for
 from fastmocu._kernels.simd.tile import multiply, pack
 from fastmocu._kernels.simd.vector import (
     LANES,
@@ -14,7 +17,6 @@ from fastmocu._kernels.simd.vector import (
     Pointer,
     address,
     advance,
-    align,
     fma,
     load,
     maximum,
@@ -24,42 +26,82 @@ from fastmocu._kernels.simd.vector import (
 from fastmocu._kernels.sweep import SMALLEST, Candidates
 from fastmocu._types import Floats, Ints
 
-GRAM_ROWS = 256  # rows that `gram` transposes at a time
+_GRAM_ROWS = 256  # rows that `gram` transposes at a time
 
 
-def scratch(threads: int, vectors: int, scalars: int, count: int) -> tuple[Floats, Ints]:
-    """Per-thread room for some vectors and scalars, and for `count` results of `multiply`."""
-    floats = np.empty((threads, 8 + (vectors + count + TILE) * LANES + scalars))
-    return floats, np.empty((threads, count + TILE), np.int64)
+class _Parts(NamedTuple):
+    starts: int  # of the rows that `multiply` reads
+    result: int
+    panel: int
+    first: int = 0  # these three are each kernel's own
+    second: int = 0
+    third: int = 0
+
+
+def _scratch(threads: int, count: int, depth: int, *own: int) -> tuple[Floats, _Parts]:
+    """Room to multiply a panel of this depth by `count` rows, and parts of the sizes `own`."""
+    return scratch(threads, _Parts(count + TILE, (count + TILE) * LANES, depth * LANES, *own))
+
+
+def project(rows: Floats, basis: Floats) -> Floats:
+    """rows @ basis.T, over the last axis of `rows`."""
+    flat, size = rows.reshape(-1, rows.shape[-1]), rows.shape[-1]
+    threads = threads_for(flat.size * (1 + len(basis) / 20))
+    work, out = _scratch(threads, len(basis), size), np.empty((len(flat), len(basis)))
+    _project(threads, len(flat), LANES, flat, np.ascontiguousarray(basis), *work, out)
+    return out.reshape(*rows.shape[:-1], len(basis))
+
+
+def lower_gram(rows: Floats, picks: Ints, weights: Floats) -> Floats:
+    """The lower triangle of the sum of weight * outer(row, row) over rows[picks]."""
+    size = rows.shape[1]
+    shares = max(1, min(len(picks) // _GRAM_ROWS, (1 << 20) // size**2, 8))
+    threads = threads_for(len(picks) * size * (size / 40 + 1))
+    work = _scratch(threads, size, _GRAM_ROWS, _GRAM_ROWS * size)
+    parts = np.zeros((shares, size, size))
+    _gram(threads, shares, 1, rows, picks, weights, *work, parts)
+    return parts.sum(axis=0)
+
+
+def quadratic(candidates: Candidates, matrix: Floats, sizes: Floats) -> Floats:
+    """[2, n]: the sum over outcomes of u' G u / m, and the same of (|u| . sizes)^2.
+
+    The second is the scale of the first's rounding error.
+    """
+    n, free, size = candidates.rows.shape
+    threads = threads_for(n * free * size * (size / 20 + 2))
+    work = _scratch(threads, size, size, size * LANES, size * LANES, 2 * LANES)
+    out = np.zeros((2, n))
+    _quadratic(threads, n, LANES, candidates, matrix, sizes, *work, out)
+    return out
 
 
 @inline
 def _begin(
-    thread: int, floats: Floats, ints: Ints, count: int, stride: int
+    thread: int, work: Floats, at: _Parts, count: int, stride: int
 ) -> tuple[Pointer, Pointer, Pointer]:
-    """This thread's row starts, its room for their products, and the rest of its scratch."""
-    starts = advance(address(ints), thread * ints.shape[1])
+    """This thread's row starts, filled in, and its room for their products and for a panel."""
+    starts = ints_at(work, thread, at.starts)
     for j in range(count):
         starts[j] = j * stride
-    result = align(advance(address(floats), thread * floats.shape[1]))
-    return starts, result, advance(result, (count + TILE) * LANES)
+    return starts, floats_at(work, thread, at.result), floats_at(work, thread, at.panel)
 
 
 @Kernel
-def project(
+def _project(
     thread: int,
     start: int,
     stop: int,
     rows: Floats,
     basis: Floats,
-    floats: Floats,
-    ints: Ints,
+    work: Floats,
+    at: _Parts,
     out: Floats,
 ) -> None:
-    """out = rows @ basis.T, `LANES` rows a task. Needs scratch(threads, S, 0, len(basis))."""
+    """A task is `LANES` rows."""
     size = rows.shape[1]
     rank = len(basis)
-    starts, result, panel = _begin(thread, floats, ints, rank, size)
+    starts, result, panel = _begin(thread, work, at, rank, size)
     for lane in range(LANES):
         pack(advance(address(rows), min(start + lane, stop - 1) * size), size, panel, lane)
     multiply(panel, address(basis), starts, rank, size, result)
@@ -69,27 +111,23 @@ def project(
 
 
 @Kernel
-def gram(
+def _gram(
     thread: int,
     start: int,
     stop: int,
     rows: Floats,
     picks: Ints,
     weights: Floats,
-    floats: Floats,
-    ints: Ints,
+    work: Floats,
+    at: _Parts,
     out: Floats,
 ) -> None:
-    """Each out[k] gets, in its lower triangle, one share of the sum of weight * outer(row, row).
-
-    The sum is over rows[picks], and `out` must start at zero. Its number of shares fixes the
-    order of summation. Needs scratch(threads, GRAM_ROWS, GRAM_ROWS * S, S).
-    """
+    """Each out[k] gets one share of the sum. The number of shares fixes the order of summation."""
     size, share, shares = rows.shape[1], start, len(out)
-    starts, result, panel = _begin(thread, floats, ints, size, GRAM_ROWS)
-    transposed = advance(panel, GRAM_ROWS * LANES)
-    for first in range(share * GRAM_ROWS, len(picks), shares * GRAM_ROWS):
-        depth = min(GRAM_ROWS, len(picks) - first)
+    starts, result, panel = _begin(thread, work, at, size, _GRAM_ROWS)
+    transposed = floats_at(work, thread, at.first)
+    for first in range(share * _GRAM_ROWS, len(picks), shares * _GRAM_ROWS):
+        depth = min(_GRAM_ROWS, len(picks) - first)
         for left in range(0, size, LANES):
             width = min(LANES, size - left)
             for k in range(depth):
@@ -98,10 +136,10 @@ def gram(
                     value = row[lane] if lane < width else 0.0
                     panel[k * LANES + lane] = value * weights[first + k]
                     if lane < width:
-                        transposed[(left + lane) * GRAM_ROWS + k] = value
+                        transposed[(left + lane) * _GRAM_ROWS + k] = value
             count = left + width
             for j in range(count):
-                starts[j] = j * GRAM_ROWS
+                starts[j] = j * _GRAM_ROWS
             multiply(panel, transposed, starts, count, depth, result)
             for lane in range(width):
                 for j in range(left + lane + 1):
@@ -109,27 +147,23 @@ def gram(
 
 
 @Kernel
-def quadratic(
+def _quadratic(
     thread: int,
     start: int,
     stop: int,
     candidates: Candidates,
     matrix: Floats,
     sizes: Floats,
-    floats: Floats,
-    ints: Ints,
+    work: Floats,
+    at: _Parts,
     out: Floats,
 ) -> None:
-    """out[0] = sum over outcomes of u' G u / m, and out[1] the same of (|u| . sizes)^2.
-
-    The second is the scale of the first's rounding error. A task is `LANES` candidates.
-    Needs scratch(threads, 3 S + 2, 0, S).
-    """
+    """A task is `LANES` candidates."""
     _, free, size = candidates.rows.shape
-    starts, result, panel = _begin(thread, floats, ints, size, size)
-    last_row = advance(panel, size * LANES)
-    last_result = advance(last_row, size * LANES)
-    sums = advance(last_result, size * LANES)
+    starts, result, panel = _begin(thread, work, at, size, size)
+    last_row = floats_at(work, thread, at.first)
+    last_result = floats_at(work, thread, at.second)
+    sums = floats_at(work, thread, at.third)
     count = stop - start
     for y in range(free + 1):
         row, image = (panel, result) if y < free else (last_row, last_result)

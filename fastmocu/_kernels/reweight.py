@@ -14,24 +14,24 @@ def reweight(
     thread: int,
     start: int,
     stop: int,
-    change: Floats,
+    given: Floats,
     log_weights: Floats,
     weights: Floats,
     ess: Floats,
 ) -> None:
-    """Add `change` to `log_weights` and renormalise both forms, in place.
+    """Normalise the `given` log-weights into both forms.
 
-    ess[0] gets the effective sample size, or 0 if no sample would survive: then nothing changes.
+    ess[0] gets the effective sample size, or 0 if no sample is possible.
     """
     top = -math.inf
     for s in range(len(weights)):
-        top = max(top, log_weights[s] + change[s])
+        top = max(top, given[s])
     if top == -math.inf:
         ess[0] = 0.0
         return
     total = squares = 0.0
     for s in range(len(weights)):
-        log_weights[s] = log_weights[s] + change[s] - top
+        log_weights[s] = given[s] - top
         weights[s] = math.exp(log_weights[s]) if log_weights[s] > _LIGHTEST else 0.0
         total += weights[s]
     for s in range(len(weights)):

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from fastmocu._kernels.scratch import floats_at
 from fastmocu._kernels.simd.compile import Kernel, device
 from fastmocu._kernels.simd.reductions import lowest, moments
 from fastmocu._kernels.simd.vector import Pointer, address, advance
@@ -15,22 +16,22 @@ CLASSES = 1  # every p_j; with two classes, only the one that is not h
 # In place of a label: every sample agrees on it, so K is 0 whatever the weights.
 SETTLED = -2
 
-# How much of a description is out of date.
+# How much of a summary is out of date.
 REWEIGHT = 0  # the columns are valid for the stored labels
 REBUILD = 1  # the labels are a starting point, or -1
 REPLAY = 2  # write the columns of the stored labels, Bayes or not
 
 
-class Description(NamedTuple):
+class Summary(NamedTuple):
     """t targets under the current weights."""
 
     labels: Ints  # [t]
-    values: Floats  # [t, Q, S], each row less its `low` if that is positive
+    values: Floats  # [t, Q, S]: the columns. One with a positive `low` is stored less that `low`
     low: Floats  # [t, Q]: the smallest value over the samples
     mean: Floats  # [t, Q]; K is mean[:, 0] of GAPS
     variance: Floats  # [t, Q]
     spread: Floats  # [t, Q]: sd / mean of a gap that some sample makes negative, else 0
-    widest: Floats  # [t]: the largest spread, or 0 where K is 0
+    top_spread: Floats  # [t]: the largest spread, or 0 where K is 0
 
 
 @device
@@ -88,11 +89,11 @@ def _write(
 
 
 @device
-def _measure(w: Pointer, t: int, kind: int, out: Description) -> int:
+def _measure(w: Pointer, t: int, kind: int, out: Summary) -> int:
     """Fill in target t's moments. Returns a better label than the stored one, if there is one."""
     _, width, size = out.values.shape
     better = label = out.labels[t]
-    deficit = widest = 0.0
+    deficit = top_spread = 0.0
     for j in range(width):
         row = advance(address(out.values), (t * width + j) * size)
         low = out.low[t, j]
@@ -102,18 +103,22 @@ def _measure(w: Pointer, t: int, kind: int, out: Description) -> int:
         spread = 0.0
         if kind == GAPS and low < 0:
             spread = math.sqrt(variance) / mean if mean > 0 else math.inf
-            widest = max(widest, spread)
+            top_spread = max(top_spread, spread)
             if mean < deficit:
                 deficit, better = mean, (j - 1 if j <= label else j)
         elif kind == CLASSES and width == 1 and mean > 0.5:
             better = 1 - label
         out.mean[t, j], out.variance[t, j], out.spread[t, j] = max(mean, 0.0), variance, spread
-    out.widest[t] = widest if out.mean[t, 0] > 0 else 0.0
+    out.top_spread[t] = top_spread if out.mean[t, 0] > 0 else 0.0
     return better
 
 
+class SummaryParts(NamedTuple):
+    utilities: int  # [C, S]
+
+
 @Kernel
-def describe(
+def summarise(
     thread: int,
     start: int,
     stop: int,
@@ -124,7 +129,8 @@ def describe(
     mode: int,
     settle: bool,
     work: Floats,
-    out: Description,
+    at: SummaryParts,
+    out: Summary,
 ) -> None:
     """Bring `out` up to date. With REWEIGHT, only targets whose label flips are rewritten.
 
@@ -133,11 +139,11 @@ def describe(
     _, stored, size = probs.shape
     n_classes, width = len(utility), out.values.shape[1]
     w = address(weights)
-    utilities = advance(address(work), thread * n_classes * size)
+    utilities = floats_at(work, thread, at.utilities)
     for t in range(start, stop):
         label = out.labels[t]
         if label == SETTLED:
-            out.widest[t] = 0.0
+            out.top_spread[t] = 0.0
             for j in range(width):
                 out.low[t, j] = out.mean[t, j] = out.variance[t, j] = out.spread[t, j] = 0.0
             continue

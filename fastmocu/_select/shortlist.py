@@ -7,13 +7,12 @@ spends its look-ahead, and to fill the places that are left when the look-ahead 
 
 import numpy as np
 
-from fastmocu._data.pool import Pool, all_classes
-from fastmocu._select import picks
+from fastmocu._select import ties
+from fastmocu._select.scorer import Sketch
 from fastmocu._types import Floats, Ints
 
 _LONGLIST = 4  # candidates that are read for each one that is wanted
 _SHORTEST = 2048  # longlist from which a batch is filled
-_SKETCH = 24  # dimensions in which candidates are compared
 _LEAST_APPEAL = 0.05  # of the best merit: a candidate worth nothing alone may gain after others
 
 
@@ -34,56 +33,48 @@ def discount_copies(scores: Floats, merit: Floats, rng: np.random.Generator) -> 
 
 
 class Shortlist:
-    """Up to `size` open candidates, each standing in for a group of similar ones.
+    """Up to `size` open candidates, each standing in for a group of similar ones."""
 
-    `rows` are their positions in the pool and `probs` their probabilities, as a pool serves them.
-    """
-
-    def __init__(
-        self, pool: Pool, weights: Floats, merit: Floats, size: int, rng: np.random.Generator
-    ) -> None:
-        self._pool = pool
+    def __init__(self, sketch: Sketch, merit: Floats, size: int, rng: np.random.Generator) -> None:
         longlist = _longlist(merit, _LONGLIST * size, rng)
         if len(longlist) <= size:
             heads = self._groups = np.arange(len(longlist))
         else:
-            points = _sketch(pool.subset(longlist), weights, rng)
+            points = sketch(longlist, rng)
             values = merit[longlist]
             appeal = np.maximum(values, _LEAST_APPEAL * abs(values.max()) or 1.0)
             heads, self._groups = _traverse(points, appeal, size, np.array([values.argmax()]))
         self._longlist, self._waiting = longlist, merit[longlist]
         self._waiting[heads] = -np.inf
         self._heads = np.sort(heads)
-        self.probs = read_rows(pool, self.rows)
 
     @property
     def rows(self) -> Ints:
+        """Their positions in the pool."""
         return self._longlist[self._heads]
 
-    def remove(self, place: int) -> None:
-        """Hand this place to the best of its group, as a second label there may still be best."""
+    def remove(self, place: int) -> bool:
+        """Take out rows[place], and say whether the best of its group has taken that place.
+
+        A second label in the same group may still be the best pick.
+        """
         group = self._groups == self._groups[self._heads[place]]
         waiting = np.where(group, self._waiting, -np.inf)
         heir = int(waiting.argmax())
         if waiting[heir] == -np.inf:
             self._heads = np.delete(self._heads, place)
-            self.probs = np.delete(self.probs, place, axis=0)
-        else:
-            self._heads[place], self._waiting[heir] = heir, -np.inf
-            self.probs[place] = read_rows(self._pool, self._longlist[[heir]])[0]
+            return False
+        self._heads[place], self._waiting[heir] = heir, -np.inf
+        return True
 
 
-def spread(
-    pool: Pool, weights: Floats, merit: Floats, chosen: Ints, size: int, rng: np.random.Generator
+def far_apart(
+    sketch: Sketch, merit: Floats, chosen: Ints, size: int, rng: np.random.Generator
 ) -> Ints:
     """`chosen`, extended to at most `size` by candidates of merit that are far from all before."""
     rows = np.union1d(chosen, _longlist(merit, max(_LONGLIST * size, _SHORTEST), rng))
-    points = _sketch(pool.subset(rows), weights, rng)
+    points = sketch(rows, rng)
     return rows[_traverse(points, np.maximum(merit[rows], 0), size, rows.searchsorted(chosen))[0]]
-
-
-def read_rows(pool: Pool, rows: Ints) -> Floats:
-    return np.concatenate([probs for _, probs in pool.subset(rows).chunks()])
 
 
 def _longlist(merit: Floats, size: int, rng: np.random.Generator) -> Ints:
@@ -91,23 +82,10 @@ def _longlist(merit: Floats, size: int, rng: np.random.Generator) -> Ints:
     open_ = np.flatnonzero(merit > -np.inf)
     if len(open_) <= size:
         return open_
-    best = picks.top(merit, size // 2, rng)
+    best = ties.top(merit, size // 2, rng)
     rest = merit.copy()
     rest[best] = -np.inf
-    return np.sort(np.r_[best, picks.power(rest, size - len(best), rng)])
-
-
-def _sketch(pool: Pool, weights: Floats, rng: np.random.Generator) -> Floats:
-    """[_SKETCH, n]: points that are close when the same samples explain the same outcomes.
-
-    They are random projections of sqrt(w l), less its mean over the samples.
-    """
-    root = np.sqrt(weights)
-    directions = rng.normal(size=(_SKETCH, pool.n_classes, len(weights)))
-    directions -= (directions @ root)[..., None] * root
-    directions = (directions * root).reshape(_SKETCH, -1)
-    parts = (np.sqrt(all_classes(probs)).reshape(len(probs), -1).T for _, probs in pool.chunks())
-    return np.concatenate([directions @ part for part in parts], axis=1)
+    return np.sort(np.r_[best, ties.power(rest, size - len(best), rng)])
 
 
 def _traverse(points: Floats, appeal: Floats, size: int, start: Ints) -> tuple[Ints, Ints]:

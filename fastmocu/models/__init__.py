@@ -1,7 +1,7 @@
 """Posteriors that a `Learner` can hold."""
 
+from fastmocu.models._binning import bin_features
 from fastmocu.models._dirichlet import DirichletBins
-from fastmocu.models._features import bin_features
 from fastmocu.models._logistic import Logistic
 from fastmocu.models._particles import Particles
 

@@ -1,38 +1,46 @@
-"""What a learner needs from a posterior. Subclassing is not public."""
+"""What a learner needs from a model. Subclassing is not public."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, Protocol, Self
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu._data.loss import Loss
-from fastmocu._select.picks import Request, Selection
+from fastmocu._labels import Labels
+from fastmocu._progress import Progress
+from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
+from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
 
 
-class Engine(Protocol):
-    """Scores one model under one criterion and loss, following the model as it is updated."""
+class AnyFit(Protocol):
+    """What a model has made of its labels. It is never changed: new labels give a new fit."""
 
-    def scores(self, rng: np.random.Generator, progress: bool | None) -> Floats:
-        """Every candidate's score, in a new array."""
-
-    def select(
-        self, request: Request, rng: np.random.Generator, progress: bool | None
-    ) -> Selection: ...
-
-    def mocu(self) -> float: ...
+    @property
+    def posterior(self) -> Any:
+        """What the model's `Scoring` works on."""
 
 
-class Model(ABC):
+Fit = TypeVar("Fit", bound=AnyFit)
+
+
+class Knowledge(NamedTuple, Generic[Fit]):
+    """All of a model that labels change. Replacing it is one step, so no update is half done."""
+
+    labels: Labels
+    fit: Fit
+
+
+class Model(ABC, Generic[Fit]):
     """A posterior over a fixed pool. Outcomes and classes are numbered from 0 in these methods."""
 
     _n_candidates: int
     _outcomes: NDArray[Any]  # what `tell` accepts
     _classes: NDArray[Any]  # what `predict` returns
+    _knowledge: Knowledge[Fit]
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -44,20 +52,23 @@ class Model(ABC):
         """A copy of the labels that `tell` takes. Only separate targets make them differ."""
         return self._outcomes.copy()
 
-    @abstractmethod
-    def _engine(self, criterion: Criterion, loss: Loss) -> Engine: ...
+    @property
+    def _fit(self) -> Fit:
+        return self._knowledge.fit
 
     @abstractmethod
-    def _observe(self, indices: Ints, outcomes: Ints) -> None:
-        """Condition on the labels."""
+    def _scoring(
+        self, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
+    ) -> Scoring[Any]:
+        """How to score this model's posteriors. `rng` is for the "random" criterion."""
 
     @abstractmethod
-    def _retract(self, indices: Ints, outcomes: Ints) -> None:
-        """Undo `_observe` for labels that it was given."""
+    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> Fit:
+        """The fit after these new labels, which are the last of `labels`."""
 
     @abstractmethod
-    def _checkpoint(self, indices: Ints, outcomes: Ints) -> Callable[[], None]:
-        """A function that takes back any part of the next `_observe` or `_retract` of these."""
+    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> Fit:
+        """The fit after some labels are `gone`, and `labels` are left."""
 
     @abstractmethod
     def _predict_proba(self, X: Any) -> Floats:
@@ -69,8 +80,8 @@ class Model(ABC):
 
     @classmethod
     @abstractmethod
-    def _from_state(cls, state: State) -> Self:
-        """The model again. Any saved pools are already replaced by their sources."""
+    def _from_state(cls, state: State, history: Labels) -> Self:
+        """The model again, if it agrees with the history. Saved pools are already opened."""
 
     def _warning(self) -> str | None:
         """Why the posterior can no longer be trusted. A learner passes this on once."""

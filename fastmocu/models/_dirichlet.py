@@ -1,7 +1,5 @@
 """Independent Dirichlet bins, whose posterior is exact."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,12 +7,17 @@ from numpy.typing import ArrayLike
 
 from fastmocu import _checks
 from fastmocu._data.loss import Loss
+from fastmocu._labels import Labels
+from fastmocu._progress import Progress
+from fastmocu._scorers.bins.index import BinIndex
 from fastmocu._scorers.bins.regret import MAX_CLASSES, MAX_LOSS_CLASSES
-from fastmocu._scorers.bins.scoring import BinEngine, Layout
+from fastmocu._scorers.bins.scoring import bin_scoring
+from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
+from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
-from fastmocu.models._base import Model
+from fastmocu.models._base import Knowledge, Model
 
 _ALPHA_RANGE = (1e-100, 1e12)  # above it, one more label is nearly lost to rounding
 
@@ -23,10 +26,10 @@ class _Tally(NamedTuple):
     """Of the occupied bins. Counts are kept apart from the prior so that forgetting is exact."""
 
     counts: Ints  # [B, C]
-    alpha: Floats  # [B, C]: the prior plus the counts
+    posterior: Floats  # [B, C]: the prior plus the counts
 
 
-class DirichletBins(Model):
+class DirichletBins(Model[_Tally]):
     """Each bin has its own class probabilities, with an independent Dirichlet (or Beta) prior.
 
     The posterior is exact, nothing is sampled, and a step's cost grows with the number of bins.
@@ -53,19 +56,20 @@ class DirichletBins(Model):
 
     def __init__(self, bins: ArrayLike, alpha: ArrayLike) -> None:
         self._prior = _concentrations(alpha)
-        self._layout = Layout.of(self._bin_numbers(bins, "bins"))
-        self._n_candidates = len(self._layout.slots)
+        self._index = BinIndex.of(self._bin_numbers(bins, "bins"))
+        self._n_candidates = len(self._index.slots)
         if not self._n_candidates:
             raise ValueError("bins is empty: a pool needs at least one row")
         self._outcomes = self._classes = np.arange(self._prior.shape[1])
-        self._occupied_prior = self._prior[self._layout.occupied]
-        self._set_counts(np.zeros(self._occupied_prior.shape, np.int64))
+        self._occupied_prior = self._prior[self._index.occupied]
+        counts = np.zeros(self._occupied_prior.shape, np.int64)
+        self._knowledge = Knowledge(Labels(), self._tally(counts))
 
     @property
     def alpha(self) -> Floats:
         """A copy of the posterior concentrations, [n_bins, C]: the prior plus the label counts."""
         alpha = self._prior.copy()
-        alpha[self._layout.occupied] = self._tally.alpha
+        alpha[self._index.occupied] = self._fit.posterior
         return alpha
 
     def _bin_numbers(self, value: Any, name: str) -> Ints:
@@ -81,56 +85,58 @@ class DirichletBins(Model):
         _checks.refuse((bins < 0) | (bins > last), bins, name, f"alpha has bins 0 to {last}")
         return bins.astype(np.int64)
 
-    def _set_counts(self, counts: Ints) -> None:
-        self._tally = _Tally(counts, self._occupied_prior + counts)
+    def _tally(self, counts: Ints) -> _Tally:
+        return _Tally(counts, self._occupied_prior + counts)
 
-    def _occupied_alpha(self) -> Floats:
-        return self._tally.alpha
-
-    def _engine(self, criterion: Criterion, loss: Loss) -> BinEngine:
+    def _scoring(
+        self, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
+    ) -> Scoring[Floats]:
         if not loss.zero_one and len(self._classes) > MAX_LOSS_CLASSES:
             raise ValueError(
                 f"loss: DirichletBins takes a loss matrix for up to {MAX_LOSS_CLASSES} classes, "
                 f"not {len(self._classes)}. Use Particles on draws from the bins instead"
             )
-        return BinEngine(self._layout, self._occupied_alpha, criterion, loss)
+        return bin_scoring(self._index, criterion, loss, rng)
 
-    def _count(self, indices: Ints, outcomes: Ints, change: int) -> None:
-        counts = self._tally.counts.copy()
-        if len(indices) == 1:
-            counts[self._layout.slots[indices[0]], outcomes[0]] += change
+    def _counted(self, counts: Ints, rows: Ints, outcomes: Ints, change: int) -> Ints:
+        counts = counts.copy()
+        if len(rows) == 1:
+            counts[self._index.slots[rows[0]], outcomes[0]] += change
         else:
-            np.add.at(counts, (self._layout.slots[indices], outcomes), change)
-        self._set_counts(counts)
+            np.add.at(counts, (self._index.slots[rows], outcomes), change)
+        return counts
 
-    def _observe(self, indices: Ints, outcomes: Ints) -> None:
-        self._count(indices, outcomes, 1)
+    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> _Tally:
+        return self._tally(self._counted(self._fit.counts, rows, outcomes, 1))
 
-    def _retract(self, indices: Ints, outcomes: Ints) -> None:
-        self._count(indices, outcomes, -1)
-
-    def _checkpoint(self, indices: Ints, outcomes: Ints) -> Callable[[], None]:
-        return partial(setattr, self, "_tally", self._tally)
+    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _Tally:
+        return self._tally(self._counted(self._fit.counts, gone.rows, gone.outcomes, -1))
 
     def _predict_proba(self, X: Any) -> Floats:
         if X is None:
-            alpha, rows = self._tally.alpha, self._layout.slots
+            alpha, rows = self._fit.posterior, self._index.slots
         else:
             alpha, rows = self.alpha, self._bin_numbers(X, "X")
         return (alpha / alpha.sum(axis=1, keepdims=True)).take(rows, axis=0)
 
     def _state(self) -> State:
         counts = np.zeros(self._prior.shape, np.int64)
-        counts[self._layout.occupied] = self._tally.counts
-        bins = self._layout.occupied[self._layout.slots]
+        counts[self._index.occupied] = self._fit.counts
+        bins = self._index.occupied[self._index.slots]
         return {"bins": bins, "alpha": self._prior, "counts": counts}
 
     @classmethod
-    def _from_state(cls, state: State) -> Self:
+    def _from_state(cls, state: State, history: Labels) -> Self:
         model = cls(state["bins"], state["alpha"])
         counts = _checks.finite(state["counts"], "counts", model._prior.shape, "as alpha has")
         _checks.refuse(counts < 0, counts, "counts", "a count cannot be negative")
-        model._set_counts(counts[model._layout.occupied].astype(np.int64))
+        tally = model._tally(counts[model._index.occupied].astype(np.int64))
+        rows = _checks.positions(history.rows, "indices", model._n_candidates)
+        outcomes = _checks.positions(history.outcomes, "labels", len(model._outcomes))
+        # Counts beyond the history are an earlier learner's. They stay, though their rows are lost.
+        if model._counted(tally.counts, rows, outcomes, -1).min() < 0:
+            raise ValueError("the history has labels that the model has not")
+        model._knowledge = Knowledge(history, tally)
         return model
 
 

@@ -1,47 +1,52 @@
 """Bayesian logistic and softmax regression, by sequential Monte Carlo."""
 
-import math
 from collections import Counter
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from fastmocu import _checks
+from fastmocu import _checks, _tuning
 from fastmocu._data import limits
-from fastmocu._data.lazy import LazyProbs
-from fastmocu._data.pool import Pool, mean_probs
-from fastmocu._data.posterior import Posterior
-from fastmocu._storage import State
-from fastmocu._types import Floats, Ints, Seed
-from fastmocu.models._features import (
+from fastmocu._data.classes import class_labels
+from fastmocu._data.features import (
     Scaling,
     column_names,
     feature_matrix,
     refuse_empty,
     refuse_moved_columns,
 )
-from fastmocu.models._inference import smc as _smc
-from fastmocu.models._sampled import Counts, SampledModel, count_labels, label_table
+from fastmocu._data.lazy import LazyProbs
+from fastmocu._data.memory import check_memory
+from fastmocu._data.pool import Pool, mean_probs
+from fastmocu._data.posterior import Posterior
+from fastmocu._labels import Counts, Labels, checked_counts, count_table
+from fastmocu._progress import Progress
+from fastmocu._storage import State
+from fastmocu._types import Floats, Ints, Seed
+from fastmocu.models._base import Knowledge
+from fastmocu.models._inference import smc
+from fastmocu.models._inference.logit import Observations, Prior, link, log_likelihood
+from fastmocu.models._sampled import SampledModel, Samples
 
-_HELD = 1 << 24  # probabilities that are kept in memory; a larger pool is computed as it is read
 _CHUNK = 1 << 17  # probabilities at a time, in a prediction
 _MAX_LOGIT = 1e12
 
 
 class _Fit(NamedTuple):
-    """The samples and the labels behind them. It is replaced whole, and never changed."""
-
-    coefs: Floats  # [K, D + 1, S]: equally weighted draws given the absorbed labels
-    absorbed: Counts
-    pending: Counts  # the labels that so far only the weights know
+    samples: Samples
+    coefs: Floats  # [K, D + 1, S]
+    absorbed: Counts  # the labels that the coefficients were drawn given; the weights hold the rest
     moves: int = 0
     mixed: bool = True
 
+    @property
+    def posterior(self) -> Posterior:
+        return self.samples.posterior
 
-class Logistic(SampledModel):
+
+class Logistic(SampledModel[_Fit]):
     """Bayesian logistic regression, or softmax regression for more than two classes.
 
     Each label reweights the posterior samples. When their effective size falls below half, they are
@@ -90,7 +95,7 @@ class Logistic(SampledModel):
         resample: bool = True,
         seed: Seed = None,
     ) -> None:
-        features, labels = feature_matrix(X), _class_labels(classes)
+        features, labels = feature_matrix(X), class_labels(classes)
         refuse_empty(features)
         width, self._columns = features.shape[1], column_names(X)
         self._prior = _prior(prior_mean, prior_scale, len(labels), width)
@@ -108,74 +113,63 @@ class Logistic(SampledModel):
                 "make prior_scale and prior_mean smaller"
             )
         self._entropy: list[int] = _checks.generator(seed).integers(2**32, size=4).tolist()
-        self._start(_Fit(self._prior.draw(n_samples, self._rng(0)), Counter(), Counter()), labels)
+        self._n_candidates, self._outcomes, self._classes = len(features), labels, labels
+        self._knowledge = Knowledge(Labels(), self._from_prior(n_samples))
 
-    def _start(self, fit: _Fit, labels: NDArray[Any]) -> None:
-        pool = self._pool(fit.coefs)
-        share, weights = np.full(len(pool), 1 / len(pool)), np.ones(pool.n_samples)
-        super().__init__(Posterior(pool, pool, share, weights / len(weights)))
-        self._fit = fit
-        self._outcomes = self._classes = labels
+    @property
+    def _samples(self) -> Samples:
+        return self._fit.samples
 
     def _rng(self, move: int) -> np.random.Generator:
         """Each move has its own stream, so one that is interrupted leaves no trace."""
         return np.random.default_rng(np.random.SeedSequence(self._entropy, spawn_key=(move,)))
 
-    def _pool(self, coefs: Floats) -> Pool:
+    def _from_prior(self, n_samples: int) -> _Fit:
+        coefs = self._prior.draw(n_samples, self._rng(0))
+        return _Fit(self._equally_weighted(coefs), coefs, Counter())
+
+    def _equally_weighted(self, coefs: Floats) -> Samples:
         likelihood = partial(_probabilities, coefs)
-        if len(self._design) * coefs[:, 0].size > _HELD:
-            return Pool(LazyProbs(likelihood, self._design), "X", trusted=True)
-        return Pool(np.ascontiguousarray(likelihood(self._design)), "X", trusted=True)
-
-    def _labels(self, counts: Counts) -> _smc.Labels:
-        rows, classes, times = label_table(counts).T
-        return _smc.Labels(self._design[rows], classes, times.astype(np.float64))
-
-    def _observe(self, indices: Ints, outcomes: Ints) -> None:
-        told = _smc.Labels(self._design[indices], outcomes, np.ones(len(indices)))
-        pending = self._fit.pending.copy()
-        pending.update(count_labels(indices, outcomes))
-        change = _smc.log_likelihood(self._fit.coefs, told)
-        self._settle(self._fit._replace(pending=pending), self._log_weights + change)
-
-    def _retract(self, indices: Ints, outcomes: Ints) -> None:
-        fit, gone = self._fit, count_labels(indices, outcomes)
-        if gone <= fit.pending:
-            fit = fit._replace(pending=fit.pending - gone)
+        if len(self._design) * coefs[:, 0].size > _tuning.current().held_probabilities:
+            pool = Pool(LazyProbs(likelihood, self._design), "X", trusted=True)
         else:
+            pool = Pool(np.ascontiguousarray(likelihood(self._design)), "X", trusted=True)
+        share, weights = (np.full(n, 1 / n) for n in (len(pool), pool.n_samples))
+        return Samples.of(Posterior(pool, pool, share, weights))
+
+    def _observations(self, counts: Counts) -> Observations:
+        rows, classes, times = count_table(counts).T
+        return Observations(self._design[rows], classes, times.astype(np.float64))
+
+    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> _Fit:
+        fit, told = self._fit, Observations(self._design[rows], outcomes, np.ones(len(rows)))
+        return self._weighted(
+            fit, fit.samples.log_weights + log_likelihood(fit.coefs, told), labels
+        )
+
+    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _Fit:
+        fit, counts = self._fit, labels.counts()
+        if not fit.absorbed <= counts:
             # The samples have left the region that these labels ruled out. No weights can bring
             # it back, and the effective sample size would not show that. So start from the prior.
-            coefs = self._prior.draw(fit.coefs.shape[-1], self._rng(0))
-            fit = _Fit(coefs, Counter(), fit.absorbed + fit.pending - gone, fit.moves)
-        self._settle(fit, _smc.log_likelihood(fit.coefs, self._labels(fit.pending)))
+            fit = self._from_prior(fit.coefs.shape[-1])._replace(moves=fit.moves)
+        pending = self._observations(counts - fit.absorbed)
+        return self._weighted(fit, log_likelihood(fit.coefs, pending), labels)
 
-    def _settle(self, fit: _Fit, log_weights: Floats) -> None:
-        """Take on this fit, after absorbing its pending labels if the weights are too uneven."""
-        if self._resample and not _smc.healthy(log_weights):
-            old, new = self._labels(fit.absorbed), self._labels(fit.pending)
-            coefs, mixed = _smc.absorb(fit.coefs, self._prior, old, new, self._rng(fit.moves + 1))
-            fit = _Fit(coefs, fit.absorbed + fit.pending, Counter(), fit.moves + 1, mixed)
-            log_weights = np.zeros(len(log_weights))
-        if fit.coefs is self._fit.coefs:
-            self._set_log_weights(log_weights)
-        else:
-            pool = self._pool(fit.coefs)
-            self._set_samples(pool, pool, log_weights)
-        self._fit = fit
-
-    def _checkpoint(self, indices: Ints, outcomes: Ints) -> Callable[[], None]:
-        fit, restore_samples = self._fit, super()._checkpoint(indices, outcomes)
-
-        def restore() -> None:
-            self._fit = fit
-            restore_samples()
-
-        return restore
+    def _weighted(self, fit: _Fit, log_weights: Floats, labels: Labels) -> _Fit:
+        """`fit` with these weights or, if they are too uneven, with all labels absorbed."""
+        if not self._resample or smc.healthy(log_weights):
+            return fit._replace(samples=fit.samples.weighted(log_weights))
+        counts = labels.counts()
+        old, new = self._observations(fit.absorbed), self._observations(counts - fit.absorbed)
+        coefs, mixed = smc.absorb(fit.coefs, self._prior, old, new, self._rng(fit.moves + 1))
+        samples = self._equally_weighted(coefs).weighted(np.zeros(len(log_weights)))
+        return _Fit(samples, coefs, counts, fit.moves + 1, mixed)
 
     def _predict_proba(self, X: Any) -> Floats:
-        coefs, weights = self._fit.coefs, self._posterior.weights
+        coefs, weights = self._fit.coefs, self._fit.posterior.weights
         if X is None:
-            return mean_probs(self._posterior.targets, weights)
+            return mean_probs(self._fit.posterior.targets, weights)
         features = feature_matrix(X)
         if features.shape[1] != len(self._scaling.shift):
             raise ValueError(
@@ -190,7 +184,7 @@ class Logistic(SampledModel):
             if not np.isfinite(logits).all():
                 row = start + _checks.first(~np.isfinite(logits).all(axis=(0, 2)))[0]
                 raise ValueError(f"X[{row}] is so far from the pool that its logits overflow")
-            probs = _smc.link(logits)
+            probs = link(logits)
             mean[start : start + step, -len(coefs) :] = np.minimum(probs @ weights, 1).T
         if len(coefs) == 1:
             mean[:, 0] = 1 - mean[:, 1]
@@ -202,17 +196,17 @@ class Logistic(SampledModel):
                 "the posterior samples did not mix, and may not represent the posterior. The usual "
                 "cause is a very wide prior: lower prior_scale, or set standardize=True"
             )
-        if super()._warning() is None:
+        if not self._samples.collapsed:
             return None
         return (
-            f"the effective sample size has fallen to {self._ess:.1f} of {len(self._log_weights)}, "
+            f"the effective sample size has fallen to {self.ess:.1f} of {len(self.weights)}, "
             "so the samples no longer represent the posterior: set resample=True"
         )
 
     def _state(self) -> State:
         fit = self._fit
         return {
-            **super()._state(),
+            **fit.samples.state(),
             "classes": self._classes.tolist(),
             "columns": self._columns,
             "design": self._design,
@@ -223,16 +217,16 @@ class Logistic(SampledModel):
             "resample": self._resample,
             "entropy": self._entropy,
             "coefficients": fit.coefs,
-            "absorbed": label_table(fit.absorbed),
-            "pending": label_table(fit.pending),
+            "absorbed": count_table(fit.absorbed),
+            "pending": count_table(self._knowledge.labels.counts() - fit.absorbed),
             "moves": fit.moves,
             "mixed": fit.mixed,
         }
 
     @classmethod
-    def _from_state(cls, state: State) -> Self:
+    def _from_state(cls, state: State, history: Labels) -> Self:
         model = cls.__new__(cls)
-        labels, design = _class_labels(state["classes"]), feature_matrix(state["design"])
+        labels, design = class_labels(state["classes"]), feature_matrix(state["design"])
         width = design.shape[1] - 1
         model._design, model._columns = design, [str(name) for name in state.get("columns", ())]
         model._scaling = Scaling(
@@ -244,58 +238,40 @@ class Logistic(SampledModel):
         shape = (*model._prior.mean.shape, len(state["weights"]))
         coefs = _checks.finite(state["coefficients"], "coefficients", shape, "[K, D + 1, S]")
         moves = _checks.count(state["moves"], "moves", 0)
-        model._start(_Fit(coefs, Counter(), Counter(), moves, bool(state["mixed"])), labels)
-        absorbed, pending = (model._counts_from(state[k]) for k in ("absorbed", "pending"))
-        model._fit = model._fit._replace(absorbed=absorbed, pending=pending)
-        model._weights_from(state)
+        model._n_candidates, model._outcomes, model._classes = len(design), labels, labels
+        absorbed, pending = (
+            checked_counts(state[key], len(design), len(labels)) for key in ("absorbed", "pending")
+        )
+        samples = model._equally_weighted(coefs).as_saved(state)
+        fit = _Fit(samples, coefs, absorbed, moves, bool(state["mixed"]))
+        model._knowledge = Knowledge(history.completed_by(absorbed + pending), fit)
         return model
 
 
 def _probabilities(coefs: Floats, design: Floats) -> Floats:
     """[n, S] for two classes, and [n, S, C] for more."""
-    probs = _smc.link(design @ coefs)
+    probs = link(design @ coefs)
     return probs[0] if len(probs) == 1 else probs.transpose(1, 2, 0)
 
 
-def _class_labels(classes: Any) -> NDArray[Any]:
-    if isinstance(classes, str | bytes | set | frozenset):
-        raise TypeError(f"classes must be a count or an ordered sequence, not {classes!r}")
-    given: Any = classes if np.iterable(classes) else range(_checks.count(classes, "classes", 2))
-    if not hasattr(given, "__len__"):
-        given = list(given)
-    if not 2 <= len(given) <= limits.MAX_CLASSES:
-        raise ValueError(f"classes must number from 2 to {limits.MAX_CLASSES}, not {len(given)}")
-    labels = [label.item() if isinstance(label, np.generic) else label for label in given]
-    for i, label in enumerate(labels):
-        # These are the labels that a saved file can hold.
-        if type(label) not in (str, int, float, bool):
-            raise TypeError(f"classes[{i}] is {label!r}; a label must be a number or a string")
-        if isinstance(label, float) and not math.isfinite(label):
-            raise ValueError(f"classes[{i}] is {label}; leave out the mark for a missing label")
-        if label in labels[:i]:
-            raise ValueError(f"classes[{i}] repeats {label!r}; list each class once (np.unique)")
-    plain = np.array(labels)  # turns a mix of numbers and strings into strings
-    return plain if plain.tolist() == labels else np.array(labels, object)
-
-
-def _prior(mean: Any, scale: Any, n_classes: int, width: int) -> _smc.Prior:
+def _prior(mean: Any, scale: Any, n_classes: int, width: int) -> Prior:
     scale = _checks.number(scale, "prior_scale")
     if scale <= 0:
         raise ValueError(f"prior_scale must be positive, but is {scale}")
     shape = (1 if n_classes == 2 else n_classes, width + 1)
     if mean is None:
-        return _smc.Prior(np.zeros(shape), scale)
+        return Prior(np.zeros(shape), scale)
     given = _checks.real_array(mean, "prior_mean")
     expected = shape[1:] if n_classes == 2 and given.shape != shape else shape
     what = "one coefficient per feature and then the intercept"
-    return _smc.Prior(_checks.finite(given, "prior_mean", expected, what).reshape(shape), scale)
+    return Prior(_checks.finite(given, "prior_mean", expected, what).reshape(shape), scale)
 
 
-def _sample_count(value: Any, n_classes: int, prior: _smc.Prior) -> int:
+def _sample_count(value: Any, n_classes: int, prior: Prior) -> int:
     n_samples, most = _checks.count(value, "n_samples", 2), limits.MAX_ROW // n_classes
     if n_samples > most:
         raise ValueError(f"n_samples is {n_samples:,}; with {n_classes} classes, {most:,} at most")
-    limits.check_memory(
+    check_memory(
         10 * prior.mean.nbytes * n_samples,  # a move holds about ten copies
         f"Moving {n_samples:,} samples of {prior.mean.size:,} coefficients",
         "Lower n_samples, or use fewer features.",

@@ -1,22 +1,28 @@
 """A fixed set of posterior samples."""
 
-from collections import Counter
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmocu._data.pool import is_dask, mean_probs, open_pool
+from fastmocu._data.dask_blocks import is_dask
+from fastmocu._data.pool import mean_probs, open_pool, read_rows
 from fastmocu._data.posterior import Posterior
-from fastmocu._progress import SILENT
+from fastmocu._labels import Labels, checked_counts, count_table
+from fastmocu._progress import SILENT, Progress
+from fastmocu._scorers.sampled.exact import evenly
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints
-from fastmocu.models._sampled import Counts, SampledModel, count_labels, label_table
+from fastmocu.models._base import Knowledge
+from fastmocu.models._sampled import SampledModel, Samples
 from fastmocu.models._saved_pool import SavedPool
 
+# Samples are dense around one of them if the nearest is this much closer to it than the average.
+_DENSE = 1 / 6
+_PROBED_VALUES = 1 << 20  # of the targets' probabilities, to measure those distances
 
-class Particles(SampledModel):
+
+class Particles(SampledModel[Samples]):
     """Posterior samples that stay fixed, and are reweighted by each label.
 
     This is exact for a finite set of hypotheses. Samples drawn from a continuous posterior run out
@@ -46,44 +52,41 @@ class Particles(SampledModel):
         targets: Any = None,
         target_weights: ArrayLike | None = None,
     ) -> None:
-        super().__init__(Posterior.checked(probs, weights, targets, target_weights))
-        self._log_prior = self._log_weights.copy()
-        self._counts: Counts = Counter()
+        posterior = Posterior.checked(probs, weights, targets, target_weights)
+        self._n_candidates = len(posterior.candidates)
+        self._outcomes = np.arange(posterior.candidates.n_classes)
+        self._classes = np.arange(posterior.targets.n_classes)
+        self._knowledge = Knowledge(Labels(), Samples.of(posterior))
+        self._log_prior = self._fit.log_weights
         self._saved_pools: State | None = None  # a fingerprint is read once, at the first save
+        self._dense_at = -1  # a sample known to have close neighbours
 
-    def _observe(self, indices: Ints, outcomes: Ints) -> None:
-        if not self._reweight(self._log_likelihood(indices, outcomes)):
-            log_weights = self._log_weights.copy()
-            for i in range(len(indices)):
-                log_weights += self._log_likelihood(indices[i : i + 1], outcomes[i : i + 1])
-                if log_weights.max() == -np.inf:
-                    raise ValueError(
-                        f"labels[{i}] is impossible: every remaining sample gives label "
-                        f"{outcomes[i]} of candidate {indices[i]} a probability of 0. Check the "
-                        "label, or allow for label noise in probs"
-                    )
-        for pair in zip(indices.tolist(), outcomes.tolist(), strict=True):
-            self._counts[pair] = self._counts.get(pair, 0) + 1
+    @property
+    def _samples(self) -> Samples:
+        return self._knowledge.fit
 
-    def _retract(self, indices: Ints, outcomes: Ints) -> None:
+    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> Samples:
+        log_weights = self._samples.log_weights
+        fit = self._samples.weighted(log_weights + self._log_likelihood(rows, outcomes))
+        if fit.ess:
+            return fit
+        for i in range(len(rows)):
+            log_weights = log_weights + self._log_likelihood(rows[i : i + 1], outcomes[i : i + 1])
+            if log_weights.max() == -np.inf:
+                break
+        raise ValueError(
+            f"labels[{i}] is impossible: every remaining sample gives label {outcomes[i]} of "
+            f"candidate {rows[i]} a probability of 0. Check the label, or allow for label noise "
+            "in probs"
+        )
+
+    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> Samples:
         # A likelihood of 0 cannot be divided out, so start again from the prior.
-        self._counts = self._counts - count_labels(indices, outcomes)
-        self._set_log_weights(self._log_prior + self._log_likelihood(*label_table(self._counts).T))
-
-    def _checkpoint(self, indices: Ints, outcomes: Ints) -> Callable[[], None]:
-        counts, restore_samples = self._counts, super()._checkpoint(indices, outcomes)
-        pairs = zip(indices.tolist(), outcomes.tolist(), strict=True)
-        before = {pair: counts.get(pair, 0) for pair in pairs}
-
-        def restore() -> None:
-            dict.update(counts, before)
-            self._counts = counts
-            restore_samples()
-
-        return restore
+        evidence = self._log_likelihood(*count_table(labels.counts()).T)
+        return self._samples.weighted(self._log_prior + evidence)
 
     def _log_likelihood(self, indices: Ints, outcomes: Ints, times: Ints | None = None) -> Floats:
-        pool = self._posterior.candidates
+        pool = self._samples.posterior.candidates
         if len(indices) == 1 and times is None:
             with np.errstate(divide="ignore"):
                 return np.log(pool.likelihood(indices, outcomes)[0])
@@ -97,40 +100,67 @@ class Particles(SampledModel):
         return total
 
     def _predict_proba(self, X: Any) -> Floats:
-        targets = self._posterior.targets
-        pool = targets if X is None else open_pool(X, "X")
+        targets = self._samples.posterior.targets
+        pool = targets if X is None else open_pool(X, "X", beside=targets)
         if (pool.n_samples, pool.n_classes) != (targets.n_samples, targets.n_classes):
             raise ValueError(
                 f"X must hold the new points' probabilities of {targets.n_classes} classes under "
                 f"the same {targets.n_samples} samples, but has shape {pool.source.shape}"
             )
-        weights = self._posterior.weights
+        weights = self._samples.posterior.weights
         if is_dask(pool.source):
             from fastmocu._scorers.sampled.cluster import over_rows
 
             return over_rows(lambda part, _: mean_probs(part, weights).T, pool, SILENT).T
         return mean_probs(pool, weights)
 
+    def _warning(self) -> str | None:
+        samples = self._samples
+        if not samples.collapsed or self._is_dense_at(int(samples.posterior.weights.argmax())):
+            return None
+        return (
+            f"the effective sample size has fallen to {samples.ess:.1f} of "
+            f"{len(samples.log_weights)}. If the samples are every hypothesis there is, that is "
+            "convergence. If they were drawn from a posterior, they no longer represent it: "
+            "refit, or use models.Logistic"
+        )
+
+    def _is_dense_at(self, sample: int) -> bool:
+        """Whether other samples predict almost as this one does, as on a fine grid.
+
+        They have then been ruled out one by one, and no better hypothesis hides between them.
+        """
+        if sample != self._dense_at:
+            targets = self._samples.posterior.targets
+            count = max(16, _PROBED_VALUES // (targets.n_samples * targets.n_classes))
+            probs = read_rows(targets, evenly(len(targets), min(count, 256)))
+            distance = np.abs(probs - probs[..., sample, None]).sum(axis=(0, 1))
+            distance = distance[distance > 0]  # copies, as a stuck chain makes, are no neighbours
+            if not len(distance) or distance.min() > _DENSE * distance.mean():
+                return False
+            self._dense_at = sample
+        return True
+
     def _state(self) -> State:
-        posterior = self._posterior
+        posterior = self._samples.posterior
         if self._saved_pools is None:
             pools = {"probs": posterior.candidates}
             if posterior.targets is not posterior.candidates:
                 pools["targets"] = posterior.targets
             self._saved_pools = {name: SavedPool.of(pool)._asdict() for name, pool in pools.items()}
         return {
-            **super()._state(),
+            **self._samples.state(),
             "pools": self._saved_pools,
             "target_weights": posterior.share,
             "log_prior": self._log_prior,
-            "counts": label_table(self._counts),
+            "counts": count_table(self._knowledge.labels.counts()),
         }
 
     @classmethod
-    def _from_state(cls, state: State) -> Self:
+    def _from_state(cls, state: State, history: Labels) -> Self:
         model = cls(**state["pools"], target_weights=state["target_weights"])
-        model._posterior.share[:] = state["target_weights"]  # normalising them again would round
-        model._log_prior = model._logs_from(state["log_prior"])
-        model._counts = model._counts_from(state["counts"])
-        model._weights_from(state)
+        model._samples.posterior.share[:] = state["target_weights"]  # normalising again would round
+        model._log_prior = model._samples.checked_logs(state["log_prior"])
+        counts = checked_counts(state["counts"], model._n_candidates, len(model._outcomes))
+        model._knowledge = Knowledge(history.completed_by(counts), model._samples.as_saved(state))
         return model

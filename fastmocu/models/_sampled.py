@@ -1,122 +1,83 @@
 """The part shared by models that are a weighted set of posterior samples."""
 
-from collections import Counter
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from abc import abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmocu import _checks
 from fastmocu._data.loss import Loss
-from fastmocu._data.pool import Pool
 from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.reweight import reweight
-from fastmocu._scorers.sampled.passes import LEARNER_BUDGET
-from fastmocu._scorers.sampled.scoring import SweepEngine
+from fastmocu._scorers.sampled.scoring import sampled_scoring
+from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
-from fastmocu._types import Floats, Ints
+from fastmocu._tuning import Tuning
+from fastmocu._types import Floats
 from fastmocu.criteria import Criterion
-from fastmocu.models._base import Model
-
-Counts: TypeAlias = Counter[tuple[int, int]]  # how often each (candidate, outcome) was told
+from fastmocu.models._base import Fit, Model
 
 
-def count_labels(indices: Ints, outcomes: Ints) -> Counts:
-    return Counter(zip(indices.tolist(), outcomes.tolist(), strict=True))
+class Samples(NamedTuple):
+    """A posterior, with its weights in the form that labels update."""
 
+    posterior: Posterior
+    log_weights: Floats  # [S], up to a constant
+    ess: float  # 0 if no sample is possible, and the rest is then meaningless
 
-def label_table(counts: Counts) -> Ints:
-    """[n, 3]: candidate, outcome and count, in an order that does not depend on the telling."""
-    rows = sorted((*pair, times) for pair, times in counts.items() if times)
-    return np.array(rows, np.int64).reshape(-1, 3)
-
-
-class SampledModel(Model):
-    def __init__(self, posterior: Posterior) -> None:
-        self._posterior = posterior
-        self._n_candidates = len(posterior.candidates)
-        self._outcomes = np.arange(posterior.candidates.n_classes)
-        self._classes = np.arange(posterior.targets.n_classes)
+    @classmethod
+    def of(cls, posterior: Posterior) -> "Samples":
         with np.errstate(divide="ignore"):
-            self._log_weights: Floats = np.log(posterior.weights)
-        self._ess = 1 / float(np.square(posterior.weights).sum())
+            log_weights = np.log(posterior.weights)
+        return cls(posterior, log_weights, 1 / float(np.square(posterior.weights).sum()))
+
+    def weighted(self, log_weights: Floats) -> "Samples":
+        """The same samples with other weights, which need not be normalised."""
+        out, (candidates, targets, share, _) = np.empty(2 * len(log_weights) + 1), self.posterior
+        logs, weights = out[: len(log_weights)], out[len(log_weights) : -1]
+        reweight(1, 1, 1, log_weights, logs, weights, out[-1:])
+        return Samples(Posterior(candidates, targets, share, weights), logs, float(out[-1]))
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether the weight rests on only a few samples."""
+        size = len(self.log_weights)
+        return size > 1 and self.ess < min(1 + size / 20, 10)
+
+    def state(self) -> State:
+        return {"weights": self.posterior.weights, "log_weights": self.log_weights}
+
+    def as_saved(self, state: State) -> "Samples":
+        """Both forms of the weights are taken as saved: deriving one from the other would round."""
+        _checks.weights(state["weights"], "weights", len(self.log_weights), "posterior sample")
+        posterior = self.posterior._replace(weights=np.array(state["weights"], np.float64))
+        return Samples.of(posterior)._replace(log_weights=self.checked_logs(state["log_weights"]))
+
+    def checked_logs(self, saved: Any) -> Floats:
+        logs = np.array(saved, np.float64)
+        if logs.shape != self.log_weights.shape or not np.isfinite(logs.max()):
+            raise ValueError("the log-weights do not fit the samples")
+        return logs
+
+
+class SampledModel(Model[Fit]):
+    @property
+    @abstractmethod
+    def _samples(self) -> Samples: ...
 
     @property
     def weights(self) -> Floats:
         """A copy of the posterior samples' weights, which sum to 1."""
-        return self._posterior.weights.copy()
+        return self._samples.posterior.weights.copy()
 
     @property
     def ess(self) -> float:
         """The effective sample size: 1 / sum of squared weights."""
-        return self._ess
+        return self._samples.ess
 
-    def _engine(self, criterion: Criterion, loss: Loss) -> SweepEngine:
-        return SweepEngine(self._posterior, criterion._rule(loss), loss, LEARNER_BUDGET)
-
-    def _reweight(self, change: Floats) -> bool:
-        """Add `change` to the log-weights in place, unless that would leave no sample."""
-        ess = np.empty(1)
-        self._posterior.version += 1
-        reweight(1, 1, 1, change, self._log_weights, self._posterior.weights, ess)
-        self._ess = float(ess[0]) or self._ess
-        return bool(ess[0])
-
-    def _set_log_weights(self, log_weights: Floats) -> None:
-        """At least one must be finite. They need not be normalised."""
-        self._log_weights = np.array(log_weights, np.float64)
-        self._reweight(np.zeros(len(log_weights)))
-
-    def _set_samples(self, candidates: Pool, targets: Pool, log_weights: Floats) -> None:
-        """Replace the samples by as many new ones."""
-        self._posterior.version += 1
-        self._posterior.candidates, self._posterior.targets = candidates, targets
-        self._set_log_weights(log_weights)
-
-    def _checkpoint(self, indices: Ints, outcomes: Ints) -> Callable[[], None]:
-        posterior = self._posterior
-        pools, ess = (posterior.candidates, posterior.targets), self._ess
-        log_weights, weights = self._log_weights.copy(), posterior.weights.copy()
-
-        def restore() -> None:
-            posterior.version += 1
-            posterior.candidates, posterior.targets = pools
-            self._log_weights, posterior.weights[:], self._ess = log_weights, weights, ess
-
-        return restore
-
-    def _state(self) -> State:
-        return {"weights": self._posterior.weights, "log_weights": self._log_weights}
-
-    def _weights_from(self, state: State) -> None:
-        """Both forms are taken as saved: working one out from the other would round."""
-        size = len(self._log_weights)
-        _checks.weights(state["weights"], "weights", size, "posterior sample")
-        self._posterior.version += 1
-        self._posterior.weights[:] = state["weights"]
-        self._log_weights = self._logs_from(state["log_weights"])
-        self._ess = 1 / float(np.square(self._posterior.weights).sum())
-
-    def _logs_from(self, saved: Any) -> Floats:
-        logs = np.array(saved, np.float64)
-        if logs.shape != self._log_weights.shape or not np.isfinite(logs.max()):
-            raise ValueError("the log-weights do not fit the samples")
-        return logs
-
-    def _counts_from(self, table: Ints) -> Counts:
-        """The inverse of `label_table`."""
-        indices, outcomes, times = table.T
-        indices = _checks.positions(indices, "indices", self._n_candidates)
-        outcomes = _checks.positions(outcomes, "labels", len(self._outcomes))
-        pairs = zip(indices.tolist(), outcomes.tolist(), strict=True)
-        return Counter(dict(zip(pairs, times.tolist(), strict=True)))
-
-    def _warning(self) -> str | None:
-        size = len(self._log_weights)
-        if self._ess >= min(1 + size / 20, 10):
-            return None
-        return (
-            f"the effective sample size has fallen to {self._ess:.1f} of {size}. If the samples "
-            "are every hypothesis there is, that is convergence. If they were drawn from a "
-            "posterior, they no longer represent it: refit, or use models.Logistic"
-        )
+    def _scoring(
+        self, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
+    ) -> Scoring[Posterior]:
+        for pool in self._samples.posterior[:2]:
+            criterion._check_pool(pool.name, pool.source.shape)
+        return sampled_scoring(criterion, loss, rng, tuning.learner_cache_bytes, tuning)

@@ -1,6 +1,6 @@
 """A pool in a saved learner: a copy if it is in memory, and otherwise a fingerprint."""
 
-import mmap
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +14,22 @@ _BLOCKS = 1024
 _TOLERANCE = 1e-6  # per probability: a function may round differently on another machine
 
 
+def _is_users_file(values: Any) -> bool:
+    """Whether an array maps a file that the user can open again.
+
+    joblib hands its workers ordinary arrays as maps of files that it then deletes.
+    """
+    while isinstance(values, np.ndarray):
+        if isinstance(values, np.memmap) and values.filename is not None:
+            path = os.fspath(values.filename)
+            return os.path.exists(path) and "joblib_memmapping_folder" not in path
+        values = values.base
+    return False
+
+
 def _in_memory(source: Any) -> bool:
     if isinstance(source, np.ndarray):
-        while isinstance(source, np.ndarray):
-            source = source.base
-        return not isinstance(source, mmap.mmap)
+        return not _is_users_file(source)
     library = type(source).__module__.partition(".")[0]
     if library == "xarray":
         return bool(getattr(source, "_in_memory", False)) and _in_memory(source.data)

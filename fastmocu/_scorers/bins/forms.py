@@ -1,17 +1,22 @@
 """The criteria for one Dirichlet bin, as if that bin held every target."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import TypeAlias
 
 import numpy as np
 
 from fastmocu._data.loss import Loss
 from fastmocu._scorers.bins.regret import Outlook, outlook
 from fastmocu._types import Floats
-from fastmocu.criteria import ELR, Bald, Criterion, Entropy, LookAhead, SoftMOCU, WeightedMOCU
+from fastmocu.criteria import EPIG, Brier, Criterion, LookAhead, SoftmaxWeightedMOCU
 
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
 _FEW = 64  # up to this many bins are looked up one by one
 _CHUNK = 1 << 12  # bins times classes squared, at a time
+
+# [B]: scores, from the bins' concentrations [B, C] and their outlook.
+Formula: TypeAlias = Callable[[Floats, Outlook], Floats]
 
 
 def bin_score(alpha: Floats, criterion: Criterion, loss: Loss) -> tuple[float, float]:
@@ -20,7 +25,7 @@ def bin_score(alpha: Floats, criterion: Criterion, loss: Loss) -> tuple[float, f
     Bins pass through the same few states again and again, within a run and across runs, so recent
     states are remembered.
     """
-    return _recall(alpha.tobytes(), criterion, loss.utility.tobytes(), *loss[1:])
+    return _recall(alpha.tobytes(), criterion, loss)
 
 
 def bin_scores(alpha: Floats, criterion: Criterion, loss: Loss) -> Floats:
@@ -34,56 +39,86 @@ def bin_scores(alpha: Floats, criterion: Criterion, loss: Loss) -> Floats:
 
 
 @lru_cache(maxsize=4096)
-def _recall(
-    row: bytes, criterion: Criterion, utility: bytes, scale: float, bound: float, zero_one: bool
-) -> tuple[float, float]:
-    alpha = np.frombuffer(row)
-    loss = Loss(np.frombuffer(utility).reshape(len(alpha), -1), scale, bound, zero_one)
-    score, regret = _evaluate(alpha[None], criterion, loss)[0].tolist()
+def _recall(row: bytes, criterion: Criterion, loss: Loss) -> tuple[float, float]:
+    score, regret = _evaluate(np.frombuffer(row)[None], criterion, loss)[0].tolist()
     return score, regret
 
 
 def _evaluate(alpha: Floats, criterion: Criterion, loss: Loss) -> Floats:
-    from scipy.special import digamma, entr
-
-    ahead = outlook(alpha, loss)
+    ahead, formula = outlook(alpha, loss), criterion._form(_Formulas(loss), loss)
     with np.errstate(under="ignore"):
-        if isinstance(criterion, LookAhead):
-            score = loss.scale * _expected_fall(alpha, ahead, criterion, loss)
-        elif isinstance(criterion, Entropy):
-            score = entr(ahead.probs).sum(axis=1)
-        elif isinstance(criterion, Bald):
-            total = alpha.sum(axis=1, keepdims=True)
-            nats = digamma(alpha + 1) - digamma(total + 1) - np.log(ahead.probs)
-            score = np.maximum(0, (ahead.probs * nats).sum(axis=1))
-        else:
-            score = np.zeros(len(alpha))  # random scores do not depend on the bin
-        return np.column_stack([score, loss.scale * ahead.regret])
+        return loss.scale * np.column_stack([formula(alpha, ahead), ahead.regret])
 
 
-def _expected_fall(alpha: Floats, ahead: Outlook, criterion: LookAhead, loss: Loss) -> Floats:
-    """The expected fall in the criterion's own measure of uncertainty.
-
-    As labels arrive, three criteria fall exponentially faster than their measure does, and the
-    plain difference would soon be all rounding. They take an equal form that has no cancellation.
+class _Formulas:
+    """As labels arrive, ELR and weighted and soft MOCU fall exponentially faster than their
+    uncertainty does, and the plain difference would soon be all rounding. They take an equal form
+    that has no cancellation.
     """
-    probs, regret, kept, flip = ahead
-    if isinstance(criterion, ELR):
-        return (probs * flip).sum(axis=1)
-    if isinstance(criterion, WeightedMOCU):
-        c = criterion._coefficient(loss)
-        spread = (kept - regret[:, None]) ** 2
-        return (probs * (c * spread + flip * (1 - c * (2 * kept - flip)))).sum(axis=1)
 
-    total = alpha.sum(axis=1)[:, None, None]
-    shift = (np.eye(alpha.shape[1]) - probs[:, None]) / (total + 1)  # [B, y, C]
-    if isinstance(criterion, SoftMOCU):
-        gain = criterion.k * loss.utility
-        return (probs * _softmax_divergence(probs @ gain, shift @ gain)).sum(axis=1) / criterion.k
+    def __init__(self, loss: Loss) -> None:
+        self._loss = loss
+
+    def elr(self) -> Formula:
+        return lambda alpha, ahead: (ahead.probs * ahead.flip).sum(axis=1)
+
+    def weighted_mocu(self, c: float) -> Formula:
+        return partial(_weighted, c)
+
+    def softmax_weighted_mocu(self) -> Formula:
+        return partial(_difference, SoftmaxWeightedMOCU(), self._loss)
+
+    def soft_mocu(self, k: float) -> Formula:
+        return partial(_soft, k, self._loss)
+
+    def epig(self) -> Formula:
+        return partial(_difference, EPIG(), self._loss)
+
+    def brier(self) -> Formula:
+        return partial(_difference, Brier(), self._loss)
+
+    def bald(self) -> Formula:
+        return _information
+
+    def of_prediction(self, function: Callable[[Floats], Floats]) -> Formula:
+        return lambda alpha, ahead: function(ahead.probs)
+
+    def random(self) -> Formula:
+        return lambda alpha, ahead: np.zeros(len(alpha))  # its scores do not depend on the bin
+
+
+def _weighted(c: float, alpha: Floats, ahead: Outlook) -> Floats:
+    probs, regret, kept, flip = ahead
+    smooth = c * (kept - regret[:, None]) ** 2
+    return (probs * (smooth + flip * (1 - c * (2 * kept - flip)))).sum(axis=1)
+
+
+def _soft(k: float, loss: Loss, alpha: Floats, ahead: Outlook) -> Floats:
+    gain, probs = k * loss.utility, ahead.probs
+    divergence = _softmax_divergence(probs @ gain, _shift(alpha, probs) @ gain)
+    return (probs * divergence).sum(axis=1) / k
+
+
+def _difference(criterion: LookAhead, loss: Loss, alpha: Floats, ahead: Outlook) -> Floats:
+    """The expected fall in the uncertainty, from its definition. What is only rounding is 0."""
+    probs, regret, kept, flip = ahead
     before = criterion._uncertainty(probs, regret, loss)
-    after = criterion._uncertainty(probs[:, None] + shift, kept - flip, loss)
+    after = criterion._uncertainty(probs[:, None] + _shift(alpha, probs), kept - flip, loss)
     fall = before - (probs * after).sum(axis=1)
     return np.where(np.abs(fall) > _ROUNDING * np.abs(before), fall, 0.0)
+
+
+def _information(alpha: Floats, ahead: Outlook) -> Floats:
+    from scipy.special import digamma
+
+    total = alpha.sum(axis=1, keepdims=True)
+    nats = digamma(alpha + 1) - digamma(total + 1) - np.log(ahead.probs)
+    return np.maximum(0, (ahead.probs * nats).sum(axis=1))
+
+
+def _shift(alpha: Floats, probs: Floats) -> Floats:
+    """[B, y, C]: how a label y moves the class probabilities."""
+    return (np.eye(alpha.shape[1]) - probs[:, None]) / (alpha.sum(axis=1)[:, None, None] + 1)
 
 
 def _softmax_divergence(logits: Floats, shifts: Floats) -> Floats:

@@ -1,188 +1,164 @@
-"""Scores and picks for `DirichletBins`, worked out per bin and not per candidate."""
+"""Scores for `DirichletBins`, whose posterior is the occupied bins' concentrations [B, C]."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmocu._data.loss import Loss
 from fastmocu._progress import Progress
+from fastmocu._scorers.bins.batch import BinBatch
 from fastmocu._scorers.bins.forms import bin_score, bin_scores
+from fastmocu._scorers.bins.index import BinIndex
 from fastmocu._scorers.bins.regret import state_cost
-from fastmocu._select import picks
-from fastmocu._select.picks import Request, Selection
-from fastmocu._types import Floats, Ints, Mask
-from fastmocu.criteria import Criterion, LookAhead, Random
+from fastmocu._scorers.random import RandomScorer
+from fastmocu._select.contest import Contest
+from fastmocu._select.request import Request
+from fastmocu._select.scorer import (
+    CONVERGED,
+    HEALTHY,
+    Conditioning,
+    Diagnosis,
+    Result,
+    Scorer,
+    Scoring,
+    Stage,
+)
+from fastmocu._select.ties import TIE
+from fastmocu._types import Floats, Ints
+from fastmocu.criteria import Criterion
 
-_SMALL_POOL = 4096  # up to here, a pass over the candidates is quicker than avoiding one
 _BATCH_STATES = 1 << 14  # two-class bin states that one greedy batch may score, over all its picks
 
 
-class Layout(NamedTuple):
-    """The pool by bin. Only the B bins that hold a candidate are counted, in their order."""
+class _Setting(NamedTuple):
+    """All that does not change as labels arrive."""
 
-    occupied: Ints  # [B]: their numbers among all bins
-    slots: Ints  # [N]: each candidate's bin, from 0 to B
-    members: Ints  # [N]: the candidates, bin after bin
-    starts: Ints  # [B]: where each bin begins in `members`
-    sizes: Ints  # [B]
-
-    @classmethod
-    def of(cls, bins: Ints) -> "Layout":
-        occupied, slots, sizes = np.unique(bins, return_inverse=True, return_counts=True)
-        return cls(occupied, slots, np.argsort(slots, kind="stable"), sizes.cumsum() - sizes, sizes)
-
-    def members_of(self, slots: Ints) -> Ints:
-        sizes = self.sizes[slots]
-        offsets = np.repeat(self.starts[slots] - (sizes.cumsum() - sizes), sizes)
-        return self.members[offsets + np.arange(len(offsets))]
+    bins: BinIndex
+    criterion: Criterion
+    loss: Loss
+    factor: Floats  # [B]: what a bin's own score is multiplied by
 
 
-class BinEngine:
-    """Follows `alpha()`, the occupied bins' concentrations, which is replaced at every change."""
+class _BinScorer(Scorer):
+    def __init__(self, setting: _Setting, alpha: Floats, gains: Floats) -> None:
+        self._setting, self._alpha, self._gains = setting, alpha, gains
 
-    def __init__(
-        self, layout: Layout, alpha: Callable[[], Floats], criterion: Criterion, loss: Loss
-    ) -> None:
-        self._layout, self._alpha, self._criterion, self._loss = layout, alpha, criterion, loss
-        self._mass = layout.sizes / len(layout.slots)
-        # A look-ahead gain counts once per target in the bin; the baselines have no targets.
-        self._reach = self._mass if isinstance(criterion, LookAhead) else np.ones(len(self._mass))
-        self._witness = layout.members[layout.starts]  # per bin, a candidate last seen open
-        self._cache = (alpha(), bin_scores(alpha(), criterion, loss))
+    @property
+    def n_candidates(self) -> int:
+        return len(self._setting.bins.slots)
 
-    def _table(self) -> Floats:
-        seen, table = self._cache
-        alpha = self._alpha()
+    def scores(self, rows: Ints | None, progress: Progress) -> Floats:
+        slots = self._setting.bins.slots
+        return self._gains[slots if rows is None else slots[rows]]
+
+    def pruning_stages(self, request: Request) -> list[Stage]:
+        large = self.n_candidates > request.tuning.small_bin_pool
+        return [self._keep_best_bins] if large and request.costs is None else []
+
+    def _keep_best_bins(self, contest: Contest) -> None:
+        """Keep only the members of the best bins, without a pass over the pool."""
+        index, open_, gains = self._setting.bins, contest.request.open, self._gains
+        count = 1
+        while True:
+            last = gains.max() if count == 1 else np.partition(gains, -count)[-count]
+            slots = np.flatnonzero(gains >= last - 2 * TIE * abs(last))
+            if 4 * index.sizes[slots].sum() > len(index.slots):
+                return  # scoring everyone is quicker than sorting so many
+            rows = index.members_of(slots)
+            rows = rows if open_ is None else rows[open_[rows]]
+            if np.count_nonzero(gains[index.slots[rows]] >= last) >= contest.keep:
+                contest.alive = rows if len(slots) == 1 else np.sort(rows)
+                return
+            count = min(2 * len(slots), len(gains))
+
+    def conditioning(self, request: Request) -> Conditioning:
+        index, criterion, loss, factor = self._setting
+        limit = max(1, _BATCH_STATES // (request.size * state_cost(loss)))
+
+        def gain_of(slot: int, alpha: Floats) -> Floats:
+            return bin_scores(alpha, criterion, loss)[:, 0] * factor[slot]
+
+        def start(merit: Floats, sample: Any, rng: np.random.Generator) -> BinBatch:
+            return BinBatch(index, self._alpha, self._gains, gain_of, limit, request, rng)
+
+        return Conditioning(start, request.size)
+
+
+class _BaselineScoring:
+    """Keeps each bin's score and regret, and works out again only those of bins that changed."""
+
+    def __init__(self, index: BinIndex, criterion: Criterion, loss: Loss) -> None:
+        self._share = index.sizes / len(index.slots)
+        self._setting = _Setting(index, criterion, loss, self._factor())
+        self._cache: tuple[Floats, Floats] | None = None  # alpha, and its table
+
+    def _factor(self) -> Floats:
+        return np.ones(len(self._share))
+
+    def _table(self, alpha: Floats) -> Floats:
+        _, criterion, loss, _ = self._setting
+        seen, table = self._cache or (alpha, bin_scores(alpha, criterion, loss))
         if alpha is not seen:
             changed = (alpha != seen).nonzero()[0]
             table = table.copy()
             if len(changed) == 1:
-                table[changed[0]] = bin_score(alpha[changed[0]], self._criterion, self._loss)
+                table[changed[0]] = bin_score(alpha[changed[0]], criterion, loss)
             elif len(changed):
                 changed = np.unique(changed)
-                table[changed] = bin_scores(alpha[changed], self._criterion, self._loss)
-            self._cache = (alpha, table)
+                table[changed] = bin_scores(alpha[changed], criterion, loss)
+        self._cache = (alpha, table)
         return table
 
-    def _gains(self) -> Floats:
-        return self._table()[:, 0] * self._reach
+    def run(self, alpha: Floats, task: Callable[[Scorer], tuple[Result, float]]) -> Result:
+        gains = self._table(alpha)[:, 0] * self._setting.factor
+        return task(_BinScorer(self._setting, alpha, gains))[0]
 
-    def mocu(self) -> float:
-        return float(self._table()[:, 1].dot(self._mass))
+    def mocu(self, alpha: Floats) -> float:
+        return float(self._table(alpha)[:, 1].dot(self._share))
 
-    def scores(self, rng: np.random.Generator, progress: bool | None) -> Floats:
-        if isinstance(self._criterion, Random):
-            return rng.random(len(self._layout.slots))
-        return self._gains()[self._layout.slots]
-
-    def select(
-        self, request: Request, rng: np.random.Generator, progress: bool | None
-    ) -> Selection:
-        slots = self._layout.slots
-        random = isinstance(self._criterion, Random)
-        power = request.rule == "power"
-        if request.size == 1 and request.costs is None and not power and len(slots) > _SMALL_POOL:
-            gains = self._gains()
-            indices = np.array([self._best_by_bin(gains, request.open, rng)])
-            alone = rng.random(1) if random else gains[slots[indices]]
-            return picks.selection(indices, alone, self._stuck(alone[0]))
-
-        scores = self.scores(rng, progress)
-        if request.size > 1 and request.rule == "greedy" and not random:
-            with Progress(progress) as bar:
-                indices = self._greedy(request, rng, bar)
-        else:
-            rank = picks.power if power else picks.top
-            indices = rank(picks.merit(scores, request), request.size, rng)
-        alone = scores[indices]
-        # Under every rule some pick has a positive score if any open candidate has.
-        return picks.selection(indices, alone, self._stuck(alone.max()))
-
-    def _stuck(self, best: float) -> bool:
-        # `bin_scores` has already turned what is only rounding into zero.
-        zero = best == 0 and isinstance(self._criterion, LookAhead)
-        return bool(zero and self.mocu() > picks.CONVERGED * self._loss.scale)
-
-    def _best_by_bin(self, gains: Floats, open: Mask | None, rng: np.random.Generator) -> int:
-        """A uniform draw from the best open candidates, without a pass over the pool."""
-        layout = self._layout
-        if open is not None:
-            gains = np.where(self._live(open), gains, -np.inf)
-        top = gains.max()
-        tied = np.flatnonzero(gains >= top - picks.TIE * abs(top))
-        ends = layout.sizes[tied].cumsum()
-        for _ in range(16):
-            draw = rng.integers(ends[-1])
-            at = ends.searchsorted(draw, side="right")
-            index = layout.members[layout.starts[tied[at]] + ends[at] - 1 - draw]
-            if open is None or open[index]:
-                return int(index)
-        assert open is not None
-        rows = layout.members_of(tied)  # most of them are closed
-        return int(rng.choice(rows[open[rows]]))
-
-    def _live(self, open: Mask) -> Mask:
-        """Which bins have an open candidate. Only bins whose witness has closed are searched."""
-        doubtful = np.flatnonzero(~open[self._witness])
-        if len(doubtful):
-            rows = self._layout.members_of(doubtful)
-            rows = rows[open[rows]]
-            self._witness[self._layout.slots[rows]] = rows
-        return open[self._witness]
-
-    def _greedy(self, request: Request, rng: np.random.Generator, bar: Progress) -> Ints:
-        """Each pick has the best expected gain per cost, given the labels of the picks before it.
-
-        Those matter only within their own bin, and only through their counts.
-        """
-        slots = self._layout.slots
-        costs = np.ones(len(slots)) if request.costs is None else request.costs
-        queue = rng.permutation(len(slots) if request.open is None else request.open.nonzero()[0])
-        queue = queue[np.lexsort((costs[queue], slots[queue]))]  # by bin, cheapest first
-        waiting = np.bincount(slots[queue], minlength=len(self._mass))
-        ends = waiting.cumsum()
-        heads = ends - waiting
-
-        gains, alpha = self._gains(), self._alpha()
-        cheapest = costs[queue[np.minimum(heads, ends - 1)]]
-        value = np.where(waiting > 0, picks.per_cost(gains, cheapest), -np.inf)
-        futures: dict[int, _Futures] = {}
-        limit = max(1, _BATCH_STATES // (request.size * state_cost(self._loss)))
-        bar.start("choosing the batch", request.size)
-        chosen = np.empty(request.size, np.int64)
-        for position in range(request.size):
-            slot = picks.best(value, rng)
-            chosen[position] = queue[heads[slot]]
-            heads[slot] += 1
-            bar.advance(1)
-            if heads[slot] == ends[slot] or position == request.size - 1:
-                value[slot] = -np.inf
-                continue
-            now = futures.get(slot) or _Futures(np.zeros((1, alpha.shape[1])), np.ones(1))
-            futures[slot] = counts, chance = now.after_label(alpha[slot], limit, rng)
-            gain = chance @ bin_scores(alpha[slot] + counts, self._criterion, self._loss)[:, 0]
-            value[slot] = picks.per_cost(gain * self._reach[slot], costs[queue[heads[slot]]])
-        return chosen
+    def diagnose(self, alpha: Floats, row: int, score: float) -> Diagnosis:
+        return HEALTHY
 
 
-class _Futures(NamedTuple):
-    """The class counts that a bin's unanswered picks may come back with (Dirichlet-multinomial)."""
+class _LookAheadScoring(_BaselineScoring):
+    def _factor(self) -> Floats:
+        return self._share  # a gain counts once for each target in the bin
 
-    counts: Floats  # [M, C]
-    chance: Floats  # [M]
+    def diagnose(self, alpha: Floats, row: int, score: float) -> Diagnosis:
+        # The formulas have already turned what is only rounding into zero.
+        return Diagnosis(score == 0 and self.mocu(alpha) > CONVERGED * self._setting.loss.scale)
 
-    def after_label(self, alpha: Floats, limit: int, rng: np.random.Generator) -> "_Futures":
-        """With one more pick: every count while there are at most `limit`, and then a sample."""
-        n_classes = len(alpha)
-        odds = alpha + self.counts
-        joint = (self.chance[:, None] * odds / odds.sum(axis=1, keepdims=True)).ravel()
-        grown = (self.counts[:, None] + np.eye(n_classes)).reshape(-1, n_classes)
-        counts, where = np.unique(grown, axis=0, return_inverse=True)
-        chance = np.bincount(where.ravel(), joint).astype(np.float64)
-        if len(chance) > limit:
-            points = (rng.random() + np.arange(limit)) / limit
-            drawn = np.minimum(chance.cumsum().searchsorted(points), len(chance) - 1)
-            kept, copies = np.unique(drawn, return_counts=True)
-            return _Futures(counts[kept], copies / limit)
-        return _Futures(counts, chance)
+
+class _RandomScoring(_BaselineScoring):
+    def __init__(self, rng: np.random.Generator, *setting: Any) -> None:
+        super().__init__(*setting)
+        self._scorer = RandomScorer(rng, len(self._setting.bins.slots))
+
+    def run(self, alpha: Floats, task: Callable[[Scorer], tuple[Result, float]]) -> Result:
+        return task(self._scorer)[0]
+
+
+class _Scorings:
+    """The formulas differ for every criterion, but the scoring only between three kinds."""
+
+    def __init__(self, rng: np.random.Generator, *setting: Any) -> None:
+        self._rng, self._setting = rng, setting
+
+    def elr(self, *parameters: float) -> Scoring[Floats]:
+        return _LookAheadScoring(*self._setting)
+
+    def bald(self, *function: Any) -> Scoring[Floats]:
+        return _BaselineScoring(*self._setting)
+
+    def random(self) -> Scoring[Floats]:
+        return _RandomScoring(self._rng, *self._setting)
+
+    weighted_mocu = softmax_weighted_mocu = soft_mocu = epig = brier = elr
+    of_prediction = bald
+
+
+def bin_scoring(
+    index: BinIndex, criterion: Criterion, loss: Loss, rng: np.random.Generator
+) -> Scoring[Floats]:
+    return criterion._form(_Scorings(rng, index, criterion, loss), loss)

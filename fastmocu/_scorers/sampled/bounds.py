@@ -11,16 +11,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastmocu._data.pool import Pool
-from fastmocu._kernels import epilogues, products
-from fastmocu._kernels.simd.compile import threads_for
-from fastmocu._kernels.simd.vector import LANES
-from fastmocu._kernels.sweep import STAIRCASE, Candidates, Columns, Plan, sweep
+from fastmocu._kernels.products import project
+from fastmocu._kernels.sweep import STAIRCASE, Candidates, Columns, Settings, sweep
 from fastmocu._progress import Progress
 from fastmocu._scorers.sampled.centring import centre
 from fastmocu._scorers.sampled.exact import least_priority, total_gram
 from fastmocu._scorers.sampled.gram import Gram
-from fastmocu._scorers.sampled.passes import Problem
-from fastmocu._scorers.sampled.target_cache import Block, Targets
+from fastmocu._scorers.sampled.passes import Passes
+from fastmocu._scorers.sampled.rules import FlipBound
+from fastmocu._scorers.sampled.target_cache import Block, TargetCache
 from fastmocu._types import Floats, Ints
 
 # Relative to its scale, the rounding of any sum here is below this, up to the largest S accepted
@@ -30,29 +29,34 @@ _KNOTS = np.r_[0.0, np.geomspace(1e-6, 1e4, 1024)]
 _PROJECTED_BYTES = 64 << 20  # of candidates, held while the targets pass by once
 
 
-def coarse_bounds(problem: Problem, indices: Ints, progress: Progress) -> Floats:
+def coarse_bounds(passes: Passes, indices: Ints, progress: Progress) -> Floats:
     """[2, n]: bounds on the quadratic term and on the flip term, with no pass over pairs."""
-    gram = total_gram(problem) if problem.rule.plan.smooth else None
-    envelope = problem.sum_over_targets(_envelope, operator.add)
-    job = functools.partial(_coarse, gram, envelope, problem.rule.plan.smooth, problem.weights)
+    gram = total_gram(passes) if passes.rule.settings.smooth else None
+    envelope = passes.sum_over_targets(_envelope, operator.add)
+    job = functools.partial(_coarse, gram, envelope, passes.rule.settings.smooth, passes.weights)
     progress.start("bounding", len(indices))
-    return problem.over_candidates(job, indices, progress) * problem.loss.scale
+    return passes.over_candidates(job, indices, progress) * passes.loss.scale
 
 
-def _envelope(targets: Targets) -> Floats:
+def _envelope(targets: TargetCache) -> Floats:
     """[2, knots]: sums of p sd(g) and of p E[g], binned by the knot above E[g] / sd(g)."""
     total = np.zeros((2, len(_KNOTS) + 1))
     for block in targets.blocks():
-        facts = block.facts
-        t, j = np.nonzero(facts.spread)
-        bins = np.searchsorted(_KNOTS, 1 / facts.spread[t, j])
-        for row, values in enumerate((np.sqrt(facts.variance[t, j]), facts.mean[t, j])):
+        summary = block.summary
+        t, j = np.nonzero(summary.spread)
+        bins = np.searchsorted(_KNOTS, 1 / summary.spread[t, j])
+        for row, values in enumerate((np.sqrt(summary.variance[t, j]), summary.mean[t, j])):
             total[row] += np.bincount(bins, block.columns.weight[t] * values, len(_KNOTS) + 1)
     return total
 
 
 def _coarse(
-    gram: Gram | None, envelope: Floats, smooth: float, weights: Floats, pool: Pool, bar: Progress
+    gram: Gram | None,
+    envelope: Floats,
+    smooth: float,
+    weights: Floats,
+    pool: Pool,
+    progress: Progress,
 ) -> Floats:
     # By Cauchy-Schwarz an outcome's flips sum to at most m H(sd(l) / m), where H(x) is the sum of
     # p max(0, x sd(g) - E[g]). H is convex, so its chords between the knots lie above it.
@@ -64,20 +68,20 @@ def _coarse(
         if gram is not None:
             value, scale = gram.apply(chunk)
             out[0, rows] = smooth * (value + _ROUNDING * scale)
-        spread = chunk.slack * (1 + _ROUNDING)
-        beyond = slope[-1] * np.maximum(spread - _KNOTS[-1], 0)
-        flips = chunk.mass * (np.interp(spread, _KNOTS, heights) + beyond)
+        swing = chunk.swing * (1 + _ROUNDING)
+        beyond = slope[-1] * np.maximum(swing - _KNOTS[-1], 0)
+        flips = chunk.mass * (np.interp(swing, _KNOTS, heights) + beyond)
         # Two outcomes move a gap in opposite directions, so only one of them can flip it.
         out[1, rows] = flips.max(axis=1) if flips.shape[1] == 2 else flips.sum(axis=1)
-        bar.advance(len(probs))
+        progress.advance(len(probs))
     return out
 
 
-def scaled_rows(problem: Problem, indices: Ints) -> Floats:
+def scaled_rows(passes: Passes, indices: Ints) -> Floats:
     """These candidates' sqrt(w) (l - m), one row per free outcome, at a convenient scale."""
-    pool = problem.candidates.subset(indices)
-    chunks = [centre(probs, problem.weights).rows for _, probs in pool.chunks()]
-    rows = np.concatenate(chunks).reshape(-1, pool.n_samples) * _inverse_root(problem.weights)
+    pool = passes.candidates.subset(indices)
+    chunks = [centre(probs, passes.weights).rows for _, probs in pool.chunks()]
+    rows = np.concatenate(chunks).reshape(-1, pool.n_samples) * _inverse_root(passes.weights)
     return rows / (np.abs(rows).max() or 1)
 
 
@@ -105,7 +109,7 @@ def principal_directions(rows: Floats) -> Iterator[tuple[Floats, float]]:
 
 def least_rank(rows: Floats, residual: float) -> float:
     """No fewer directions can leave so small a relative residual."""
-    products = _project(rows, rows)
+    products = project(rows, rows)
     return ((1 - residual**2) * products.trace()) ** 2 / (np.square(products).sum() or 1)
 
 
@@ -116,23 +120,26 @@ def basis_of(rows: Floats, rank: int) -> Floats:
 
 
 def projected_bounds(
-    problem: Problem, indices: Ints, basis: Floats, weighted: bool, progress: Progress
+    passes: Passes, indices: Ints, basis: Floats, bound: FlipBound, progress: Progress
 ) -> Floats:
     """A bound on the flip term from the products in the span of `basis`, [k, S] and orthonormal.
 
-    Each product is then known to within the product of the two residual norms. Without `weighted`
-    it is the bound on ELR, which is looser and takes under half the time.
+    Each product is then known to within the product of the two residual norms.
     """
     progress.start(f"bounding at rank {len(basis)}", len(indices))
-    job = functools.partial(_projected, basis, weighted)
-    return problem.over_pairs(job, indices, progress) * problem.loss.scale
+    job = functools.partial(_projected, basis, bound)
+    return passes.over_pairs(job, indices, progress) * passes.loss.scale
 
 
 def _projected(
-    basis: Floats, weighted: bool, pool: Pool, targets: Targets, first: bool, bar: Progress
+    basis: Floats,
+    bound: FlipBound,
+    pool: Pool,
+    targets: TargetCache,
+    first: bool,
+    progress: Progress,
 ) -> Floats:
-    gain = epilogues.weighted_bound if weighted else epilogues.elr_bound
-    plan = Plan(0 if weighted else 1, 1, STAIRCASE, targets.rule.plan.parameter, 0.0)
+    settings = Settings(bound.first, 1, STAIRCASE, targets.rule.settings.parameter, 0.0)
     group = max(1, _PROJECTED_BYTES // (8 * pool.n_classes * (len(basis) + 4)))
     results = []
     for start in range(0, len(pool), group):
@@ -143,8 +150,8 @@ def _projected(
         for block in targets.blocks(least):
             columns = _project_targets(block, targets.weights, basis, least)
             for chunk, out in zip(chunks, outs, strict=True):
-                sweep(gain, chunk, columns, plan, out)
-            bar.advance(len(part) * len(block.columns.weight) / len(targets))
+                sweep(bound.gain, chunk, columns, settings, out)
+            progress.advance(len(part) * len(block.columns.weight) / len(targets))
         results += [out[0] for out in outs]
     return np.concatenate(results)
 
@@ -153,34 +160,25 @@ def _inverse_root(weights: Floats) -> Floats:
     return np.divide(1, np.sqrt(weights), out=np.zeros_like(weights), where=weights > 0)
 
 
-def _project(rows: Floats, basis: Floats) -> Floats:
-    """rows @ basis.T over the last axis."""
-    flat, size = rows.reshape(-1, rows.shape[-1]), rows.shape[-1]
-    threads = threads_for(flat.size * (1 + len(basis) / 20))
-    work, out = products.scratch(threads, size, 0, len(basis)), np.empty((len(flat), len(basis)))
-    products.project(threads, len(flat), LANES, flat, np.ascontiguousarray(basis), *work, out)
-    return out.reshape(*rows.shape[:-1], len(basis))
-
-
 def _project_candidates(probs: Floats, weights: Floats, basis: Floats) -> Candidates:
     chunk = centre(probs, weights)
-    rows = _project(chunk.rows, basis * _inverse_root(weights))
-    norm = chunk.slack * chunk.mass  # sd(l)
+    rows = project(chunk.rows, basis * _inverse_root(weights))
+    norm = chunk.swing * chunk.mass  # sd(l)
     every = np.concatenate([rows, rows.sum(axis=1, keepdims=True)], axis=1)
     kept = np.square(every / np.maximum(norm, 1e-300)[..., None]).sum(axis=2)
     residual = norm * np.sqrt(np.maximum(1 - kept, 0) + _ROUNDING)
-    return chunk._replace(rows=rows, slack=residual)
+    return chunk._replace(rows=rows, residual=residual)
 
 
 def _project_targets(block: Block, weights: Floats, basis: Floats, least: float) -> Columns:
     """The block's targets whose priority is above `least`."""
-    facts, columns = block.facts, block.columns
+    summary, columns = block.summary, block.columns
     some = columns.order[columns.priority[columns.order] > least]
     scaled = basis * np.sqrt(weights)
-    mean, variance = facts.mean[some], facts.variance[some]
-    stored_mean = mean - np.maximum(facts.low[some], 0)
-    values = _project(facts.values[some], scaled) - stored_mean[..., None] * scaled.sum(axis=1)
+    mean, variance = summary.mean[some], summary.variance[some]
+    stored_mean = mean - np.maximum(summary.low[some], 0)
+    values = project(summary.values[some], scaled) - stored_mean[..., None] * scaled.sum(axis=1)
     left = np.maximum(variance - np.square(values).sum(axis=2), 0)
     residual = np.sqrt(left + _ROUNDING * (variance + mean**2))
     weight, priority, order = columns.weight[some], columns.priority[some], np.arange(len(some))
-    return Columns(values, mean, facts.spread[some], residual, weight, priority, order)
+    return Columns(values, mean, summary.spread[some], residual, weight, priority, order)

@@ -1,9 +1,10 @@
-"""Chunks of candidates, centred for the sweep, and the baselines that need nothing more."""
+"""Chunks of candidates, centred for the sweep, and BALD, which needs nothing more."""
 
 import numpy as np
 
 from fastmocu._data.pool import ROWS_PER_TASK
 from fastmocu._kernels import candidates as kernels
+from fastmocu._kernels.scratch import scratch
 from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._kernels.simd.vector import LANES
 from fastmocu._kernels.sweep import Candidates
@@ -13,11 +14,14 @@ _WORTH_SORTING = 128
 
 
 def centre(probs: Floats, weights: Floats) -> Candidates:
-    """From a chunk of a pool. Its `slack` is each outcome's sd(l) / m."""
+    """From a chunk of a pool."""
     n, stored, size = probs.shape
+    if size != len(weights):
+        raise ValueError(f"a chunk of the pool has {size} samples, but there are {len(weights)}")
     free = max(1, stored - 1)
-    mass, spread, reach = np.empty((n, free + 1)), np.empty((n, free + 1)), np.empty(n)
-    chunk = Candidates(np.empty((n, free, size)), mass, spread, reach, np.empty(n, np.int64))
+    mass, swing, residual = np.empty((3, n, free + 1))
+    rows, reach, order = np.empty((n, free, size)), np.empty(n), np.empty(n, np.int64)
+    chunk = Candidates(rows, mass, swing, residual, reach, order)
     threads = threads_for(1.5 * probs.size)
     kernels.centre(threads, n, ROWS_PER_TASK, probs, weights, chunk)
     if n > _WORTH_SORTING:
@@ -32,15 +36,7 @@ def bald(chunk: Candidates, weights: Floats) -> Floats:
     padded[0, :size] = weights
     np.divide(1, weights, out=padded[1, :size], where=weights > 0)
     threads = threads_for(6 * chunk.rows.size)
-    work, out = np.zeros((threads, *padded.shape)), np.empty(n)
-    kernels.information(threads, n, ROWS_PER_TASK, chunk, padded, work, out)
+    sizes = kernels.InformationParts(padded.shape[1], padded.shape[1])
+    work, out = scratch(threads, sizes), np.empty(n)
+    kernels.information(threads, n, ROWS_PER_TASK, chunk, padded, *work, out)
     return out
-
-
-def entropy(chunk: Candidates, weights: Floats) -> Floats:
-    """The entropy of the outcome."""
-    mass = np.sort(chunk.mass, axis=1)
-    rare, rest = mass[:, :-1], mass[:, :-1].sum(axis=1)
-    # The likeliest mass is too close to 1 to take its logarithm directly.
-    logs = np.log(rare, out=np.zeros_like(rare), where=rare > 0)
-    return 0.0 - (rare * logs).sum(axis=1) - (1 - rest) * np.log1p(-rest)

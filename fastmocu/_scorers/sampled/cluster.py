@@ -1,4 +1,4 @@
-"""A `Problem` over Dask arrays: each pass has one task per chunk, or per pair of chunks.
+"""`Passes` over Dask arrays: each pass has one task per chunk, or per pair of chunks.
 
 Only jobs and their results travel. Tasks keep no state, so Dask can run any of them again.
 """
@@ -10,14 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmocu._data.dask_blocks import is_dask
 from fastmocu._data.loss import Loss
-from fastmocu._data.pool import Pool, is_dask
+from fastmocu._data.pool import Pool
+from fastmocu._data.posterior import Posterior
 from fastmocu._extras import require
 from fastmocu._kernels.simd.compile import one_thread
 from fastmocu._progress import SILENT, Progress
-from fastmocu._scorers.sampled.passes import CALL_BUDGET, Result
+from fastmocu._scorers.sampled.passes import Result
 from fastmocu._scorers.sampled.rules import Rule
-from fastmocu._scorers.sampled.target_cache import Targets
+from fastmocu._scorers.sampled.target_cache import TargetCache
+from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints
 
 dask = require("dask", "dask")
@@ -63,13 +66,19 @@ def _candidate_task(job: Callable[..., Floats], pool: Pool) -> Floats:
         return job(pool, SILENT)
 
 
-def _target_task(job: Callable[..., Result], view: Callable[..., Targets], *part: Any) -> Result:
+def _target_task(
+    job: Callable[..., Result], view: Callable[..., TargetCache], *part: Any
+) -> Result:
     with one_thread():
         return job(view(*part))
 
 
 def _pair_task(
-    job: Callable[..., Floats], pool: Pool, first: bool, view: Callable[..., Targets], *part: Any
+    job: Callable[..., Floats],
+    pool: Pool,
+    first: bool,
+    view: Callable[..., TargetCache],
+    *part: Any,
 ) -> Floats:
     with one_thread():
         return job(pool, view(*part), first, SILENT)
@@ -89,25 +98,17 @@ def over_rows(job: Callable[[Pool, Progress], Floats], pool: Pool, progress: Pro
     return _joined([dask.delayed(_candidate_task)(shared, p.pool) for p in parts], progress)
 
 
-class DaskProblem:
+class DaskPasses:
     """Runs on the active scheduler. A task uses one thread, and Dask decides how many run."""
 
-    def __init__(
-        self,
-        candidates: Pool,
-        targets: Pool,
-        share: Floats,
-        weights: Floats,
-        rule: Rule,
-        loss: Loss,
-    ) -> None:
-        self.candidates, self.targets, self.share = candidates, targets, share
-        self.weights, self.rule, self.loss = weights, rule, loss
+    def __init__(self, posterior: Posterior, rule: Rule, loss: Loss, tuning: Tuning) -> None:
+        self.candidates, self.targets, self.share, self.weights = posterior
+        self.rule, self.loss, self.tuning = rule, loss, tuning
 
     def reweight(self, weights: Floats) -> None:
         self.weights = weights
 
-    def with_targets(self, indices: Ints, share: Floats) -> "DaskProblem":
+    def with_targets(self, indices: Ints, share: Floats) -> "DaskPasses":
         other = copy.copy(self)
         other.targets, other.share = self.targets.subset(indices), share
         return other
@@ -117,17 +118,17 @@ class DaskProblem:
     ) -> Floats:
         return over_rows(job, self.candidates.subset(indices), progress)
 
-    def over_targets(self, job: Callable[[Targets], Result]) -> list[Result]:
+    def over_targets(self, job: Callable[[TargetCache], Result]) -> list[Result]:
         return list(dask.compute(*self._target_tasks(job)))
 
     def sum_over_targets(
-        self, job: Callable[[Targets], Result], add: Callable[[Result, Result], Result]
+        self, job: Callable[[TargetCache], Result], add: Callable[[Result, Result], Result]
     ) -> Result:
         return _total(self._target_tasks(job), add).compute()
 
     def over_pairs(
         self,
-        job: Callable[[Pool, Targets, bool, Progress], Floats],
+        job: Callable[[Pool, TargetCache, bool, Progress], Floats],
         indices: Ints | None,
         progress: Progress,
     ) -> Floats:
@@ -138,14 +139,15 @@ class DaskProblem:
         ]
         return _joined([_total(row, np.add) for row in rows], progress)
 
-    def _target_tasks(self, job: Callable[[Targets], Any]) -> list[Any]:
+    def _target_tasks(self, job: Callable[[TargetCache], Any]) -> list[Any]:
         shared, task = _constant(job), dask.delayed(_target_task)
         return [task(shared, *part) for part in self._target_parts()]
 
     def _target_parts(self) -> list[tuple[Any, Any, Any]]:
-        """For each chunk of targets: a maker of `Targets`, and its two arguments."""
+        """For each chunk of targets: a maker of `TargetCache`, and its two arguments."""
         options: dict[str, Any] = {"weights": self.weights, "rule": self.rule, "loss": self.loss}
-        view = _constant(functools.partial(Targets, budget=CALL_BUDGET, **options))
+        budget = self.tuning.call_cache_bytes
+        view = _constant(functools.partial(TargetCache, budget=budget, **options))
         return [(view, p.pool, _constant(self.share[p.places])) for p in _split(self.targets)]
 
 

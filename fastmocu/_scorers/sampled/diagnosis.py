@@ -1,27 +1,78 @@
-"""Whether a tiny score is a real gain or only rounding."""
+"""What a best score of about zero means: rounding, or samples that give nothing to go on."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
-from fastmocu._data.pool import all_classes
+from fastmocu._data.loss import Loss
+from fastmocu._data.pool import Pool, all_classes
+from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.targets import GAPS
-from fastmocu._scorers.sampled.passes import Problem
-from fastmocu._scorers.sampled.target_cache import Targets
+from fastmocu._scorers.sampled.passes import Passes
+from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._types import Floats
 
 CLEARLY_REAL = 1e-11  # no rounding error reaches this; smaller scores get a closer look
 
+_ONE_CLASS = (
+    "the samples know only one class, so the pick is arbitrary. Fit them on labels of two classes "
+    "or more, and pick at random until you have those"
+)
+_IDENTICAL = (
+    "the samples do not differ, so the pick is arbitrary. Give each its own seed or bootstrap "
+    "sample, or use 'margin', which needs only one model"
+)
+_UNANIMOUS = (
+    "no sample disagrees on the best label of any target, so MOCU is 0 and the pick is arbitrary. "
+    "If the question is another, such as whether a probability passes a threshold, pass its "
+    "answers as targets, or pass a loss that moves the decision"
+)
 
-def is_rounding(problem: Problem, index: int, score: float) -> bool:
+
+def why_mocu_is_zero(posterior: Posterior, loss: Loss) -> str | None:
+    """A warning, unless the weights are the cause: then the labels have settled the question."""
+
+    def unanimous(probs: Floats) -> bool:
+        utility = all_classes(probs)
+        if not loss.zero_one:
+            utility = np.einsum("tcs,cj->tjs", utility, loss.utility)
+        return bool((utility == utility.max(axis=1, keepdims=True)).all(axis=2).any(axis=1).all())
+
+    if not _everywhere(posterior.targets, unanimous):
+        return None
+    return why_no_information(posterior.candidates, 0, 0.0) or _UNANIMOUS
+
+
+def why_no_information(pool: Pool, row: int, score: float) -> str | None:
+    """A warning if BALD's best score is zero because the samples are all the same."""
+    if score > CLEARLY_REAL or not _everywhere(pool, lambda p: bool((p == p[..., :1]).all())):
+        return None
+    return why_certain(0.0, pool, row, 0.0) or _IDENTICAL
+
+
+def why_certain(certain: float, pool: Pool, row: int, score: float) -> str | None:
+    """A warning if the best score is that of a `certain` label, because every row has the same."""
+    if abs(score - certain) > CLEARLY_REAL:
+        return None
+    label = all_classes(pool.read(row, row + 1))[0, :, 0].argmax()
+    same = _everywhere(pool, lambda probs: bool((all_classes(probs)[:, label] == 1).all()))
+    return _ONE_CLASS if same else None
+
+
+def _everywhere(pool: Pool, holds: Callable[[Floats], bool]) -> bool:
+    return all(holds(probs) for _, probs in pool.chunks())
+
+
+def is_rounding(passes: Passes, index: int, score: float) -> bool:
     """True when none of the products behind this candidate's score exceeds its rounding error."""
     if score == 0:
         return True
-    likelihood = all_classes(problem.candidates.read(index, index + 1))[0]
-    return not any(problem.over_targets(functools.partial(_has_signal, likelihood)))
+    likelihood = all_classes(passes.candidates.read(index, index + 1))[0]
+    return not any(passes.over_targets(functools.partial(_has_signal, likelihood)))
 
 
-def _has_signal(likelihood: Floats, targets: Targets) -> bool:
+def _has_signal(likelihood: Floats, targets: TargetCache) -> bool:
     w, rule = targets.weights, targets.rule
     heaviest = w.argmax()
     mass = likelihood @ w
@@ -29,9 +80,9 @@ def _has_signal(likelihood: Floats, targets: Targets) -> bool:
     rows = w * (centred - (centred @ w)[:, None])
     noise = (len(w) + 8) * 2.0**-52 * w * (likelihood + mass[:, None])
     for block in targets.blocks():
-        values = block.facts.values[block.columns.order]
+        values = block.summary.values[block.columns.order]
         # Columns that are not screened count through any covariance, and gaps through a flip.
-        smooth = values[:, rule.plan.first : rule.plan.screened]
+        smooth = values[:, rule.settings.first : rule.settings.screened]
         smooth = (smooth - smooth[..., heaviest, None]).reshape(-1, len(w))
         if (np.abs(smooth @ rows.T) > np.abs(smooth) @ noise.T).any():
             return True

@@ -3,20 +3,23 @@
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
+from fastmocu._data.dask_blocks import is_dask
 from fastmocu._data.loss import Loss
 from fastmocu._data.pool import Pool
+from fastmocu._data.posterior import Posterior
 from fastmocu._progress import Progress
 from fastmocu._scorers.sampled.rules import Rule
-from fastmocu._scorers.sampled.target_cache import Targets
+from fastmocu._scorers.sampled.target_cache import TargetCache
+from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints
 
 Result = TypeVar("Result")
 
 
-class Problem(Protocol):
-    """The planner's view of its data, which may be here or spread over a cluster.
+class Passes(Protocol):
+    """The scorer's view of its data, which may be here or spread over a cluster.
 
-    `indices` are increasing positions of candidates, or None for all. Arrays with an entry per
+    `rows` are increasing positions of candidates, or None for all. Arrays with an entry per
     candidate have that axis last. Jobs must be picklable, and advance `progress` by one for each
     candidate that they finish.
     """
@@ -27,24 +30,25 @@ class Problem(Protocol):
     weights: Floats  # [S]
     rule: Rule
     loss: Loss
+    tuning: Tuning
 
     def over_candidates(
-        self, job: Callable[[Pool, Progress], Floats], indices: Ints | None, progress: Progress
+        self, job: Callable[[Pool, Progress], Floats], rows: Ints | None, progress: Progress
     ) -> Floats:
         """The job's results for the parts of the candidates, joined."""
 
-    def over_targets(self, job: Callable[[Targets], Result]) -> list[Result]:
+    def over_targets(self, job: Callable[[TargetCache], Result]) -> list[Result]:
         """The job's result for each part of the targets, in order."""
 
     def sum_over_targets(
-        self, job: Callable[[Targets], Result], add: Callable[[Result, Result], Result]
+        self, job: Callable[[TargetCache], Result], add: Callable[[Result, Result], Result]
     ) -> Result:
         """The same results, added up where they are made."""
 
     def over_pairs(
         self,
-        job: Callable[[Pool, Targets, bool, Progress], Floats],
-        indices: Ints | None,
+        job: Callable[[Pool, TargetCache, bool, Progress], Floats],
+        rows: Ints | None,
         progress: Progress,
     ) -> Floats:
         """The job's results, summed over the parts of the targets. The flag marks the first."""
@@ -52,49 +56,57 @@ class Problem(Protocol):
     def reweight(self, weights: Floats) -> None:
         """Take new weights for the same samples."""
 
-    def with_targets(self, indices: Ints, share: Floats) -> "Problem":
+    def with_targets(self, rows: Ints, share: Floats) -> "Passes":
         """The same candidates against these targets, given in increasing order."""
 
 
-class LocalProblem:
-    """A `Problem` in this process, in one part."""
+class LocalPasses:
+    """`Passes` in this process, in one part."""
 
-    def __init__(self, candidates: Pool, targets: Targets) -> None:
-        self.candidates, self._state = candidates, targets
+    def __init__(self, candidates: Pool, targets: TargetCache, tuning: Tuning) -> None:
+        self.candidates, self._cache = candidates, targets
         self.targets, self.share, self.weights = targets.pool, targets.share, targets.weights
-        self.rule, self.loss = targets.rule, targets.loss
+        self.rule, self.loss, self.tuning = targets.rule, targets.loss, tuning
 
     def reweight(self, weights: Floats) -> None:
         self.weights = weights
-        self._state.reweight(weights)
+        self._cache.reweight(weights)
 
     def over_candidates(
-        self, job: Callable[[Pool, Progress], Floats], indices: Ints | None, progress: Progress
+        self, job: Callable[[Pool, Progress], Floats], rows: Ints | None, progress: Progress
     ) -> Floats:
-        return job(self.candidates.subset(indices), progress)
+        return job(self.candidates.subset(rows), progress)
 
-    def over_targets(self, job: Callable[[Targets], Result]) -> list[Result]:
-        return [job(self._state)]
+    def over_targets(self, job: Callable[[TargetCache], Result]) -> list[Result]:
+        return [job(self._cache)]
 
     def sum_over_targets(
-        self, job: Callable[[Targets], Result], add: Callable[[Result, Result], Result]
+        self, job: Callable[[TargetCache], Result], add: Callable[[Result, Result], Result]
     ) -> Result:
-        return job(self._state)
+        return job(self._cache)
 
     def over_pairs(
         self,
-        job: Callable[[Pool, Targets, bool, Progress], Floats],
-        indices: Ints | None,
+        job: Callable[[Pool, TargetCache, bool, Progress], Floats],
+        rows: Ints | None,
         progress: Progress,
     ) -> Floats:
-        return job(self.candidates.subset(indices), self._state, True, progress)
+        return job(self.candidates.subset(rows), self._cache, True, progress)
 
-    def with_targets(self, indices: Ints, share: Floats) -> "LocalProblem":
-        pool = self.targets.subset(indices)
-        state = Targets(pool, share, self.weights, self.rule, self.loss, CALL_BUDGET)
-        return LocalProblem(self.candidates, state)
+    def with_targets(self, rows: Ints, share: Floats) -> "LocalPasses":
+        pool = self.targets.subset(rows)
+        budget = self.tuning.call_cache_bytes
+        cache = TargetCache(pool, share, self.weights, self.rule, self.loss, budget)
+        return LocalPasses(self.candidates, cache, self.tuning)
 
 
-# The most memory that packed target columns may take. The rest are rebuilt at each visit.
-CALL_BUDGET = 96 << 20
-LEARNER_BUDGET = 1 << 30
+def passes_over(
+    posterior: Posterior, rule: Rule, loss: Loss, budget: int, tuning: Tuning
+) -> Passes:
+    """On Dask if either pool is there. `budget` limits the cache of targets, in bytes."""
+    candidates, targets, share, weights = posterior
+    if is_dask(candidates.source) or is_dask(targets.source):
+        from fastmocu._scorers.sampled.cluster import DaskPasses
+
+        return DaskPasses(posterior, rule, loss, tuning)
+    return LocalPasses(candidates, TargetCache(targets, share, weights, rule, loss, budget), tuning)

@@ -8,9 +8,18 @@ import numpy as np
 
 from fastmocu._data.loss import Loss
 from fastmocu._data.pool import ROWS_PER_TASK, Pool
+from fastmocu._kernels.scratch import scratch
 from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._kernels.sweep import NEGLIGIBLE, Columns
-from fastmocu._kernels.targets import GAPS, REBUILD, REPLAY, REWEIGHT, Description, describe
+from fastmocu._kernels.targets import (
+    GAPS,
+    REBUILD,
+    REPLAY,
+    REWEIGHT,
+    Summary,
+    SummaryParts,
+    summarise,
+)
 from fastmocu._scorers.sampled.gram import Gram
 from fastmocu._scorers.sampled.rules import Rule
 from fastmocu._types import Floats, Ints
@@ -20,7 +29,7 @@ class Block(NamedTuple):
     """One chunk of targets under the current weights."""
 
     rows: slice
-    facts: Description
+    summary: Summary
     columns: Columns
 
 
@@ -36,7 +45,7 @@ class _Slot:
     block: Block | None = None  # kept while the budget lasts
 
 
-class Targets:
+class TargetCache:
     """A pool of targets as one rule sees them.
 
     Columns depend on the weights only through the Bayes labels. So after `reweight`, a kept block
@@ -48,7 +57,7 @@ class Targets:
         self, pool: Pool, share: Floats, weights: Floats, rule: Rule, loss: Loss, budget: int
     ) -> None:
         self.pool, self.weights, self.rule, self.loss = pool, weights, rule, loss
-        self.share = np.require(share, requirements="W")  # process pools hand out read-only maps
+        self.share = share
         two_classes = rule.kind != GAPS and pool.n_classes == 2
         self.width = 1 if two_classes else pool.n_classes
         self._kept_rows = budget // (8 * (self.width * (pool.n_samples + 5) + 4))
@@ -94,7 +103,7 @@ class Targets:
             self.regret()
             return self._gram
         self._gram = None
-        grams = (self._gram_of(block.facts, self.share[block.rows]) for block in self.blocks())
+        grams = (self._gram_of(block.summary, self.share[block.rows]) for block in self.blocks())
         total = next(grams)
         for part in grams:
             total = total.plus(part)
@@ -106,49 +115,57 @@ class Targets:
         share = self.share[slot.rows]
         before = None if self._gram is None else slot.labels.copy()
         if slot.block is not None:
-            facts, mode = slot.block.facts, REWEIGHT
+            summary, mode = slot.block.summary, REWEIGHT
         else:
-            facts = self._blank(slot.labels)
+            summary = self._blank(slot.labels)
             mode = REPLAY if slot.version == self._version else REBUILD
-        self._describe(probs, mode, facts)
+        self._summarise(probs, mode, summary)
         if before is not None:
             self._update_gram(probs, share, before, slot.labels)
-        block = Block(slot.rows, facts, self._columns(facts, share))
-        slot.version, slot.regret = self._version, float(share.dot(facts.mean[:, 0]))
+        block = Block(slot.rows, summary, self._columns(summary, share))
+        slot.version, slot.regret = self._version, float(share.dot(summary.mean[:, 0]))
         order = block.columns.order
         slot.priority = block.columns.priority[order[0]] if len(order) else 0.0
         if slot.rows.stop <= self._kept_rows:
             slot.block = block
         return block
 
-    def _blank(self, labels: Ints) -> Description:
+    def _blank(self, labels: Ints) -> Summary:
         shape = (len(labels), self.width)
         low, mean, variance, spread = np.empty((4, *shape))
         values = np.empty((*shape, self.pool.n_samples))
-        return Description(labels, values, low, mean, variance, spread, np.empty(len(labels)))
+        return Summary(labels, values, low, mean, variance, spread, np.empty(len(labels)))
 
-    def _describe(self, probs: Floats, mode: int, facts: Description) -> None:
-        threads = threads_for(facts.values.size * (0.6 if mode == REWEIGHT else 1.5))
-        work = np.empty((threads, self.pool.n_classes, self.pool.n_samples))
-        kind, settle = self.rule.kind, self.rule.plan.stop != NEGLIGIBLE
-        arguments = (probs, self.weights, self.loss.utility, kind, mode, settle, work, facts)
-        describe(threads, len(probs), ROWS_PER_TASK, *arguments)
+    def _summarise(self, probs: Floats, mode: int, summary: Summary) -> None:
+        threads = threads_for(summary.values.size * (0.6 if mode == REWEIGHT else 1.5))
+        if probs.shape[2] != len(self.weights) or max(probs.shape[1], 2) != self.loss.n_classes:
+            raise ValueError(f"a chunk of targets has shape {probs.shape}, unlike the rest")
+        work = scratch(threads, SummaryParts(self.pool.n_classes * self.pool.n_samples))
+        kind, settle = self.rule.kind, self.rule.settings.stop != NEGLIGIBLE
+        arguments = (probs, self.weights, self.loss.utility, kind, mode, settle, *work, summary)
+        summarise(threads, len(probs), ROWS_PER_TASK, *arguments)
 
-    def _columns(self, facts: Description, share: Floats) -> Columns:
+    def _columns(self, summary: Summary, share: Floats) -> Columns:
         rule = self.rule
-        priority = share * rule.ceiling(facts) if rule.plan.stop == NEGLIGIBLE else facts.widest
+        priority = (
+            share * rule.ceiling(summary)
+            if rule.settings.stop == NEGLIGIBLE
+            else summary.top_spread
+        )
         if self._weightless:
             priority = np.where(share > 0, priority, 0)
         order = priority.argsort()[::-1][: np.count_nonzero(priority)].copy()
-        extra = facts.mean if rule.extra is None else rule.extra(facts)
+        extra = summary.mean if rule.extra is None else rule.extra(summary)
         split = rule.kind == GAPS and self.width == 2
-        return Columns(facts.values, facts.mean, facts.spread, extra, share, priority, order, split)
+        return Columns(
+            summary.values, summary.mean, summary.spread, extra, share, priority, order, split
+        )
 
-    def _gram_of(self, facts: Description, share: Floats) -> Gram:
-        rows = facts.values.reshape(-1, self.pool.n_samples)
+    def _gram_of(self, summary: Summary, share: Floats) -> Gram:
+        rows = summary.values.reshape(-1, self.pool.n_samples)
         if self.rule.kind == GAPS:
             # Whether a target is contested does not depend on the weights, but K > 0 does.
-            contested = np.flatnonzero((facts.low < 0).any(axis=1))
+            contested = np.flatnonzero((summary.low < 0).any(axis=1))
             return Gram.of(rows, contested * self.width, share[contested])
         return Gram.of(rows, np.arange(len(rows)), share.repeat(self.width))
 
@@ -157,8 +174,7 @@ class Targets:
         if self._gram is None or not len(flipped):
             return
         probs = probs[flipped]
-        probs.setflags(write=False)
         for labels, sign in ((before, -1.0), (after, 1.0)):
-            facts = self._blank(labels[flipped])
-            self._describe(probs, REPLAY, facts)
-            self._gram = self._gram.plus(self._gram_of(facts, share[flipped]), sign)
+            summary = self._blank(labels[flipped])
+            self._summarise(probs, REPLAY, summary)
+            self._gram = self._gram.plus(self._gram_of(summary, share[flipped]), sign)

@@ -198,6 +198,8 @@ def _labels(value: Any, name: str, size: int, item: str, allowed: NDArray[Any]) 
     labels = _checks.array(value, name)
     if allowed.dtype == object:  # NumPy turns a mix of numbers and strings into strings
         labels = np.asarray(value, object)
+    if labels.shape == (size, 1):
+        labels = labels[:, 0]
     if labels.shape != (size,):
         raise ValueError(
             f"{name} must hold {size} labels, one for each {item}, but has shape {labels.shape}"

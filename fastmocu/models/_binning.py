@@ -1,74 +1,16 @@
-"""Feature matrices: checking, standardising and binning."""
+"""Grids of equal-width bins over a feature matrix."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu import _checks
+from fastmocu._data.features import feature_matrix, refuse_empty
 from fastmocu._types import Floats, Ints
 
 _EPS = float(np.finfo(np.float64).eps)
-
-
-def feature_matrix(X: Any) -> Floats:
-    """A finite float64 copy of a user's `X` [N, D]."""
-    if hasattr(X, "toarray"):
-        raise TypeError("X is sparse, and a dense matrix is needed: pass X.toarray()")
-    features = _checks.real_array(X, "X")
-    if features.ndim != 2:
-        raise ValueError(
-            f"X must have shape [rows, features], but has shape {features.shape}. "
-            "Use X[:, None] for a single feature, or X[None] for a single row"
-        )
-    return _checks.finite(features, "X", features.shape, "[rows, features]")
-
-
-def column_names(X: Any) -> list[str]:
-    """A DataFrame's column names as text; none for an array."""
-    return [str(name) for name in getattr(X, "columns", ())]
-
-
-def refuse_moved_columns(X: Any, expected: list[str]) -> None:
-    """Features go by position, so a name that the pool had must be where it was."""
-    known = set(expected)
-    for i, (name, own) in enumerate(zip(column_names(X), expected, strict=False)):
-        if name != own and name in known:
-            raise ValueError(
-                f"column {i} of X is {name!r}, but that of the pool is {own!r}. Put the columns "
-                "in the pool's order"
-            )
-
-
-def refuse_empty(features: Floats) -> None:
-    if not features.size:
-        raise ValueError(f"X is empty (shape {features.shape}): it needs a row and a feature")
-
-
-class Scaling(NamedTuple):
-    """Features become (x - shift) / scale."""
-
-    shift: Floats  # [D]
-    scale: Floats  # [D]
-
-    @classmethod
-    def standard(cls, features: Floats) -> "Scaling":
-        """To mean 0 and variance 1. A constant column is only centred."""
-        size = np.maximum(np.abs(features).max(axis=0), np.finfo(np.float64).tiny)
-        unit = features / size  # so that squares neither overflow nor vanish
-        spread = unit.std(axis=0)
-        # Dividing by a spread that is only rounding would turn that rounding into a feature.
-        varies = np.ptp(unit, axis=0) > 4 * _EPS
-        shift = np.where(varies, size * unit.mean(axis=0), features[0])
-        return cls(shift, np.where(varies, size * spread, 1.0))
-
-    def design(self, features: Floats) -> Floats:
-        """[N, D + 1]: the scaled features, then a column of ones."""
-        design = np.ones((len(features), features.shape[1] + 1))
-        np.subtract(features, self.shift, out=design[:, :-1])
-        design[:, :-1] /= self.scale
-        return design
 
 
 def bin_features(X: ArrayLike, n_bins: ArrayLike, *, ranges: ArrayLike | None = None) -> Ints:
@@ -118,8 +60,8 @@ def _edges(low: float, high: float, size: int) -> Floats:
     """The inner edges, lowered by their rounding: 0.2 is on an edge of [0.1, 0.4] cut in three."""
     half = high / 2 - low / 2  # the whole width can overflow
     offsets = half * (np.arange(1, size if low < high else 1) / size)
-    slack = min(4 * _EPS * max(abs(low), abs(high)), 1e-3 * half / size)
-    return low + offsets + offsets - slack
+    rounding = min(4 * _EPS * max(abs(low), abs(high)), 1e-3 * half / size)
+    return low + offsets + offsets - rounding
 
 
 def _ranges(ranges: Any, features: Floats) -> Floats:

@@ -1,0 +1,49 @@
+"""Users' class labels: which there are, and the number of each one told."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu import _checks
+from fastmocu._data import limits
+
+
+def class_labels(classes: Any) -> NDArray[Any]:
+    """From a model's `classes`: a count, or the labels themselves."""
+    if isinstance(classes, str | bytes | set | frozenset):
+        raise TypeError(f"classes must be a count or an ordered sequence, not {classes!r}")
+    given: Any = classes if np.iterable(classes) else range(_checks.count(classes, "classes", 2))
+    if not hasattr(given, "__len__"):
+        given = list(given)
+    if not 2 <= len(given) <= limits.MAX_CLASSES:
+        raise ValueError(f"classes must number from 2 to {limits.MAX_CLASSES}, not {len(given)}")
+    labels = [label.item() if isinstance(label, np.generic) else label for label in given]
+    for i, label in enumerate(labels):
+        # These are the labels that a saved file can hold.
+        if type(label) not in (str, int, float, bool):
+            raise TypeError(f"classes[{i}] is {label!r}; a label must be a number or a string")
+        if isinstance(label, float) and not math.isfinite(label):
+            raise ValueError(f"classes[{i}] is {label}; leave out the mark for a missing label")
+        if label in labels[:i]:
+            raise ValueError(f"classes[{i}] repeats {label!r}; list each class once (np.unique)")
+    plain = np.array(labels)  # turns a mix of numbers and strings into strings
+    return plain if plain.tolist() == labels else np.array(labels, object)
+
+
+def told_labels(labels: Any) -> list[Any]:
+    """One label, a flat sequence of them, or a single column, as a list."""
+    if type(labels) in (int, str):
+        return [labels]
+    if type(labels) is np.ndarray and labels.ndim == 1:
+        return labels.tolist()
+    if isinstance(labels, list | tuple):  # NumPy would turn numbers among strings into strings
+        nested = list | tuple | np.ndarray
+        return [x[0] if isinstance(x, nested) and np.shape(x) == (1,) else x for x in labels]
+    given = _checks.array(labels, "labels")
+    if given.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"labels must be one label, a flat sequence or one column, not of shape {given.shape}"
+        )
+    return given.reshape(-1).tolist()

@@ -1,0 +1,105 @@
+"""The one log of labels. A model holds it, so every learner on that model sees the same."""
+
+from array import array
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from fastmocu import _checks
+from fastmocu._types import Floats, Ints, Mask
+
+_WIDTH = 3  # numbers per label: its row, its outcome, and the MOCU after its `tell`
+
+
+class Labels:
+    """Labels in the order told. Outcomes are numbered from 0.
+
+    A value: adding or removing labels gives a new log. A longer log shares the storage of the one
+    that it came from, so that a label costs the same however many came before it.
+    """
+
+    def __init__(self, entries: "array[float] | None" = None) -> None:
+        self._entries = array("d") if entries is None else entries
+        self._end = len(self._entries)
+
+    @classmethod
+    def of(cls, rows: Ints, outcomes: Ints, mocu: Floats) -> "Labels":
+        return cls(array("d", np.column_stack([rows, outcomes, mocu]).astype(float).tobytes()))
+
+    def __len__(self) -> int:
+        return self._end // _WIDTH
+
+    @property
+    def rows(self) -> Ints:
+        return self._column(0).astype(np.int64)
+
+    @property
+    def outcomes(self) -> Ints:
+        return self._column(1).astype(np.int64)
+
+    @property
+    def mocu(self) -> Floats:
+        return self._column(2)
+
+    def _column(self, column: int) -> Floats:
+        return np.array(self._entries[column : self._end : _WIDTH])
+
+    def extended(self, rows: Ints, outcomes: Ints) -> "Labels":
+        """With these labels too. Their MOCU is NaN until `record_mocu`."""
+        entries = self._entries
+        if len(entries) > self._end:  # another log has grown from this one
+            entries = entries[: self._end]
+        pairs = zip(rows.tolist(), outcomes.tolist(), strict=True)
+        entries.fromlist([number for pair in pairs for number in (*pair, np.nan)])
+        return Labels(entries)
+
+    def record_mocu(self, count: int, mocu: float) -> None:
+        """Fill in the MOCU of the last `count` labels."""
+        first = self._end - _WIDTH * count + 2
+        self._entries[first : self._end : _WIDTH] = array("d", [mocu] * count)
+
+    def where(self, kept: Mask) -> "Labels":
+        return Labels.of(self.rows[kept], self.outcomes[kept], self.mocu[kept])
+
+    def unlabelled(self, n_candidates: int) -> Mask:
+        mask = np.ones(n_candidates, bool)
+        mask[self.rows] = False
+        return mask
+
+    def counts(self) -> "Counts":
+        return Counter(zip(self.rows.tolist(), self.outcomes.tolist(), strict=True))
+
+    def completed_by(self, counts: "Counts") -> "Labels":
+        """A saved history, preceded by the labels that only the saved model has.
+
+        In format version 1 a learner on a used model could save its own labels alone.
+        """
+        if stray := self.counts() - counts:
+            row, outcome = next(iter(stray))
+            raise ValueError(f"the history has label {outcome} of row {row}, but the model has not")
+        rows, outcomes, times = count_table(counts - self.counts()).T
+        return Labels.of(
+            np.r_[rows.repeat(times), self.rows],
+            np.r_[outcomes.repeat(times), self.outcomes],
+            np.r_[np.full(times.sum(), np.nan), self.mocu],
+        )
+
+
+Counts = Counter[tuple[int, int]]  # how often each (row, outcome) was told
+
+
+def count_table(counts: Counts) -> Ints:
+    """[n, 3]: row, outcome and count, in an order that does not depend on the telling."""
+    entries = sorted((*pair, times) for pair, times in counts.items() if times)
+    return np.array(entries, np.int64).reshape(-1, 3)
+
+
+def checked_counts(table: Any, n_candidates: int, n_outcomes: int) -> Counts:
+    """The inverse of `count_table`, for a table from a file."""
+    rows, outcomes, times = table.T
+    rows = _checks.positions(rows, "indices", n_candidates)
+    outcomes = _checks.positions(outcomes, "labels", n_outcomes)
+    times = _checks.positions(times, "counts", 1 << 31)
+    pairs = zip(rows.tolist(), outcomes.tolist(), strict=True)
+    return Counter(dict(zip(pairs, times.tolist(), strict=True)))

@@ -1,0 +1,69 @@
+"""Scores and picks from any way of scoring. The batch rules part here."""
+
+import warnings
+from typing import TypeVar
+
+import numpy as np
+
+from fastmocu._progress import Progress
+from fastmocu._select import ties
+from fastmocu._select.batch import greedy
+from fastmocu._select.request import Request, Selection, selection
+from fastmocu._select.scorer import Scorer, Scoring
+from fastmocu._select.search import leaders
+from fastmocu._types import Floats, Ints
+
+AnyPosterior = TypeVar("AnyPosterior")
+
+
+def all_scores(
+    scoring: Scoring[AnyPosterior], posterior: AnyPosterior, shown: bool | None
+) -> Floats:
+    """Every candidate's score. `shown` is the user's `progress`."""
+
+    def task(scorer: Scorer) -> tuple[Floats, float]:
+        scores = scorer.scores(None, progress)
+        return scores, float(np.abs(scores).max())
+
+    with Progress(shown) as progress:
+        return scoring.run(posterior, task)
+
+
+def choose(
+    scoring: Scoring[AnyPosterior],
+    posterior: AnyPosterior,
+    request: Request,
+    rng: np.random.Generator,
+    shown: bool | None,
+) -> Selection:
+    """The picks that `request` asks for."""
+    # A task can run twice, so it gets a seed: `rng` must not depend on the state of a cache.
+    seed = int(rng.integers(2**63)) if request.rtol or request.size > 1 else None
+
+    def task(scorer: Scorer) -> tuple[tuple[Ints | None, Floats, Floats | None], float]:
+        """Candidates, their scores, and their merit if they are still to be ranked by it."""
+        rows: Ints | None = None
+        in_turn = request.rule == "greedy" and request.size > 1
+        if in_turn and (conditioning := scorer.conditioning(request)):
+            stream = np.random.default_rng(seed)
+            rows, scores = greedy(scorer, conditioning, request, stream, progress)
+            return (rows, scores, None), float(np.abs(scores).max())
+        if request.rule == "power":
+            scores = scorer.scores(None, progress)
+        else:
+            rows, scores = leaders(scorer, request, request.size, seed, progress)
+        merit = request.merit(scores, rows)
+        return (rows, scores, merit), abs(float(scores[merit.argmax()]))
+
+    with Progress(shown) as progress:
+        rows, scores, merit = scoring.run(posterior, task)
+    if merit is not None:
+        places = (ties.power if request.rule == "power" else ties.top)(merit, request.size, rng)
+        rows, scores = places if rows is None else rows[places], scores[places]
+    assert rows is not None
+
+    best = scores.argmax() if request.size > 1 else 0
+    stuck, warning = scoring.diagnose(posterior, int(rows[best]), float(scores[best]))
+    if warning is not None:
+        warnings.warn(warning, stacklevel=3)
+    return selection(rows, scores, stuck)

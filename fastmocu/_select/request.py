@@ -1,0 +1,85 @@
+"""What a call asks for, and what it gets back."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmocu import _checks
+from fastmocu._tuning import Tuning
+from fastmocu._types import Floats, Ints, Mask
+
+
+class Selection(NamedTuple):
+    """The candidates to label next.
+
+    Attributes
+    ----------
+    indices : ndarray of int
+        Distinct positions in the pool, in the order picked.
+    scores : ndarray of float
+        What `score` gives each of them alone.
+    stuck : bool
+        True when a look-ahead criterion sees no gain in any open candidate although MOCU is not
+        zero. The pick is then arbitrary.
+    """
+
+    indices: Ints
+    scores: Floats
+    stuck: bool
+
+
+def selection(indices: Ints, scores: Floats, stuck: bool) -> Selection:
+    """A `Selection` that takes over the two arrays and makes them read-only."""
+    indices.setflags(write=False)
+    scores.setflags(write=False)
+    return Selection(indices, scores, stuck)
+
+
+class Request(NamedTuple):
+    """What to pick, already checked: at least `size` candidates are open."""
+
+    size: int
+    rule: str  # "greedy", "top" or "power"
+    open: Mask | None  # [N]; None when every candidate is open
+    rtol: float
+    costs: Floats | None  # [N], positive
+    tuning: Tuning
+
+    @classmethod
+    def checked(
+        cls,
+        n: int,
+        size: Any,
+        rule: Any,
+        open_: Mask | None,
+        rtol: float,
+        costs: Floats | None,
+        tuning: Tuning,
+    ) -> "Request":
+        """From a user's `batch_size` and `batch_rule`, for a pool of n."""
+        size = _checks.count(size, "batch_size")
+        if not isinstance(rule, str) or rule not in ("greedy", "top", "power"):
+            raise ValueError(f"batch_rule must be 'greedy', 'top' or 'power', not {rule!r}")
+        n_open = n if open_ is None else np.count_nonzero(open_)
+        if n_open == 0:
+            raise ValueError(f"no candidate is left: all {n} are excluded or already labelled")
+        if size > n_open:
+            raise ValueError(f"batch_size is {size}, but only {n_open} candidates are open")
+        return cls(size, rule, open_, rtol, costs, tuning)
+
+    def per_cost(self, scores: Floats, rows: Ints | None = None) -> Floats:
+        """The scores of these candidates, or of all, per unit cost.
+
+        A negative score is multiplied, so that dearer is never better.
+        """
+        if self.costs is None:
+            return scores
+        costs = self.costs if rows is None else self.costs[rows]
+        return np.where(scores < 0, scores * costs, scores / costs)
+
+    def merit(self, scores: Floats, rows: Ints | None = None) -> Floats:
+        """What picks are ranked by: score per unit cost, and -inf where a candidate is not open."""
+        value = self.per_cost(scores, rows)
+        if self.open is None:
+            return value
+        return np.where(self.open if rows is None else self.open[rows], value, -np.inf)

@@ -1,0 +1,131 @@
+"""The protocol between the ways of scoring and the code that picks.
+
+A `Scorer` holds one posterior under one criterion. Ties, batch rules and the search use nothing
+else, so they are written once for every model. A `Scoring` hands out the scorers of a posterior
+that changes, and keeps what can be reused from one to the next.
+
+`rows` are increasing positions of candidates, or None for all. Scores are in the loss's units.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+from fastmocu._progress import Progress
+from fastmocu._select.request import Request
+from fastmocu._types import Floats, Ints
+
+if TYPE_CHECKING:
+    from fastmocu._select.contest import Contest
+
+Result = TypeVar("Result")
+AnyPosterior = TypeVar("AnyPosterior", contravariant=True)
+
+CONVERGED = 1e-100  # with less MOCU than this, a zero score is underflow and not being stuck
+
+# Takes out of a contest the candidates that it can show not to win.
+Stage: TypeAlias = Callable[["Contest"], None]
+
+# [d, n]: points for these candidates that are close where their labels would teach the same.
+Sketch: TypeAlias = Callable[[Ints, np.random.Generator], Floats]
+
+
+class TargetSample(NamedTuple):
+    """Some of the targets, with weights that stand in for their own."""
+
+    rows: Ints  # in increasing order, and possibly repeated
+    share: Floats
+
+
+class TargetSums(Protocol):
+    """Scores seen as weighted sums of one gain per target, which a sample can estimate."""
+
+    @property
+    def share(self) -> Floats:
+        """[T]: the targets' weights."""
+
+    @property
+    def cost(self) -> float:
+        """Multiplications in the pass over all pairs, or 0 if the scores need no such pass."""
+
+    @property
+    def floor(self) -> float:
+        """No gain is below this multiple of its target's ceiling: 0 or -1."""
+
+    def ceilings(self, tight: bool = True) -> Floats:
+        """[T]: the most that any candidate can gain on each target. Tight ones may cost more."""
+
+    def estimates(self, rows: Ints | None, sample: TargetSample, progress: Progress) -> Floats:
+        """These candidates' scores, were the sample all the targets."""
+
+    def moments(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
+        """[2, n]: the sum over the sample of share times gain, and that of their squares."""
+
+
+class Batch(Protocol):
+    """Picks whose labels are not known yet."""
+
+    def add(self, row: int) -> None:
+        """Count on this candidate's label too."""
+
+    def gains(self, progress: Progress) -> tuple[Ints, Floats]:
+        """The open candidates worth considering, and what each would add to the picks so far."""
+
+
+class Conditioning(NamedTuple):
+    """How far a scorer can take a greedy batch."""
+
+    # From every candidate's merit and the targets to use, which are all of them for None.
+    start: Callable[[Floats, TargetSample | None, np.random.Generator], Batch]
+    max_picks: int
+    max_targets: float = np.inf
+    # With a sketch, the batch goes on with picks that are merely far apart once `max_picks` are
+    # made or the gains run out. Without one, conditioning must be able to fill it.
+    sketch: Sketch | None = None
+
+
+class Scorer(Protocol):
+    @property
+    def n_candidates(self) -> int: ...
+
+    def scores(self, rows: Ints | None, progress: Progress) -> Floats:
+        """These candidates' exact scores, in a new array."""
+
+    def target_sums(self) -> TargetSums | None:
+        """None if the scores are not worked out target by target."""
+        return None
+
+    def pruning_stages(self, request: Request) -> Sequence[Stage]:
+        """The shortcuts of this way of scoring that are worth trying, in order."""
+        return ()
+
+    def conditioning(self, request: Request) -> Conditioning | None:
+        """None if earlier picks change no score, so that a greedy batch is the top scores."""
+        return None
+
+
+class Diagnosis(NamedTuple):
+    """What it means when the best score is zero."""
+
+    stuck: bool = False  # there is more to learn, and the criterion cannot see it
+    warning: str | None = None  # the posterior never gave the criterion anything to go on
+
+
+HEALTHY = Diagnosis()
+
+
+class Scoring(Protocol[AnyPosterior]):
+    def run(
+        self, posterior: AnyPosterior, task: Callable[[Scorer], tuple[Result, float]], /
+    ) -> Result:
+        """The task's result with this posterior's scorer.
+
+        The task also returns the size of the score that matters to it. If a shortcut turns out
+        too coarse for a score so small, the task is run again without it.
+        """
+
+    def mocu(self, posterior: AnyPosterior, /) -> float: ...
+
+    def diagnose(self, posterior: AnyPosterior, row: int, score: float, /) -> Diagnosis:
+        """Given the pick with the highest score."""
