@@ -22,6 +22,7 @@ class Labels:
     def __init__(self, entries: "array[float] | None" = None) -> None:
         self._entries = array("d") if entries is None else entries
         self._end = len(self._entries)
+        self._unlabelled: Mask | None = None  # made on first use, and passed on to longer logs
 
     @classmethod
     def of(cls, rows: Ints, outcomes: Ints, mocu: Floats) -> "Labels":
@@ -52,7 +53,11 @@ class Labels:
             entries = entries[: self._end]
         pairs = zip(rows.tolist(), outcomes.tolist(), strict=True)
         entries.fromlist([number for pair in pairs for number in (*pair, np.nan)])
-        return Labels(entries)
+        longer = Labels(entries)
+        if self._unlabelled is not None:
+            longer._unlabelled = self._unlabelled.copy()
+            longer._unlabelled[rows] = False
+        return longer
 
     def record_mocu(self, count: int, mocu: float) -> None:
         """Fill in the MOCU of the last `count` labels."""
@@ -63,9 +68,12 @@ class Labels:
         return Labels.of(self.rows[kept], self.outcomes[kept], self.mocu[kept])
 
     def unlabelled(self, n_candidates: int) -> Mask:
-        mask = np.ones(n_candidates, bool)
-        mask[self.rows] = False
-        return mask
+        """[N], not to be written to."""
+        if self._unlabelled is None:
+            mask = np.ones(n_candidates, bool)
+            mask[self.rows] = False
+            self._unlabelled = mask
+        return self._unlabelled
 
     def counts(self) -> "Counts":
         return Counter(zip(self.rows.tolist(), self.outcomes.tolist(), strict=True))

@@ -33,7 +33,7 @@ class Tuning(NamedTuple):
     # The search
     worth_pruning: float = 4e9  # multiplications in a full sweep; a smaller one is simply run
     scored_per_pass: int = 16  # exactly, to raise the score to beat; about as cheap as scoring one
-    small_bin_pool: int = 4096  # up to here, a pass over binned rows is quicker than avoiding one
+    small_bin_pool: int = 16_384  # up to here, a pass over binned rows beats avoiding one
     always_use_gram: bool = False  # by default the S x S matrix is used where it saves products
 
     # Low-rank bounds

@@ -121,7 +121,8 @@ class Learner:
         request = Request.checked(
             n, batch_size, batch_rule, open_, self._rtol, self._costs, self._tuning
         )
-        return choose(self._scoring, self._model._fit.posterior, request, self._rng, self._progress)
+        posterior, warn = self._model._fit.posterior, not self._model._agreement_is_learned()
+        return choose(self._scoring, posterior, request, self._rng, self._progress, warn)
 
     def tell(self, indices: ArrayLike, labels: ArrayLike) -> None:
         """Update the model with one label or several, for any candidates and in any order.
@@ -275,10 +276,11 @@ class Learner:
     def _refuse_repeats(self, rows: Ints) -> None:
         if (open_ := self._open()) is None:
             return
+        seen = set()
         for i, row in enumerate(rows.tolist()):
-            if not open_[row]:
+            if row in seen or not open_[row]:
                 raise ValueError(
                     f"indices[{i}] is {row}, which is already labelled. To correct its label, "
                     "forget it first; to label it again, make the learner with repeats=True"
                 )
-            open_[row] = False
+            seen.add(row)

@@ -38,6 +38,21 @@ def test_samples_that_agree_on_every_label(name):
         fm.Learner(TWO_CHOICE, name).ask()
 
 
+@pytest.mark.parametrize("name", ["wmocu", "epig", "bald"])
+def test_copies_that_differ_by_rounding(name):
+    probs = IDENTICAL.copy()
+    probs[:, ::2] = probs[:, ::2].astype(np.float32)
+    with pytest.warns(UserWarning, match="do not differ"):
+        fm.select(probs, name)
+
+
+def test_samples_that_learned_to_agree_are_no_cause_for_a_warning():
+    X = np.repeat([[-3.0], [3.0]], 40, axis=0)
+    learner = fm.Learner(fm.models.Logistic(X, n_samples=50, seed=0))
+    learner.tell(np.arange(1, 80), X[1:, 0] > 0)
+    assert learner.mocu == 0 and learner.ask().indices == [0]
+
+
 def test_the_advice_for_a_two_choice_task_works():
     assert fm.select(TWO_CHOICE, targets=TWO_CHOICE > 0.75).scores[0] > 0
     assert fm.select(TWO_CHOICE, loss=[[0, 3], [1, 0]]).scores[0] > 0

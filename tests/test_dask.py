@@ -141,6 +141,20 @@ def test_blocks_of_another_shape_than_declared_are_refused(declared, actual):
             call()
 
 
+def test_one_row_is_read_without_its_block():
+    sizes = []
+
+    class Store:
+        shape, dtype, ndim = PROBS.shape, PROBS.dtype, 2
+
+        def __getitem__(self, index):
+            sizes.append(PROBS[index].size)
+            return PROBS[index]
+
+    pool.Pool(da.from_array(Store(), (450, 16), name="store"), "probs").read(7, 8)
+    assert sum(sizes) == 16
+
+
 def test_tasks_keep_to_one_thread():
     posterior = Posterior.checked(chunked(PROBS), None, None, None)
     passes = passes_over(posterior, rules.ELR, Loss.default(2), 0, Tuning())

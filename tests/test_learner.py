@@ -306,3 +306,15 @@ def test_a_fine_grid_converges_without_a_warning(seed):
     learner, rows = fm.Learner(probs, repeats=True), rng.integers(60, size=600)
     learner.tell(rows, rng.random(600) < probs[rows, rng.integers(120)])
     assert learner.model.ess < 7
+
+
+def test_the_collapse_of_a_slow_chain_is_usually_reported():
+    with pytest.warns(UserWarning, match="effective sample size") as caught:
+        for seed in range(8):
+            rng = np.random.default_rng(seed)
+            X, draws = rng.normal(size=(200, 10)), [rng.normal(size=10)]
+            for _ in range(499):
+                draws.append(0.995 * draws[-1] + 0.1 * rng.normal(size=10))
+            learner = fm.Learner(1 / (1 + np.exp(-X @ np.transpose(draws))))
+            learner.tell(np.arange(200), X @ rng.normal(size=10) > 0)
+    assert len(caught) >= 7

@@ -1,5 +1,6 @@
 """Dask arrays whose blocks are checked as they are computed. Dask takes their shapes on trust."""
 
+import contextlib
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,15 @@ def is_dask(source: Any) -> bool:
 def with_checked_blocks(source: Any, name: str) -> Any:
     """The same array. A block of another shape than declared raises, however it is reached."""
     return source.map_blocks(partial(_checked, name, source.chunks), meta=source._meta)
+
+
+def dask_rows(source: Any, name: str, rows: Any) -> Any:
+    """source[rows], computed. Checking its blocks would read them whole, so that comes second."""
+    part = source[rows]
+    with contextlib.suppress(ValueError, IndexError):
+        if np.shape(values := part.compute()) == part.shape:
+            return values
+    return with_checked_blocks(source, name)[rows].compute()
 
 
 def _checked(name: str, chunks: Any, block: Any, block_id: Any = None) -> Any:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastmocu import _checks, _tuning
 from fastmocu._checks import read_only
-from fastmocu._data.dask_blocks import is_dask, with_checked_blocks
+from fastmocu._data.dask_blocks import dask_rows, is_dask
 from fastmocu._data.lazy import LazyProbs
 from fastmocu._data.limits import check_shape
 from fastmocu._kernels.candidates import normalise
@@ -65,8 +65,7 @@ class Pool:
         self._length, self.n_samples, self.n_classes = check_shape(source.shape, name)
         if check is not None:
             check(name, source.shape)
-        self.source = with_checked_blocks(source, name) if is_dask(source) else source
-        self.name = name
+        self.source, self.name = source, name
         self._first_row = first_row
         self.rows: Ints | None = None  # of the source; None for all
         self.samples: Ints | None = None
@@ -156,14 +155,20 @@ class Pool:
         raise ValueError(
             f"{self.name} is ambiguous: it is 2-D and every row sums to 1, like one model's "
             "predict_proba. Several posterior samples are needed: pass [N, S, C] (see "
-            "from_ensemble). If these really are P(class 1) under S samples, pass "
+            f"from_ensemble). 'entropy' and 'margin' can use one model: pass {self.name}[:, None]. "
+            "If these really are P(class 1) under S samples, pass "
             f"np.stack([1 - {self.name}, {self.name}], axis=-1)"
+        )
+
+    def _take(self, rows: slice | Ints) -> Any:
+        return (
+            dask_rows(self.source, self.name, rows) if is_dask(self.source) else self.source[rows]
         )
 
     def _slice(self, start: int, stop: int) -> NDArray[Any]:
         if isinstance(self.source, np.ndarray):
             return self.source[start:stop]
-        raw = _checks.real_array(self.source[start:stop], self.name, start)
+        raw = _checks.real_array(self._take(slice(start, stop)), self.name, start)
         expected = (stop - start, *self.source.shape[1:])
         if raw.shape != expected:
             raise ValueError(f"{self.name}[{start}:{stop}] has shape {raw.shape}, not {expected}")
@@ -171,7 +176,7 @@ class Pool:
 
     def _gather(self, rows: Ints) -> NDArray[Any]:
         if isinstance(self.source, np.ndarray) or is_dask(self.source):
-            return _checks.real_array(self.source[rows], self.name)
+            return _checks.real_array(self._take(rows), self.name)
         # Other sources only promise slices. Stored ones are read a window at a time, but a
         # function is not run across long gaps.
         wanted, back = np.unique(rows, return_inverse=True)

@@ -44,7 +44,8 @@ def greedy(
         scores = _scattered(sums.estimates(open_, sample, progress), open_, n)
     merit = request.merit(scores).copy()
     merit[first] = -np.inf
-    merit = discount_copies(scores, merit, rng)
+    if conditioning.sketch is not None:  # then only some candidates are considered, by their merit
+        merit = discount_copies(scores, merit, rng)
 
     chosen = np.array([first])
     if (size := min(request.size, conditioning.max_picks)) > 1:

@@ -35,10 +35,12 @@ def choose(
     request: Request,
     rng: np.random.Generator,
     shown: bool | None,
+    warn: bool = True,
 ) -> Selection:
-    """The picks that `request` asks for."""
-    # A task can run twice, so it gets a seed: `rng` must not depend on the state of a cache.
-    seed = int(rng.integers(2**63)) if request.rtol or request.size > 1 else None
+    """The picks that `request` asks for. `warn` allows a warning that they are arbitrary."""
+    # A task that can run twice gets a seed: `rng` must not depend on the state of a cache.
+    draws = request.rtol or request.size > 1
+    seed = int(rng.integers(2**63)) if draws and scoring.may_rerun else rng
 
     def task(scorer: Scorer) -> tuple[tuple[Ints | None, Floats, Floats | None], float]:
         """Candidates, their scores, and their merit if they are still to be ranked by it."""
@@ -64,6 +66,6 @@ def choose(
 
     best = scores.argmax() if request.size > 1 else 0
     stuck, warning = scoring.diagnose(posterior, int(rows[best]), float(scores[best]))
-    if warning is not None:
+    if warn and warning is not None:
         warnings.warn(warning, stacklevel=3)
     return selection(rows, scores, stuck)

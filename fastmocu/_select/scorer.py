@@ -116,6 +116,8 @@ HEALTHY = Diagnosis()
 
 
 class Scoring(Protocol[AnyPosterior]):
+    may_rerun: bool  # whether `run` can run a task twice
+
     def run(
         self, posterior: AnyPosterior, task: Callable[[Scorer], tuple[Result, float]], /
     ) -> Result:

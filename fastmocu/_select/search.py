@@ -9,11 +9,11 @@ from fastmocu._select.contest import Contest
 from fastmocu._select.race import race
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import Scorer, Stage
-from fastmocu._types import Floats, Ints
+from fastmocu._types import Floats, Ints, Seed
 
 
 def leaders(
-    scorer: Scorer, request: Request, keep: int, seed: int | None, progress: Progress
+    scorer: Scorer, request: Request, keep: int, seed: Seed, progress: Progress
 ) -> tuple[Ints | None, Floats]:
     """Candidates that include the `keep` best open ones (None for all), and their exact scores.
 
@@ -32,7 +32,7 @@ def leaders(
     return finalists, scorer.scores(finalists, progress)
 
 
-def _stages(scorer: Scorer, request: Request, seed: int | None) -> list[Stage]:
+def _stages(scorer: Scorer, request: Request, seed: Seed) -> list[Stage]:
     """The scorer's own stages, and then the race."""
     stages = list(scorer.pruning_stages(request))
     sums = scorer.target_sums() if request.rtol else None

@@ -86,3 +86,7 @@ class Model(ABC, Generic[Fit]):
     def _warning(self) -> str | None:
         """Why the posterior can no longer be trusted. A learner passes this on once."""
         return None
+
+    def _agreement_is_learned(self) -> bool:
+        """Whether samples that agree everywhere are the labels' work, and so no fault."""
+        return False

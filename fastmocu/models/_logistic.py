@@ -190,6 +190,9 @@ class Logistic(SampledModel[_Fit]):
             mean[:, 0] = 1 - mean[:, 1]
         return mean
 
+    def _agreement_is_learned(self) -> bool:
+        return bool(self._fit.absorbed)
+
     def _warning(self) -> str | None:
         if not self._fit.mixed:
             return (

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu._data.dask_blocks import is_dask
-from fastmocu._data.pool import mean_probs, open_pool, read_rows
+from fastmocu._data.pool import Pool, all_classes, mean_probs, open_pool, read_rows
 from fastmocu._data.posterior import Posterior
 from fastmocu._labels import Labels, checked_counts, count_table
 from fastmocu._progress import SILENT, Progress
@@ -19,7 +19,7 @@ from fastmocu.models._saved_pool import SavedPool
 
 # Samples are dense around one of them if the nearest is this much closer to it than the average.
 _DENSE = 1 / 6
-_PROBED_VALUES = 1 << 20  # of the targets' probabilities, to measure those distances
+_PROBED_VALUES = 1 << 20  # probabilities that are read to judge convergence
 
 
 class Particles(SampledModel[Samples]):
@@ -59,7 +59,10 @@ class Particles(SampledModel[Samples]):
         self._knowledge = Knowledge(Labels(), Samples.of(posterior))
         self._log_prior = self._fit.log_weights
         self._saved_pools: State | None = None  # a fingerprint is read once, at the first save
-        self._dense_at = -1  # a sample known to have close neighbours
+        self._converged = (
+            -1,
+            0,
+        )  # the last sample found to be the answer, and after how many labels
 
     @property
     def _samples(self) -> Samples:
@@ -88,8 +91,9 @@ class Particles(SampledModel[Samples]):
     def _log_likelihood(self, indices: Ints, outcomes: Ints, times: Ints | None = None) -> Floats:
         pool = self._samples.posterior.candidates
         if len(indices) == 1 and times is None:
-            with np.errstate(divide="ignore"):
-                return np.log(pool.likelihood(indices, outcomes)[0])
+            likelihood = pool.likelihood(indices, outcomes)[0]
+            if np.count_nonzero(likelihood) == len(likelihood):
+                return np.log(likelihood)  # the usual step, without the cost of `errstate`
         total = np.zeros(pool.n_samples)
         for start in range(0, len(indices), pool.chunk_rows):
             part = slice(start, start + pool.chunk_rows)
@@ -116,7 +120,7 @@ class Particles(SampledModel[Samples]):
 
     def _warning(self) -> str | None:
         samples = self._samples
-        if not samples.collapsed or self._is_dense_at(int(samples.posterior.weights.argmax())):
+        if not samples.collapsed or self._has_converged():
             return None
         return (
             f"the effective sample size has fallen to {samples.ess:.1f} of "
@@ -125,21 +129,41 @@ class Particles(SampledModel[Samples]):
             "refit, or use models.Logistic"
         )
 
-    def _is_dense_at(self, sample: int) -> bool:
-        """Whether other samples predict almost as this one does, as on a fine grid.
-
-        They have then been ruled out one by one, and no better hypothesis hides between them.
-        """
-        if sample != self._dense_at:
-            targets = self._samples.posterior.targets
-            count = max(16, _PROBED_VALUES // (targets.n_samples * targets.n_classes))
-            probs = read_rows(targets, evenly(len(targets), min(count, 256)))
-            distance = np.abs(probs - probs[..., sample, None]).sum(axis=(0, 1))
-            distance = distance[distance > 0]  # copies, as a stuck chain makes, are no neighbours
-            if not len(distance) or distance.min() > _DENSE * distance.mean():
+    def _has_converged(self) -> bool:
+        """Whether the heaviest sample is the answer, and not just the least bad of too few."""
+        sample, n = int(self._samples.posterior.weights.argmax()), len(self._knowledge.labels)
+        if sample != self._converged[0] or n > 1.5 * self._converged[1]:
+            if not (self._has_close_neighbour(sample) and self._explains_labels(sample)):
                 return False
-            self._dense_at = sample
+            self._converged = (sample, n)
         return True
+
+    def _has_close_neighbour(self, sample: int) -> bool:
+        """Whether another sample predicts almost as this one does, as on a fine grid."""
+        targets = self._samples.posterior.targets
+        probs = read_rows(targets, evenly(len(targets), _probed_rows(targets, 256)))
+        distance = np.abs(probs - probs[..., sample, None]).sum(axis=(0, 1))
+        distance = distance[distance > 0]  # exact copies are no neighbours
+        return bool(len(distance) and distance.min() <= _DENSE * distance.mean())
+
+    def _explains_labels(self, sample: int) -> bool:
+        """Whether the labels do not pull this sample towards or away from any other.
+
+        This is a score test. Draws from a slow chain have close neighbours too, but the best of
+        them lies at the edge of the rest, and the labels point beyond it.
+        """
+        labels, pool = self._knowledge.labels, self._samples.posterior.candidates
+        if not len(labels):
+            return True
+        some = evenly(len(labels), _probed_rows(pool, 1024))
+        probs = all_classes(read_rows(pool, labels.rows[some]))
+        own = probs[..., sample, None]
+        pull = probs - own
+        pull -= (own * pull).sum(axis=1, keepdims=True)
+        told = pull[np.arange(len(some)), labels.outcomes[some]].sum(axis=0)
+        variance = (own * pull**2).sum(axis=(0, 1))
+        # The 1 covers the long tail that a few rare outcomes give the sum.
+        return bool((np.abs(told) <= 1 + 4 * np.sqrt(variance)).all())
 
     def _state(self) -> State:
         posterior = self._samples.posterior
@@ -164,3 +188,7 @@ class Particles(SampledModel[Samples]):
         counts = checked_counts(state["counts"], model._n_candidates, len(model._outcomes))
         model._knowledge = Knowledge(history.completed_by(counts), model._samples.as_saved(state))
         return model
+
+
+def _probed_rows(pool: Pool, most: int) -> int:
+    return min(most, max(16, _PROBED_VALUES // (pool.n_samples * pool.n_classes)))

@@ -88,6 +88,8 @@ class _BinScorer(Scorer):
 class _BaselineScoring:
     """Keeps each bin's score and regret, and works out again only those of bins that changed."""
 
+    may_rerun = False
+
     def __init__(self, index: BinIndex, criterion: Criterion, loss: Loss) -> None:
         self._share = index.sizes / len(index.slots)
         self._setting = _Setting(index, criterion, loss, self._factor())

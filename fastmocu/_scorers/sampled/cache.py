@@ -71,7 +71,7 @@ class PassCache:
         before, w = self._posterior, posterior.weights
         if self._passes is not None and posterior is before:
             return self._passes
-        if before is not None and posterior[:2] != before[:2]:  # other pools
+        if before is not None and posterior.candidates is not before.candidates:  # new samples
             self._passes, self._negligible = None, 0.0
         if self._passes is None or self._weight_left_out(w) > TOLERANCE or self._can_shrink(w):
             self._passes = None  # frees the old cache before the new one is built

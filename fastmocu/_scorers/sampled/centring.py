@@ -19,7 +19,8 @@ def centre(probs: Floats, weights: Floats) -> Candidates:
     if size != len(weights):
         raise ValueError(f"a chunk of the pool has {size} samples, but there are {len(weights)}")
     free = max(1, stored - 1)
-    mass, swing, residual = np.empty((3, n, free + 1))
+    shape = (n, free + 1)
+    mass, swing, residual = np.empty(shape), np.empty(shape), np.empty(shape)
     rows, reach, order = np.empty((n, free, size)), np.empty(n), np.empty(n, np.int64)
     chunk = Candidates(rows, mass, swing, residual, reach, order)
     threads = threads_for(1.5 * probs.size)

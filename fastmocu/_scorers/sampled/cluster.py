@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmocu._data.dask_blocks import is_dask
+from fastmocu._data.dask_blocks import is_dask, with_checked_blocks
 from fastmocu._data.loss import Loss
 from fastmocu._data.pool import Pool
 from fastmocu._data.posterior import Posterior
@@ -43,7 +43,8 @@ def _split(pool: Pool) -> list[_Part]:
     """The pool's rows, which must be in increasing order, by the chunk that holds them."""
     if not is_dask(pool.source):
         return [_Part(_constant(pool), slice(0, len(pool)))]
-    source = pool.source.rechunk({axis: -1 for axis in range(1, pool.source.ndim)})
+    source = with_checked_blocks(pool.source, pool.name)
+    source = source.rechunk({axis: -1 for axis in range(1, source.ndim)})
     edges = np.cumsum([0, *source.chunks[0]]).tolist()
     cuts = edges if pool.rows is None else np.searchsorted(pool.rows, edges).tolist()
     parts = []

@@ -15,6 +15,8 @@ from fastmocu._types import Floats
 
 CLEARLY_REAL = 1e-11  # no rounding error reaches this; smaller scores get a closer look
 
+_ALIKE = 1e-6  # relative; copies of one model may have been rounded to float32
+
 _ONE_CLASS = (
     "the samples know only one class, so the pick is arbitrary. Fit them on labels of two classes "
     "or more, and pick at random until you have those"
@@ -39,14 +41,16 @@ def why_mocu_is_zero(posterior: Posterior, loss: Loss) -> str | None:
             utility = np.einsum("tcs,cj->tjs", utility, loss.utility)
         return bool((utility == utility.max(axis=1, keepdims=True)).all(axis=2).any(axis=1).all())
 
-    if not _everywhere(posterior.targets, unanimous):
-        return None
-    return why_no_information(posterior.candidates, 0, 0.0) or _UNANIMOUS
+    return _UNANIMOUS if _everywhere(posterior.targets, unanimous) else None
 
 
 def why_no_information(pool: Pool, row: int, score: float) -> str | None:
-    """A warning if BALD's best score is zero because the samples are all the same."""
-    if score > CLEARLY_REAL or not _everywhere(pool, lambda p: bool((p == p[..., :1]).all())):
+    """A warning if the best score is zero because the samples differ only by rounding."""
+
+    def alike(probs: Floats) -> bool:
+        return bool((np.ptp(probs, axis=2) <= _ALIKE * probs[..., 0]).all())
+
+    if score > CLEARLY_REAL or not _everywhere(pool, alike):
         return None
     return why_certain(0.0, pool, row, 0.0) or _IDENTICAL
 

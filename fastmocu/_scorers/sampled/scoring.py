@@ -22,6 +22,8 @@ from fastmocu.criteria import Criterion
 
 
 class _LookAheadScoring:
+    may_rerun = True
+
     def __init__(self, rule: rules.Rule, loss: Loss, budget: int, tuning: Tuning) -> None:
         self._loss = loss
         self._clearly_real = diagnosis.CLEARLY_REAL * loss.scale * (1 + rule.settings.smooth)
@@ -41,15 +43,20 @@ class _LookAheadScoring:
         def is_zero(passes: Passes) -> tuple[bool, float]:
             return diagnosis.is_rounding(passes, row, score), np.inf
 
-        if abs(score) > self._clearly_real or not self._cache.run(posterior, is_zero, False):
+        if abs(score) > self._clearly_real:
             return HEALTHY
-        if self.mocu(posterior) > CONVERGED * self._loss.scale:
-            return Diagnosis(stuck=True)
-        return Diagnosis(warning=diagnosis.why_mocu_is_zero(posterior, self._loss))
+        zero = self._cache.run(posterior, is_zero, leave_out_more=False)
+        stuck = zero and self.mocu(posterior) > CONVERGED * self._loss.scale
+        warning = diagnosis.why_no_information(posterior.candidates, row, 0.0)
+        if warning is None and zero and not stuck:
+            warning = diagnosis.why_mocu_is_zero(posterior, self._loss)
+        return Diagnosis(stuck, None if stuck else warning)
 
 
 class _BaselineScoring:
     """For a criterion that ignores the targets. Only MOCU needs their cache."""
+
+    may_rerun = True
 
     def __init__(
         self,

@@ -62,6 +62,7 @@ class TargetCache:
         self.width = 1 if two_classes else pool.n_classes
         self._kept_rows = budget // (8 * (self.width * (pool.n_samples + 5) + 4))
         self._weightless = not share.all()  # some targets count for nothing
+        self._scratch_sizes = SummaryParts(pool.n_classes * pool.n_samples)
         self._version = 0
         self._gram: Gram | None = None
         self._slots = []
@@ -140,7 +141,7 @@ class TargetCache:
         threads = threads_for(summary.values.size * (0.6 if mode == REWEIGHT else 1.5))
         if probs.shape[2] != len(self.weights) or max(probs.shape[1], 2) != self.loss.n_classes:
             raise ValueError(f"a chunk of targets has shape {probs.shape}, unlike the rest")
-        work = scratch(threads, SummaryParts(self.pool.n_classes * self.pool.n_samples))
+        work = scratch(threads, self._scratch_sizes)
         kind, settle = self.rule.kind, self.rule.settings.stop != NEGLIGIBLE
         arguments = (probs, self.weights, self.loss.utility, kind, mode, settle, *work, summary)
         summarise(threads, len(probs), ROWS_PER_TASK, *arguments)
