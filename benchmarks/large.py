@@ -25,3 +25,11 @@ class SelectWithTolerance(_Once, shortcuts.SelectWithTolerance):
 
 class Particles(_Once, learner.Particles):
     params: ClassVar = [100_000]
+
+
+class Embeddings(_Once, learner.ManyClasses):
+    shape = learner.Shape(rows=10_000, features=384, classes=77, labels=200, batch=20)
+
+
+class MillionRows(_Once, learner.ManyClasses):
+    shape = learner.Shape(rows=1_000_000, features=16, classes=2, labels=200, batch=1)

@@ -1,10 +1,10 @@
-"""Ten ask-and-tell steps of a learner whose kernels and caches are warm."""
+"""Ten ask-and-tell steps, or one batch, of a learner whose kernels and caches are warm."""
 
 import abc
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ import fastmocu as fm
 
 from ._measure import peak_bytes
 from ._pools import Floats, grid
+from ._sets import Ints
 
 STEPS = 10
 
@@ -82,3 +83,73 @@ class DirichletBins(Steps):
     def build(self, n: int) -> tuple[Any, Floats]:
         bins = np.arange(n) % 100
         return fm.models.DirichletBins(bins, np.ones((100, 2))), bins / 100
+
+
+class GaussianProcess(Steps):
+    params: ClassVar = [300]
+
+    def build(self, n: int) -> tuple[Any, Floats]:
+        X, y = clusters(n, 16, 2)
+        return fm.models.GaussianProcess(X, 2), y.astype(float)
+
+
+def clusters(rows: int, features: int, classes: int) -> tuple[Floats, Ints]:
+    """Overlapping normal clusters in float32, as embeddings come, and each row's cluster."""
+    rng = np.random.default_rng(0)
+    centres = rng.normal(scale=3 / np.sqrt(features), size=(classes, features))
+    y = rng.integers(classes, size=rows)
+    X = rng.standard_normal((rows, features), np.float32)
+    X += centres.astype(np.float32)[y]
+    return X, y
+
+
+class Shape(NamedTuple):
+    rows: int
+    features: int
+    classes: int
+    labels: int  # told before the round
+    batch: int
+
+
+def started(shape: Shape) -> tuple[fm.Learner, Ints]:
+    """A `GaussianProcess` learner that holds its first labels, and every row's label."""
+    X, y = clusters(shape.rows, shape.features, shape.classes)
+    learner = fm.Learner(fm.models.GaussianProcess(X, shape.classes), seed=0, progress=False)
+    if shape.labels:
+        learner.tell(np.arange(shape.labels), y[: shape.labels])
+    return learner, y
+
+
+def ask_and_tell(learner: fm.Learner, y: Ints, batch: int) -> None:
+    picks = learner.ask(batch).indices
+    learner.tell(picks, y[picks])
+
+
+@functools.cache
+def compile_round(shape: Shape) -> None:
+    """A round on a pool that is cheap, but large enough to take the same path."""
+    small = shape._replace(rows=min(shape.rows, 20_000), labels=min(shape.labels, 200))
+    ask_and_tell(*started(small), shape.batch)
+
+
+class ManyClasses:
+    """One round of a `GaussianProcess`: ask for a batch, and tell its labels."""
+
+    shape = Shape(rows=500, features=32, classes=20, labels=60, batch=20)
+    number = 1  # a round changes the learner, so each sample needs its own `setup`
+    warmup_time = 0
+
+    def setup(self) -> None:
+        compile_round(self.shape)
+        self.learner, self.y = started(self.shape)
+
+    def time_round(self) -> None:
+        ask_and_tell(self.learner, self.y, self.shape.batch)
+
+    def peakmem_process(self) -> None:
+        self.time_round()
+
+    def track_allocation(self) -> int:
+        return peak_bytes(self.time_round)
+
+    track_allocation.unit = "bytes"

@@ -1,0 +1,138 @@
+"""Labelled data sets, bundled with scikit-learn or in a user's folder, and their splits."""
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _real_data
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+BUNDLED = ("breast_cancer", "iris", "wine", "digits")
+BATCH = 10
+MIN_ROWS = 40
+MAX_TEST_ROWS = 2000
+
+
+class BadSet(Exception):
+    """A data set that cannot be used. The message names it and says why."""
+
+
+def printable(text: object) -> str:
+    """One line that a terminal shows as it is: control characters become escapes."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+class Source(NamedTuple):
+    name: str
+    path: Path | None = None  # None for a bundled set
+
+    @property
+    def cell(self) -> str:
+        """The name, for a Markdown table."""
+        return printable(self.name).replace("|", r"\|")
+
+    def problem(self, cause: object) -> BadSet:
+        return BadSet(printable(f"{self.path or self.name}: {cause}"))
+
+    def load(self) -> tuple[Floats, Ints]:
+        """(X, y), with the classes as 0, 1, ... in sorted order."""
+        try:
+            return _checked(*(_read(self.path) if self.path else _real_data.load(self.name)))
+        except OSError as error:
+            raise self.problem(error.strerror or error) from None
+        except ValueError as error:
+            raise self.problem(error) from None
+
+
+def find(folder: Path | None, names: Sequence[str] | None) -> list[Source]:
+    """The named sets, or all of them, of the folder or else of scikit-learn."""
+    if folder is None:
+        known = {name: Source(name) for name in BUNDLED}
+    else:
+        try:
+            paths = sorted(path for path in folder.iterdir() if path.suffix == ".npz")
+        except OSError as error:
+            raise BadSet(printable(f"{folder}: {error.strerror}")) from None
+        if not paths:
+            raise BadSet(printable(f"{folder}: it holds no .npz file"))
+        known = {path.stem: Source(path.stem, path) for path in paths}
+    for name in names or ():
+        if name not in known:
+            raise BadSet(printable(f"{name}: no such set; there are {', '.join(known)}"))
+    return [known[name] for name in dict.fromkeys(names or known)]
+
+
+def _read(path: Path) -> list[NDArray[Any]]:
+    with path.open("rb") as file:
+        if not zipfile.is_zipfile(file):
+            raise ValueError("not an .npz archive; write it with numpy.savez(path, X=X, y=y)")
+        file.seek(0)
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                return [_member(archive, key) for key in ("X", "y")]
+        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise ValueError(f"the archive is damaged ({error})") from None
+
+
+def _member(archive: Any, key: str) -> NDArray[Any]:
+    if key not in archive:
+        raise ValueError(f"it has no array {key}, only [{', '.join(archive)}]")
+    try:
+        return np.asarray(archive[key])
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise ValueError(f"{key} is damaged ({error})") from None
+        kind = "float" if key == "X" else "str"
+        raise ValueError(
+            f"{key} holds Python objects, which need pickle; save {key}.astype({kind})"
+        ) from None
+
+
+def _checked(X: NDArray[Any], y: NDArray[Any]) -> tuple[Floats, Ints]:
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"X must hold real numbers, not {X.dtype}")
+    if X.ndim != 2 or not X.shape[1]:
+        raise ValueError(f"X must have shape (rows, features), not {X.shape}")
+    if y.shape != (len(X),):
+        raise ValueError(f"y must have shape ({len(X)},), one label per row of X, not {y.shape}")
+    if len(X) < MIN_ROWS:
+        raise ValueError(f"it has {len(X)} rows, and at least {MIN_ROWS} are needed")
+    for key, array in (("X", X), ("y", y)):
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            at = np.argwhere(~np.isfinite(array))[0].tolist()
+            raise ValueError(f"{key}{at} is {array[tuple(at)]}")
+    classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError("y has only one class")
+    if len(classes) > len(y) // 2:
+        raise ValueError(f"y has {len(classes)} different values in {len(y)} rows: not classes")
+    return X.astype(np.float64), codes
+
+
+class Split(NamedTuple):
+    """A pool to ask from, and rows held out from it."""
+
+    X: Floats
+    y: Ints
+    X_test: Floats
+    y_test: Ints
+    classes: int
+    batches: int
+    seed: int
+
+
+def split(X: Floats, y: Ints, seed: int) -> Split:
+    """More classes get more rows and labels. At most half of the pool is ever labelled."""
+    classes = int(y.max()) + 1
+    n_pool = min(2000 if classes > 30 else 1000, 3 * len(y) // 5)
+    budget = min(400 if classes > 30 else 200 if classes > 3 else 100, n_pool // 2)
+    order = np.random.default_rng(seed).permutation(len(y))
+    pool, test = order[:n_pool], order[n_pool : n_pool + MAX_TEST_ROWS]
+    return Split(X[pool], y[pool], X[test], y[test], classes, budget // BATCH, seed)

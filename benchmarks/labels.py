@@ -1,0 +1,139 @@
+"""Error per label of GaussianProcess and its peers: ``python -m benchmarks.labels``.
+
+A run starts with no labels and asks for ten at a time. Its figure is the held-out error, averaged
+over the batches. Every method gets the same splits.
+"""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from . import _sets
+from ._markdown import row, table
+from ._peers import PEERS
+from ._sets import BATCH, BadSet, Source, Split
+
+CRITERIA = ("wmocu", "margin", "random")
+METHODS = (*CRITERIA, *PEERS)
+QUICK_BATCHES = 2
+
+
+class Result(NamedTuple):
+    """One set's errors in %, by method."""
+
+    errors: dict[str, float]
+    predictions: int  # that each error is the mean of
+
+    def ratio(self) -> float:
+        """Weighted MOCU's error over the best peer's. No mistake at all counts as half of one."""
+        floor = 50 / self.predictions
+        best = min(error for method, error in self.errors.items() if method in PEERS)
+        return max(self.errors["wmocu"], floor) / max(best, floor)
+
+
+def learner_errors(criterion: str, split: Split) -> list[float]:
+    import fastmocu as fm
+
+    model = fm.models.GaussianProcess(split.X, split.classes)
+    learner = fm.Learner(model, criterion, seed=split.seed, progress=False)
+    errors = []
+    for _ in range(split.batches):
+        picks = learner.ask(BATCH).indices
+        learner.tell(picks, split.y[picks])
+        errors.append(float(np.mean(learner.predict(split.X_test) != split.y_test)))
+    return errors
+
+
+def run(source: Source, seed: int, methods: Sequence[str], quick: bool) -> Result:
+    split = _sets.split(*source.load(), seed)
+    if quick:
+        split = split._replace(batches=min(split.batches, QUICK_BATCHES))
+    errors = {}
+    for name in methods:
+        try:
+            curve = PEERS[name].errors(split) if name in PEERS else learner_errors(name, split)
+        except ValueError as error:
+            raise source.problem(f"{name} failed with seed {seed}: {error}") from error
+        errors[name] = 100 * statistics.fmean(curve)
+    return Result(errors, split.batches * len(split.y_test))
+
+
+def measure(
+    sources: Sequence[Source], seeds: range, methods: Sequence[str], quick: bool
+) -> Iterator[Result]:
+    """Each set's mean over the seeds, as soon as it is known."""
+    for library in ("NUMBA", "OMP", "OPENBLAS", "MKL"):
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    pool = ProcessPoolExecutor(cores, multiprocessing.get_context("spawn"))
+    try:
+        jobs = [[pool.submit(run, s, seed, methods, quick) for seed in seeds] for s in sources]
+        for of_set in jobs:
+            runs = [job.result() for job in of_set]
+            errors = {name: statistics.fmean(r.errors[name] for r in runs) for name in methods}
+            yield Result(errors, sum(r.predictions for r in runs))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def report(sources: Sequence[Source], seeds: range, methods: Sequence[str], quick: bool) -> None:
+    shapes = []
+    for source in sources:  # a bad file is refused before any work
+        split = _sets.split(*source.load(), seed=0)
+        batches = min(split.batches, QUICK_BATCHES) if quick else split.batches
+        shapes.append((split.classes, batches * BATCH))
+    compared = "wmocu" in methods and any(name in PEERS for name in methods)
+    table(
+        f"Held-out error in %, averaged over the batches and seeds {seeds[0]} to {seeds[-1]}",
+        *("Set", "Classes", "Labels", *methods),
+        *(["wmocu / best peer"] if compared else []),
+    )
+    results = []
+    for i, result in enumerate(measure(sources, seeds, methods, quick)):
+        errors = [f"{result.errors[name]:.1f}" for name in methods]
+        row(sources[i].cell, *shapes[i], *errors, *([f"{result.ratio():.2f}"] if compared else []))
+        results.append(result)
+    print()
+    if compared:
+        mean = statistics.geometric_mean(result.ratio() for result in results)
+        print(f"Geometric mean of wmocu / best peer: {mean:.3f}.")
+    for rival in CRITERIA[1:]:
+        if "wmocu" in methods and rival in methods:
+            wins = sum(result.errors["wmocu"] < result.errors[rival] for result in results)
+            print(f"With the same model, wmocu beats {rival} on {wins} of {len(results)} sets.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.labels", description=__doc__)
+    option = parser.add_argument
+    several = {"nargs": "+", "action": "extend", "metavar": "NAME"}
+    option("--folder", type=Path, metavar="DIR", help="holds .npz files with arrays X and y")
+    option("--sets", **several, help=f"default: the folder's, or {' '.join(_sets.BUNDLED)}")
+    option("--seeds", type=int, metavar="N", help="default: 5, or 1 with --quick")
+    option("--first-seed", type=int, default=0, metavar="K", help="default: %(default)s")
+    option("--methods", **several, choices=METHODS, help="default: %(choices)s")
+    option("--quick", action="store_true", help="two batches, which only shows that it works")
+    args = parser.parse_args()
+    count = (1 if args.quick else 5) if args.seeds is None else args.seeds
+    if count < 1:
+        parser.error("--seeds must be at least 1")
+    if not 0 <= args.first_seed <= 2**32 - count:
+        parser.error("--first-seed must keep the seeds between 0 and 2**32 - 1")
+    seeds = range(args.first_seed, args.first_seed + count)
+    methods = list(dict.fromkeys(args.methods or METHODS))
+    try:
+        report(_sets.find(args.folder, args.sets), seeds, methods, args.quick)
+    except BadSet as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()
