@@ -36,6 +36,8 @@ class Tuning(NamedTuple):
     small_bin_pool: int = 16_384  # up to here, a pass over binned rows beats avoiding one
     always_use_gram: bool = False  # by default the S x S matrix is used where it saves products
 
+    gaussian_sweep_work: float = 3e10  # multiplications, past which candidates are shortlisted
+
     # Low-rank bounds
     targets_per_sample: float = 8  # with fewer, projecting costs as much as sweeping
     max_residual: float = 0.3  # with more than this outside the subspace, bounds discard too few

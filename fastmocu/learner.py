@@ -18,6 +18,7 @@ from fastmocu._types import Floats, Ints, Mask, Seed
 from fastmocu.criteria import Criterion, _resolve, _resolve_loss
 from fastmocu.models._base import Knowledge, Model
 from fastmocu.models._dirichlet import DirichletBins
+from fastmocu.models._gaussian_process import GaussianProcess
 from fastmocu.models._logistic import Logistic
 from fastmocu.models._particles import Particles
 from fastmocu.models._saved_pool import SavedPool
@@ -27,6 +28,7 @@ _MODELS: dict[str, type[Model[Any]]] = {
     "Particles": Particles,
     "Logistic": Logistic,
     "DirichletBins": DirichletBins,
+    "GaussianProcess": GaussianProcess,
 }
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 

@@ -60,9 +60,9 @@ def test_bounds_and_races_apply_across_chunks(eager, monkeypatch):
     finalists, leaders = [], choose.leaders
 
     def counted(*args):
-        rows, scores = leaders(*args)
-        finalists.append(len(scores))
-        return rows, scores
+        found = leaders(*args)
+        finalists.append(len(found.scores))
+        return found
 
     monkeypatch.setattr(choose, "leaders", counted)
     assert fm.select(chunked(PROBS)).indices[0] == fm.score(PROBS).argmax()

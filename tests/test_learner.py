@@ -254,6 +254,7 @@ def test_learners_that_share_a_model_see_each_others_labels():
 MODELS = {
     "particles": lambda X: fm.models.Particles(0.1 + 0.8 * (np.linspace(-1, 1, 40) < X)),
     "logistic": lambda X: fm.models.Logistic(X, n_samples=50, seed=0),
+    "gaussian": lambda X: fm.models.GaussianProcess(X, 2),
     "bins": lambda X: fm.models.DirichletBins(np.arange(30) % 4, np.ones((4, 2))),
 }
 

@@ -185,7 +185,7 @@ def test_certified_picks_are_those_of_the_full_sweep(make, name, eager):
 
 def scored_share(passes, rtol):
     request = Request(1, "top", None, rtol, None, _tuning.current())
-    _, scores = search.leaders(LookAheadScorer(passes), request, 1, 0, SILENT)
+    _, scores, _ = search.leaders(LookAheadScorer(passes), request, 1, 0, SILENT)
     return len(scores) / len(passes.candidates)
 
 

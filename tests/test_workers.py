@@ -16,6 +16,7 @@ PROBS = pools.logistic(np.random.default_rng(0), 60, 20, width=2)
 MODELS = {
     "particles": lambda: fm.models.Particles(PROBS, targets=pools.noise(rng(), 9, 20, 3)),
     "logistic": lambda: fm.models.Logistic(X, n_samples=30, seed=0),
+    "gaussian": lambda: fm.models.GaussianProcess(X, 3),
     "bins": lambda: fm.models.DirichletBins(np.arange(60) % 7, np.ones((7, 2))),
 }
 

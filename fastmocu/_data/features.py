@@ -10,17 +10,32 @@ from fastmocu._types import Floats
 _EPS = float(np.finfo(np.float64).eps)
 
 
-def feature_matrix(X: Any) -> Floats:
+def feature_matrix(X: Any, name: str = "X") -> Floats:
     """A finite float64 copy of a user's `X` [N, D]."""
     if hasattr(X, "toarray"):
-        raise TypeError("X is sparse, and a dense matrix is needed: pass X.toarray()")
-    features = _checks.real_array(X, "X")
+        raise TypeError(f"{name} is sparse, and a dense matrix is needed: pass {name}.toarray()")
+    features = _checks.real_array(X, name)
     if features.ndim != 2:
         raise ValueError(
-            f"X must have shape [rows, features], but has shape {features.shape}. "
-            "Use X[:, None] for a single feature, or X[None] for a single row"
+            f"{name} must have shape [rows, features], but has shape {features.shape}. "
+            f"Use {name}[:, None] for a single feature, or {name}[None] for a single row"
         )
-    return _checks.finite(features, "X", features.shape, "[rows, features]")
+    return _checks.finite(features, name, features.shape, "[rows, features]")
+
+
+def like_pool(X: Any, name: str, width: int, columns: list[str]) -> Floats:
+    """`feature_matrix` of rows that must have the pool's features, in the pool's order."""
+    features = feature_matrix(X, name)
+    if features.shape[1] != width:
+        raise ValueError(f"{name} has {features.shape[1]} features, but the pool has {width}")
+    known = set(columns)
+    for i, (given, own) in enumerate(zip(column_names(X), columns, strict=False)):
+        if given != own and given in known:
+            raise ValueError(
+                f"column {i} of {name} is {given!r}, but that of the pool is {own!r}. Put the "
+                "columns in the pool's order"
+            )
+    return features
 
 
 def column_names(X: Any) -> list[str]:
@@ -28,20 +43,9 @@ def column_names(X: Any) -> list[str]:
     return [str(name) for name in getattr(X, "columns", ())]
 
 
-def refuse_moved_columns(X: Any, expected: list[str]) -> None:
-    """Features go by position, so a name that the pool had must be where it was."""
-    known = set(expected)
-    for i, (name, own) in enumerate(zip(column_names(X), expected, strict=False)):
-        if name != own and name in known:
-            raise ValueError(
-                f"column {i} of X is {name!r}, but that of the pool is {own!r}. Put the columns "
-                "in the pool's order"
-            )
-
-
-def refuse_empty(features: Floats) -> None:
+def refuse_empty(features: Floats, name: str = "X") -> None:
     if not features.size:
-        raise ValueError(f"X is empty (shape {features.shape}): it needs a row and a feature")
+        raise ValueError(f"{name} is empty (shape {features.shape}): it needs a row and a feature")
 
 
 class Scaling(NamedTuple):

@@ -10,10 +10,10 @@ import numpy as np
 from fastmocu._progress import Progress
 from fastmocu._select import ties
 from fastmocu._select.request import Request
-from fastmocu._select.scorer import Batch, Conditioning, Scorer, TargetSample, TargetSums
+from fastmocu._select.scorer import Batch, Conditioning, Scorer
 from fastmocu._select.search import leaders
 from fastmocu._select.shortlist import discount_copies, far_apart
-from fastmocu._select.thinning import thin
+from fastmocu._select.thinning import sample_targets
 from fastmocu._types import Floats, Ints
 
 _MAX_FAR_APART = 1024  # finding them takes time quadratic in the number of picks
@@ -28,11 +28,11 @@ def greedy(
     progress: Progress,
 ) -> tuple[Ints, Floats]:
     """`request.size` > 1 picks, and what each scores alone."""
-    n, sums, sample = scorer.n_candidates, scorer.target_sums(), None
+    n, sums, sample, estimates = scorer.n_candidates, scorer.target_sums(), None, None
     rows = open_ = None if request.open is None else np.flatnonzero(request.open)
     if sums is not None and len(sums.share) > conditioning.max_targets:
-        sample = _sample_targets(sums, int(conditioning.max_targets), rng)
-        rows, found = leaders(scorer, request, 1, int(rng.integers(2**63)), progress)
+        sample = sample_targets(sums, int(conditioning.max_targets), rng)
+        rows, found, estimates = leaders(scorer, request, 1, int(rng.integers(2**63)), progress)
     else:
         found = scorer.scores(rows, progress)
     scores = _scattered(found, rows, n)
@@ -40,7 +40,9 @@ def greedy(
 
     # Where the best was found without scoring everyone, estimates are enough to rank the rest.
     estimated = len(found) < (n if open_ is None else len(open_))
-    if estimated and sums is not None and sample is not None:
+    if estimates is not None:
+        scores = estimates
+    elif estimated and sums is not None and sample is not None:
         scores = _scattered(sums.estimates(open_, sample, progress), open_, n)
     merit = request.merit(scores).copy()
     merit[first] = -np.inf
@@ -60,7 +62,7 @@ def greedy(
         merit[chosen] = -np.inf
         chosen = np.r_[chosen, ties.power(merit, request.size - len(chosen), rng)]
 
-    if estimated:
+    if estimated or estimates is not None:
         scores[np.sort(chosen)] = scorer.scores(np.sort(chosen), progress)
     return chosen, scores[chosen]
 
@@ -94,11 +96,3 @@ def _scattered(scores: Floats, rows: Ints | None, n: int) -> Floats:
     every = np.full(n, -np.inf)
     every[rows] = scores
     return every
-
-
-def _sample_targets(sums: TargetSums, size: int, rng: np.random.Generator) -> TargetSample:
-    """Targets drawn in proportion to what they can gain, and shares that make up for the rest."""
-    kept, inclusion = thin(sums.share * sums.ceilings(tight=False), size, rng)
-    if not len(kept):  # nothing is left to gain, on any target
-        kept, inclusion = np.array([sums.share.argmax()]), np.ones(1)
-    return TargetSample(kept, sums.share[kept] / inclusion)

@@ -53,7 +53,7 @@ def choose(
         if request.rule == "power":
             scores = scorer.scores(None, progress)
         else:
-            rows, scores = leaders(scorer, request, request.size, seed, progress)
+            rows, scores, _ = leaders(scorer, request, request.size, seed, progress)
         merit = request.merit(scores, rows)
         return (rows, scores, merit), abs(float(scores[merit.argmax()]))
 

@@ -16,8 +16,17 @@ _MARGIN = 1e-8
 class Contest:
     """For the `keep` open candidates with the most merit. Pruning stages narrow `alive`."""
 
-    def __init__(self, scorer: Scorer, request: Request, keep: int, progress: Progress) -> None:
+    def __init__(
+        self,
+        scorer: Scorer,
+        request: Request,
+        keep: int,
+        rng: np.random.Generator,
+        progress: Progress,
+    ) -> None:
         self.scorer, self.request, self.keep, self.progress = scorer, request, keep, progress
+        self.rng = rng
+        self.estimates: Floats | None = None  # [N]: the latest estimate of each score
         self.to_beat = -np.inf  # the `keep`-th best exact merit so far
         self._merits: dict[int, float] = {}
 

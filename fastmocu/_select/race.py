@@ -17,8 +17,8 @@ RISK = 0.01  # of a miss, over all rounds
 FIRST_DRAW = 256
 
 
-def race(sums: TargetSums, rng: np.random.Generator, contest: Contest) -> None:
-    progress = contest.progress
+def race(sums: TargetSums, contest: Contest) -> None:
+    rng, progress = contest.rng, contest.progress
     # By the time that a quarter of the targets is drawn, finishing exactly is the better bet.
     rounds = int(math.log2(max(len(sums.share) / (2 * FIRST_DRAW), 1)))
     if not rounds or contest.decided:

@@ -56,6 +56,10 @@ class TargetSums(Protocol):
     def ceilings(self, tight: bool = True) -> Floats:
         """[T]: the most that any candidate can gain on each target. Tight ones may cost more."""
 
+    def groups(self) -> Ints | None:
+        """[T]: a number shared by similar targets, so that a sample can cover them evenly."""
+        return None
+
     def estimates(self, rows: Ints | None, sample: TargetSample, progress: Progress) -> Floats:
         """These candidates' scores, were the sample all the targets."""
 

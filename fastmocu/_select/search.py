@@ -1,6 +1,7 @@
 """Finding the best candidates without scoring them all. docs/performance.md lists the stages."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,30 +13,34 @@ from fastmocu._select.scorer import Scorer, Stage
 from fastmocu._types import Floats, Ints, Seed
 
 
-def leaders(
-    scorer: Scorer, request: Request, keep: int, seed: Seed, progress: Progress
-) -> tuple[Ints | None, Floats]:
-    """Candidates that include the `keep` best open ones (None for all), and their exact scores.
+class Leaders(NamedTuple):
+    rows: Ints | None  # None for all
+    scores: Floats  # theirs, exact
+    estimates: Floats | None = None  # [N]: of the open candidates' scores, if a stage made any
+
+
+def leaders(scorer: Scorer, request: Request, keep: int, seed: Seed, progress: Progress) -> Leaders:
+    """Candidates that include the `keep` best open ones.
 
     With `request.rtol`, a candidate left out may be better than those kept by that much. `seed` is
-    for the race.
+    for the stages' random draws.
     """
-    finalists = None
-    if stages := _stages(scorer, request, seed):
-        contest = Contest(scorer, request, keep, progress)
+    finalists = estimates = None
+    if stages := _stages(scorer, request):
+        contest = Contest(scorer, request, keep, np.random.default_rng(seed), progress)
         for stage in stages:
             stage(contest)
-        finalists = contest.finalists()
+        finalists, estimates = contest.finalists(), contest.estimates
     elif request.open is not None and 8 * np.count_nonzero(request.open) <= 7 * len(request.open):
         finalists = np.flatnonzero(request.open)
     # Finalists are scored together, by one method, so that equal rows get equal bits.
-    return finalists, scorer.scores(finalists, progress)
+    return Leaders(finalists, scorer.scores(finalists, progress), estimates)
 
 
-def _stages(scorer: Scorer, request: Request, seed: Seed) -> list[Stage]:
+def _stages(scorer: Scorer, request: Request) -> list[Stage]:
     """The scorer's own stages, and then the race."""
     stages = list(scorer.pruning_stages(request))
     sums = scorer.target_sums() if request.rtol else None
     if sums is not None and sums.cost > request.tuning.worth_pruning:
-        stages.append(partial(race, sums, np.random.default_rng(seed)))
+        stages.append(partial(race, sums))
     return stages

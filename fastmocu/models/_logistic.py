@@ -14,8 +14,8 @@ from fastmocu._data.features import (
     Scaling,
     column_names,
     feature_matrix,
+    like_pool,
     refuse_empty,
-    refuse_moved_columns,
 )
 from fastmocu._data.lazy import LazyProbs
 from fastmocu._data.memory import check_memory
@@ -170,12 +170,7 @@ class Logistic(SampledModel[_Fit]):
         coefs, weights = self._fit.coefs, self._fit.posterior.weights
         if X is None:
             return mean_probs(self._fit.posterior.targets, weights)
-        features = feature_matrix(X)
-        if features.shape[1] != len(self._scaling.shift):
-            raise ValueError(
-                f"X has {features.shape[1]} features, but the pool has {len(self._scaling.shift)}"
-            )
-        refuse_moved_columns(X, self._columns)
+        features = like_pool(X, "X", len(self._scaling.shift), self._columns)
         mean = np.empty((len(features), len(self._classes)))
         step = max(1, _CHUNK // coefs[:, 0].size)
         for start in range(0, len(features), step):

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from fastmocu._data.dask_blocks import is_dask
 from fastmocu._data.pool import Pool, all_classes, mean_probs, open_pool, read_rows
 from fastmocu._data.posterior import Posterior
+from fastmocu._data.sampling import evenly
 from fastmocu._labels import Labels, checked_counts, count_table
 from fastmocu._progress import SILENT, Progress
-from fastmocu._scorers.sampled.exact import evenly
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints
 from fastmocu.models._base import Knowledge

@@ -29,7 +29,7 @@ _ATANH_SERIES = tuple(2 / n for n in range(21, 1, -2))
 
 
 @inline
-def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
+def polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
     """Horner's rule on the odd and even terms apart, which halves the chain of dependent steps."""
     square = x * x
     odd, even = splat(coefficients[0]), splat(coefficients[1])
@@ -46,9 +46,18 @@ def exp_excess(x: Vector) -> tuple[Vector, Vector]:
     rounded = fma(clipped, _LOG2_E, _ROUNDER + 1023)
     exponent = rounded - (_ROUNDER + 1023)
     rest = fma(exponent, -_LN2_LOW, fma(exponent, -_LN2_HIGH, clipped))
-    excess = rest * rest * _polynomial(rest, _EXP_SERIES)
+    excess = rest * rest * polynomial(rest, _EXP_SERIES)
     value = where(clipped > x, 0.0, (excess + rest + 1.0) * shift_bits(rounded, 52))
     return value, where(exponent * exponent > 0.5, value - 1.0 - x, excess)
+
+
+@inline
+def exp(x: Vector) -> Vector:
+    """exp(x), for x from -708 to 709. It is quicker than `exp_excess`, and as accurate."""
+    rounded = fma(x, _LOG2_E, _ROUNDER + 1023)
+    exponent = rounded - (_ROUNDER + 1023)
+    rest = fma(exponent, -_LN2_LOW, fma(exponent, -_LN2_HIGH, x))
+    return fma(rest * rest, polynomial(rest, _EXP_SERIES), rest + 1.0) * shift_bits(rounded, 52)
 
 
 @inline
@@ -56,7 +65,7 @@ def _small_log_excess(x: Vector) -> Vector:
     """x - log(1 + x) for 1 + x between sqrt(1/2) and sqrt(2)."""
     ratio = x / (x + 2.0)  # log(1 + x) = 2 atanh(ratio)
     square = ratio * ratio
-    return ratio * fma(square * -1.0, _polynomial(square, _ATANH_SERIES), x)
+    return ratio * fma(square * -1.0, polynomial(square, _ATANH_SERIES), x)
 
 
 @inline

@@ -123,6 +123,16 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def sqrt(_: Any, x: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        kind = ir.FunctionType(DOUBLES, [DOUBLES])
+        root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64")
+        return builder.call(root, [x])
+
+    return _vector(x), _lowering(emit)
+
+
+@intrinsic
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     return _vector(mask, a, b), _lowering(ir.IRBuilder.select)
 

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from fastmocu._data.pool import Pool, all_classes
+from fastmocu._data.sampling import evenly
 from fastmocu._kernels.sweep import NEVER, SMALLEST, STAIRCASE, Candidates, Settings, sweep
 from fastmocu._progress import SILENT, Progress
 from fastmocu._scorers.sampled import gram as gram_module
@@ -116,11 +117,6 @@ def _gram_pays(passes: Passes, n: int) -> bool:
 
 def _has_gram(targets: TargetCache) -> bool:
     return targets.has_gram
-
-
-def evenly(n: int, size: int) -> Ints:
-    """Up to `size` increasing positions below n, spread with no period that data could share."""
-    return np.unique((np.arange(min(n, size)) * 0.6180339887498949 % 1 * n).astype(np.int64))
 
 
 def staircase_shares(passes: Passes) -> tuple[float, float]:

@@ -8,8 +8,9 @@ import itertools
 
 import numpy as np
 
+from fastmocu._data.sampling import evenly
 from fastmocu._scorers.sampled import bounds, gram
-from fastmocu._scorers.sampled.exact import evenly, staircase_shares
+from fastmocu._scorers.sampled.exact import staircase_shares
 from fastmocu._scorers.sampled.passes import Passes
 from fastmocu._scorers.sampled.rules import FlipBound
 from fastmocu._select.contest import Contest

@@ -43,9 +43,7 @@ def _by_chunk(
     return out
 
 
-class LookAheadScorer(_OnPasses):
-    """It is its own `TargetSums`."""
-
+class LookAheadScorer(_OnPasses, TargetSums):
     def scores(self, rows: Ints | None, progress: Progress) -> Floats:
         return exact_scores(self.passes, rows, progress)
 

@@ -1,0 +1,117 @@
+"""Features brought to a form in which distances mean something, whatever their units and tails."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmocu._data.features import Scaling
+from fastmocu._data.sampling import evenly
+from fastmocu._types import Floats, Mask
+
+_EPS = float(np.finfo(np.float64).eps)
+_SAMPLE = 1 << 22  # numbers from which the columns' shapes are judged,
+_FEWEST_ROWS = 1024  # or this many rows if that is more
+_CHUNK = 1 << 20
+
+_KURTOSIS = 4.0  # a normal column has 3; tails heavier than this are drawn in
+_WIDTHS = (4, 2, 1, 0.5, 0.25, 0.125)  # in deviations: the ever narrower range that stays linear
+_STRAIGHT = 1e3  # a width that only wild values exceed
+_FLATTENED = 1e100  # a scale that leaves nothing of a column
+_RANGE = 6  # deviations between the outer quantiles of a normal column
+_ALIKE_COLUMNS = 32  # so many columns of like spread are taken to share a unit, as pixels do
+
+
+class Warp(NamedTuple):
+    """Features become (asinh((x - centre) / width) - shift) / scale, column by column.
+
+    A width of 0 leaves out the asinh.
+    """
+
+    centre: Floats
+    width: Floats
+    shift: Floats
+    scale: Floats
+
+    def apply(self, features: Floats) -> Floats:
+        out, step = np.empty(features.shape), max(1, _CHUNK // features.shape[1])
+        bent = self.width > 0
+        for start in range(0, len(features), step):
+            with np.errstate(over="ignore", invalid="ignore"):
+                part = features[start : start + step] - self.centre
+                if bent.any():
+                    ratio = np.clip(part / np.where(bent, self.width, 1), -1e300, 1e300)
+                    part = np.where(bent, np.arcsinh(ratio), part)
+                out[start : start + step] = (part - self.shift) / self.scale
+        return out
+
+    @classmethod
+    def centring(cls, features: Floats) -> "Warp":
+        """Keeps the units."""
+        zeros = np.zeros(features.shape[1])
+        return cls(_middle(sample_rows(features)), zeros, zeros, zeros + 1)
+
+    @classmethod
+    def standard(cls, features: Floats) -> "Warp":
+        """To mean 0 and variance 1, and nothing more."""
+        shift, scale = Scaling.standard(features)
+        return cls(shift, np.zeros_like(shift), np.zeros_like(shift), scale)
+
+    @classmethod
+    def robust(cls, features: Floats) -> "Warp":
+        """Like `standard`, but heavy tails are drawn in, and rare values are not blown up."""
+        low, high, sample = features.min(axis=0), features.max(axis=0), sample_rows(features)
+        size = np.maximum(np.maximum(-low, high), np.finfo(np.float64).tiny)
+        # Dividing by a range that is only rounding would turn that rounding into a feature.
+        varies = high / size - low / size > 4 * _EPS
+        centre = _middle(sample)
+        unit = sample / size - centre / size  # so that squares neither overflow nor vanish
+        deviation = _deviation(unit, np.where(varies, high / size - low / size, 1))
+        unit /= deviation
+
+        width, heavy = np.full(len(size), _STRAIGHT), np.flatnonzero(varies)
+        for narrower in _WIDTHS:
+            heavy = heavy[_kurtosis(np.arcsinh(unit[:, heavy] / width[heavy])) > _KURTOSIS]
+            width[heavy] = narrower
+        unit = np.arcsinh(unit / width)
+        ends = np.arcsinh((np.array([low, high]) / size - centre / size) / deviation / width)
+        inner = np.ptp(np.quantile(unit, [0.001, 0.999], axis=0), axis=0)
+        scale = np.maximum(unit.std(axis=0), np.where(inner > 0, inner, ends[1] - ends[0]) / _RANGE)
+        two_valued = ((sample == low) | (sample == high)).all(axis=0)
+        scale = np.maximum(scale, unit.std(axis=0) * _shortfall(deviation * size, varies))
+        scale = np.where(two_valued, (ends[1] - ends[0]) / 2, scale)
+        width = np.minimum(width * deviation, 1e300 / np.maximum(size, 1)) * size
+        return cls(centre, width, unit.mean(axis=0), np.where(varies, scale, _FLATTENED))
+
+
+def sample_rows(features: Floats) -> Floats:
+    """All rows, or an even spread of them that no period in the data can bias."""
+    n, count = len(features), max(_FEWEST_ROWS, _SAMPLE // max(features.shape[1], 128))
+    return features if n <= count else features[evenly(n, count)]
+
+
+def _middle(sample: Floats) -> Floats:
+    return np.quantile(sample, 0.5, axis=0, method="lower")
+
+
+def _deviation(unit: Floats, whole_range: Floats) -> Floats:
+    """Each column's standard deviation, unless a few wild values make up most of it."""
+    bulk = np.ptp(np.quantile(unit, [0.01, 0.99], axis=0), axis=0)
+    deviation = np.where(bulk > 0, np.minimum(unit.std(axis=0), bulk), unit.std(axis=0))
+    return np.where(deviation > 1e-100 * whole_range, deviation, whole_range)
+
+
+def _kurtosis(columns: Floats) -> Floats:
+    squares = np.square(columns - columns.mean(axis=0))
+    return np.square(squares).mean(axis=0) / np.maximum(squares.mean(axis=0) ** 2, 1e-300)
+
+
+def _shortfall(deviation: Floats, varies: Mask) -> Floats:
+    """If the columns share a unit, how many times each one's spread is below the typical one.
+
+    The border of an image, or a dead unit of an embedding, should not count as much as the rest.
+    """
+    if np.count_nonzero(varies) < _ALIKE_COLUMNS:
+        return np.ones(len(deviation))
+    logs = np.log(deviation)
+    lower, typical, upper = np.quantile(logs[varies], [0.25, 0.5, 0.75])
+    return np.exp(np.minimum(typical - logs, 200)) if upper - lower < 1 else np.ones(len(logs))

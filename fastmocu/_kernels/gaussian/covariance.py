@@ -1,0 +1,190 @@
+"""Covariances between two sets of points, on the register tile."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu._kernels.scratch import floats_at, ints_at, scratch
+from fastmocu._kernels.simd.compile import Kernel, inline, threads_for
+from fastmocu._kernels.simd.single_tile import WIDE, as_singles, multiply_singles
+from fastmocu._kernels.simd.special import exp
+from fastmocu._kernels.simd.tile import multiply
+from fastmocu._kernels.simd.vector import (
+    LANES,
+    TILE,
+    Pointer,
+    address,
+    advance,
+    fma,
+    load,
+    maximum,
+    minimum,
+    sqrt,
+    store,
+)
+from fastmocu._types import Floats
+
+_BLOCK = 16 * TILE  # rows whose products with a panel stay in L1
+_ITEM_ROWS = 4 * _BLOCK  # enough to make up for packing the panel
+
+
+class Points(NamedTuple):
+    """Points a and b, whose `place` is d apart, have the covariance
+
+    scale_a scale_b (smooth (1 + d) exp(-d) + linear place_a . place_b + factors_a . factors_b)
+    """
+
+    place: Floats  # [n, D]
+    factors: Floats  # [n, E]
+    scale: Floats  # [n]
+
+
+class _Mix(NamedTuple):
+    smooth: float
+    linear: float
+    triangular: bool  # column j has no factors after its j-th
+
+
+class _Parts(NamedTuple):
+    place: int  # two panels
+    factors: int
+    lanes: int  # the columns' squared norms, then their scales
+    dots: int  # two blocks of products
+    sums: int
+    starts: int
+
+
+class _Side(NamedTuple):
+    """`Points` in the precision of the products."""
+
+    place: NDArray[Any]
+    factors: NDArray[Any]
+    scale: Floats
+    norms: Floats  # of the places, squared
+
+
+def covariance(
+    rows: Points, columns: Points, smooth: float, linear: float, rough: bool = False
+) -> Floats:
+    """[len(rows), len(columns)]. An entry's bits depend on its own two points alone.
+
+    With `rough` the products are in float32, which takes about half the time.
+    """
+    return _run(rows, columns, _Mix(smooth, linear, False), rough)
+
+
+def product(rows: Floats, columns: Floats, triangular: bool = False) -> Floats:
+    """rows @ columns.T. `triangular` promises that `columns` is lower triangular."""
+    sides = (Points(np.empty((len(a), 0)), a, np.ones(len(a))) for a in (rows, columns))
+    return _run(next(sides), next(sides), _Mix(0.0, 0.0, triangular), rough=False)
+
+
+def _run(rows: Points, columns: Points, mix: _Mix, rough: bool) -> Floats:
+    shapes = [(side.place.shape[1], side.factors.shape[1]) for side in (rows, columns)]
+    if shapes[0] != shapes[1]:
+        raise ValueError(f"points of widths {shapes[0]} and {shapes[1]} have no covariance")
+    (width, depth), out = shapes[0], np.empty((len(rows.scale), len(columns.scale)))
+    threads, lanes = threads_for(out.size * (2 + (width + depth) / 20)), WIDE if rough else LANES
+    block = (_BLOCK + TILE) * lanes
+    work = scratch(threads, _Parts(width * LANES, depth * LANES, 2 * lanes, block, block, block))
+    items = -(-len(out) // _ITEM_ROWS) * -(-out.shape[1] // lanes)
+    # Threads that wrote neighbouring columns would fight over their cache lines.
+    step = max(1, min(16, items // (4 * threads)))
+    sides = (_side(points, np.float32 if rough else np.float64) for points in (rows, columns))
+    _kernel(rough)(threads, items, step, *sides, mix, *work, out)
+    return out
+
+
+def _side(points: Points, precision: type) -> _Side:
+    place, factors, scale = points
+    norms = np.einsum("nd,nd->n", place, place) if place.size else scale
+    parts = (np.ascontiguousarray(part, precision) for part in (place, factors))
+    return _Side(next(parts), next(parts), np.ascontiguousarray(scale), np.ascontiguousarray(norms))
+
+
+@inline
+def _unchanged(pointer: Pointer) -> Pointer:
+    return pointer
+
+
+@functools.cache
+def _kernel(rough: bool) -> Kernel:
+    lanes, vectors = (WIDE, 2) if rough else (LANES, 1)
+    as_panel, times = (as_singles, multiply_singles) if rough else (_unchanged, multiply)
+
+    @inline
+    def products(
+        panel: Pointer,
+        source: Any,
+        first: int,
+        count: int,
+        depth: int,
+        starts: Pointer,
+        out: Pointer,
+    ) -> None:
+        for i in range(count):
+            starts[i] = (first + i) * source.shape[1]
+        times(panel, address(source), starts, count, depth, out)
+        if not depth:
+            for i in range(count * lanes):
+                out[i] = 0.0
+
+    def worker(
+        thread: int,
+        start: int,
+        stop: int,
+        rows: _Side,
+        columns: _Side,
+        mix: _Mix,
+        work: Floats,
+        at: _Parts,
+        out: Floats,
+    ) -> None:
+        """An item is one panel of columns against `_ITEM_ROWS` rows."""
+        (n_rows, n_columns), width = out.shape, columns.place.shape[1]
+        n_panels, stride = (n_columns + lanes - 1) // lanes, columns.factors.shape[1]
+        place = as_panel(floats_at(work, thread, at.place))
+        factors = as_panel(floats_at(work, thread, at.factors))
+        dots, sums = floats_at(work, thread, at.dots), floats_at(work, thread, at.sums)
+        norms, starts = floats_at(work, thread, at.lanes), ints_at(work, thread, at.starts)
+        scales = advance(norms, lanes)
+        for item in range(start, stop):
+            left, top = item % n_panels * lanes, item // n_panels * _ITEM_ROWS
+            used, bottom = min(lanes, n_columns - left), min(top + _ITEM_ROWS, n_rows)
+            depth = min(stride, left + used) if mix.triangular else stride
+            for lane in range(lanes):
+                j = left + min(lane, used - 1)
+                norms[lane], scales[lane] = columns.norms[j], columns.scale[j]
+                for k in range(width):
+                    place[k * lanes + lane] = columns.place[j, k]
+                for k in range(depth):
+                    factors[k * lanes + lane] = columns.factors[j, k]
+
+            for first in range(top, bottom, _BLOCK):
+                count = min(_BLOCK, bottom - first)
+                products(factors, rows.factors, first, count, depth, starts, sums)
+                if width:  # in two short loops, which keep more vectors in flight than one
+                    products(place, rows.place, first, count, width, starts, dots)
+                    for i in range(count * vectors):
+                        dot, total = load(dots, i), load(norms, i % vectors)
+                        total += rows.norms[first + i // vectors]
+                        store(sums, i, fma(dot, mix.linear, load(sums, i)))
+                        store(dots, i, sqrt(maximum(fma(dot, -2.0, total), 0.0)))
+                    for i in range(count * vectors):
+                        distance = minimum(load(dots, i), 200.0)
+                        decay = exp(0.0 - distance) * fma(distance, mix.smooth, mix.smooth)
+                        store(sums, i, load(sums, i) + decay)
+                for i in range(count):
+                    row = advance(address(out), (first + i) * n_columns + left)
+                    scale = rows.scale[first + i]
+                    if used == lanes:
+                        for v in range(vectors):
+                            store(row, v, load(sums, i * vectors + v) * (load(scales, v) * scale))
+                    else:
+                        for lane in range(used):
+                            row[lane] = sums[i * lanes + lane] * (scales[lane] * scale)
+
+    worker.__name__ = "rough_covariance" if rough else "covariance"
+    return Kernel(worker)

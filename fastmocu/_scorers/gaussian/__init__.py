@@ -1,0 +1,1 @@
+"""Scores from a Gaussian posterior over latent functions, with no samples."""

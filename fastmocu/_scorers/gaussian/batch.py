@@ -1,0 +1,137 @@
+"""Gains given earlier picks, for a Gaussian posterior.
+
+A label that is not known yet is expected to leave the means where they are, and to take a share of
+the variance along one direction. So a pick is a rank-one change to a shortlist's correlations, and
+no paths of outcomes are needed.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastmocu._kernels.gaussian.covariance import product
+from fastmocu._kernels.gaussian.gains import Queries, gains
+from fastmocu._progress import Progress
+from fastmocu._scorers.gaussian.forecast import Forecast
+from fastmocu._scorers.gaussian.pairs import Pairs
+from fastmocu._scorers.gaussian.process import GaussianPosterior, Moments
+from fastmocu._select.request import Request
+from fastmocu._select.scorer import Conditioning, TargetSample
+from fastmocu._select.shortlist import Shortlist
+from fastmocu._types import Floats, Ints
+
+# A label tells the sign of a noisy value and not the value: at best 2 / pi of the information.
+_INFORMATION = 0.6
+_CONDITIONED = 128
+_SHORTLIST = 256  # or four for each pick
+_TARGETS = 1024
+_RESCORED = 32  # candidates at a time; a multiple of any vector's lanes
+_SKETCH = 32
+
+
+class _Shortlisted:
+    """The first pick and a shortlist, with their correlations given the picks so far."""
+
+    def __init__(
+        self,
+        posterior: GaussianPosterior,
+        request: Request,
+        merit: Floats,
+        sample: TargetSample | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self._posterior, self._sample = posterior, sample
+        size = max(_SHORTLIST, 4 * min(request.size, _CONDITIONED)) - 1
+        self._rows = Shortlist(partial(_sketch, posterior), merit, size, rng).rows
+        self._merit = np.r_[merit[self._rows], -np.inf]  # as last worked out
+        self._open = np.ones(0, bool)
+
+    def add(self, row: int) -> None:
+        if not len(self._open):
+            self._rows = np.r_[self._rows, row]
+            self._open = np.ones(len(self._rows), bool)
+            self._begin()
+        place = int((self._rows == row).argmax())
+        self._open[place] = False
+        self._condition(place, _INFORMATION * self._among[place])
+
+    def _begin(self) -> None:
+        process, (features, moments) = self._posterior[:2]
+        scale = 1 / np.sqrt(1 + moments.variance[self._rows])
+        sides = (process.side(features[self._rows], scale, solved) for solved in (True, False))
+        self._among = process.covariance(*sides)
+
+    def _condition(self, place: int, pull: Floats) -> None:
+        self._among -= np.outer(self._among[:, place], pull)
+
+
+class _LookAheadBatch(_Shortlisted):
+    def __init__(self, pairs: Pairs, request: Request, *start: Any) -> None:
+        super().__init__(pairs.posterior, request, *start)
+        self._pairs, self._request = pairs, request
+
+    def _begin(self) -> None:
+        super()._begin()
+        share = self._pairs.view.share
+        self._candidates = self._pairs.candidates(self._rows, solved=True)
+        rows, share = self._sample or (np.arange(len(share)), share)
+        self._targets = self._pairs.targets(rows, share, solved=False)
+        self._rho = self._posterior.process.covariance(
+            self._targets.points, self._candidates.points
+        )
+
+    def _condition(self, place: int, pull: Floats) -> None:
+        super()._condition(place, pull)
+        self._rho[:, : len(pull)] -= np.outer(self._rho[:, place], pull)
+
+    def gains(self, progress: Progress) -> tuple[Ints, Floats]:
+        """Gains seldom rise, so only those that could still lead are worked out again."""
+        gain, stale = np.zeros(len(self._open)), self._open.copy()
+        while stale.any():
+            merit = np.where(self._open, self._merit, -np.inf)
+            if not stale[merit.argmax()]:
+                break
+            places = np.flatnonzero(stale)
+            places = places[np.argsort(-merit[places], kind="stable")[:_RESCORED]]
+            gain[places], stale[places] = self._gains_of(places), False
+            self._merit[places] = self._request.per_cost(gain[places], self._rows[places])
+        progress.advance(1)
+        fresh = self._open & ~stale
+        return self._rows[fresh], gain[fresh]
+
+    def _gains_of(self, places: Ints) -> Floats:
+        (_, stakes, share), padded = self._targets, np.resize(places, _RESCORED)
+        queries = Queries(*(part.take(padded, axis=1) for part in self._candidates.queries))
+        rho = self._rho.take(padded, axis=1)
+        return gains(self._pairs.rule.epilogue, queries, stakes, share, rho)[0, : len(places)]
+
+
+class _BaldBatch(_Shortlisted):
+    def gains(self, progress: Progress) -> tuple[Ints, Floats]:
+        """The label keeps its chances, and the part of its variance that is now known is noise."""
+        rows = self._rows[self._open]
+        mean, variance = self._posterior.candidates.moments.take(rows)
+        unknown = np.clip(self._among.diagonal()[self._open], 1e-12, 1 - 1e-12)
+        left = unknown / (1 - unknown)
+        moments = Moments(mean * np.sqrt((1 + left) / (1 + variance))[:, None], left)
+        progress.advance(1)
+        return rows, Forecast.of(moments).information()
+
+
+def look_ahead_conditioning(pairs: Pairs, request: Request) -> Conditioning:
+    start = partial(_LookAheadBatch, pairs, request)
+    return Conditioning(start, _CONDITIONED, _TARGETS, partial(_sketch, pairs.posterior))
+
+
+def bald_conditioning(posterior: GaussianPosterior, request: Request) -> Conditioning:
+    start = partial(_BaldBatch, posterior, request)
+    return Conditioning(start, _CONDITIONED, sketch=partial(_sketch, posterior))
+
+
+def _sketch(posterior: GaussianPosterior, rows: Ints, rng: np.random.Generator) -> Floats:
+    """[d, n]: the rows' places, randomly projected if they have many dimensions."""
+    place = posterior.process.prior.points(posterior.candidates.features[rows]).place
+    if place.shape[1] > _SKETCH:
+        place = product(place, rng.normal(size=(_SKETCH, place.shape[1])))
+    return np.ascontiguousarray(place.T)

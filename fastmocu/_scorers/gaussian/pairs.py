@@ -1,0 +1,160 @@
+"""Gains of candidates on targets, a chunk of each at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmocu._kernels.gaussian.covariance import Points
+from fastmocu._kernels.gaussian.gains import Queries, Stakes, gains, nearby_gains
+from fastmocu._kernels.simd.vector import LANES
+from fastmocu._progress import Progress
+from fastmocu._scorers.gaussian import columns
+from fastmocu._scorers.gaussian.records import taken
+from fastmocu._scorers.gaussian.rules import Rule, nearby
+from fastmocu._scorers.gaussian.view import View
+from fastmocu._select.scorer import TargetSample
+from fastmocu._types import Floats, Ints
+
+_TARGET_BLOCK = 512  # fixed, so that a sum's order does not depend on the other candidates
+_CALL_WORK = 5e9  # multiplications in one call of a kernel, which Ctrl-C waits for
+_MOST_CANDIDATES = 1024
+_HELD_NUMBERS = 1 << 23  # of the smaller side, which is kept while the larger passes by
+
+
+class Candidates(NamedTuple):
+    """Padded to whole vectors with copies of the last."""
+
+    points: Points
+    queries: Queries
+
+
+class Targets(NamedTuple):
+    points: Points
+    stakes: Stakes
+    share: Floats
+
+
+class Pairs:
+    def __init__(self, view: View, rule: Rule) -> None:
+        self.view, self.rule, self.posterior = view, rule, view.posterior
+        self._every_target: list[Targets] = []  # in chunks, if they fit; they are used twice
+
+    @property
+    def correlation_cost(self) -> float:
+        """About how many multiplications one pair's correlation takes as long as."""
+        process = self.posterior.process
+        return process.labelled.place.shape[1] + len(process.evidence) + 80
+
+    @property
+    def cost(self) -> float:
+        """The same of its gain."""
+        n_classes = self.view.loss.n_classes
+        return self.correlation_cost + (120 if n_classes == 2 else 25 * n_classes)
+
+    def candidates(self, rows: Ints, solved: bool) -> Candidates:
+        rows = np.r_[rows, rows[-1:].repeat(-len(rows) % LANES)]
+        features, forecast = self.posterior.candidates.features, self.view.of_candidates(rows)
+        points = self.posterior.process.side(features[rows], 1 / forecast.noisy_sd, solved)
+        return Candidates(points, columns.queries(forecast))
+
+    def targets(self, rows: Ints, share: Floats, solved: bool) -> Targets:
+        features, (forecast, decision) = self.view.targets.features, self.view.of_targets(rows)
+        stakes = self.rule.columns(forecast, decision, self.rule.ceiling(forecast, decision.regret))
+        points = self.posterior.process.side(
+            features[rows], 1 / columns.target_sd(forecast), solved
+        )
+        stakes = stakes._replace(nearby=nearby(stakes.ceiling, decision.regret, self.view.loss))
+        return Targets(points, stakes, share * self.view.loss.scale)
+
+    def split_sums(
+        self, rows: Ints, small: TargetSample, large: TargetSample, progress: Progress
+    ) -> Floats:
+        """[n]: rough scores whose nearby term comes from the large sample, and the rest from the small.
+
+        With many classes that term is the cheap one, and also the one that few targets carry.
+        """
+        process, out = self.posterior.process, np.empty(len(rows))
+        few, many = (
+            self.targets(*sample, solved=len(rows) > len(large.rows)) for sample in (small, large)
+        )
+        few = few._replace(stakes=few.stakes._replace(nearby=np.zeros(len(few.share))))
+        weights = many.share * many.stakes.nearby
+        for part in self._parts(len(rows)):
+            candidates = self.candidates(rows[part], solved=len(rows) <= len(large.rows))
+            total = self.gains(candidates, few, rough=True)[0]
+            for start in range(0, len(weights), _TARGET_BLOCK):
+                block = slice(start, start + _TARGET_BLOCK)
+                rho = process.covariance(taken(many.points, block), candidates.points, rough=True)
+                total += nearby_gains(weights[block], rho)
+            out[part] = total[: part.stop - part.start]
+            progress.advance(part.stop - part.start)
+        return out
+
+    def _parts(self, n: int) -> list[slice]:
+        """Chunks of candidates."""
+        affordable = int(_CALL_WORK / _TARGET_BLOCK / self.cost) // 64 * 64
+        size = max(64, min(self.posterior.process.chunk_rows, _MOST_CANDIDATES, affordable))
+        return [slice(i, min(i + size, n)) for i in range(0, n, size)]
+
+    def gains(self, candidates: Candidates, targets: Targets, rough: bool) -> Floats:
+        """[2, padded n]"""
+        n = len(candidates.points.scale)
+        total, step = np.zeros((2, n)), _TARGET_BLOCK
+        for start in range(0, len(targets.share), step):
+            points, stakes, share = taken(targets, slice(start, start + step))
+            rho = self.posterior.process.covariance(points, candidates.points, rough)
+            total += gains(self.rule.epilogue, candidates.queries, stakes, share, rho)
+        return total
+
+    def sums(
+        self, rows: Ints, sample: TargetSample, progress: Progress, rough: bool = False
+    ) -> Floats:
+        """[2, n]: the sum over the sample of share times gain, and that of their squares.
+
+        `rough` allows correlations in float32.
+        """
+        process, n, t = self.posterior.process, len(rows), len(sample.rows)
+        few_candidates, out = n <= t, np.zeros((2, n))
+        ours = self._parts(n)
+        theirs = list(process.chunks(t))
+
+        everyone = sample.share is self.view.share
+        keep = everyone and few_candidates and t * process.row_size <= 2 * _HELD_NUMBERS
+
+        def make_candidates(part: slice) -> Candidates:
+            return self.candidates(rows[part], few_candidates)
+
+        def make_targets(part: slice) -> Targets:
+            number = part.start // process.chunk_rows
+            if keep and number < len(self._every_target):
+                return self._every_target[number]
+            targets = self.targets(sample.rows[part], sample.share[part], not few_candidates)
+            if keep:
+                self._every_target.append(targets)
+            return targets
+
+        held = max(1, _HELD_NUMBERS // (process.row_size * process.chunk_rows))
+        if few_candidates:
+            held = max(1, held * process.chunk_rows // ours[0].stop)
+            blocks = _crossed(make_candidates, ours, held, make_targets, theirs)
+        else:
+            blocks = (
+                (b, a) for a, b in _crossed(make_targets, theirs, held, make_candidates, ours)
+            )
+        for (part, candidates), (_, targets) in blocks:
+            count = part.stop - part.start
+            out[:, part] += self.gains(candidates, targets, rough)[:, :count]
+            progress.advance(count * len(targets.share) / t)
+        return out
+
+
+def _crossed(
+    make_kept: Callable, kept: list[slice], held: int, make_passing: Callable, passing: list[slice]
+) -> Iterator[tuple[tuple, tuple]]:
+    """Every pair of chunks, each with its slice. Up to `held` of the first kind exist at once."""
+    for start in range(0, len(kept), held):
+        group = [(part, make_kept(part)) for part in kept[start : start + held]]
+        for part in passing:
+            other = part, make_passing(part)
+            yield from ((one, other) for one in group)

@@ -1,0 +1,116 @@
+"""Each look-ahead criterion on a Gaussian posterior: an epilogue, its columns and a ceiling."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmocu._data.loss import Loss
+from fastmocu._kernels import epilogues
+from fastmocu._kernels.gaussian.gains import Epilogue, Stakes
+from fastmocu._kernels.sweep import NEVER, Settings
+from fastmocu._scorers.gaussian.columns import class_columns, gap_columns
+from fastmocu._scorers.gaussian.decision import Decision
+from fastmocu._scorers.gaussian.forecast import Forecast
+from fastmocu._types import Floats
+from fastmocu.criteria import EPIG, SoftMOCU
+
+_NEARBY = 2.0
+_CLASSES = 4  # of a target that are followed one by one, besides the outcome's
+
+
+class Rule(NamedTuple):
+    """Gains are in units of the loss's scale."""
+
+    epilogue: Epilogue
+    ceiling: Callable[[Forecast, Floats], Floats]  # from targets' forecast and their K
+    columns: Callable[[Forecast, Decision, Floats], Stakes]  # the last argument is the ceiling
+
+
+def nearby(ceiling: Floats, regret: Floats, loss: Loss) -> Floats:
+    """What is added to a target's gain, times rho^4, when there are more than two classes.
+
+    The first order in rho misses most of what a label teaches its close neighbours where many
+    classes are possible, and real classes cluster more tightly than the prior expects. Without
+    this term, queries refine the classes already seen and leave the others unfound.
+    """
+    return _NEARBY * ceiling * regret * (loss.n_classes > 2)
+
+
+def _settings(parameter: float = 0.0, smooth: float = 0.0) -> Settings:
+    return Settings(0, 0, NEVER, parameter, smooth)
+
+
+def _rivals(loss: Loss) -> int:
+    """Under 0-1 loss a label flips a prediction to its own class or to the runner-up."""
+    return 1 if loss.zero_one else _CLASSES - 1
+
+
+def _gaps(loss: Loss, options: dict, f: Forecast, d: Decision, ceiling: Floats) -> Stakes:
+    return gap_columns(f, d, loss, ceiling, **options)
+
+
+def _classes(forecast: Forecast, decision: Decision, ceiling: Floats) -> Stakes:
+    return class_columns(forecast, _CLASSES, ceiling)
+
+
+def _regret(factor: float, forecast: Forecast, regret: Floats) -> Floats:
+    return factor * regret
+
+
+def elr(loss: Loss) -> Rule:
+    columns = partial(_gaps, loss, {"regret": False, "rivals": _rivals(loss)})
+    return Rule(Epilogue(epilogues.elr, _settings(), 0.0), partial(_regret, 1.0), columns)
+
+
+def weighted_mocu(c: float, loss: Loss) -> Rule:
+    floor = -1.0 if c > 1 / (2 * loss.max_regret) else 0.0
+    return Rule(
+        Epilogue(epilogues.weighted, _settings(c, c), floor),
+        partial(_regret, max(1.0, c * loss.max_regret)),
+        partial(_gaps, loss, {"regret": True, "rivals": _rivals(loss)}),
+    )
+
+
+def softmax_weighted_mocu(loss: Loss) -> Rule:
+    return Rule(
+        Epilogue(epilogues.softmax_weighted, _settings(1.0), -1.0, pooled=True),
+        partial(_regret, 1.0),
+        partial(_gaps, loss, {"regret": True, "rivals": _CLASSES - 1, "softmax": 1.0}),
+    )
+
+
+def soft_mocu(k: float, loss: Loss) -> Rule:
+    return Rule(
+        Epilogue(epilogues.soft, _settings(k), 0.0, pooled=True),
+        partial(_soft_ceiling, k, loss),
+        partial(_gaps, loss, {"regret": False, "rivals": _CLASSES - 1, "softmax": k}),
+    )
+
+
+def _soft_ceiling(k: float, loss: Loss, forecast: Forecast, regret: Floats) -> Floats:
+    """What the target's own label would gain; or K, and all that smoothing the maximum hides."""
+    criterion, probs = SoftMOCU(k), forecast.probs
+    now, known = (criterion._of_probs(loss, p) for p in (probs, np.eye(loss.n_classes)))
+    told = np.maximum(now - np.einsum("nc,c->n", probs, known), 0)
+    return np.minimum(told, regret + np.log(loss.n_classes) / k)
+
+
+def epig(loss: Loss) -> Rule:
+    return Rule(Epilogue(epilogues.epig, _settings(), 0.0), partial(_epig_ceiling, loss), _classes)
+
+
+def _epig_ceiling(loss: Loss, forecast: Forecast, regret: Floats) -> Floats:
+    """The entropy, or a bound on the chi-squared divergence."""
+    entropy = np.maximum(EPIG()._of_probs(loss, forecast.probs), 0)
+    return np.minimum(entropy, forecast.known_share * (loss.n_classes - 1))
+
+
+def brier(loss: Loss) -> Rule:
+    copies = 2.0 if loss.n_classes == 2 else 1.0  # one column stands for both of two classes
+    return Rule(Epilogue(epilogues.squares, _settings(smooth=copies), 0.0), _variance, _classes)
+
+
+def _variance(forecast: Forecast, regret: Floats) -> Floats:
+    return forecast.known_share * (forecast.probs * (1 - forecast.probs)).sum(axis=1)

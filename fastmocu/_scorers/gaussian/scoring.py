@@ -1,0 +1,211 @@
+"""Each criterion's way of scoring a `GaussianPosterior`."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from fastmocu._data.loss import Loss
+from fastmocu._progress import Progress
+from fastmocu._scorers.gaussian import batch, rules
+from fastmocu._scorers.gaussian.decision import Decision
+from fastmocu._scorers.gaussian.forecast import Forecast, for_each_row
+from fastmocu._scorers.gaussian.pairs import Pairs
+from fastmocu._scorers.gaussian.process import GaussianPosterior
+from fastmocu._scorers.gaussian.view import View
+from fastmocu._scorers.random import RandomScorer
+from fastmocu._select.contest import Contest
+from fastmocu._select.halving import halve
+from fastmocu._select.request import Request
+from fastmocu._select.scorer import (
+    CONVERGED,
+    HEALTHY,
+    Conditioning,
+    Diagnosis,
+    Result,
+    Scorer,
+    Scoring,
+    Stage,
+    TargetSample,
+    TargetSums,
+)
+from fastmocu._select.thinning import sample_targets
+from fastmocu._types import Floats, Ints
+from fastmocu.criteria import Criterion
+
+
+class _OnView(Scorer):
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    @property
+    def n_candidates(self) -> int:
+        return len(self._view.posterior.candidates.features)
+
+
+class _LookAheadScorer(_OnView, TargetSums):
+    def __init__(self, rule: rules.Rule, view: View) -> None:
+        super().__init__(view)
+        self._pairs = Pairs(view, rule)
+
+    def scores(self, rows: Ints | None, progress: Progress) -> Floats:
+        return self.estimates(rows, TargetSample(np.arange(len(self.share)), self.share), progress)
+
+    def target_sums(self) -> TargetSums:
+        return self
+
+    def pruning_stages(self, request: Request) -> list[Stage]:
+        # With rtol the caller wants its guarantee, which only the race gives.
+        large = self.cost > request.tuning.gaussian_sweep_work
+        stage = partial(halve, self._rough_scores, len(self.share), self._pairs.correlation_cost)
+        return [stage] if large and not request.rtol else []
+
+    def _rough_scores(self, rows: Ints, size: int, contest: Contest) -> Floats:
+        """From about `size` targets, at little more than the cost of their correlations."""
+        pairs, large = self._pairs, sample_targets(self, size, contest.rng)
+        contest.progress.start("shortlisting", len(rows))
+        if self._view.loss.n_classes == 2 or pairs.cost < 1.5 * pairs.correlation_cost:
+            return pairs.sums(rows, large, contest.progress, rough=True)[0]
+        fewer = max(32, int(size * pairs.correlation_cost / pairs.cost / 3))
+        small = sample_targets(self, fewer, contest.rng)
+        return pairs.split_sums(rows, small, large, contest.progress)
+
+    def conditioning(self, request: Request) -> Conditioning:
+        return batch.look_ahead_conditioning(self._pairs, request)
+
+    @property
+    def share(self) -> Floats:
+        return self._view.share
+
+    @property
+    def cost(self) -> float:
+        return self.n_candidates * len(self.share) * self._pairs.cost
+
+    @property
+    def floor(self) -> float:
+        return self._pairs.rule.epilogue.floor
+
+    def ceilings(self, tight: bool = True) -> Floats:
+        return self._ceilings
+
+    @cached_property
+    def _ceilings(self) -> Floats:
+        loss, rule = self._view.loss, self._pairs.rule
+
+        def ceiling(forecast: Forecast, decision: Decision) -> Floats:
+            held = rule.ceiling(forecast, decision.regret)
+            return held + rules.nearby(held, decision.regret, loss)
+
+        return loss.scale * self._view.for_each_target(ceiling)
+
+    def groups(self) -> Ints:
+        return self._view.targets.moments.mean.argmax(axis=1)
+
+    def estimates(self, rows: Ints | None, sample: TargetSample, progress: Progress) -> Floats:
+        rows = np.arange(self.n_candidates) if rows is None else rows
+        progress.start("scoring", len(rows))
+        return self.moments(rows, sample, progress)[0]
+
+    def moments(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
+        return self._pairs.sums(rows, sample, progress)
+
+
+class _AloneScorer(_OnView):
+    """Scores by a function of each candidate's own forecast."""
+
+    def __init__(self, function: Callable[[Forecast], Floats], view: View) -> None:
+        super().__init__(view)
+        self._function = function
+
+    def scores(self, rows: Ints | None, progress: Progress) -> Floats:
+        moments = self._view.posterior.candidates.moments
+        moments = moments if rows is None else moments.take(rows)
+        return for_each_row(self._function, moments)
+
+
+class _BaldScorer(_AloneScorer):
+    def conditioning(self, request: Request) -> Conditioning:
+        return batch.bald_conditioning(self._view.posterior, request)
+
+
+class _BaselineScoring:
+    may_rerun = False
+
+    def __init__(self, make_scorer: Callable[[View], Scorer], loss: Loss) -> None:
+        self._make_scorer, self._loss = make_scorer, loss
+        self._view: View | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_view": None}
+
+    def _view_of(self, posterior: GaussianPosterior) -> View:
+        if self._view is None or self._view.posterior is not posterior:
+            self._view = View(posterior, self._loss)
+        return self._view
+
+    def run(
+        self, posterior: GaussianPosterior, task: Callable[[Scorer], tuple[Result, float]]
+    ) -> Result:
+        return task(self._make_scorer(self._view_of(posterior)))[0]
+
+    def mocu(self, posterior: GaussianPosterior) -> float:
+        return self._view_of(posterior).mocu
+
+    def diagnose(self, posterior: GaussianPosterior, row: int, score: float) -> Diagnosis:
+        return HEALTHY
+
+
+class _LookAheadScoring(_BaselineScoring):
+    def diagnose(self, posterior: GaussianPosterior, row: int, score: float) -> Diagnosis:
+        return Diagnosis(score == 0 and self.mocu(posterior) > CONVERGED * self._loss.scale)
+
+
+def _of_probs(function: Callable[[Floats], Floats], forecast: Forecast) -> Floats:
+    return function(forecast.probs)
+
+
+def _random(rng: np.random.Generator, view: View) -> Scorer:
+    return RandomScorer(rng, len(view.posterior.candidates.features))
+
+
+class _Scorings:
+    def __init__(self, loss: Loss, rng: np.random.Generator) -> None:
+        self._loss, self._rng = loss, rng
+
+    def _look_ahead(self, rule: Callable[..., rules.Rule], *parameters: float) -> Scoring[Any]:
+        scorer = partial(_LookAheadScorer, rule(*parameters, self._loss))
+        return _LookAheadScoring(scorer, self._loss)
+
+    def elr(self) -> Scoring[Any]:
+        return self._look_ahead(rules.elr)
+
+    def weighted_mocu(self, c: float) -> Scoring[Any]:
+        return self._look_ahead(rules.weighted_mocu, c)
+
+    def softmax_weighted_mocu(self) -> Scoring[Any]:
+        return self._look_ahead(rules.softmax_weighted_mocu)
+
+    def soft_mocu(self, k: float) -> Scoring[Any]:
+        return self._look_ahead(rules.soft_mocu, k)
+
+    def epig(self) -> Scoring[Any]:
+        return self._look_ahead(rules.epig)
+
+    def brier(self) -> Scoring[Any]:
+        return self._look_ahead(rules.brier)
+
+    def bald(self) -> Scoring[Any]:
+        return _BaselineScoring(partial(_BaldScorer, Forecast.information), self._loss)
+
+    def of_prediction(self, function: Callable[[Floats], Floats]) -> Scoring[Any]:
+        return _BaselineScoring(partial(_AloneScorer, partial(_of_probs, function)), self._loss)
+
+    def random(self) -> Scoring[Any]:
+        return _BaselineScoring(partial(_random, self._rng), self._loss)
+
+
+def gaussian_scoring(
+    criterion: Criterion, loss: Loss, rng: np.random.Generator
+) -> Scoring[GaussianPosterior]:
+    return criterion._form(_Scorings(loss, rng), loss)

@@ -1,0 +1,133 @@
+"""The prior of `GaussianProcess`: a family of covariances, with a prior on their parameters.
+
+A covariance adds four terms. With x a row, scaled so that the pool's mean square norm is 1:
+
+    smooth    Matern 3/2 in the distance between two rows' places
+    linear    the product of their places
+    radial    the product of log(|x|^2 + 0.3), centred: central rows against outlying ones
+    constant  how common each class is
+
+A row's place is x under a metric, which has a weight for each feature and a degree of whitening.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmocu._data.warping import sample_rows
+from fastmocu._kernels.gaussian.covariance import Points, product
+from fastmocu._types import Floats
+
+MAX_METRIC_FEATURES = 128  # with more, a few hundred labels say too little about each one
+
+# The parameters, in order: the logarithms of the four terms' variances and of the length, the
+# degree of whitening, and then the logarithm of each feature's weight.
+SMOOTH, LINEAR, RADIAL, CONSTANT, LENGTH, WHITENING, WEIGHTS = range(7)
+_USUAL = np.r_[np.log([30, 30, 30, 3, 0.8]), 0.0]
+_DEVIATIONS = np.array([0.5, 1.0, 1.5, 1.5, 0.5, 0.3])
+_WEIGHT_DEVIATION = 0.5
+# The evidence for more than two classes is approximate, and overstates every term's variance.
+_MANY_CLASSES_FIRMNESS = 0.25
+
+_RADIAL_OFFSET = 0.3
+_RIDGE = 0.05  # of the mean variance: whitening does not blow up directions with less than this
+
+
+class Geometry(NamedTuple):
+    """What the family takes from the pool."""
+
+    radius: float  # the rows' root mean square norm
+    radial_mean: float
+    variances: Floats  # [D], summing to 1. These three are empty if the metric is not learned
+    axes: Floats  # [D, D]: the principal ones, as columns
+    axis_variances: Floats  # [D]
+    length: float = 0.0  # in the features' units if the user has fixed it, or else 0
+
+    @classmethod
+    def of(cls, features: Floats, length: float = 0.0) -> "Geometry":
+        sample, width = sample_rows(features), features.shape[1]
+        size = float(np.abs(sample).max()) or 1.0
+        radius = size * float(np.sqrt(np.square(sample / size).sum(axis=1).mean())) or 1.0
+        sample = sample / radius
+        radial_mean = float(_radial(sample).mean())
+        if length or not 1 < width <= MAX_METRIC_FEATURES or not sample.any():
+            return cls(radius, radial_mean, np.empty(0), np.empty((0, 0)), np.empty(0), length)
+        moments = product(sample.T, sample.T) / len(sample)
+        values, axes = np.linalg.eigh(moments)
+        return cls(radius, radial_mean, moments.diagonal().copy(), axes, np.maximum(values, 0))
+
+    def usual(self) -> Floats:
+        """The parameters' prior means."""
+        means = np.r_[_USUAL, np.zeros(len(self.variances))]
+        if self.length:
+            means[LENGTH] = np.log(self.length / self.radius)
+        return means
+
+    def deviations(self, n_classes: int) -> Floats:
+        """Their prior standard deviations."""
+        deviations = np.r_[_DEVIATIONS, np.full(len(self.variances), _WEIGHT_DEVIATION)]
+        if n_classes > 2:
+            deviations[:WHITENING] *= _MANY_CLASSES_FIRMNESS
+        if self.length:
+            deviations[LENGTH] = 0
+        return deviations
+
+
+class Matern:
+    """One covariance of the family. No metric changes the pool's mean square norm by much."""
+
+    def __init__(self, geometry: Geometry, parameters: Floats) -> None:
+        self.geometry, self.parameters = geometry, parameters
+        self.smooth, linear, self._radial, self._constant, length = np.exp(parameters[:WHITENING])
+        self._stretch = np.sqrt(3) / length
+        self.linear = linear / self._stretch**2
+        self._metric: Floats | None = None  # [D, D]; a place is metric @ x
+        if len(geometry.variances):
+            weights = np.exp(parameters[WEIGHTS:])
+            self._weights = weights / np.sqrt(weights**2 @ geometry.variances)
+            variances = geometry.axis_variances
+            self._logs = np.log(variances + _RIDGE / len(variances))
+            squares = np.exp(-parameters[WHITENING] * self._logs)
+            self._axis_scales = np.sqrt(squares / (squares @ variances))
+            self._metric = self._metric_of(self._axis_scales)
+
+    def _metric_of(self, axis_scales: Floats) -> Floats:
+        axes = self.geometry.axes
+        return self._stretch * self._weights[:, None] * product(axes * axis_scales, axes)
+
+    def points(self, features: Floats) -> Points:
+        x = features / self.geometry.radius
+        factors = np.empty((len(x), 2))
+        factors[:, 0] = np.sqrt(self._radial) * (_radial(x) - self.geometry.radial_mean)
+        factors[:, 1] = np.sqrt(self._constant)
+        place = self._stretch * x if self._metric is None else product(x, self._metric)
+        return Points(place, factors, np.ones(len(x)))
+
+    def gradient(self, features: Floats, effect: Floats) -> Floats:
+        """In the parameters, of the sum of `effect` [n, n] times these rows' covariances."""
+        place, factors, _ = self.points(features)
+        dots = product(place, place)
+        norms = dots.diagonal()
+        distance = np.sqrt(np.maximum(norms[:, None] + norms - 2 * dots, 0))
+        decay = effect * self.smooth * np.exp(-np.minimum(distance, 200))
+        # The gradients in the places, through the smooth term and through the linear one.
+        smooth = 2 * (product(decay, place.T) - decay.sum(axis=1)[:, None] * place)
+        linear = 2 * self.linear * product(effect, place.T)
+
+        gradient = np.zeros(len(self.parameters))
+        gradient[SMOOTH] = (decay * (1 + distance)).sum()
+        gradient[LINEAR] = (linear * place).sum() / 2
+        gradient[[RADIAL, CONSTANT]] = (factors * product(effect, factors.T)).sum(axis=0)
+        gradient[LENGTH] = -(smooth * place).sum()
+        if self._metric is not None:
+            shares = self._axis_scales**2 * self.geometry.axis_variances
+            change = self._metric_of(self._axis_scales * (shares @ self._logs - self._logs) / 2)
+            moved = product(features, change) / self.geometry.radius
+            gradient[WHITENING] = ((smooth + linear) * moved).sum()
+            each = ((smooth + linear) * place).sum(axis=0)
+            gradient[WEIGHTS:] = each - each.sum() * self._weights**2 * self.geometry.variances
+        return gradient
+
+
+def _radial(x: Floats) -> Floats:
+    return np.log(np.einsum("nd,nd->n", x, x) + _RADIAL_OFFSET)
