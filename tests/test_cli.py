@@ -213,7 +213,7 @@ def test_demo(cli):
     assert status == 0
     saved = json.loads(Path("results/demo.json").read_text())["studies"][0]["criteria"]
     errors = saved["weighted MOCU"]["error"]["curve"]["mean"]
-    assert errors[-1] < 0.08
+    assert errors[-1] < min(0.13, saved["random"]["error"]["curve"]["mean"][-1])
     row = next(line for line in out.splitlines() if line.startswith("weighted MOCU"))
     assert row.endswith(f"{100 * errors[-1]:.1f}")
     assert Path("results/demo.png").read_bytes().startswith(b"\x89PNG")

@@ -9,7 +9,7 @@ import fastmocu as fm
 from fastmocu._progress import SILENT
 from fastmocu._scorers.gaussian.forecast import Forecast
 from fastmocu._scorers.gaussian.process import GaussianPosterior
-from fastmocu.models._inference import ep, evidence
+from fastmocu.models._inference import cholesky, ep, evidence
 from fastmocu.models._inference.gaussian_fit import Fitted
 from fastmocu.models._inference.matern import WEIGHTS, Geometry, Matern
 
@@ -86,3 +86,11 @@ def test_the_features_that_matter_get_the_largest_weights(n_classes):
     learner.tell(np.arange(150), labels if n_classes == 4 else labels % 3 == 0)
     weights = learner.model._fit.fitted.prior.parameters[WEIGHTS:]
     assert set(np.argsort(weights)[-2:]) == {2, 5}
+
+
+@pytest.mark.parametrize("n", [1, 100, 101, 431])
+def test_the_inverse_root(n):
+    factors = np.random.default_rng(4).normal(size=(n, 20))
+    matrix = factors @ factors.T + np.eye(n)
+    expected = np.linalg.inv(np.linalg.cholesky(matrix))
+    assert_allclose(cholesky.inverse_root(matrix), expected, atol=1e-11)

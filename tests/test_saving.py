@@ -229,6 +229,16 @@ def test_version_1_files_open_for_good(name):
         assert_allclose(learner.predict_proba(), expected["proba"], rtol=1e-9)
 
 
+@pytest.mark.parametrize("name", ["two", "three"])
+def test_the_first_gaussian_process_files_open_for_good(name):
+    """These files too were written once."""
+    expected = json.loads((DATA / "gaussian-v1.json").read_text())[name]
+    learner = fm.Learner.load(DATA / f"gaussian-v1-{name}.zip")
+    assert learner.history.labels.tolist() == expected["labels"]
+    assert_allclose(learner.predict_proba(expected["rows"]), expected["proba"], rtol=1e-6)
+    assert len(run(learner, 2).history.indices) == len(expected["labels"]) + 2
+
+
 def test_truncated_files_are_refused(path):
     started("bins").save(path)
     whole = path.read_bytes()
@@ -403,6 +413,7 @@ def interrupted(action, line):
 
     files = (
         "learner.py",
+        "_gaussian_process.py",
         "_labels.py",
         "_sampled.py",
         "_particles.py",

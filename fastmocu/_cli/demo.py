@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
 
 COMMAND = Command(
     "demo",
-    "Compare weighted MOCU with the baselines on real data, offline.",
+    "Compare weighted MOCU with margin sampling and random queries on real data, offline.",
     add_experiment_options,
     run,
 )

@@ -10,7 +10,7 @@ import numpy as np
 from fastmocu._progress import Progress
 from fastmocu._select import ties
 from fastmocu._select.request import Request
-from fastmocu._select.scorer import Batch, Conditioning, Scorer
+from fastmocu._select.scorer import Batch, Conditioning, Scorer, TargetSample
 from fastmocu._select.search import leaders
 from fastmocu._select.shortlist import discount_copies, far_apart
 from fastmocu._select.thinning import sample_targets
@@ -32,6 +32,7 @@ def greedy(
     rows = open_ = None if request.open is None else np.flatnonzero(request.open)
     if sums is not None and len(sums.share) > conditioning.max_targets:
         sample = sample_targets(sums, int(conditioning.max_targets), rng)
+    if sample is not None or conditioning.always_search:
         rows, found, estimates = leaders(scorer, request, 1, int(rng.integers(2**63)), progress)
     else:
         found = scorer.scores(rows, progress)
@@ -42,8 +43,9 @@ def greedy(
     estimated = len(found) < (n if open_ is None else len(open_))
     if estimates is not None:
         scores = estimates
-    elif estimated and sums is not None and sample is not None:
-        scores = _scattered(sums.estimates(open_, sample, progress), open_, n)
+    elif estimated and sums is not None:
+        targets = sample or TargetSample(np.arange(len(sums.share)), sums.share)
+        scores = _scattered(sums.estimates(open_, targets, progress), open_, n)
     merit = request.merit(scores).copy()
     merit[first] = -np.inf
     if conditioning.sketch is not None:  # then only some candidates are considered, by their merit
@@ -83,7 +85,7 @@ def _conditioned(
         batch.add(chosen[-1])
         rows, gains = batch.gains(progress)
         merit = request.per_cost(gains, rows)
-        if merit.max() <= least:
+        if not len(rows) or merit.max() <= least:
             break
         chosen.append(int(rows[ties.best(merit, rng)]))
     return np.array(chosen)

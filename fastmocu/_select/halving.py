@@ -11,23 +11,26 @@ import numpy as np
 from fastmocu._select.contest import Contest
 from fastmocu._types import Floats, Ints
 
-# In the first round. A gain can come from a few dozen neighbours, which a small sample misses.
-_FEWEST_TARGETS, _MOST_TARGETS = 128, 1536
+_FEWEST_TARGETS = 128
 _GROWTH = 4  # of the sample from one round to the next
-_KEPT = 1 / 14  # of the candidates
+_KEPT = 1 / 16  # of the candidates
 
 
 def halve(
     estimate: Callable[[Ints, int, Contest], Floats],
     n_targets: int,
     pair_cost: float,
+    enough: int,
     contest: Contest,
 ) -> None:
-    """`estimate(rows, size, contest)` gives scores from a sample of that many targets."""
+    """`estimate(rows, size, contest)` gives scores from a sample of that many targets.
+
+    The first round takes `enough` of them, if it can afford so many.
+    """
     tuning = contest.request.tuning
     finalists = 3 * tuning.scored_per_pass + contest.keep - 1
     affordable = tuning.gaussian_sweep_work / 2.5 / pair_cost / len(contest.alive)
-    size = int(np.clip(affordable, _FEWEST_TARGETS, _MOST_TARGETS))
+    size = int(np.clip(affordable, _FEWEST_TARGETS, enough))
     while size < n_targets and len(contest.alive) > finalists:
         rows = contest.alive
         estimates = estimate(rows, size, contest)

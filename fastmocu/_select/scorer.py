@@ -87,6 +87,7 @@ class Conditioning(NamedTuple):
     # With a sketch, the batch goes on with picks that are merely far apart once `max_picks` are
     # made or the gains run out. Without one, conditioning must be able to fill it.
     sketch: Sketch | None = None
+    always_search: bool = False  # for the first pick, even if the targets are too few to sample
 
 
 class Scorer(Protocol):

@@ -263,8 +263,7 @@ def _refuse_far(features: Floats, reach: float, name: str) -> None:
         position = _checks.first(~(np.abs(features) <= reach))
         raise ValueError(
             f"{_checks.place(name, position)} is over {_FARTHEST:,.0f} lengths or deviations from "
-            "the middle of the pool. Check that value and its unit; leave standardize and "
-            "length_scale at their defaults to have such values drawn in"
+            "the middle of the pool. Check that value and its unit, and length_scale if you set it"
         )
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmocu import _tuning
 from fastmocu._kernels.scratch import floats_at, ints_at, scratch
 from fastmocu._kernels.simd.compile import Kernel, inline, threads_for
 from fastmocu._kernels.simd.single_tile import WIDE, as_singles, multiply_singles
@@ -86,22 +87,29 @@ def _run(rows: Points, columns: Points, mix: _Mix, rough: bool) -> Floats:
     if shapes[0] != shapes[1]:
         raise ValueError(f"points of widths {shapes[0]} and {shapes[1]} have no covariance")
     (width, depth), out = shapes[0], np.empty((len(rows.scale), len(columns.scale)))
-    threads, lanes = threads_for(out.size * (2 + (width + depth) / 20)), WIDE if rough else LANES
+    each = 1 + out.shape[1] * (2 + (width + depth) / 20)  # nanoseconds for one row, roughly
+    threads, lanes = threads_for(len(out) * each), WIDE if rough else LANES
     block = (_BLOCK + TILE) * lanes
     work = scratch(threads, _Parts(width * LANES, depth * LANES, 2 * lanes, block, block, block))
-    items = -(-len(out) // _ITEM_ROWS) * -(-out.shape[1] // lanes)
-    # Threads that wrote neighbouring columns would fight over their cache lines.
-    step = max(1, min(16, items // (4 * threads)))
-    sides = (_side(points, np.float32 if rough else np.float64) for points in (rows, columns))
-    _kernel(rough)(threads, items, step, *sides, mix, *work, out)
+    whole, others = (
+        _side(points, np.float32 if rough else np.float64) for points in (rows, columns)
+    )
+    # Python gets control between slices of rows, to act on Ctrl-C.
+    size = _ITEM_ROWS * max(1, int(_tuning.current().slice_nanoseconds / each / _ITEM_ROWS))
+    for start in range(0, len(out), size):
+        part, side = out[start : start + size], _Side._make(a[start : start + size] for a in whole)
+        items = -(-len(part) // _ITEM_ROWS) * -(-out.shape[1] // lanes)
+        # Threads that wrote neighbouring columns would fight over their cache lines.
+        step = max(1, min(16, items // (4 * threads)))
+        _kernel(rough)(threads, items, step, side, others, mix, *work, part)
     return out
 
 
 def _side(points: Points, precision: type) -> _Side:
     place, factors, scale = points
     norms = np.einsum("nd,nd->n", place, place) if place.size else scale
-    parts = (np.ascontiguousarray(part, precision) for part in (place, factors))
-    return _Side(next(parts), next(parts), np.ascontiguousarray(scale), np.ascontiguousarray(norms))
+    whole = np.ascontiguousarray
+    return _Side(whole(place, precision), whole(factors, precision), whole(scale), whole(norms))
 
 
 @inline

@@ -1,13 +1,13 @@
 """The normal distribution on vectors, with its relative accuracy kept far into the tail."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fastmocu._kernels.simd.compile import inline
 from fastmocu._kernels.simd.special import exp, polynomial
 from fastmocu._kernels.simd.vector import Vector, fma, maximum, where
-from fastmocu._types import Floats
 
 DENSITY_AT_ZERO = 1 / math.sqrt(2 * math.pi)
 _BEND = 4.0  # t = _BEND / (_BEND + x) maps x >= 0 to (0, 1], where the ratio over t is smooth
@@ -26,7 +26,7 @@ def _mills_ratio(x: float) -> float:
 def _series() -> tuple[float, ...]:
     """Of the ratio over t, in powers of 2 t - 1, highest first."""
 
-    def values(u: Floats) -> Floats:
+    def values(u: Any) -> Any:
         return np.array([_mills_ratio(_BEND / t - _BEND) / t for t in (u + 1) / 2])
 
     chebyshev = np.polynomial.chebyshev

@@ -60,7 +60,7 @@ class _Shortlisted:
         process, (features, moments) = self._posterior[:2]
         scale = 1 / np.sqrt(1 + moments.variance[self._rows])
         sides = (process.side(features[self._rows], scale, solved) for solved in (True, False))
-        self._among = process.covariance(*sides)
+        self._among = process.covariance(next(sides), next(sides))
 
     def _condition(self, place: int, pull: Floats) -> None:
         self._among -= np.outer(self._among[:, place], pull)
@@ -121,7 +121,8 @@ class _BaldBatch(_Shortlisted):
 
 def look_ahead_conditioning(pairs: Pairs, request: Request) -> Conditioning:
     start = partial(_LookAheadBatch, pairs, request)
-    return Conditioning(start, _CONDITIONED, _TARGETS, partial(_sketch, pairs.posterior))
+    sketch = partial(_sketch, pairs.posterior)
+    return Conditioning(start, _CONDITIONED, _TARGETS, sketch, always_search=not request.rtol)
 
 
 def bald_conditioning(posterior: GaussianPosterior, request: Request) -> Conditioning:

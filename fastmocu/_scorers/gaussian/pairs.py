@@ -70,7 +70,7 @@ class Pairs:
     def split_sums(
         self, rows: Ints, small: TargetSample, large: TargetSample, progress: Progress
     ) -> Floats:
-        """[n]: rough scores whose nearby term comes from the large sample, and the rest from the small.
+        """[n]: rough scores: the nearby term from the large sample, and the rest from the small.
 
         With many classes that term is the cheap one, and also the one that few targets carry.
         """

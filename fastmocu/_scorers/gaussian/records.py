@@ -9,7 +9,7 @@ from fastmocu._types import Ints
 Record = TypeVar("Record", bound=tuple)
 
 
-def _rebuilt(record: Record, items: list[Any]) -> Record:
+def _rebuilt(record: tuple, items: list[Any]) -> Any:
     return getattr(record, "_make", tuple)(items)
 
 

@@ -35,6 +35,9 @@ from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
 
 
+_FULL_GAIN_WORK = 2.8e5  # multiplications on a candidate's whole gains, in the first round
+
+
 class _OnView(Scorer):
     def __init__(self, view: View) -> None:
         self._view = view
@@ -58,8 +61,14 @@ class _LookAheadScorer(_OnView, TargetSums):
     def pruning_stages(self, request: Request) -> list[Stage]:
         # With rtol the caller wants its guarantee, which only the race gives.
         large = self.cost > request.tuning.gaussian_sweep_work
-        stage = partial(halve, self._rough_scores, len(self.share), self._pairs.correlation_cost)
+        cost, enough = self._pairs.correlation_cost, self._enough_targets
+        stage = partial(halve, self._rough_scores, len(self.share), cost, enough)
         return [stage] if large and not request.rtol else []
+
+    @property
+    def _enough_targets(self) -> int:
+        """With many features a sample must hit the few dozen neighbours that make a gain."""
+        return int(np.clip(16 * self._view.targets.features.shape[1], 896, 1536))
 
     def _rough_scores(self, rows: Ints, size: int, contest: Contest) -> Floats:
         """From about `size` targets, at little more than the cost of their correlations."""
@@ -67,7 +76,7 @@ class _LookAheadScorer(_OnView, TargetSums):
         contest.progress.start("shortlisting", len(rows))
         if self._view.loss.n_classes == 2 or pairs.cost < 1.5 * pairs.correlation_cost:
             return pairs.sums(rows, large, contest.progress, rough=True)[0]
-        fewer = max(32, int(size * pairs.correlation_cost / pairs.cost / 3))
+        fewer = max(32, int(size * min(1, _FULL_GAIN_WORK / pairs.cost / self._enough_targets)))
         small = sample_targets(self, fewer, contest.rng)
         return pairs.split_sums(rows, small, large, contest.progress)
 

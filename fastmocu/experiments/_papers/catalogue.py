@@ -73,8 +73,17 @@ _SINGLE_RUN = Study(
 )
 
 DEMO = Experiment(
-    "Logistic regression on the Wisconsin breast-cancer data: error on 269 held-out rows",
-    (_BREAST_CANCER._replace(methods=_DEFAULTS),),
+    "A Gaussian process on scikit-learn's ten handwritten digits: error on 500 held-out images",
+    (
+        Study(
+            partial(real.held_out_gaussian, pool=500),
+            {"weighted MOCU": "wmocu", "margin": "margin", "random": "random"},
+            steps=60,
+            runs=6,
+            panels=("error",),
+            load=partial(real.bundled, "digits"),
+        ),
+    ),
 )
 
 EXPERIMENTS = {

@@ -29,6 +29,14 @@ def held_out(
     return LabelledProblem(model, y[inside], X_test=X[outside], y_test=y[outside])
 
 
+def held_out_gaussian(data: Table, rng: np.random.Generator, *, pool: int) -> LabelledProblem:
+    """The same with `GaussianProcess`."""
+    X, y = data
+    inside, outside, _ = np.split(rng.permutation(len(y)), [pool, pool + 500])
+    model = models.GaussianProcess(X[inside], np.unique(y).tolist())
+    return LabelledProblem(model, y[inside], X_test=X[outside], y_test=y[outside])
+
+
 def letter_pair(
     data: Table, rng: np.random.Generator, *, letters: str, resample: bool
 ) -> LabelledProblem:

@@ -2,7 +2,8 @@
 
 BLAS threads keep spinning after a call, and at middling sizes that costs the kernels in between
 several times what the call itself does. So those sizes are split into blocks that LAPACK does on
-one thread, and joined by the package's own products.
+one thread, and joined by the package's own products. So are the largest, since Ctrl-C has to
+wait for LAPACK.
 """
 
 import numpy as np
@@ -10,13 +11,13 @@ import numpy as np
 from fastmocu._kernels.gaussian.covariance import product
 from fastmocu._types import Floats
 
-_SMALL, _LARGE = 100, 1200
+_SMALL, _LARGE, _INTERRUPTIBLE = 100, 1200, 3000
 
 
 def inverse_root(matrix: Floats) -> Floats:
     """The lower triangular W with W' W = inverse(matrix). It may overwrite `matrix`."""
     n = len(matrix)
-    if not _SMALL < n < _LARGE:
+    if n <= _SMALL or _LARGE <= n <= _INTERRUPTIBLE:
         return _by_lapack(matrix)
     half, out = n // 2, np.zeros((n, n))
     out[:half, :half] = first = inverse_root(matrix[:half, :half].copy())

@@ -30,6 +30,7 @@ _WEIGHT_DEVIATION = 0.5
 _MANY_CLASSES_FIRMNESS = 0.25
 
 _RADIAL_OFFSET = 0.3
+_OUTLYING = 10  # times the norm of an ordinary row
 _RIDGE = 0.05  # of the mean variance: whitening does not blow up directions with less than this
 
 
@@ -46,9 +47,10 @@ class Geometry(NamedTuple):
     @classmethod
     def of(cls, features: Floats, length: float = 0.0) -> "Geometry":
         sample, width = sample_rows(features), features.shape[1]
-        size = float(np.abs(sample).max()) or 1.0
-        radius = size * float(np.sqrt(np.square(sample / size).sum(axis=1).mean())) or 1.0
+        radius = _radius(sample)
         sample = sample / radius
+        norms = np.sqrt(np.square(np.clip(sample, -1e100, 1e100)).sum(axis=1, keepdims=True))
+        sample *= _OUTLYING / np.maximum(norms, _OUTLYING)
         radial_mean = float(_radial(sample).mean())
         if length or not 1 < width <= MAX_METRIC_FEATURES or not sample.any():
             return cls(radius, radial_mean, np.empty(0), np.empty((0, 0)), np.empty(0), length)
@@ -127,6 +129,16 @@ class Matern:
             each = ((smooth + linear) * place).sum(axis=0)
             gradient[WEIGHTS:] = each - each.sum() * self._weights**2 * self.geometry.variances
         return gradient
+
+
+def _radius(sample: Floats) -> float:
+    """The rows' root mean square norm, in which no outlier counts for more than `_OUTLYING`."""
+    size = float(np.abs(sample).max())
+    if not size:
+        return 1.0
+    norms = np.sqrt(np.square(sample / size).sum(axis=1))
+    usual = np.quantile(norms[norms > 0], 0.9, method="lower")
+    return size * float(np.sqrt(np.square(np.minimum(norms, _OUTLYING * usual)).mean()))
 
 
 def _radial(x: Floats) -> Floats:
