@@ -60,8 +60,10 @@ def run(source: Source, seed: int, methods: Sequence[str], quick: bool) -> Resul
     for name in methods:
         try:
             curve = PEERS[name].errors(split) if name in PEERS else learner_errors(name, split)
-        except ValueError as error:
-            raise source.problem(f"{name} failed with seed {seed}: {error}") from error
+        except Exception as error:  # TypiClust, for one, breaks on a pool with many copies
+            why = f"{type(error).__name__}: {error}"
+            advice = "leave it out with --methods"
+            raise source.problem(f"{name} failed with seed {seed} ({why}); {advice}") from error
         errors[name] = 100 * statistics.fmean(curve)
     return Result(errors, split.batches * len(split.y_test))
 

@@ -28,12 +28,12 @@ def halve(
     The first round takes `enough` of them, if it can afford so many.
     """
     tuning = contest.request.tuning
-    finalists = 3 * tuning.scored_per_pass + contest.keep - 1
-    affordable = tuning.gaussian_sweep_work / 2.5 / pair_cost / len(contest.alive)
+    finalists = 4 * tuning.scored_per_pass + contest.keep - 1
+    affordable = tuning.gaussian_sweep_work / 1.25 / pair_cost / len(contest.alive)
     size = int(np.clip(affordable, _FEWEST_TARGETS, enough))
-    while size < n_targets and len(contest.alive) > finalists:
+    while len(contest.alive) > finalists:
         rows = contest.alive
-        estimates = estimate(rows, size, contest)
+        estimates = estimate(rows, min(size, n_targets), contest)
         if contest.estimates is None:
             contest.estimates = np.full(contest.scorer.n_candidates, -np.inf)
         contest.estimates[rows] = estimates
@@ -42,4 +42,6 @@ def halve(
         merit = contest.request.per_cost(estimates, rows)[order]
         kept = max(int(len(rows) * _KEPT), finalists)
         contest.alive = np.sort(rows[order[np.argsort(-merit, kind="stable")[:kept]]])
+        if size >= n_targets:
+            return
         size *= _GROWTH

@@ -11,11 +11,16 @@ from fastmocu._types import Floats
 
 _LEAST_LEAD = 1e-6
 
+# Near rho = 1 the series falls only as k^-1.5 rho^k. At rho = 0.98 the terms left out sum to
+# four times the last four, which therefore count five times. For smaller rho all are negligible.
+_LAST_TERMS, _TAIL = 4, 5
+
 
 def queries(forecast: Forecast) -> Queries:
     mean = forecast.moments.mean
     if mean.shape[1] == 1:
         response = probit.label_series(mean[:, 0] / forecast.noisy_sd)
+        response[-_LAST_TERMS:] *= _TAIL
     else:
         response = np.ascontiguousarray(forecast.slopes.T)
     return Queries(np.ascontiguousarray(forecast.probs.T), response)

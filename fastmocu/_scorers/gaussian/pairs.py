@@ -10,6 +10,7 @@ from fastmocu._kernels.gaussian.gains import Queries, Stakes, gains, nearby_gain
 from fastmocu._kernels.simd.vector import LANES
 from fastmocu._progress import Progress
 from fastmocu._scorers.gaussian import columns
+from fastmocu._scorers.gaussian.forecast import Forecast
 from fastmocu._scorers.gaussian.records import taken
 from fastmocu._scorers.gaussian.rules import Rule, nearby
 from fastmocu._scorers.gaussian.view import View
@@ -59,37 +60,56 @@ class Pairs:
         return Candidates(points, columns.queries(forecast))
 
     def targets(self, rows: Ints, share: Floats, solved: bool) -> Targets:
-        features, (forecast, decision) = self.view.targets.features, self.view.of_targets(rows)
-        stakes = self.rule.columns(forecast, decision, self.rule.ceiling(forecast, decision.regret))
-        points = self.posterior.process.side(
-            features[rows], 1 / columns.target_sd(forecast), solved
-        )
-        stakes = stakes._replace(nearby=nearby(stakes.ceiling, decision.regret, self.view.loss))
+        forecast, decision = self.view.of_targets(rows)
+        ceiling = self.rule.ceiling(forecast, decision.regret)
+        stakes = self.rule.columns(forecast, decision, ceiling)
+        stakes = stakes._replace(nearby=nearby(ceiling, decision.regret, self.view.loss))
+        points = self._target_points(rows, forecast, solved)
         return Targets(points, stakes, share * self.view.loss.scale)
+
+    def _target_points(self, rows: Ints, forecast: Forecast, solved: bool) -> Points:
+        features, scale = self.view.targets.features[rows], 1 / columns.target_sd(forecast)
+        return self.posterior.process.side(features, scale, solved)
+
+    def _nearby_targets(self, rows: Ints, share: Floats, solved: bool) -> tuple[Points, Floats]:
+        """What the nearby term alone needs: the points, and its weight on each."""
+        (forecast, decision), loss = self.view.of_targets(rows), self.view.loss
+        weights = nearby(self.rule.ceiling(forecast, decision.regret), decision.regret, loss)
+        return self._target_points(rows, forecast, solved), share * loss.scale * weights
 
     def split_sums(
         self, rows: Ints, small: TargetSample, large: TargetSample, progress: Progress
     ) -> Floats:
-        """[n]: rough scores: the nearby term from the large sample, and the rest from the small.
-
-        With many classes that term is the cheap one, and also the one that few targets carry.
+        """[3, n], roughly: on the small sample the gains but for their nearby term, and that term;
+        then that term on the large sample. With many classes it is much the cheaper part.
         """
-        process, out = self.posterior.process, np.empty(len(rows))
-        few, many = (
-            self.targets(*sample, solved=len(rows) > len(large.rows)) for sample in (small, large)
-        )
-        few = few._replace(stakes=few.stakes._replace(nearby=np.zeros(len(few.share))))
-        weights = many.share * many.stakes.nearby
+        solve_targets, out = len(rows) > len(large.rows), np.empty((3, len(rows)))
+        few = self.targets(*small, solved=solve_targets)
+        many, weights = self._nearby_targets(*large, solved=solve_targets)
+        rest = few.stakes._replace(nearby=np.zeros(len(few.share)))
         for part in self._parts(len(rows)):
-            candidates = self.candidates(rows[part], solved=len(rows) <= len(large.rows))
-            total = self.gains(candidates, few, rough=True)[0]
-            for start in range(0, len(weights), _TARGET_BLOCK):
-                block = slice(start, start + _TARGET_BLOCK)
-                rho = process.covariance(taken(many.points, block), candidates.points, rough=True)
-                total += nearby_gains(weights[block], rho)
-            out[part] = total[: part.stop - part.start]
+            points, queries = self.candidates(rows[part], solved=not solve_targets)
+            total = np.zeros((3, len(points.scale)))
+            for block, rho in self._correlations(points, few.points, rough=True):
+                share = few.share[block]
+                total[0] += gains(self.rule.epilogue, queries, taken(rest, block), share, rho)[0]
+                total[1] += nearby_gains(share * few.stakes.nearby[block], rho)
+            for block, rho in self._correlations(points, many, rough=True):
+                total[2] += nearby_gains(weights[block], rho)
+            out[:, part] = total[:, : part.stop - part.start]
             progress.advance(part.stop - part.start)
         return out
+
+    def _correlations(
+        self, points: Points, targets: Points, rough: bool
+    ) -> Iterator[tuple[slice, Floats]]:
+        """Blocks of the targets, each with its rho [t, n]."""
+        for start in range(0, len(targets.scale), _TARGET_BLOCK):
+            block = slice(start, start + _TARGET_BLOCK)
+            yield (
+                block,
+                self.posterior.process.covariance(taken(targets, block), points, rough),
+            )
 
     def _parts(self, n: int) -> list[slice]:
         """Chunks of candidates."""
@@ -99,11 +119,9 @@ class Pairs:
 
     def gains(self, candidates: Candidates, targets: Targets, rough: bool) -> Floats:
         """[2, padded n]"""
-        n = len(candidates.points.scale)
-        total, step = np.zeros((2, n)), _TARGET_BLOCK
-        for start in range(0, len(targets.share), step):
-            points, stakes, share = taken(targets, slice(start, start + step))
-            rho = self.posterior.process.covariance(points, candidates.points, rough)
+        total = np.zeros((2, len(candidates.points.scale)))
+        for block, rho in self._correlations(candidates.points, targets.points, rough):
+            stakes, share = taken(targets.stakes, block), targets.share[block]
             total += gains(self.rule.epilogue, candidates.queries, stakes, share, rho)
         return total
 

@@ -13,9 +13,9 @@ from fastmocu._scorers.gaussian.decision import Decision
 from fastmocu._scorers.gaussian.forecast import Forecast, for_each_row
 from fastmocu._scorers.gaussian.pairs import Pairs
 from fastmocu._scorers.gaussian.process import GaussianPosterior
+from fastmocu._scorers.gaussian.rough import RoughScores
 from fastmocu._scorers.gaussian.view import View
 from fastmocu._scorers.random import RandomScorer
-from fastmocu._select.contest import Contest
 from fastmocu._select.halving import halve
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import (
@@ -30,12 +30,8 @@ from fastmocu._select.scorer import (
     TargetSample,
     TargetSums,
 )
-from fastmocu._select.thinning import sample_targets
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
-
-
-_FULL_GAIN_WORK = 2.8e5  # multiplications on a candidate's whole gains, in the first round
 
 
 class _OnView(Scorer):
@@ -61,24 +57,9 @@ class _LookAheadScorer(_OnView, TargetSums):
     def pruning_stages(self, request: Request) -> list[Stage]:
         # With rtol the caller wants its guarantee, which only the race gives.
         large = self.cost > request.tuning.gaussian_sweep_work
-        cost, enough = self._pairs.correlation_cost, self._enough_targets
-        stage = partial(halve, self._rough_scores, len(self.share), cost, enough)
+        rough, cost = RoughScores(self._pairs, self), self._pairs.correlation_cost
+        stage = partial(halve, rough, len(self.share), cost, rough.enough)
         return [stage] if large and not request.rtol else []
-
-    @property
-    def _enough_targets(self) -> int:
-        """With many features a sample must hit the few dozen neighbours that make a gain."""
-        return int(np.clip(16 * self._view.targets.features.shape[1], 896, 1536))
-
-    def _rough_scores(self, rows: Ints, size: int, contest: Contest) -> Floats:
-        """From about `size` targets, at little more than the cost of their correlations."""
-        pairs, large = self._pairs, sample_targets(self, size, contest.rng)
-        contest.progress.start("shortlisting", len(rows))
-        if self._view.loss.n_classes == 2 or pairs.cost < 1.5 * pairs.correlation_cost:
-            return pairs.sums(rows, large, contest.progress, rough=True)[0]
-        fewer = max(32, int(size * min(1, _FULL_GAIN_WORK / pairs.cost / self._enough_targets)))
-        small = sample_targets(self, fewer, contest.rng)
-        return pairs.split_sums(rows, small, large, contest.progress)
 
     def conditioning(self, request: Request) -> Conditioning:
         return batch.look_ahead_conditioning(self._pairs, request)
