@@ -43,13 +43,12 @@ class Screening:
         from fastmocu._data.loss import Loss
         from fastmocu._data.posterior import Posterior
         from fastmocu._scorers.sampled import rules
-        from fastmocu._scorers.sampled.exact import staircase_shares
         from fastmocu._scorers.sampled.passes import passes_over
+        from fastmocu._scorers.sampled.probe import Probe
         from fastmocu._tuning import Tuning
 
         posterior = Posterior.checked(_pools.BY_NAME[pool](4000, 100), None, None, None)
         passes = passes_over(posterior, rules.ELR, Loss.default(2), 0, Tuning())
-        _, flippable = staircase_shares(passes)
-        return 100 * (1 - flippable)
+        return 100 * (1 - Probe.of(passes).flippable)
 
     track_pairs_screened_out.unit = "%"

@@ -23,6 +23,7 @@ class Tuning(NamedTuple):
     chunk_probabilities: int = 12_288  # rows times classes in one chunk of a pool
     call_cache_bytes: int = 96 << 20  # for packed targets; the rest are packed again at each visit
     learner_cache_bytes: int = 1 << 30  # the same, kept between a learner's steps
+    whole_samples: int = 4096  # with more, products are summed over blocks of samples
     held_probabilities: int = 1 << 24  # a model computes a larger pool as it is read
 
     # Time
@@ -34,15 +35,19 @@ class Tuning(NamedTuple):
     worth_pruning: float = 4e9  # multiplications in a full sweep; a smaller one is simply run
     scored_per_pass: int = 16  # exactly, to raise the score to beat; about as cheap as scoring one
     small_bin_pool: int = 16_384  # up to here, a pass over binned rows beats avoiding one
+    worth_tabulating: int = 1 << 17  # rows times samples, from which BALD keeps their entropies
     always_use_gram: bool = False  # by default the S x S matrix is used where it saves products
 
     gaussian_sweep_work: float = 3e10  # multiplications, past which candidates are shortlisted
 
-    # Low-rank bounds
-    targets_per_sample: float = 8  # with fewer, projecting costs as much as sweeping
-    max_residual: float = 0.3  # with more than this outside the subspace, bounds discard too few
-    max_survivors: float = 0.5  # a rank is used if a trial discards at least the rest
-    trial_rows: int = 2048
+    # The race and the bounds
+    risk: float = 1e-12  # that a call misses the best candidate
+    rtol_risk: float = 0.01  # that it misses by more than a positive `rtol`
+    first_draw: int = 256  # targets
+    idle_share: float = 0.07  # of a full sweep's work, to find out whether anything can be pruned
+    candidates_per_pass: float = 128  # a pass over the targets costs as much as scoring so many
+    projected_rows: int = 8192  # with fewer, finding the main directions costs more than it saves
+    max_residual: float = 0.01  # of the candidates' norm, outside the directions that are kept
 
     # Greedy batches
     batch_effort: Effort = Effort(64, 512, 2048)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastmocu._kernels.simd import special, split, tile
+from fastmocu._kernels.simd import short_tile, special, split, tile
 from fastmocu._kernels.simd.compile import Kernel
 from fastmocu._kernels.simd.cpu import tile_shape
 from fastmocu._kernels.simd.vector import LANES, TILE, address, load, store
@@ -58,6 +58,25 @@ def test_tile(count, depth):
     rows, out = rng.integers(30, size=count + TILE), np.empty((count + TILE, LANES))
     multiply(1, 1, 1, panel, source, rows * depth, count, out)
     assert_allclose(out[:count], source[rows[:count]] @ panel, atol=1e-12)
+
+
+@Kernel
+def multiply_shorts(thread, start, stop, panel, source, starts, count, out):
+    rows = address(panel), address(source), address(starts)
+    short_tile.multiply_shorts(*rows, count, len(panel) - 1, address(out))
+
+
+@pytest.mark.parametrize("count, words", [(1, 1), (TILE + 1, 100)])
+def test_short_tile_is_exact(count, words):
+    rng = np.random.default_rng(1)
+    whole = rng.normal(size=(LANES + count, 4 * words))
+    whole = np.rint(whole / np.linalg.norm(whole, axis=1, keepdims=True) * short_tile.UNIT)
+    whole[LANES] = whole[0]  # the largest product that there can be
+    scales = 2.0 ** rng.integers(-99, 9, (len(whole), 1))
+    rows = np.c_[whole.astype(np.int16).view(float), scales]
+    starts, out = np.arange(count + TILE) * (words + 1), np.empty((count + TILE, LANES))
+    multiply_shorts(1, 1, 1, rows[:LANES].T.copy(), rows[LANES:], starts, count, out)
+    assert (out[:count] == (whole * scales)[LANES:] @ (whole * scales)[:LANES].T).all()
 
 
 @Kernel

@@ -1,58 +1,22 @@
-"""Screening, the S x S matrix, bounds and the race, each against the plain sweep."""
+"""The exact sweep's shortcuts, each against the plain sweep or the definition."""
 
 import naive
 import numpy as np
 import pools
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import entr
+from sweeps import assert_same_scores, cases, make_passes, plain
 
 import fastmocu as fm
-from fastmocu import _tuning
-from fastmocu._data.posterior import Posterior
+from fastmocu._data.pool import Pool
+from fastmocu._kernels.multipliers import SPARSE
 from fastmocu._kernels.sweep import NEVER
 from fastmocu._progress import SILENT
-from fastmocu._scorers.sampled import bounds, exact, rules
+from fastmocu._scorers.sampled import exact
 from fastmocu._scorers.sampled.gram import Gram
-from fastmocu._scorers.sampled.passes import passes_over
-from fastmocu._scorers.sampled.scorers import LookAheadScorer
-from fastmocu._scorers.sampled.scoring import sampled_scoring
-from fastmocu._select import search, ties
-from fastmocu._select.request import Request
-from fastmocu.criteria import _resolve, _resolve_loss
-
-LOOSE, TIGHT = rules.weighted_mocu(1.0, _resolve_loss(None, 2, None)).flip_bounds
-
-
-def make_passes(probs, criterion, screened=True, loss=None, **options):
-    names = ("weights", "targets", "target_weights")
-    posterior = Posterior.checked(probs, *(options.get(name) for name in names))
-    criterion, pool, tuning = _resolve(criterion), posterior.targets, _tuning.current()
-    loss = _resolve_loss(loss, pool.n_classes, criterion)
-    scoring = sampled_scoring(criterion, loss, None, 0, tuning)
-    rule = scoring.run(posterior, lambda scorer: (scorer.passes.rule, np.inf))
-    if rule.flip_bounds and not screened:
-        rule = rule._replace(settings=rule.settings._replace(screened=pool.n_classes, stop=NEVER))
-    return passes_over(posterior, rule, loss, 1 << 30, tuning)
-
-
-def plain(probs, criterion, **options):
-    """Every pair and every rival, with no S x S matrix."""
-    passes = make_passes(probs, criterion, screened=False, **options)
-    return passes.over_pairs(exact.pairwise_sums, None, SILENT)[0] * passes.loss.scale
-
-
-def cases(make, n=400):
-    """Pools and options of growing awkwardness. The last has more samples than rows."""
-    rng = np.random.default_rng(0)
-    yield make(rng, n, 24), {}
-    yield make(rng, n, 17), {"weights": pools.uneven(rng, 17), "loss": [[0, 1], [4, 0]]}
-    yield make(rng, n, 20, 3), {"target_weights": pools.uneven(rng, n)}
-    yield make(rng, n, 33, 4), {"targets": make(rng, 150, 33), "weights": rng.random(33)}
-    yield make(rng, 60, 130), {}
-
-
-def assert_same_scores(actual, expected):
-    assert_allclose(actual, expected, rtol=0, atol=1e-10 * np.abs(expected).max())
+from fastmocu._scorers.sampled.probe import Probe
+from fastmocu._scorers.sampled.survey import EntropyTable
 
 
 @pytest.mark.parametrize("name", ["wmocu", "elr"])
@@ -66,7 +30,7 @@ def test_the_staircase_changes_no_bit(make, name):
 
 def test_the_staircase_is_a_small_part_of_a_narrow_prior():
     probs = pools.logistic(np.random.default_rng(0), 2000, 50, width=0.1)
-    live, flippable = exact.staircase_shares(make_passes(probs, "wmocu"))
+    live, flippable, *_ = Probe.of(make_passes(probs, "wmocu"))
     assert 0 < flippable < 0.1 < live < 1
 
 
@@ -112,119 +76,114 @@ def test_gram(n, s):
     assert_allclose(Gram.of(rows, picked, weights).matrix, expected, atol=1e-11)
 
 
-@pytest.mark.parametrize("criterion", ["wmocu", "elr", fm.WeightedMOCU(c=4)])
-@pytest.mark.parametrize("make", pools.ALL)
-def test_bounds_are_bounds(make, criterion, small_chunks):
-    for probs, options in cases(make, 150):
-        passes, everyone = make_passes(probs, criterion, **options), np.arange(len(probs))
-        scores = plain(probs, criterion, **options)
-        floor = scores - 1e-13 * np.abs(scores)
-        smooth, flips = bounds.coarse_bounds(passes, everyone, SILENT)
-        assert (smooth + flips >= floor).all()
-        basis = bounds.basis_of(bounds.scaled_rows(passes, everyone[::3]), 16)
-        for rank, bound in ((1, TIGHT), (2, LOOSE), (4, TIGHT), (16, LOOSE), (16, TIGHT)):
-            flips = bounds.projected_bounds(passes, everyone, basis[:rank], bound, SILENT)
-            assert (smooth + flips >= floor).all()
+def forest(rng, n, s, c, impure=0.0):
+    """One-hot votes, most of them for a few classes, with a share of leaves that are mixed."""
+    odds = rng.dirichlet(np.full(c, 0.3), n).cumsum(axis=1)
+    votes = np.eye(c)[(rng.random((n, s, 1)) > odds[:, None, :-1]).sum(axis=2)]
+    mixed = rng.random((n, s, 1)) < impure
+    return np.where(mixed, 0.7 * votes + 0.3 * np.roll(votes, 1, axis=2), votes)
 
 
-@pytest.mark.parametrize("make", pools.ALL)
-def test_directions_against_the_svd(make):
-    passes = make_passes(make(np.random.default_rng(11), 90, 40), "wmocu")
-    rows = bounds.scaled_rows(passes, np.arange(90))
-    energy = np.linalg.svd(rows, compute_uv=False) ** 2
-    best = np.sqrt(np.r_[energy[::-1].cumsum()[::-1], 0] / energy.sum())
-    assert 0 < bounds.least_rank(rows, 0.3) <= np.argmax(best <= 0.3)
-    for rank, (basis, residual) in enumerate(bounds.principal_directions(rows), 1):
-        assert_allclose(basis @ basis.T, np.eye(rank), atol=1e-14)
-        assert best[rank] - 1e-9 <= residual <= 1.5 * best[rank] + 1e-9
-    assert residual < 1e-6
+def only_block(passes):
+    (cache,) = passes.over_targets(lambda cache: cache)
+    (block,) = cache.blocks()
+    return block
 
 
-@pytest.mark.parametrize("c", [2, 3])
-def test_the_projected_bound_closes_at_full_rank(c):
-    probs = pools.noise(np.random.default_rng(4), 80, 10, c)
-    passes, everyone = make_passes(probs, "wmocu"), np.arange(80)
-    smooth = bounds.coarse_bounds(passes, everyone, SILENT)[0]
-    flips = bounds.projected_bounds(passes, everyone, np.eye(10), TIGHT, SILENT)
-    assert_allclose(smooth + flips, fm.score(probs), rtol=1e-8)
-    flips = bounds.projected_bounds(passes, everyone, np.eye(10), LOOSE, SILENT)
-    assert_allclose(flips, fm.score(probs, "elr"), rtol=1e-8)
+@pytest.mark.parametrize("name", naive.LOOK_AHEAD)
+@pytest.mark.parametrize("n, s, c, impure", [(40, 70, 12, 0), (9, 5, 26, 0), (50, 130, 9, 0.2)])
+def test_sparse_rows(name, n, s, c, impure):
+    rng = np.random.default_rng(4)
+    probs, weights = forest(rng, n, s, c, impure), pools.uneven(rng, s)
+    assert only_block(make_passes(probs, name)).columns.layout == SPARSE
+    for options in ({}, {"weights": weights}):
+        expected = naive.score(probs, name, **options)
+        assert_allclose(fm.score(probs, name, **options), expected, rtol=0, atol=1e-12)
 
 
-@pytest.mark.parametrize("criterion", [*naive.LOOK_AHEAD, fm.WeightedMOCU(c=6)])
-@pytest.mark.parametrize("make", [pools.noise, pools.logistic, pools.one_hot, pools.rare])
-@pytest.mark.parametrize("c", [2, 3])
-def test_no_candidate_gains_more_than_a_targets_ceiling(make, criterion, c):
+@pytest.mark.parametrize("make", [pools.rare, lambda *shape: forest(*shape)])
+@pytest.mark.parametrize("name", ["wmocu", "elr", "brier"])
+def test_outcomes_apart_keep_the_digits_of_tiny_scores(make, name):
     rng = np.random.default_rng(5)
-    targets, weights = make(rng, 12, 5, c), rng.random(5)
-    probs = naive.classes(pools.rare(rng, 40, 5, 5) ** 0.3)
-    probs[0] = np.eye(5)  # tells the samples apart at once
-    passes = make_passes(probs, criterion, weights=weights, targets=targets)
-    for t, ceiling in enumerate(LookAheadScorer(passes).ceilings()):
-        gains = fm.score(probs, criterion, weights=weights, targets=naive.classes(targets)[[t]])
-        assert gains.max() <= ceiling * (1 + 1e-9) + 1e-300
-        assert gains.min() >= passes.rule.floor * ceiling - 1e-15
+    probs, weights = make(rng, 6, 5, 6), np.r_[1, rng.random(4) * 1e-30]
+    expected = naive.exact_score(probs, name, weights, probs)
+    actual = fm.score(probs, name, weights=weights)
+    assert_allclose(actual, expected, rtol=0, atol=1e-9 * expected.max())
 
 
-@pytest.mark.parametrize("name", ["wmocu", "elr"])
-@pytest.mark.parametrize("make", pools.ALL)
-def test_certified_picks_are_those_of_the_full_sweep(make, name, eager):
-    rng = np.random.default_rng(6)
-    for seed, (probs, options) in enumerate(cases(make)):
-        scores, n = plain(probs, name, **options), len(probs)
-        costs = rng.choice([1.0, 1.5], n) if seed % 2 else None
-        exclude = rng.random(n) < 0.2 * (seed % 3)
-        merit = Request(1, "top", ~exclude, 0.0, costs, None).merit(scores)
-        options |= {"exclude": exclude, "query_costs": costs, "seed": seed}
-        pick = fm.select(probs, name, **options)
-        assert pick.indices[0] == ties.best(merit, np.random.default_rng(seed))
-        assert_same_scores(pick.scores, scores[pick.indices])
-        top = fm.select(probs, name, batch_size=3, batch_rule="top", **options).indices
-        assert_same_scores(merit[top], np.sort(merit)[:-4:-1])
+def test_only_the_rivals_that_matter_are_kept():
+    probs = pools.logistic(np.random.default_rng(6), 200, 40, 30)
+    summary = only_block(make_passes(probs, "wmocu")).summary
+    assert len(summary.values) == summary.width.sum() < 0.3 * 200 * 30
 
 
-def scored_share(passes, rtol):
-    request = Request(1, "top", None, rtol, None, _tuning.current())
-    _, scores, _ = search.leaders(LookAheadScorer(passes), request, 1, 0, SILENT)
-    return len(scores) / len(passes.candidates)
-
-
-def test_bounds_discard_nearly_all_of_a_low_rank_pool(tune):
-    tune(worth_pruning=0)
+@pytest.mark.parametrize("loss", [None, 1 - np.eye(8) * 0.9 + np.tri(8)])
+def test_a_learner_follows_labels_that_move_among_the_kept_rivals(loss):
     rng = np.random.default_rng(7)
-    assert scored_share(make_passes(pools.logistic(rng, 3000, 40), "wmocu"), 0.0) < 0.03
-    assert scored_share(make_passes(pools.noise(rng, 600, 40), "wmocu"), 0.0) == 1
+    probs = pools.logistic(rng, 120, 30, 8, width=0.6)
+    learner, before = fm.Learner(probs, loss=loss), None
+    for row in range(6):
+        learner.tell(row, rng.choice(8, p=probs[row, 0]))
+        expected = naive.score(probs[:9], "wmocu", learner.model.weights, probs, loss=loss)
+        assert_allclose(learner.scores()[:9], expected, rtol=0, atol=1e-12)
+        before = learner.predict() if before is None else before
+    assert (learner.predict() != before).any()
 
 
-@pytest.mark.parametrize("name", ["wmocu", "wmocu2", "smocu", "elr", "epig"])
-def test_the_race_discards_most_and_keeps_a_winner(name, tune):
-    tune(worth_pruning=0)
-    tune(targets_per_sample=np.inf)
-    rng = np.random.default_rng(8)
-    both = pools.wide(rng, 20_600, 12)
-    probs, options = both[:600], {"targets": both[600:]}
-    assert scored_share(make_passes(probs, name, **options), 0.01) < 0.5
-    costs = rng.uniform(1, 1.2, 600)
-    merit = fm.score(probs, name, **options) / costs
-    for seed in range(3):
-        pick = fm.select(probs, name, rtol=0.01, query_costs=costs, seed=seed, **options)
-        assert merit[pick.indices[0]] >= 0.99 * merit.max()
+@pytest.mark.parametrize("name", naive.LOOK_AHEAD)
+@pytest.mark.parametrize("make", [pools.noise, pools.logistic, pools.one_hot, pools.rare])
+def test_blocks_of_samples(make, name, tune):
+    for probs, options in [*cases(make, 150), (make(np.random.default_rng(8), 20, 1100), {})]:
+        if name in ("epig", "brier"):
+            options.pop("loss", None)
+        tune(whole_samples=4096)
+        expected = plain(probs, name, **options)
+        tune(whole_samples=1, chunk_probabilities=30)
+        assert_same_scores(plain(probs, name, **options), expected)
 
 
-@pytest.mark.parametrize("name", ["wmocu", "smocu", "epig"])
-def test_the_race_finds_a_winner_that_five_targets_decide(name, eager):
+@pytest.mark.parametrize("lazy", [False, True])
+def test_many_samples_in_a_learner_that_leaves_some_out(lazy):
     rng = np.random.default_rng(9)
-    probs = 0.5 + 0.02 * rng.normal(size=(100, 16))
-    targets = 0.5 + 0.002 * rng.normal(size=(4000, 16))
-    targets[rng.choice(4000, 5)] = probs[17] = np.arange(16) % 2
-    assert fm.score(probs, name, targets=targets).argmax() == 17
-    for seed in range(10):
-        assert fm.select(probs, name, targets=targets, rtol=0.05, seed=seed).indices[0] == 17
+    probs, weights = pools.wide(rng, 30, 9000), rng.random(9000) * (np.arange(9000) % 3 > 0)
+    pool = fm.LazyProbs(lambda rows: probs[rows], np.arange(30)) if lazy else probs
+    learner = fm.Learner(fm.models.Particles(pool, weights=weights))
+    learner.tell(np.arange(8), np.arange(8) % 2)
+    expected = naive.score(probs[8:], "wmocu", learner.model.weights, probs)
+    pick = learner.ask()
+    assert pick.indices[0] == 8 + expected.argmax()
+    assert pick.scores[0] == pytest.approx(expected.max(), rel=1e-10)
 
 
-def test_a_race_with_no_positive_score_finishes_exactly(eager):
+@pytest.mark.parametrize("make", pools.ALL)
+@pytest.mark.parametrize("c", [2, 3])
+def test_a_bald_learner_picks_as_its_exact_scores_do(make, c, eager):
     rng = np.random.default_rng(10)
-    probs, targets = rng.uniform(0.49, 0.51, (50, 8)), np.tile([0.9] * 7 + [0.4], (3000, 1))
-    pick = fm.select(probs, "elr", targets=targets, rtol=0.1, seed=0)
-    assert pick.stuck
-    assert pick.scores[0] == 0
+    probs, costs = make(rng, 90, 600, c), rng.choice([1.0, 1.3], 90)
+    learner = fm.Learner(probs, "bald", query_costs=costs, repeats=True, seed=0)
+    for _ in range(4):
+        merit, rows = learner.scores() / costs, learner.ask(3, batch_rule="top").indices
+        assert_allclose(merit[rows], np.sort(merit)[:-4:-1], rtol=1e-11)
+        learner.tell(rows[0], naive.classes(probs)[rows[0], 0].argmax())
+        assert learner.mocu == pytest.approx(fm.mocu(probs, weights=learner.model.weights))
+
+
+@pytest.mark.parametrize("make", pools.ALL)
+@pytest.mark.parametrize("c", [2, 5])
+def test_the_table_of_entropies_is_within_its_error(make, c):
+    rng = np.random.default_rng(11)
+    probs, weights = make(rng, 40, 19, c), np.eye(19)[3]
+    table = EntropyTable(Pool(probs, "probs"), SILENT)
+    expected = entr(naive.classes(probs)[:, 3]).sum(axis=1)
+    assert np.abs(table.mean(weights) - expected).max() <= table.error < 1e-4
+
+
+@pytest.mark.parametrize("name", ["bald", "margin"])
+def test_a_step_of_a_baseline_reads_the_pool_once(name, eager):
+    probs, reads = pools.wide(np.random.default_rng(12), 300, 20), []
+    lazy = fm.LazyProbs(lambda rows: reads.append(len(rows)) or probs[rows], np.arange(300))
+    learner = fm.Learner(lazy, name)
+    for _ in range(4):
+        reads.clear()
+        learner.tell(learner.ask().indices, [1])
+    assert 300 <= sum(reads) < 400

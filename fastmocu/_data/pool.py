@@ -18,10 +18,13 @@ from fastmocu._types import Floats, Ints
 
 # A kernel call covers at most one chunk of candidates and one of targets, and Ctrl-C waits for it.
 CHUNK_BYTES = 8 << 20
-CHUNK_WORK = 300_000_000  # of one candidate against the chunk; it binds with hundreds of classes
-ROWS_PER_TASK = 32
 
 ShapeCheck: TypeAlias = Callable[[str, tuple[int, ...]], None]
+
+
+def rows_per_task(chunk: Floats) -> int:
+    """How many of a chunk's rows a kernel's thread takes at a time."""
+    return max(1, min(32, 16_384 * len(chunk) // chunk.size))
 
 
 def _sum_tolerance(raw: NDArray[Any]) -> float:
@@ -72,9 +75,8 @@ class Pool:
         self._held: Floats | None = None
         self._checked = trusted
         by_bytes = CHUNK_BYTES // (4 * self.n_samples * self.n_classes * min(self.n_classes - 1, 2))
-        by_work = CHUNK_WORK // (self.n_classes**2 * (self.n_samples + 64))
         by_count = _tuning.current().chunk_probabilities // self.n_classes
-        self.chunk_rows = max(1, min(by_bytes, by_work, by_count))
+        self.chunk_rows = max(1, min(by_bytes, by_count))
         if isinstance(source, np.ndarray) and not trusted:
             for _ in self.chunks():
                 pass
@@ -106,9 +108,9 @@ class Pool:
         view._held = None if self._held is None else read_only(self._held.take(samples, axis=2))
         return view
 
-    def chunks(self) -> Iterator[tuple[slice, Floats]]:
-        for start in range(0, self._length, self.chunk_rows):
-            stop = min(start + self.chunk_rows, self._length)
+    def chunks(self, joined: int = 1) -> Iterator[tuple[slice, Floats]]:
+        for start in range(0, self._length, joined * self.chunk_rows):
+            stop = min(start + joined * self.chunk_rows, self._length)
             yield slice(start, stop), self.read(start, stop)
 
     def read(self, start: int, stop: int) -> Floats:
@@ -123,6 +125,39 @@ class Pool:
         if stop - start == self._length <= self.chunk_rows:
             self._held = probs
         return probs
+
+    @property
+    def is_array(self) -> bool:
+        """Whether any part of a row can be read without the rest."""
+        return isinstance(self.source, np.ndarray)
+
+    @property
+    def is_viewed(self) -> bool:
+        """Whether chunks are views of the source."""
+        whole = self.is_array and self.rows is None and self.samples is None
+        return (
+            whole
+            and self.source.ndim == 2
+            and self.source.dtype == float
+            and self.source.flags.c_contiguous
+        )
+
+    def by_samples(self, rows: slice, size: int) -> Iterator[tuple[slice, Floats]]:
+        """These rows, which `read` has checked, `size` samples at a time.
+
+        Unless the pool `is_array`, the rows are held whole in the meantime.
+        """
+        index: Any = rows if self.rows is None else self.rows[rows]
+        table = self.source
+        if not self.is_array:
+            table = self._slice(rows.start, rows.stop) if self.rows is None else self._gather(index)
+            index = slice(None)
+        elif self.rows is not None and self.samples is not None:
+            index = index[:, None]
+        for start in range(0, self.n_samples, size):
+            part = slice(start, start + size)
+            raw = table[index, part if self.samples is None else self.samples[part]]
+            yield part, self._convert(raw, range(rows.start, rows.stop))
 
     def likelihood(self, rows: Ints, outcomes: Ints) -> Floats:
         """[len(rows), S]: each sample's probability of each row's outcome."""
@@ -195,7 +230,7 @@ class Pool:
             return values.reshape(len(values), 1, -1)
         n, n_samples, n_classes = values.shape
         probs, drift = np.empty((n, n_classes, n_samples)), np.empty(n)
-        normalise(threads_for(2 * values.size), n, ROWS_PER_TASK, values, probs, drift)
+        normalise(threads_for(2 * values.size), n, rows_per_task(values), values, probs, drift)
         if not self._checked and drift.max() > _sum_tolerance(raw):
             i = int(np.argmax(drift > _sum_tolerance(raw)))
             sums = values[i].sum(axis=1)

@@ -70,6 +70,24 @@ def _centre(like: Pointer, w: Pointer, n: int, heaviest: int, mass: float, out: 
     return math.sqrt(total)
 
 
+@device
+def _heaviest(w: Pointer, n: int) -> int:
+    heaviest = 0
+    for s in range(n):
+        if w[s] > w[heaviest]:
+            heaviest = s
+    return heaviest
+
+
+@device
+def _last_swing(own: float, others: float, mass: float, n_outcomes: int) -> float:
+    """Of the outcome whose row is minus the sum of the others, which have this total sd.
+
+    That row differs from its own by rounding, which is all there is when it is 1 in every sample.
+    """
+    return min(own + n_outcomes * 2.0**-50 / mass, others / mass)
+
+
 @Kernel
 def centre(
     thread: int,
@@ -79,14 +97,11 @@ def centre(
     weights: Floats,
     out: Candidates,
 ) -> None:
-    """Fill `out`, unsorted and with no residual."""
+    """Fill `out`, unsorted and with no error."""
     _, stored, size = probs.shape
     free = out.rows.shape[1]
     w = address(weights)
-    heaviest = 0
-    for s in range(size):
-        if w[s] > w[heaviest]:
-            heaviest = s
+    heaviest = _heaviest(w, size)
     for i in range(start, stop):
         like = advance(address(probs), i * stored * size)
         rows = advance(address(out.rows), i * free * size)
@@ -113,17 +128,54 @@ def centre(
                 row = advance(rows, slot % free * size)
                 source = advance(like, y * size)
                 swing[slot] = _centre(source, w, size, heaviest, mass[slot], row)
-            # The sweep uses the others' sum for the last outcome. The two differ by rounding,
-            # which is all there is when the last is 1 in every sample.
             others = 0.0
             for y in range(free):
                 others += swing[y] * mass[y]
-            swing[free] = min(swing[free] + stored * 2.0**-50 / mass[free], others / mass[free])
+            swing[free] = _last_swing(swing[free], others, mass[free], stored)
         reach = 0.0
         for y in range(free + 1):
             reach = max(reach, swing[y])
-            out.residual[i, y] = 0.0
+            out.error[i, y] = 0.0
         out.reach[i], out.order[i] = reach * _MARGIN, i
+
+
+@Kernel
+def centre_apart(
+    thread: int,
+    start: int,
+    stop: int,
+    probs: Floats,
+    weights: Floats,
+    out: Candidates,
+) -> None:
+    """The same, with each of three or more outcomes as a candidate of its own."""
+    _, n_outcomes, size = probs.shape
+    w = address(weights)
+    heaviest = _heaviest(w, size)
+    for i in range(start, stop):
+        first = i * n_outcomes
+        like = advance(address(probs), first * size)
+        rows = advance(address(out.rows), first * size)
+        mass, swing = advance(address(out.mass), first), advance(address(out.swing), first)
+        likeliest = 0
+        for y in range(n_outcomes):
+            source, row = advance(like, y * size), advance(rows, y * size)
+            mass[y] = moments(w, source, size, 0.0, 1.0)[0]
+            swing[y] = _centre(source, w, size, heaviest, mass[y], row)
+            if mass[y] > mass[likeliest]:
+                likeliest = y
+        # A likelihood near 1 has lost the digits that the rare outcomes still have.
+        last, others = advance(rows, likeliest * size), 0.0
+        for s in range(size):
+            last[s] = 0.0
+        for y in range(n_outcomes):
+            if y != likeliest and mass[y] > 0:
+                others += swing[y] * mass[y]
+                for s in range(size):
+                    last[s] -= rows[y * size + s]
+        swing[likeliest] = _last_swing(swing[likeliest], others, mass[likeliest], n_outcomes)
+        for y in range(n_outcomes):
+            out.error[first + y, 0], out.reach[first + y] = 0.0, swing[y] * _MARGIN
 
 
 class InformationParts(NamedTuple):

@@ -9,7 +9,7 @@ import math
 from fastmocu._kernels.simd.compile import device, inline
 from fastmocu._kernels.simd.special import divergence, exp_excess, log_excess
 from fastmocu._kernels.simd.vector import Vector, fma, lane_bits, maximum, minimum, splat, where
-from fastmocu._kernels.sweep import Outcome, Settings, Target, covariance
+from fastmocu._kernels.sweep import Outcome, Settings, Target, covariance, in_two_steps
 
 _SAFE_EXPONENT = 600.0
 
@@ -24,7 +24,7 @@ def _deficit(target: Target, outcome: Outcome, first: int) -> Vector:
 
 
 @inline
-def _discount(deficit: Vector, regret: Vector, outcome: Outcome, c: float) -> Vector:
+def discount(deficit: Vector, regret: Vector, outcome: Outcome, c: float) -> Vector:
     """Its product with the deficit is flip (1 - c (2 <r> - flip) / m)."""
     return fma(fma(regret, 2.0, deficit), outcome.inverse * c, -1.0)
 
@@ -41,35 +41,7 @@ def weighted(target: Target, outcome: Outcome, settings: Settings) -> Vector:
     cov = covariance(target, 0)
     smooth = cov * (outcome.inverse * settings.smooth) * cov
     deficit, regret = _deficit(target, outcome, 1), fma(outcome.mass, target.mean[0], cov)
-    return fma(deficit, _discount(deficit, regret, outcome, settings.parameter), smooth)
-
-
-@inline
-def _worst_deficit(target: Target, outcome: Outcome, first: int) -> Vector:
-    """The lowest that the deficit can be, when each product may be off by residual * extra."""
-    lowest = splat(0.0)
-    for j in range(first, target.size):
-        gap = fma(outcome.mass, target.mean[j], covariance(target, j))
-        lowest = minimum(fma(outcome.residual, -target.extra[j], gap), lowest)
-    return lowest
-
-
-@inline
-def elr_bound(target: Target, outcome: Outcome, settings: Settings) -> Vector:
-    """An upper bound on flip, and so on the flip term. Columns: gaps."""
-    return _worst_deficit(target, outcome, 0) * -1.0
-
-
-@inline
-def weighted_bound(target: Target, outcome: Outcome, settings: Settings) -> Vector:
-    """A tighter upper bound on the flip term. Columns: regret, gaps.
-
-    The term falls with <r>, and is convex in flip and 0 at 0, so it peaks at an end of the range.
-    """
-    deficit = _worst_deficit(target, outcome, 1)
-    regret = fma(outcome.mass, target.mean[0], covariance(target, 0))
-    regret = maximum(fma(outcome.residual, -target.extra[0], regret), 0.0)
-    return maximum(deficit * _discount(deficit, regret, outcome, settings.parameter), 0.0)
+    return fma(deficit, discount(deficit, regret, outcome, settings.parameter), smooth)
 
 
 @inline
@@ -103,16 +75,24 @@ def _sharp_log_sum(target: Target, scale: Vector, k: float) -> Vector:
 
 
 @inline
-def soft(target: Target, outcome: Outcome, settings: Settings) -> Vector:
+def soft_head(target: Target, outcome: Outcome, settings: Settings) -> Vector:
+    return _softmax_change(target, outcome.inverse * -settings.parameter, 0)[1]
+
+
+@inline
+def soft_tail(target: Target, outcome: Outcome, settings: Settings, excess: Vector) -> Vector:
     """m KL(softmax(k p) || softmax(k p')) / k. Columns: gaps; extra: the rivals' softmax(k p)."""
     k = settings.parameter
     scale = outcome.inverse * -k
-    linear, excess, largest = _softmax_change(target, scale, 0)
+    linear, _, largest = _softmax_change(target, scale, 0)  # the unused part costs nothing
     log_sum, log_rest, far = log_excess(linear + excess)
     kl = where(far > 0.5, log_sum - linear, excess - log_rest)
     if lane_bits(largest > _SAFE_EXPONENT):
         kl = where(largest > _SAFE_EXPONENT, _sharp_log_sum(target, scale, k) - linear, kl)
-    return kl * outcome.mass * (1 / k)
+    return kl * (outcome.mass * (1 / k))
+
+
+soft = in_two_steps(soft_head, soft_tail)
 
 
 @inline
@@ -139,7 +119,7 @@ def epig(target: Target, outcome: Outcome, settings: Settings) -> Vector:
         change = covariance(target, j) * outcome.inverse
         kl = fma(divergence(change * target.extra[j]), target.mean[j], kl)
     if target.size == 1:
-        other = 1 - target.mean[0]
+        other = max(1 - target.mean[0], 0.25)  # a lone column of more classes is constant
         kl = fma(divergence(covariance(target, 0) * outcome.inverse * (-1 / other)), other, kl)
     return kl * outcome.mass
 

@@ -19,6 +19,7 @@ from fastmocu._kernels.simd.vector import (
     advance,
     fma,
     load,
+    magnitude,
     maximum,
     splat,
     store,
@@ -26,6 +27,7 @@ from fastmocu._kernels.simd.vector import (
 from fastmocu._kernels.sweep import SMALLEST, Candidates
 from fastmocu._types import Floats, Ints
 
+_PANELS, _COLUMNS = 4, 96  # that `add_products` takes at a time
 _GRAM_ROWS = 256  # rows that `gram` transposes at a time
 
 
@@ -50,6 +52,15 @@ def project(rows: Floats, basis: Floats) -> Floats:
     work, out = _scratch(threads, len(basis), size), np.empty((len(flat), len(basis)))
     _project(threads, len(flat), LANES, flat, np.ascontiguousarray(basis), *work, out)
     return out.reshape(*rows.shape[:-1], len(basis))
+
+
+def add_products(rows: Floats, columns: Floats, picks: Ints, out: Floats) -> None:
+    """out[picks, :n] += columns[picks] @ rows.T. The width of `out` is whole vectors."""
+    n, size = rows.shape
+    threads = threads_for(n * len(picks) * size / 24)
+    panels = max(1, min(_PANELS, n // (4 * LANES)))
+    work = _scratch(threads, _COLUMNS, panels * size)
+    _add_products(threads, n, panels * LANES, rows, columns, picks, *work, out)
 
 
 def lower_gram(rows: Floats, picks: Ints, weights: Floats) -> Floats:
@@ -111,6 +122,36 @@ def _project(
 
 
 @Kernel
+def _add_products(
+    thread: int,
+    start: int,
+    stop: int,
+    rows: Floats,
+    columns: Floats,
+    picks: Ints,
+    work: Floats,
+    at: _Parts,
+    out: Floats,
+) -> None:
+    """A task is a few panels."""
+    size, n_panels = rows.shape[1], (stop - start + LANES - 1) // LANES
+    starts, result, panels = _begin(thread, work, at, 0, size)
+    for i in range(n_panels * LANES):
+        row = advance(address(rows), min(start + i, stop - 1) * size)
+        pack(row, size, advance(panels, i // LANES * LANES * size), i % LANES)
+    for first in range(0, len(picks), _COLUMNS):
+        count = min(_COLUMNS, len(picks) - first)
+        for j in range(count):
+            starts[j] = picks[first + j] * size
+        for p in range(n_panels):
+            panel = advance(panels, p * LANES * size)
+            multiply(panel, address(columns), starts, count, size, result)
+            for j in range(count):
+                total = advance(address(out), picks[first + j] * out.shape[1] + start)
+                store(total, p, load(total, p) + load(result, j))
+
+
+@Kernel
 def _gram(
     thread: int,
     start: int,
@@ -165,7 +206,7 @@ def _quadratic(
     last_result = floats_at(work, thread, at.second)
     sums = floats_at(work, thread, at.third)
     count = stop - start
-    for y in range(free + 1):
+    for y in range(candidates.mass.shape[1]):
         row, image = (panel, result) if y < free else (last_row, last_result)
         if y < free:
             for lane in range(LANES):
@@ -184,7 +225,7 @@ def _quadratic(
         for s in range(size):
             u = load(row, s)
             value = fma(u * inverse, load(image, s), value)
-            extent = fma(maximum(u, 0.0 - u), sizes[s], extent)
+            extent = fma(magnitude(u), sizes[s], extent)
         store(sums, 0, maximum(value, 0.0))
         store(sums, 1, extent * inverse * extent)
         for lane in range(count):

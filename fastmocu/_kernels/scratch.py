@@ -42,11 +42,13 @@ def floats_at(work: Floats, thread: int, offset: int) -> Pointer:
 @inline
 def ints_at(work: Floats, thread: int, offset: int) -> Pointer:
     """The same, as int64."""
-    return _as_ints(floats_at(work, thread, offset))
+    return as_ints(floats_at(work, thread, offset))
 
 
 @intrinsic
-def _as_ints(_: Any, pointer: Any) -> Any:
+def as_ints(_: Any, pointer: Any) -> Any:
+    """The same memory as int64."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return emit_cast(builder, args[0], context.get_data_type(types.int64))
 

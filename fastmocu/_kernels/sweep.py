@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, TypeAlias
 from numba import typeof, types
 
 from fastmocu import _tuning
+from fastmocu._kernels import multipliers
+from fastmocu._kernels.multipliers import Operands
 from fastmocu._kernels.scratch import floats_at, ints_at, scratch
 from fastmocu._kernels.simd.compile import Kernel, call, inline, native, threads_for
-from fastmocu._kernels.simd.split import GROUP, mark, multiply_split, n_masks
-from fastmocu._kernels.simd.tile import multiply, pack
+from fastmocu._kernels.simd.tile import pack
 from fastmocu._kernels.simd.vector import (
     LANES,
     TILE,
@@ -26,6 +27,7 @@ from fastmocu._kernels.simd.vector import (
     fma,
     lane_bits,
     load,
+    splat,
     store,
     where,
 )
@@ -39,32 +41,39 @@ STAIRCASE = 1  # priority is the largest spread of a rival: stop when no label c
 NEGLIGIBLE = 2  # priority bounds the gain: stop when adding it would change no bit of any score
 
 _BLOCK = 96  # target columns multiplied before their epilogues run; the products stay in L1
-_TASK_BYTES = 192 * 1024  # a task's packed candidates stay in L2
-_STATE = 3  # vectors per panel beside those per outcome: sum, sum of squares, is-informative
+_TASK_BYTES = 192 * 1024  # a task's packed candidates stay in L2. Sparse lists need more reuse
+STATE = 3  # vectors per panel beside those per outcome: sum, sum of squares, is-informative
 
 
 class Candidates(NamedTuple):
-    """n candidates with F + 1 outcomes. The last outcome's products follow by subtraction."""
+    """n candidates with F rows and Y outcomes.
+
+    Either Y = F + 1, and the last outcome's products follow by subtraction. Or Y = F = 1: the
+    outcomes are *apart*, and each stands as a candidate of its own, to be screened by itself.
+    """
 
     rows: Floats  # [n, F, S]: w (l - m)
-    mass: Floats  # [n, F + 1]: m
-    swing: Floats  # [n, F + 1]: sd(l) / m, which limits how far an outcome moves any mean
-    residual: Floats  # [n, F + 1]: for bounds, the norm of what projecting the rows left out
+    mass: Floats  # [n, Y]: m
+    swing: Floats  # [n, Y]: sd(l) / m, which limits how far an outcome moves any mean
+    error: Floats  # [n, Y]: of narrow rows; 0 for exact ones
     reach: Floats  # [n]: the largest swing
     order: Ints  # the candidates to visit; neighbours of like reach screen best
 
 
 class Columns(NamedTuple):
-    """t targets with Q columns each."""
+    """t targets with up to Q columns each."""
 
-    values: Floats  # [t, Q, S]
+    values: Floats  # [R, S]
+    first: Ints  # [t]: where a target's columns begin in `values`
+    width: Ints  # [t]
     mean: Floats  # [t, Q]
-    spread: Floats  # [t, Q]: sd / mean of a rival's gap, or 0 if no sample prefers that rival
+    spread: Floats  # [t, Q]: a screened column is used where this times the reach is above 1
     extra: Floats  # [t, Q]: passed on to the epilogue
+    error: Floats  # [t, Q]: of narrow columns; not read for exact ones
     weight: Floats  # [t]
     priority: Floats  # [t]
     order: Ints  # the targets to visit, by falling priority
-    split: bool = False  # the columns are max(0, -g) and g
+    layout: int  # which of the multipliers suits them
 
 
 class Settings(NamedTuple):
@@ -75,6 +84,7 @@ class Settings(NamedTuple):
     stop: int  # NEVER, STAIRCASE or NEGLIGIBLE
     parameter: float  # the criterion's c or k
     smooth: float  # the coefficient of the smooth term, if the epilogue is to add it
+    descent: float = 0.0  # the most that the flip term falls per unit of flip, for a large c
 
 
 class Target(NamedTuple):
@@ -84,24 +94,43 @@ class Target(NamedTuple):
     sign: float
     mean: Pointer
     extra: Pointer
+    error: Pointer
     size: int
 
 
 class Outcome(NamedTuple):
     mass: Vector
     inverse: Vector  # 1 / mass, or 0 for an impossible outcome
-    residual: Vector
+    error: Vector
 
 
 Gain: TypeAlias = Callable[[Target, Outcome, Settings], Vector]
 
 
+def in_two_steps(head: Gain, tail: Callable[[Target, Outcome, Settings, Vector], Vector]) -> Gain:
+    """The gain `tail(..., head(...))`, for one whose long chain of operations would stall the CPU.
+
+    With two classes the sweep does all heads of a block first, so that many chains overlap.
+    """
+
+    def gain(target: Target, outcome: Outcome, settings: Settings) -> Vector:
+        return tail(target, outcome, settings, head(target, outcome, settings))
+
+    gain.__name__ = gain.__qualname__ = tail.__name__.removesuffix("_tail").lstrip("_")
+    _steps[gain] = head, tail
+    return inline(gain)
+
+
+_steps: dict[Gain, tuple[Any, Any]] = {}
+
+
 class Products(NamedTuple):
     """A few targets' products with one panel of candidates."""
 
-    products: Pointer  # [F + 1, room, LANES], the last outcome still to be filled in
+    products: Pointer  # [F + 2, room, LANES]; the last two are the epilogue's to fill in
     means: Pointer  # per column
     extras: Pointer
+    errors: Pointer
     weights: Pointer  # per target
     ends: Pointer  # per target: where its columns end
     size: int
@@ -115,7 +144,6 @@ class Blocking(NamedTuple):
     panels: int  # per task
     panel_size: int  # numbers in a panel: its rows, then its state and its outcomes
     group: int  # panels multiplied together
-    masks: int  # per target, or 0 if the columns are not split
     capacity: int  # columns per block of targets
     room: int  # the same, with space to round up to a whole tile
     span: int  # numbers in one panel's products with a block
@@ -123,28 +151,31 @@ class Blocking(NamedTuple):
 
 class _Parts(NamedTuple):
     panels: int
-    products: int  # [group, F + 1, room, LANES]
+    products: int  # [group, F + 2, room, LANES]
     means: int
     extras: int
+    errors: int
     weights: int
     starts: int
+    bases: int
     ends: int
-    masks: int
+    notes: int
 
 
 @functools.lru_cache(maxsize=64)
-def _blocking(rows: tuple[int, ...], n_columns: int, split: bool) -> tuple[Blocking, _Parts]:
+def _blocking(rows: tuple[int, ...], n_columns: int, layout: int) -> tuple[Blocking, _Parts]:
     """For candidates of shape `rows`; and the sizes of one thread's scratch."""
     n, free, depth = rows
-    panel = LANES * (free * depth + 3 * (free + 1) + _STATE)
-    group, masks = (GROUP, n_masks(depth)) if split else (1, 0)
-    panels = min(_TASK_BYTES // (8 * panel), n // (40 * LANES), 24)
+    panel = LANES * (free * depth + 3 * (free + 1) + STATE)
+    _, group, notes = multipliers.MULTIPLIERS[layout]
+    panels = min(_TASK_BYTES // (8 * panel), 24) * (4 if layout == multipliers.SPARSE else 1)
+    panels = min(panels, n // (20 * LANES))
     panels = max(group, panels - panels % group)
     capacity = max(_BLOCK, n_columns)
     room = capacity + TILE
-    span = (free + 1) * room * LANES
-    sizes = _Parts(panels * panel, group * span, room, room, room, room, room, masks * room)
-    return Blocking(panels, panel, group, masks, capacity, room, span), sizes
+    span = (free + 2) * room * LANES
+    sizes = _Parts._make([panels * panel, group * span, *[room] * 7, notes(room, depth)])
+    return Blocking(panels, panel, group, capacity, room, span), sizes
 
 
 @inline
@@ -155,8 +186,14 @@ def covariance(target: Target, j: int) -> Vector:
 
 @inline
 def _outcome(lanes: Pointer, y: int) -> Outcome:
-    at = _STATE + 3 * y
+    at = STATE + 3 * y
     return Outcome(load(lanes, at), load(lanes, at + 1), load(lanes, at + 2))
+
+
+@inline
+def _lone_column(block: Products, i: int, sign: float) -> Target:
+    constants = advance(block.means, i), advance(block.extras, i), advance(block.errors, i)
+    return Target(advance(block.products, i * LANES), sign, *constants, 1)
 
 
 @inline
@@ -171,12 +208,12 @@ def _load_panel(candidates: Candidates, start: int, panel: Pointer) -> None:
             pack(row, depth, advance(panel, y * depth * LANES), lane)
         lanes[lane] = lanes[LANES + lane] = 0.0
         lanes[2 * LANES + lane] = candidates.reach[i]
-        for y in range(free + 1):
+        for y in range(candidates.mass.shape[1]):
             mass = candidates.mass[i, y]
-            place = (_STATE + 3 * y) * LANES + lane
+            place = (STATE + 3 * y) * LANES + lane
             lanes[place] = mass
             lanes[place + LANES] = 1 / mass if mass > SMALLEST else 0.0
-            lanes[place + 2 * LANES] = candidates.residual[i, y]
+            lanes[place + 2 * LANES] = candidates.error[i, y]
 
 
 @Kernel
@@ -184,6 +221,7 @@ def _sweep(
     thread: int,
     start: int,
     stop: int,
+    multiplier: int,
     epilogue: int,
     candidates: Candidates,
     columns: Columns,
@@ -194,15 +232,14 @@ def _sweep(
     out: Floats,
 ) -> None:
     _, free, depth = candidates.rows.shape
-    width = columns.values.shape[1]
     n_targets = len(columns.order)
     room, panel_size, span = blocking.room, blocking.panel_size, blocking.span
     panels = floats_at(work, thread, at.panels)
     products = floats_at(work, thread, at.products)
     means, extras = floats_at(work, thread, at.means), floats_at(work, thread, at.extras)
-    weights = floats_at(work, thread, at.weights)
+    errors, weights = floats_at(work, thread, at.errors), floats_at(work, thread, at.weights)
     starts, ends = ints_at(work, thread, at.starts), ints_at(work, thread, at.ends)
-    masks = ints_at(work, thread, at.masks)
+    bases, notes = ints_at(work, thread, at.bases), floats_at(work, thread, at.notes)
     source = address(columns.values)
 
     reach = 0.0
@@ -219,48 +256,48 @@ def _sweep(
         # Gather the columns of the next few targets.
         priority = columns.priority[columns.order[position]]
         count = size = 0
-        while position < n_targets and count + width - settings.first <= blocking.capacity:
+        while position < n_targets:
             t = columns.order[position]
+            if count + columns.width[t] - settings.first > blocking.capacity:
+                break
             if settings.stop == STAIRCASE and not columns.priority[t] * reach > 1:
                 position = n_targets
                 break
-            before = count
-            for j in range(settings.first, width):
+            before, base = count, columns.first[t] * depth
+            for j in range(settings.first, columns.width[t]):
                 if j < settings.screened or columns.spread[t, j] * reach > 1:
-                    starts[count] = (t * width + j) * depth
-                    means[count], extras[count] = columns.mean[t, j], columns.extra[t, j]
+                    starts[count], means[count] = base + j * depth, columns.mean[t, j]
+                    extras[count], errors[count] = columns.extra[t, j], columns.error[t, j]
                     count += 1
             if count > before:
-                ends[size], weights[size] = count, columns.weight[t]
-                if blocking.masks:
-                    gap = advance(source, starts[before] + depth)
-                    mark(gap, depth, advance(masks, size * blocking.masks))
+                bases[size], ends[size], weights[size] = base, count, columns.weight[t]
                 size += 1
             position += 1
 
-        p = 0
+        p, is_new = 0, True
         while p < n_panels:
             group = blocking.group if p + blocking.group <= n_panels else 1
             panel = advance(panels, p * panel_size)
             lanes = advance(panel, LANES * free * depth)
             p += group
             if settings.stop == NEGLIGIBLE:
-                bound = where(load(lanes, 2) > 0.0, priority, 0.0)
-                if not lane_bits(bound > load(lanes, 0) * 2.0**-56):
+                changing = 0
+                for g in range(group):
+                    state = advance(lanes, g * panel_size)
+                    bound = where(load(state, 2) > 0.0, priority, 0.0)
+                    changing |= lane_bits(bound > load(state, 0) * 2.0**-56)
+                if not changing:
                     continue
             for y in range(free):
                 rows = advance(panel, y * depth * LANES)
                 result = advance(products, y * room * LANES)
-                if blocking.masks:
-                    targets = starts, ends, masks, size
-                    multiply_split(
-                        (rows, panel_size), group, source, targets, depth, (result, span)
-                    )
-                else:
-                    multiply(rows, source, starts, count, depth, result)
+                pointers = rows, source, result, notes, starts, bases, ends
+                sizes = group, panel_size, span, size, count, depth
+                call(multiplier, (Operands(*pointers, *sizes, is_new),))
+                is_new = False
             for g in range(group):
                 result = advance(products, g * span)
-                block = Products(result, means, extras, weights, ends, size, free, room)
+                block = Products(result, means, extras, errors, weights, ends, size, free, room)
                 call(epilogue, (block, advance(lanes, g * panel_size), settings))
 
     for k in range(stop - start):
@@ -270,38 +307,61 @@ def _sweep(
         out[1, i] += lanes[LANES]
 
 
-_epilogues: dict[tuple[Gain, bool], Any] = {}
+# What an epilogue may assume, so that its inner loops unroll away.
+GENERAL = "general"
+BINARY = "binary"  # two outcomes, and at most two columns
+SINGLE = "single"  # two outcomes, and one column
+APART = "apart"  # one outcome
 
 
-def _epilogue(gain: Gain, binary: bool) -> Any:
-    """Native code that applies `gain` to a block of products while they are still in L1.
+@functools.cache
+def compiled_epilogue(gain: Gain, form: str) -> Any:
+    """Native code that applies `gain` to a block of products while they are still in L1."""
+    binary, apart = form in (BINARY, SINGLE), form == APART
+    single, (head, tail) = form == SINGLE, _steps.get(gain, (gain, gain))
 
-    `binary` promises two outcomes and at most two columns, which lets the inner loops unroll away.
-    """
+    def finish_in_steps(block: Products, lanes: Pointer, settings: Settings) -> None:
+        heads, one, other = (
+            advance(block.products, block.room * LANES),
+            _outcome(lanes, 0),
+            _outcome(lanes, 1),
+        )
+        for i in range(block.size):
+            store(heads, 2 * i, head(_lone_column(block, i, 1.0), one, settings))
+            store(heads, 2 * i + 1, head(_lone_column(block, i, -1.0), other, settings))
+        total, squares = load(lanes, 0), load(lanes, 1)
+        for i in range(block.size):
+            value = tail(_lone_column(block, i, -1.0), other, settings, load(heads, 2 * i + 1))
+            value += tail(_lone_column(block, i, 1.0), one, settings, load(heads, 2 * i))
+            value *= block.weights[i]
+            total, squares = total + value, fma(value, value, squares)
+        store(lanes, 0, total)
+        store(lanes, 1, squares)
 
     def finish(block: Products, lanes: Pointer, settings: Settings) -> None:
         total, squares = load(lanes, 0), load(lanes, 1)
-        free = 1 if binary else block.free
+        free = 1 if binary or apart else block.free
         last = block.products if binary else advance(block.products, free * block.room * LANES)
         begin = 0
         for i in range(block.size):
             size = block.ends[i] - begin
             if binary:
-                size = 2 if size > 1 else 1
-            else:
+                size = 2 if size > 1 and not single else 1
+            elif not apart:
                 for j in range(begin, begin + size):
                     rest = load(block.products, j)
                     for y in range(1, free):
                         rest += load(block.products, y * block.room + j)
                     store(last, j, rest)
             means, extras = advance(block.means, begin), advance(block.extras, begin)
-            target = Target(advance(last, begin * LANES), -1.0, means, extras, size)
-            value = gain(target, _outcome(lanes, free), settings)
+            errors, value = advance(block.errors, begin), splat(0.0)
+            if not apart:
+                target = Target(advance(last, begin * LANES), -1.0, means, extras, errors, size)
+                value = gain(target, _outcome(lanes, free), settings)
             for y in range(free):
                 products = advance(block.products, (y * block.room + begin) * LANES)
-                value += gain(
-                    Target(products, 1.0, means, extras, size), _outcome(lanes, y), settings
-                )
+                target = Target(products, 1.0, means, extras, errors, size)
+                value += gain(target, _outcome(lanes, y), settings)
             value *= block.weights[i]
             total += value
             squares = fma(value, value, squares)
@@ -310,9 +370,10 @@ def _epilogue(gain: Gain, binary: bool) -> Any:
         store(lanes, 1, squares)
 
     floats, count = types.CPointer(types.float64), types.int64
-    block = types.NamedTuple([floats] * 4 + [types.CPointer(count)] + [count] * 3, Products)
+    block = types.NamedTuple([floats] * 5 + [types.CPointer(count)] + [count] * 3, Products)
     kinds = [block, floats, typeof(Settings(0, 0, NEVER, 0.0, 0.0))]
-    return native(finish, f"{gain.__name__}_{'binary' if binary else 'general'}", kinds)
+    function = finish_in_steps if single and gain in _steps else finish
+    return native(function, f"{gain.__name__}_{form}", kinds)
 
 
 def sweep(
@@ -323,30 +384,23 @@ def sweep(
     if not n or not n_targets:
         return
     _, free, depth = candidates.rows.shape
-    _, width, target_depth = columns.values.shape
+    width, target_depth = columns.mean.shape[1], columns.values.shape[1]
     if target_depth != depth:
         raise ValueError(f"the candidates have {depth} samples, but the targets {target_depth}")
     each = n_targets * free * width * (depth / 24 + 1)  # nanoseconds per candidate, roughly
     threads = threads_for(n * each)
-    blocking, sizes = _blocking(candidates.rows.shape, width, columns.split and not settings.first)
+    blocking, sizes = _blocking(candidates.rows.shape, width, columns.layout)
     work = scratch(threads, sizes)
-    key = gain, free == 1 and width <= 2
-    epilogue = _epilogues.get(key) or _epilogues.setdefault(key, _epilogue(*key))
+    outcomes, form = candidates.mass.shape[1], GENERAL
+    if outcomes == 1:
+        form = APART
+    elif outcomes == 2 and width <= 2:
+        form = SINGLE if width - settings.first == 1 else BINARY
+    code = multipliers.compiled(columns.layout).address, compiled_epilogue(gain, form).address
     step = blocking.panels * LANES
     size = max(1, int(_tuning.current().slice_nanoseconds / (each * step))) * step * threads
     for start in range(0, n, size):
         part = (
             candidates if size >= n else candidates._replace(order=candidates.order[start:][:size])
         )
-        _sweep(
-            threads,
-            len(part.order),
-            step,
-            epilogue.address,
-            part,
-            columns,
-            settings,
-            blocking,
-            *work,
-            out,
-        )
+        _sweep(threads, len(part.order), step, *code, part, columns, settings, blocking, *work, out)

@@ -6,7 +6,16 @@ from typing import NamedTuple
 from fastmocu._kernels.scratch import floats_at
 from fastmocu._kernels.simd.compile import Kernel, device
 from fastmocu._kernels.simd.reductions import lowest, moments
-from fastmocu._kernels.simd.vector import Pointer, address, advance
+from fastmocu._kernels.simd.vector import (
+    LANES,
+    Pointer,
+    address,
+    advance,
+    lane_bits,
+    lane_sum,
+    load,
+    splat,
+)
 from fastmocu._types import Floats, Ints
 
 # What a target's columns are, for a Bayes label h.
@@ -20,34 +29,56 @@ SETTLED = -2
 REWEIGHT = 0  # the columns are valid for the stored labels
 REBUILD = 1  # the labels are a starting point, or -1
 REPLAY = 2  # write the columns of the stored labels, Bayes or not
+PART = 3  # write only the values, from some of the samples
+
+
+class Recipe(NamedTuple):
+    """Which columns to make."""
+
+    kind: int  # GAPS or CLASSES
+    zero_one: bool  # the utilities are the class probabilities
+    settle: bool  # mark the targets that are SETTLED, which then cost nothing
+    contenders_only: bool  # leave out the classes that no weights could make the Bayes label
 
 
 class Summary(NamedTuple):
-    """t targets under the current weights."""
+    """t targets under the current weights. Entries past a target's `width` are 0."""
 
-    labels: Ints  # [t]
-    values: Floats  # [t, Q, S]: the columns. One with a positive `low` is stored less that `low`
+    labels: Ints  # [t]: positions in `classes`
+    classes: Ints  # [t, C]: those that have a column
+    first: Ints  # [t]: where a target's columns begin in `values`
+    width: Ints  # [t]
+    values: Floats  # [R, S]: the columns. One with a positive `low` is stored less that `low`
     low: Floats  # [t, Q]: the smallest value over the samples
     mean: Floats  # [t, Q]; K is mean[:, 0] of GAPS
     variance: Floats  # [t, Q]
-    spread: Floats  # [t, Q]: sd / mean of a gap that some sample makes negative, else 0
+    spread: Floats  # [t, Q]: sd / mean of a gap that some sample makes negative; see `Columns`
     top_spread: Floats  # [t]: the largest spread, or 0 where K is 0
 
 
 @device
-def _utilities(
+def two_class_utility(utility: Floats, j: int, kind: int) -> tuple[float, float, float]:
+    """Predicting j is worth (p - pivot) * slope + base. Returns those three.
+
+    p is measured from where it matters most that the difference is exact.
+    """
+    slope = utility[1, j] - utility[0, j]
+    if kind == GAPS and utility[0, 0] == 1:
+        return 0.5, slope, 0.0  # 0-1 loss, less a constant that no gap sees
+    if kind == GAPS and slope > 0:
+        return 1.0, slope, utility[1, j]
+    return 0.0, slope, utility[0, j]
+
+
+@device
+def fill_utilities(
     probs: Pointer, stored: int, size: int, utility: Floats, kind: int, out: Pointer
 ) -> None:
     """out[j, s] = the expected utility of predicting j under sample s."""
     for j in range(len(utility)):
         row = advance(out, j * size)
         if stored == 1:
-            # Measure p from where it matters most that p - pivot is exact.
-            slope, pivot, base = utility[1, j] - utility[0, j], 0.0, utility[0, j]
-            if kind == GAPS and utility[0, 0] == 1:
-                pivot, base = 0.5, 0.0  # 0-1 loss, less a constant that no gap sees
-            elif kind == GAPS and utility[1, j] > base:
-                pivot, base = 1.0, utility[1, j]
+            pivot, slope, base = two_class_utility(utility, j, kind)
             for s in range(size):
                 row[s] = (probs[s] - pivot) * slope + base
             continue
@@ -61,28 +92,55 @@ def _utilities(
 
 
 @device
-def _write(
-    utilities: Pointer, label: int, kind: int, width: int, size: int, out: Pointer, low: Pointer
-) -> None:
+def _contenders(utilities: Pointer, n_classes: int, size: int, out: Pointer) -> int:
+    """List a strong class and all that beat it under some sample. Weights have no say in this."""
+    top, strong, whole = -math.inf, 0, size - size % LANES
+    for j in range(n_classes):
+        row, lanes = advance(utilities, j * size), splat(0.0)
+        for i in range(size // LANES):
+            lanes += load(row, i)
+        total = lane_sum(lanes)
+        for s in range(whole, size):
+            total += row[s]
+        if total > top:
+            top, strong = total, j
+    count, rival = 0, advance(utilities, strong * size)
+    for j in range(n_classes):
+        row, wins = advance(utilities, j * size), int(j == strong)
+        for i in range(size // LANES):
+            wins |= lane_bits(load(row, i) > load(rival, i))
+        for s in range(whole, size):
+            wins |= int(row[s] > rival[s])
+        out[count] = j
+        count += wins != 0
+    return count
+
+
+@device
+def _write(utilities: Pointer, t: int, kind: int, measure_low: bool, out: Summary) -> None:
+    size, width, label = out.values.shape[1], out.width[t], out.labels[t]
+    values = advance(address(out.values), out.first[t] * size)
     if kind == GAPS:
-        chosen = advance(utilities, label * size)
+        chosen = advance(utilities, out.classes[t, label] * size)
         for s in range(size):
-            out[s] = 0.0
+            values[s] = 0.0
         for j in range(1, width):
-            rival = advance(utilities, (j - 1 if j <= label else j) * size)
-            row = advance(out, j * size)
+            rival = advance(utilities, out.classes[t, j - 1 if j <= label else j] * size)
+            row = advance(values, j * size)
             for s in range(size):
                 gap = chosen[s] - rival[s]
                 row[s] = gap
-                out[s] = -gap if -gap > out[s] else out[s]
+                values[s] = -gap if -gap > values[s] else values[s]
     else:
         source = advance(utilities, (1 - label) * size if width == 1 else 0)
         for s in range(width * size):
-            out[s] = source[s]
+            values[s] = source[s]
     # A constant changes no covariance, and a row that hardly varies is more accurate without it.
     for j in range(width):
-        row = advance(out, j * size)
-        low[j] = shift = lowest(row, size)
+        row = advance(values, j * size)
+        if measure_low:
+            out.low[t, j] = lowest(row, size)
+        shift = out.low[t, j]
         if shift > 0:
             for s in range(size):
                 row[s] -= shift
@@ -91,11 +149,11 @@ def _write(
 @device
 def _measure(w: Pointer, t: int, kind: int, out: Summary) -> int:
     """Fill in target t's moments. Returns a better label than the stored one, if there is one."""
-    _, width, size = out.values.shape
+    size, width = out.values.shape[1], out.width[t]
     better = label = out.labels[t]
     deficit = top_spread = 0.0
     for j in range(width):
-        row = advance(address(out.values), (t * width + j) * size)
+        row = advance(address(out.values), (out.first[t] + j) * size)
         low = out.low[t, j]
         mean = moments(w, row, size, 0.0, 1.0)[0]
         variance = moments(w, row, size, mean, 1.0)[1]
@@ -106,8 +164,10 @@ def _measure(w: Pointer, t: int, kind: int, out: Summary) -> int:
             top_spread = max(top_spread, spread)
             if mean < deficit:
                 deficit, better = mean, (j - 1 if j <= label else j)
-        elif kind == CLASSES and width == 1 and mean > 0.5:
-            better = 1 - label
+        elif kind == CLASSES and mean > 0:
+            spread = math.inf  # a class that can happen counts for every candidate
+            if width == 1 and mean > 0.5:
+                better = 1 - label
         out.mean[t, j], out.variance[t, j], out.spread[t, j] = max(mean, 0.0), variance, spread
     out.top_spread[t] = top_spread if out.mean[t, 0] > 0 else 0.0
     return better
@@ -125,49 +185,55 @@ def summarise(
     probs: Floats,
     weights: Floats,
     utility: Floats,
-    kind: int,
+    recipe: Recipe,
     mode: int,
-    settle: bool,
     work: Floats,
     at: SummaryParts,
     out: Summary,
 ) -> None:
     """Bring `out` up to date. With REWEIGHT, only targets whose label flips are rewritten.
 
-    With `settle`, SETTLED targets are marked as such, and then cost nothing.
+    REBUILD and REPLAY take a summary that is all 0 but for its labels and `first`.
     """
     _, stored, size = probs.shape
-    n_classes, width = len(utility), out.values.shape[1]
-    w = address(weights)
-    utilities = floats_at(work, thread, at.utilities)
+    n_classes, kind, w = len(utility), recipe.kind, address(weights)
     for t in range(start, stop):
         label = out.labels[t]
         if label == SETTLED:
-            out.top_spread[t] = 0.0
-            for j in range(width):
-                out.low[t, j] = out.mean[t, j] = out.variance[t, j] = out.spread[t, j] = 0.0
             continue
         if mode == REWEIGHT:
             label = _measure(w, t, kind, out)
             if label == out.labels[t]:
                 continue
-        source = advance(address(probs), t * stored * size)
-        _utilities(source, stored, size, utility, kind, utilities)
+        utilities = advance(address(probs), t * stored * size)
+        if stored == 1 or not recipe.zero_one:
+            source, utilities = utilities, floats_at(work, thread, at.utilities)
+            fill_utilities(source, stored, size, utility, kind, utilities)
+        classes, choices = advance(address(out.classes), t * n_classes), n_classes
+        if mode in (REBUILD, REPLAY):
+            if recipe.contenders_only:
+                choices = out.width[t] = _contenders(utilities, n_classes, size, classes)
+            else:
+                out.width[t] = out.mean.shape[1]
+                for j in range(n_classes):
+                    classes[j] = j
         if label < 0:
             top, label = -math.inf, 0
-            for j in range(n_classes):
-                value = moments(w, advance(utilities, j * size), size, 0.0, 1.0)[0]
+            for j in range(choices):
+                value = moments(w, advance(utilities, classes[j] * size), size, 0.0, 1.0)[0]
                 if value > top:
                     top, label = value, j
         # Mean gaps resolve ties that the means themselves round away, so they have the last
         # word. Rounding could make them go in a circle, hence the limit.
-        values = advance(address(out.values), t * width * size)
-        low = advance(address(out.low), t * width)
         for _ in range(n_classes):
             out.labels[t] = label
-            _write(utilities, label, kind, width, size, values, low)
-            label = _measure(w, t, kind, out)
+            _write(utilities, t, kind, mode != PART, out)
+            if mode != PART:
+                label = _measure(w, t, kind, out)
             if label == out.labels[t] or mode == REPLAY:
                 break
-        if settle and lowest(low, width) >= 0:
-            out.labels[t] = SETTLED
+        low = advance(address(out.low), t * out.low.shape[1])
+        if recipe.settle and lowest(low, out.width[t]) >= 0:
+            for j in range(out.width[t]):
+                out.low[t, j] = out.mean[t, j] = out.variance[t, j] = 0.0
+            out.labels[t], out.width[t] = SETTLED, 0

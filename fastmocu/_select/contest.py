@@ -11,6 +11,7 @@ from fastmocu._types import Floats, Ints, Mask
 
 # Covers ties, and the rounding of both the bounds and the exact scores.
 _MARGIN = 1e-8
+_UNDERFLOW = 1e-120  # bounds are built from squares, and may miss gains as small as this
 
 
 class Contest:
@@ -29,6 +30,7 @@ class Contest:
         self.estimates: Floats | None = None  # [N]: the latest estimate of each score
         self.to_beat = -np.inf  # the `keep`-th best exact merit so far
         self._merits: dict[int, float] = {}
+        self._last_scored = np.empty(0, np.int64), np.empty(0)  # rows, and their exact scores
 
     @cached_property
     def alive(self) -> Ints:
@@ -41,21 +43,52 @@ class Contest:
         """Whether so few are left that scoring them exactly beats another pass."""
         return len(self.alive) <= 4 * (self.request.tuning.scored_per_pass + self.keep)
 
-    def score_leaders(self, rows: Ints, promise: Floats) -> None:
+    @property
+    def is_scored(self) -> bool:
+        """Whether there is a score to beat."""
+        return self.to_beat > -np.inf
+
+    def leaders(self, rows: Ints, promise: Floats, count: int) -> Ints:
+        """Increasing places in `rows` of about `count` candidates of the most promising merit."""
+        count += self.keep - 1
+        if count >= len(rows):
+            return np.arange(len(rows))
+        return np.sort(np.argpartition(-self.request.per_cost(promise, rows), count)[:count])
+
+    def score_leaders(self, rows: Ints, promise: Floats, passes: int = 1) -> None:
         """Raise the score to beat, by scoring exactly the most promising of these candidates."""
-        count = self.request.tuning.scored_per_pass + self.keep - 1
-        best = rows[np.argsort(-self.request.per_cost(promise, rows))[:count]]
-        new = np.setdiff1d(best, list(self._merits))
-        if len(new):
-            merits = self.request.per_cost(self.scorer.scores(new, self.progress), new)
-            self._merits.update(zip(new.tolist(), merits.tolist(), strict=True))
+        best = rows[self.leaders(rows, promise, passes * self.request.tuning.scored_per_pass)]
+        if not self._merits.keys() >= set(best.tolist()):
+            self._last_scored = best, self.scorer.scores(best, self.progress)
+            merits = self.request.per_cost(self._last_scored[1], best)
+            self._merits.update(zip(best.tolist(), merits.tolist(), strict=True))
         if len(self._merits) >= self.keep:
-            self.to_beat = sorted(self._merits.values())[-self.keep]
+            self.to_beat = max(self.to_beat, sorted(self._merits.values())[-self.keep])
+
+    def needed(self, rows: Ints, to_beat: float) -> Floats:
+        """The score under which each of these candidates does not matter, given a merit to beat."""
+        merit = to_beat / (1 - self.request.rtol) if to_beat > 0 else to_beat
+        merit -= _MARGIN * abs(merit) + _UNDERFLOW
+        costs = np.ones(len(rows)) if self.request.costs is None else self.request.costs[rows]
+        return merit * costs if merit > 0 else merit / costs
 
     def could_win(self, rows: Ints, upper: Floats) -> Mask:
         """Which of these candidates, with scores of at most `upper`, might matter."""
-        needed = self.to_beat / (1 - self.request.rtol) if self.to_beat > 0 else self.to_beat
-        return self.request.per_cost(upper, rows) >= needed - _MARGIN * abs(needed)
+        return ~(upper < self.needed(rows, self.to_beat))
+
+    def keep_contenders(self, lower: Floats, upper: Floats) -> None:
+        """Given both bounds on the score of each candidate that is alive."""
+        merit = self.request.per_cost(lower, self.alive)
+        least = np.partition(merit, -self.keep)[-self.keep]
+        most = self.request.per_cost(upper, self.alive)
+        self.alive = self.alive[most >= least - _MARGIN * abs(least)]
+
+    def exact_scores(self, rows: Ints) -> Floats:
+        """They are worked out together, by one method, so that equal rows get equal bits."""
+        known, scores = self._last_scored
+        if len(rows) <= len(known) and np.isin(rows, known).all():
+            return scores[known.searchsorted(rows)]
+        return self.scorer.scores(rows, self.progress)
 
     def finalists(self) -> Ints:
         """Those still alive, and those already scored that lead."""

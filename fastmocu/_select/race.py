@@ -1,53 +1,130 @@
 """Discard the candidates that a growing sample of targets shows to be behind.
 
-Targets are drawn in proportion to a bound on their gain, so each draw's gain over that bound is a
-bounded, unbiased estimate of the score. A candidate goes when the empirical Bernstein bound
-(Maurer and Pontil, 2009) puts it under an exact score. A miss needs the best candidate's own
-bound to fail in some round, so the risk does not grow with the pool.
+Targets are drawn in proportion to a ceiling on their gain, so each draw's gain over that ceiling is
+a bounded, unbiased estimate of the score. A candidate goes when `betting.py` puts it under an exact
+score. A miss needs the best candidate's own test to fail, so the risk does not grow with the pool.
 """
 
-import math
+import copy
+from collections.abc import Callable
 
 import numpy as np
 
+from fastmocu._progress import Progress
+from fastmocu._select import betting
 from fastmocu._select.contest import Contest
-from fastmocu._select.scorer import TargetSample, TargetSums
+from fastmocu._select.scorer import Bounds, Costs, TargetSample, TargetSums
+from fastmocu._types import Floats, Ints
 
-RISK = 0.01  # of a miss, over all rounds
-FIRST_DRAW = 256
+_GROWTH = np.array([1.3, 1.5, 2, 3, 4, 6, 8])  # by which a round may multiply the draws so far
+_JUDGED = 4096  # candidates from which the next round is planned
+_SCOUTED = 512  # leaders of the first round, who get a closer look
+_SCOUTING_SHARE = 0.2  # of the work of that round
 
 
-def race(sums: TargetSums, contest: Contest) -> None:
-    rng, progress = contest.rng, contest.progress
-    # By the time that a quarter of the targets is drawn, finishing exactly is the better bet.
-    rounds = int(math.log2(max(len(sums.share) / (2 * FIRST_DRAW), 1)))
-    if not rounds or contest.decided:
-        return
-    ceiling = sums.ceilings()
-    cumulative = np.cumsum(sums.share * ceiling)
-    if not cumulative[-1] > 1e-200:
-        return
-    unit = cumulative[-1]
-    width = 1 - sums.floor
-    confidence = math.log(2 * rounds * contest.keep / RISK)
+class ExactBounds:
+    """`Bounds` for a scorer that has none cheaper than its `moments`: the first two `on_sample`."""
 
-    moments, drawn = np.zeros((2, len(contest.alive))), 0
-    for _ in range(rounds):
-        size = drawn or FIRST_DRAW
-        draw = np.sort(np.searchsorted(cumulative, (1 - rng.random(size)) * cumulative[-1]))
-        drawn += size
-        progress.start(f"racing on {drawn:,} targets", len(contest.alive))
-        sample = TargetSample(draw, 1 / np.maximum(ceiling[draw], 1e-300))
-        moments += sums.moments(contest.alive, sample, progress)
+    def __init__(
+        self, sums: TargetSums, moments: Callable[[Ints, TargetSample, Progress], Floats]
+    ) -> None:
+        self._sums, self._moments, self.ceilings = sums, moments, sums.ceilings
 
-        mean = moments[0] / drawn
-        variance = np.maximum(moments[1] - drawn * mean**2, 0) / (drawn - 1)
-        margin = np.sqrt(2 * variance * confidence / drawn)
-        margin += 7 * width * confidence / (3 * (drawn - 1))
-        contest.score_leaders(contest.alive, unit * mean)
-        if not contest.to_beat > 0:
+    def costs(self, n: int) -> Costs:
+        return Costs(len(self._sums.share), len(self._sums.share), 64)
+
+    def on_sample(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
+        return np.vstack([self._moments(rows, sample, progress), np.ones(len(rows))])
+
+    def on_all(self, rows: Ints, progress: Progress) -> Floats:
+        every = TargetSample(np.arange(len(self._sums.share)), self._sums.share)
+        return self._moments(rows, every, progress)[0]
+
+
+def race(bounds: Bounds, share: Floats, contest: Contest) -> None:
+    tuning, n = contest.request.tuning, len(contest.alive)
+    costs = bounds.costs(n)
+    idle = (tuning.first_draw + costs.visit) / costs.exact + tuning.candidates_per_pass / n
+    # Whoever gives an rtol expects to gain from it, and its test needs a quarter of the draws.
+    if idle <= tuning.idle_share * (5 if contest.request.rtol else 1):
+        _Race(bounds, share, contest).run()
+
+
+class _Race:
+    def __init__(self, bounds: Bounds, share: Floats, contest: Contest) -> None:
+        self._bounds, self._contest, self._tuning = bounds, contest, contest.request.tuning
+        # A stream of its own leaves the caller's as a full sweep would, and so its ties too.
+        self._rng = np.random.default_rng(copy.deepcopy(contest.rng).integers(2**63, size=2))
+        self._ceilings = bounds.ceilings()
+        self._cumulative = np.cumsum(share * self._ceilings)
+        self._unit = float(self._cumulative[-1])  # the score of a mean draw of 1
+        risk = self._tuning.rtol_risk if contest.request.rtol else self._tuning.risk
+        self._risk = risk / contest.keep
+
+    def run(self) -> None:
+        contest = self._contest
+        if not self._unit > 1e-100:
             return
-        stay = contest.could_win(contest.alive, unit * (mean + margin))
-        contest.alive, moments = contest.alive[stay], moments[:, stay]
-        if contest.decided:
+        tally = self._draw(contest.alive, self._tuning.first_draw)
+        rows, promise, likely = self._scout(tally)
+        # An exact score costs a pass over the targets, so first see whether it would be of use.
+        if not self._next_draws(tally, likely):
             return
+        contest.score_leaders(rows, promise)
+        while True:
+            needed = contest.needed(contest.alive, contest.to_beat) / self._unit
+            stay = ~betting.is_below(tally, needed, self._risk)
+            contest.alive, tally = contest.alive[stay], tally.of(stay)
+            if contest.decided or not (size := self._next_draws(tally, contest.to_beat)):
+                return
+            more = self._draw(contest.alive, size)
+            sums = tally.total + more.total, tally.squares + more.squares
+            tally = betting.Tally(tally.drawn + size, *sums, more.top)
+            self._look_for_a_new_leader(tally)
+
+    def _draw(self, rows: Ints, size: int) -> betting.Tally:
+        heights = np.sort(1 - self._rng.random(size)) * self._unit
+        drawn = np.searchsorted(self._cumulative, heights)
+        sample = TargetSample(drawn, 1 / np.maximum(self._ceilings[drawn], 1e-300))
+        self._contest.progress.start(f"racing on {size:,} targets", len(rows))
+        return betting.Tally(size, *self._bounds.on_sample(rows, sample, self._contest.progress))
+
+    def _scout(self, tally: betting.Tally) -> tuple[Ints, Floats, float]:
+        """The leaders so far, closer estimates of their scores, and the likely merit to beat."""
+        contest = self._contest
+        count = min(_SCOUTED, len(contest.alive) // 32 + 1)
+        places = contest.leaders(contest.alive, tally.total, count)
+        size = _SCOUTING_SHARE * tally.drawn * len(contest.alive) / (len(places) + 256)
+        rows = contest.alive[places]
+        more = self._draw(rows, int(np.clip(size, tally.drawn, 32 * tally.drawn)))
+        promise = self._unit * more.total / more.drawn
+        return rows, promise, float(np.sort(contest.request.per_cost(promise, rows))[-contest.keep])
+
+    def _look_for_a_new_leader(self, tally: betting.Tally) -> None:
+        """Score the leaders again if one is clearly above the score to beat."""
+        contest, mean = self._contest, tally.total / tally.drawn
+        error = np.sqrt(np.maximum(tally.squares / tally.drawn - mean**2, 0) / tally.drawn)
+        at_least = contest.request.per_cost(self._unit * (mean - 2 * error), contest.alive)
+        ahead = at_least > contest.to_beat + 0.05 * abs(contest.to_beat)
+        if np.count_nonzero(ahead) >= contest.keep:
+            contest.score_leaders(contest.alive, self._unit * mean)
+
+    def _next_draws(self, tally: betting.Tally, to_beat: float) -> int:
+        """How many targets to draw next, or 0 if finishing the rest would cost less."""
+        contest, n = self._contest, len(self._contest.alive)
+        some = slice(None, None, n // _JUDGED + 1)
+        u = contest.needed(contest.alive[some], to_beat) / self._unit
+        needed = np.sort(betting.draws_needed(tally.of(some), u, self._risk))
+        costs = self._bounds.costs(n)
+        # A drawn target has to be read too, which counts when few candidates are left.
+        draw = 1 + 2 * self._tuning.candidates_per_pass / n
+
+        def cost_per_discard(counts: Floats) -> Floats:
+            discarded = needed.searchsorted(counts, "right") / len(needed)
+            return ((counts - tally.drawn) * draw + costs.visit) / np.maximum(discarded, 1e-9)
+
+        counts = tally.drawn * np.r_[_GROWTH, 16, 32, 64]
+        prices = cost_per_discard(counts)
+        if prices.min() > min(costs.exact, costs.bounded) * max(0.8, self._tuning.idle_share):
+            return 0
+        return max(1, int(counts[min(prices.argmin(), len(_GROWTH) - 1)]) - tally.drawn)

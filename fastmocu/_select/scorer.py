@@ -38,6 +38,30 @@ class TargetSample(NamedTuple):
     share: Floats
 
 
+class Costs(NamedTuple):
+    """Work per candidate, in units of bounding its gain on one drawn target."""
+
+    exact: float  # of its exact score
+    bounded: float  # of `Bounds.on_all`
+    visit: float  # of reading it again
+
+
+class Bounds(Protocol):
+    """Upper bounds on gains, which may be cheaper than the gains themselves."""
+
+    def costs(self, n: int) -> Costs:
+        """With n candidates at a time."""
+
+    def ceilings(self) -> Floats:
+        """[T]: times a candidate's *range*, the most that it can gain on each target."""
+
+    def on_sample(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
+        """[3, n]: the sample's sum of share times bound, that of their squares, and the range."""
+
+    def on_all(self, rows: Ints, progress: Progress) -> Floats:
+        """A bound on each of these candidates' scores."""
+
+
 class TargetSums(Protocol):
     """Scores seen as weighted sums of one gain per target, which a sample can estimate."""
 
@@ -49,12 +73,8 @@ class TargetSums(Protocol):
     def cost(self) -> float:
         """Multiplications in the pass over all pairs, or 0 if the scores need no such pass."""
 
-    @property
-    def floor(self) -> float:
-        """No gain is below this multiple of its target's ceiling: 0 or -1."""
-
-    def ceilings(self, tight: bool = True) -> Floats:
-        """[T]: the most that any candidate can gain on each target. Tight ones may cost more."""
+    def ceilings(self) -> Floats:
+        """[T]: the most that any candidate can gain on each target."""
 
     def groups(self) -> Ints | None:
         """[T]: a number shared by similar targets, so that a sample can cover them evenly."""
@@ -63,8 +83,8 @@ class TargetSums(Protocol):
     def estimates(self, rows: Ints | None, sample: TargetSample, progress: Progress) -> Floats:
         """These candidates' scores, were the sample all the targets."""
 
-    def moments(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
-        """[2, n]: the sum over the sample of share times gain, and that of their squares."""
+    def bounds(self, rows: Ints) -> Bounds:
+        """For a search among these candidates."""
 
 
 class Batch(Protocol):

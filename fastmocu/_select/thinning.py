@@ -34,7 +34,7 @@ def thin(
 
 def sample_targets(sums: TargetSums, size: int, rng: np.random.Generator) -> TargetSample:
     """Targets drawn in proportion to what they can gain, and shares that make up for the rest."""
-    kept, inclusion = thin(sums.share * sums.ceilings(tight=False), size, rng, sums.groups())
+    kept, inclusion = thin(sums.share * sums.ceilings(), size, rng, sums.groups())
     if not len(kept):  # nothing is left to gain, on any target
         kept, inclusion = np.array([sums.share.argmax()]), np.ones(1)
     return TargetSample(kept, sums.share[kept] / inclusion)

@@ -170,8 +170,8 @@ def _two_classes(gain: Gain, width: int) -> Kernel:
                 store(products, 1, fma(d, r, c) * r)
             means = advance(address(stakes.mean), t * width)
             extras = advance(address(stakes.extra), t * width)
-            value = gain(Target(products, 1.0, means, extras, width), yes, settings)
-            value += gain(Target(products, -1.0, means, extras, width), no, settings)
+            value = gain(Target(products, 1.0, means, extras, extras, width), yes, settings)
+            value += gain(Target(products, -1.0, means, extras, extras, width), no, settings)
             value = _held(value, stakes.ceiling[t], floor) * share[t]
             total, squares = total + value, fma(value, value, squares)
         store(advance(address(out), start), 0, total)
@@ -202,7 +202,7 @@ def _many_classes(gain: Gain, width: int, pooled: bool) -> Kernel:
         products, dots = floats_at(work, thread, at.products), floats_at(work, thread, at.dots)
         means, extras = floats_at(work, thread, at.means), floats_at(work, thread, at.extras)
         n_classes, n = queries.mass.shape
-        target = Target(products, 1.0, means, extras, width + 1)
+        target = Target(products, 1.0, means, extras, extras, width + 1)
         total = squares = splat(0.0)
         for t in range(len(share)):
             r = load(advance(address(rho), t * n + start), 0)

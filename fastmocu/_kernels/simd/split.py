@@ -34,6 +34,7 @@ _I64 = ir.IntType(64)
 _MINUS_ZERO = DOUBLES([-0.0] * LANES)  # unlike +0, adding this compiles to no instruction
 
 
+@device
 def n_masks(depth: int) -> int:
     """The number of masks that `mark` writes for one target."""
     return (depth + _BLOCK - 1) // _BLOCK

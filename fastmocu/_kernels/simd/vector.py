@@ -11,15 +11,17 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from fastmocu._kernels.simd.compile import intrinsic
+from fastmocu._kernels.simd.compile import inline, intrinsic
 from fastmocu._kernels.simd.cpu import LANES as LANES
 from fastmocu._kernels.simd.cpu import TILE as TILE
 from fastmocu._kernels.simd.numba_private import cgutils
 from fastmocu._kernels.simd.pointers import emit_cast, emit_load, emit_offset
+from fastmocu._types import Floats
 
 Vector: TypeAlias = Any
 Pointer: TypeAlias = Any
@@ -48,6 +50,14 @@ register_model(_Doubles)(lambda manager, kind: models.PrimitiveModel(manager, ki
 register_model(_Flags)(
     lambda manager, kind: models.PrimitiveModel(manager, kind, ir.VectorType(ir.IntType(1), LANES))
 )
+
+
+def padded(rows: Floats) -> Floats:
+    """A copy whose last axis is filled up with zeros to whole vectors. Called from Python."""
+    size = rows.shape[-1]
+    out = np.zeros((*rows.shape[:-1], size + -size % LANES))
+    out[..., :size] = rows
+    return out
 
 
 def emit_splat(builder: Any, scalar: Any) -> Any:
@@ -151,6 +161,17 @@ def minimum(_: Any, a: Any, b: Any) -> Any:
     return _vector(a, b), _first_if("<")
 
 
+@inline
+def magnitude(x: Vector) -> Vector:
+    return maximum(x, 0.0 - x)
+
+
+@inline
+def nearest(x: Vector) -> Vector:
+    """The nearest whole number, for x under 2^51 in size."""
+    return (x + 1.5 * 2.0**52) - 1.5 * 2.0**52
+
+
 @intrinsic
 def lane_bits(_: Any, mask: Any) -> Any:
     """An integer with bit i set where lane i is true."""
@@ -159,6 +180,16 @@ def lane_bits(_: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(mask), _lowering(emit)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit, of which there must be one."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
 
 
 def _across_lanes(combine: Callable[..., Any]) -> Callable[..., Any]:
@@ -252,6 +283,19 @@ def load(_: Any, pointer: Any, index: Any) -> Any:
         return emit_vector(builder, emit_slot(builder, *args))
 
     return _vector(pointer, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any) -> Any:
+    """Start to fetch the cache line at an address, which need not be valid."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = emit_cast(builder, args[0], ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [place.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [place, _I32(0), _I32(3), _I32(1)])
+
+    return types.void(pointer), emit
 
 
 @intrinsic

@@ -17,10 +17,12 @@ from fastmocu._scorers.gaussian.rough import RoughScores
 from fastmocu._scorers.gaussian.view import View
 from fastmocu._scorers.random import RandomScorer
 from fastmocu._select.halving import halve
+from fastmocu._select.race import ExactBounds
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import (
     CONVERGED,
     HEALTHY,
+    Bounds,
     Conditioning,
     Diagnosis,
     Result,
@@ -32,6 +34,8 @@ from fastmocu._select.scorer import (
 )
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
+
+_RACE_DRAWS = 3000  # for a typical candidate
 
 
 class _OnView(Scorer):
@@ -55,8 +59,9 @@ class _LookAheadScorer(_OnView, TargetSums):
         return self
 
     def pruning_stages(self, request: Request) -> list[Stage]:
-        # With rtol the caller wants its guarantee, which only the race gives.
-        large = self.cost > request.tuning.gaussian_sweep_work
+        # The race comes next. It is left to itself if it is affordable, or its rtol is wanted.
+        raced = min(1.0, _RACE_DRAWS / len(self.share))
+        large = self.cost * raced > request.tuning.gaussian_sweep_work
         rough, cost = RoughScores(self._pairs, self), self._pairs.correlation_cost
         stage = partial(halve, rough, len(self.share), cost, rough.enough)
         return [stage] if large and not request.rtol else []
@@ -72,11 +77,7 @@ class _LookAheadScorer(_OnView, TargetSums):
     def cost(self) -> float:
         return self.n_candidates * len(self.share) * self._pairs.cost
 
-    @property
-    def floor(self) -> float:
-        return self._pairs.rule.epilogue.floor
-
-    def ceilings(self, tight: bool = True) -> Floats:
+    def ceilings(self) -> Floats:
         return self._ceilings
 
     @cached_property
@@ -95,10 +96,10 @@ class _LookAheadScorer(_OnView, TargetSums):
     def estimates(self, rows: Ints | None, sample: TargetSample, progress: Progress) -> Floats:
         rows = np.arange(self.n_candidates) if rows is None else rows
         progress.start("scoring", len(rows))
-        return self.moments(rows, sample, progress)[0]
+        return self._pairs.sums(rows, sample, progress)[0]
 
-    def moments(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
-        return self._pairs.sums(rows, sample, progress)
+    def bounds(self, rows: Ints) -> Bounds:
+        return ExactBounds(self, self._pairs.sums)
 
 
 class _AloneScorer(_OnView):

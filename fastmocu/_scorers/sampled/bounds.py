@@ -1,184 +1,212 @@
-"""Upper bounds on weighted-MOCU and ELR scores. docs/method.md proves them.
+"""Upper bounds on scores, from products in 16-bit integers. docs/method.md proves them.
 
-Both add a bound on the flip term to the quadratic term, which is exact.
+A pool of low rank is first projected on its main directions, which makes the products short too.
 """
 
 import functools
-import itertools
-import operator
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from fastmocu._data.pool import Pool
-from fastmocu._kernels.products import project
-from fastmocu._kernels.sweep import STAIRCASE, Candidates, Columns, Settings, sweep
+from fastmocu._data.pool import Pool, read_rows
+from fastmocu._data.sampling import evenly
+from fastmocu._kernels.knowledge import gain_of_knowing
+from fastmocu._kernels.multipliers import NARROW
+from fastmocu._kernels.narrow import narrow
+from fastmocu._kernels.simd.short_tile import PER_WORD
+from fastmocu._kernels.sweep import STAIRCASE, Candidates, Columns, sweep
 from fastmocu._progress import Progress
-from fastmocu._scorers.sampled.centring import centre
-from fastmocu._scorers.sampled.exact import least_priority, total_gram
+from fastmocu._scorers.sampled.centring import centre_for_sweep, per_candidate, power
+from fastmocu._scorers.sampled.directions import main_directions
+from fastmocu._scorers.sampled.exact import (
+    flips_alone,
+    gram_pays,
+    least_priority,
+    pairwise_sums,
+    total_gram,
+)
 from fastmocu._scorers.sampled.gram import Gram
 from fastmocu._scorers.sampled.passes import Passes
-from fastmocu._scorers.sampled.rules import FlipBound
-from fastmocu._scorers.sampled.target_cache import Block, TargetCache
+from fastmocu._scorers.sampled.probe import Probe, few_rows
+from fastmocu._scorers.sampled.target_cache import Block, TargetCache, value_rows
+from fastmocu._select.scorer import Costs, TargetSample
 from fastmocu._types import Floats, Ints
 
-# Relative to its scale, the rounding of any sum here is below this, up to the largest S accepted
-# by the callers.
-_ROUNDING = 1e-11
-_KNOTS = np.r_[0.0, np.geomspace(1e-6, 1e4, 1024)]
-_PROJECTED_BYTES = 64 << 20  # of candidates, held while the targets pass by once
+_PROBED = 256  # candidates
+_ROUNDING = 1e-11  # relative to its scale, no sum in float64 is off by more
+_HELD_BYTES = 32 << 20  # of narrow candidates, while the targets pass by once
+_JOINED_COLUMNS = 4096  # fewer would not pay for transposing the candidates
+
+# In units of one multiplication in float64.
+_EPILOGUE, _NARROW_EPILOGUE = 16, 24  # per column
+_VISIT = 70  # per sample, to read, centre and narrow a candidate's row
 
 
-def coarse_bounds(passes: Passes, indices: Ints, progress: Progress) -> Floats:
-    """[2, n]: bounds on the quadratic term and on the flip term, with no pass over pairs."""
-    gram = total_gram(passes) if passes.rule.settings.smooth else None
-    envelope = passes.sum_over_targets(_envelope, operator.add)
-    job = functools.partial(_coarse, gram, envelope, passes.rule.settings.smooth, passes.weights)
-    progress.start("bounding", len(indices))
-    return passes.over_candidates(job, indices, progress) * passes.loss.scale
+class NarrowBounds:
+    """`Bounds` for the candidates at `rows`."""
+
+    def __init__(self, passes: Passes, rows: Ints) -> None:
+        self._passes, tuning, w = passes, passes.tuning, passes.weights
+        probs = read_rows(passes.candidates, rows[evenly(len(rows), few_rows(_PROBED, passes))])
+        chunk = centre_for_sweep(probs, w, apart_from=3)
+        self._power = float(power(chunk, len(probs)).max()) or 1.0
+        self._basis = np.empty((0, len(w)))
+        if len(rows) >= tuning.projected_rows and len(chunk.order):
+            some = chunk.order[evenly(len(chunk.order), _PROBED)]
+            self._basis = main_directions(chunk.rows[some, 0] * _over_root(w), tuning.max_residual)
+        self._probe = Probe.of(passes, probs)
+
+    @functools.cached_property
+    def _column(self) -> float:
+        """The cost of a narrow column."""
+        return (len(self._basis) or len(self._passes.weights)) / PER_WORD + _NARROW_EPILOGUE
+
+    @property
+    def _target_costs(self) -> tuple[float, float]:
+        """Of a live target, narrow and exact. A forest's sparse rows are quicker as they are."""
+        probe, size = self._probe, len(self._passes.weights)
+        return max(probe.width, 1) * self._column, probe.dense_width * size + max(
+            probe.width, 1
+        ) * _EPILOGUE
+
+    def _uses_gram(self, n: int, narrow: bool) -> bool:
+        share = self._column / (len(self._passes.weights) + _EPILOGUE) if narrow else 1.0
+        return self._passes.rule.flips and gram_pays(self._passes, n, self._probe, share)
+
+    def costs(self, n: int) -> Costs:
+        passes, probe, size = self._passes, self._probe, len(self._passes.weights)
+        narrow, exact = self._target_costs
+        draw = min(narrow, exact)
+
+        def of_sweep(target: float, gram: bool) -> float:
+            steps = gram or passes.rule.settings.stop == STAIRCASE
+            visited = len(passes.share) * (probe.flippable if steps else probe.live)
+            return (visited * target + gram * 1.5 * size**2 + _VISIT * size) / draw
+
+        exactly = of_sweep(exact, self._uses_gram(n, narrow=False))
+        return Costs(
+            exactly, of_sweep(narrow, self._uses_gram(n, narrow=True)), _VISIT * size / draw
+        )
+
+    def ceilings(self) -> Floats:
+        parts = self._passes.over_targets(functools.partial(ceilings_at, self._power))
+        return np.concatenate(parts) * (self._passes.loss.scale * (1 + _ROUNDING))
+
+    def on_sample(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
+        passes = self._passes.with_targets(sample.rows, sample.share * self._passes.loss.scale)
+        narrow, exact = self._target_costs
+        if exact < narrow and self._power == 1:
+            sums = passes.over_pairs(pairwise_sums, rows, progress)
+        else:
+            sums = passes.over_pairs(functools.partial(_sums, self._basis, None), rows, progress)
+        sums[2] = np.maximum(sums[2] / self._power, 1)
+        return sums
+
+    def on_all(self, rows: Ints, progress: Progress) -> Floats:
+        passes = self._passes
+        gram = total_gram(passes) if self._uses_gram(len(rows), narrow=True) else None
+        job = functools.partial(_sums, self._basis, gram)
+        return passes.over_pairs(job, rows, progress)[0] * passes.loss.scale
 
 
-def _envelope(targets: TargetCache) -> Floats:
-    """[2, knots]: sums of p sd(g) and of p E[g], binned by the knot above E[g] / sd(g)."""
-    total = np.zeros((2, len(_KNOTS) + 1))
+def ceilings_at(power: float, targets: TargetCache) -> Floats:
+    """The most that a candidate of this power gains on each target, in units of the loss."""
+    rule, parts = targets.rule, []
     for block in targets.blocks():
-        summary = block.summary
-        t, j = np.nonzero(summary.spread)
-        bins = np.searchsorted(_KNOTS, 1 / summary.spread[t, j])
-        for row, values in enumerate((np.sqrt(summary.variance[t, j]), summary.mean[t, j])):
-            total[row] += np.bincount(bins, block.columns.weight[t] * values, len(_KNOTS) + 1)
-    return total
+        ceiling = rule.ceiling(block.summary)
+        tight = np.minimum(ceiling, rule.ceiling_at(block.summary, power))
+        if rule.concave:
+            known = gain_of_knowing(rule.gain, block.columns, rule.settings, targets.weights)
+            tight = np.minimum(tight, known * (1 + 1e-9))
+        parts.append(np.where(tight > 1e-130, tight, ceiling))  # or a variance has underflowed
+    return np.concatenate(parts)
 
 
-def _coarse(
-    gram: Gram | None,
-    envelope: Floats,
-    smooth: float,
-    weights: Floats,
-    pool: Pool,
-    progress: Progress,
-) -> Floats:
-    # By Cauchy-Schwarz an outcome's flips sum to at most m H(sd(l) / m), where H(x) is the sum of
-    # p max(0, x sd(g) - E[g]). H is convex, so its chords between the knots lie above it.
-    slope, offset = envelope.cumsum(axis=1)
-    heights = _KNOTS * slope[:-1] * (1 + _ROUNDING) - offset[:-1]
-    out = np.zeros((2, len(pool)))
-    for rows, probs in pool.chunks():
-        chunk = centre(probs, weights)
-        if gram is not None:
-            value, scale = gram.apply(chunk)
-            out[0, rows] = smooth * (value + _ROUNDING * scale)
-        swing = chunk.swing * (1 + _ROUNDING)
-        beyond = slope[-1] * np.maximum(swing - _KNOTS[-1], 0)
-        flips = chunk.mass * (np.interp(swing, _KNOTS, heights) + beyond)
-        # Two outcomes move a gap in opposite directions, so only one of them can flip it.
-        out[1, rows] = flips.max(axis=1) if flips.shape[1] == 2 else flips.sum(axis=1)
-        progress.advance(len(probs))
-    return out
+class _Chunk(NamedTuple):
+    lanes: Candidates  # narrow
+    out: Floats  # [2, lanes]
+    power: Floats  # [n]
 
 
-def scaled_rows(passes: Passes, indices: Ints) -> Floats:
-    """These candidates' sqrt(w) (l - m), one row per free outcome, at a convenient scale."""
-    pool = passes.candidates.subset(indices)
-    chunks = [centre(probs, passes.weights).rows for _, probs in pool.chunks()]
-    rows = np.concatenate(chunks).reshape(-1, pool.n_samples) * _inverse_root(passes.weights)
-    return rows / (np.abs(rows).max() or 1)
-
-
-def principal_directions(rows: Floats) -> Iterator[tuple[Floats, float]]:
-    """Orthonormal bases of growing rank, each with the relative norm of what it leaves of `rows`.
-
-    A few power iterations per direction are enough, as the basis affects only how tight a bound
-    is. An SVD would leave BLAS threads spinning into the kernels that follow.
-    """
-    rest, total = rows.copy(), float(np.square(rows).sum())
-    basis = np.empty((0, rows.shape[1]))
-    norms = np.einsum("ns,ns->n", rest, rest)
-    while len(basis) < min(rows.shape) and norms.sum() > 1e-14 * total:
-        direction = rest[norms.argmax()]
-        for _ in range(3):
-            direction = np.einsum("n,ns->s", np.einsum("ns,s->n", rest, direction), rest)
-            direction /= np.abs(direction).max()
-        for _ in range(2):
-            direction -= np.einsum("k,ks->s", np.einsum("ks,s->k", basis, direction), basis)
-        direction /= np.sqrt(np.square(direction).sum())
-        rest -= np.outer(np.einsum("ns,s->n", rest, direction), direction)
-        basis, norms = np.vstack([basis, direction]), np.einsum("ns,ns->n", rest, rest)
-        yield basis, float(np.sqrt(norms.sum() / total))
-
-
-def least_rank(rows: Floats, residual: float) -> float:
-    """No fewer directions can leave so small a relative residual."""
-    products = project(rows, rows)
-    return ((1 - residual**2) * products.trace()) ** 2 / (np.square(products).sum() or 1)
-
-
-def basis_of(rows: Floats, rank: int) -> Floats:
-    """Up to `rank` principal directions, and at least one."""
-    bases = [basis for basis, _ in itertools.islice(principal_directions(rows), rank)]
-    return bases[-1] if bases else np.eye(1, rows.shape[1])
-
-
-def projected_bounds(
-    passes: Passes, indices: Ints, basis: Floats, bound: FlipBound, progress: Progress
-) -> Floats:
-    """A bound on the flip term from the products in the span of `basis`, [k, S] and orthonormal.
-
-    Each product is then known to within the product of the two residual norms.
-    """
-    progress.start(f"bounding at rank {len(basis)}", len(indices))
-    job = functools.partial(_projected, basis, bound)
-    return passes.over_pairs(job, indices, progress) * passes.loss.scale
-
-
-def _projected(
+def _sums(
     basis: Floats,
-    bound: FlipBound,
+    gram: Gram | None,
     pool: Pool,
     targets: TargetCache,
     first: bool,
     progress: Progress,
 ) -> Floats:
-    settings = Settings(bound.first, 1, STAIRCASE, targets.rule.settings.parameter, 0.0)
-    group = max(1, _PROJECTED_BYTES // (8 * pool.n_classes * (len(basis) + 4)))
-    results = []
-    for start in range(0, len(pool), group):
-        part = pool.subset(np.arange(start, min(start + group, len(pool))))
-        chunks = [_project_candidates(probs, targets.weights, basis) for _, probs in part.chunks()]
-        outs = [np.zeros((2, len(chunk.order))) for chunk in chunks]
-        least = min(map(least_priority, chunks))
-        for block in targets.blocks(least):
-            columns = _project_targets(block, targets.weights, basis, least)
-            for chunk, out in zip(chunks, outs, strict=True):
-                sweep(bound.gain, chunk, columns, settings, out)
-            progress.advance(len(part) * len(block.columns.weight) / len(targets))
-        results += [out[0] for out in outs]
-    return np.concatenate(results)
+    """[3, n]: bounds on the sum of weighted gains and on that of their squares, and the power."""
+    rule, results = targets.rule, []
+    settings = rule.settings if gram is None else flips_alone(rule.settings)
+    for group in _narrow_candidates(pool, targets, basis, gram if first else None):
+        least = min(least_priority(chunk.lanes) for chunk in group)
+        n, done = sum(len(chunk.power) for chunk in group), 0
+        for stop, columns in _narrow_targets(targets, basis, least * (settings.stop == STAIRCASE)):
+            for chunk in group:
+                sweep(rule.bound, chunk.lanes, columns, settings, chunk.out)
+            progress.advance(n * (stop - done) / len(targets))
+            done = stop
+        progress.advance(n * (len(targets) - done) / len(targets))
+        results += [[*per_candidate(c.out, len(c.power)), c.power * first] for c in group]
+    return np.concatenate(results, axis=1)
 
 
-def _inverse_root(weights: Floats) -> Floats:
+def _over_root(weights: Floats) -> Floats:
     return np.divide(1, np.sqrt(weights), out=np.zeros_like(weights), where=weights > 0)
 
 
-def _project_candidates(probs: Floats, weights: Floats, basis: Floats) -> Candidates:
-    chunk = centre(probs, weights)
-    rows = project(chunk.rows, basis * _inverse_root(weights))
-    norm = chunk.swing * chunk.mass  # sd(l)
-    every = np.concatenate([rows, rows.sum(axis=1, keepdims=True)], axis=1)
-    kept = np.square(every / np.maximum(norm, 1e-300)[..., None]).sum(axis=2)
-    residual = norm * np.sqrt(np.maximum(1 - kept, 0) + _ROUNDING)
-    return chunk._replace(rows=rows, residual=residual)
+def _narrow_candidates(
+    pool: Pool, targets: TargetCache, basis: Floats, gram: Gram | None
+) -> Iterator[list[_Chunk]]:
+    """As many chunks at a time as may be held. Their sums begin at the quadratic term of G."""
+    w, group, held = targets.weights, [], 0
+    for rows, probs in pool.chunks():
+        chunk = centre_for_sweep(probs, w, apart_from=3)
+        n = len(chunk.reach)
+        out = np.zeros((2, n))
+        if gram is not None:
+            value, scale = gram.apply(chunk)
+            out[0] = targets.rule.settings.smooth * (value + _ROUNDING * scale)
+        words, error = narrow(chunk.rows[:, 0], np.arange(n), 0 * w, _over_root(w), basis)
+        chunk.error[:] = error[:, None]
+        group.append(_Chunk(chunk._replace(rows=words[:, None]), out, power(chunk, len(probs))))
+        held += words.nbytes + 96 * n
+        if held > _HELD_BYTES or rows.stop == len(pool):
+            yield group
+            group, held = [], 0
 
 
-def _project_targets(block: Block, weights: Floats, basis: Floats, least: float) -> Columns:
-    """The block's targets whose priority is above `least`."""
-    summary, columns = block.summary, block.columns
-    some = columns.order[columns.priority[columns.order] > least]
-    scaled = basis * np.sqrt(weights)
-    mean, variance = summary.mean[some], summary.variance[some]
-    stored_mean = mean - np.maximum(summary.low[some], 0)
-    values = project(summary.values[some], scaled) - stored_mean[..., None] * scaled.sum(axis=1)
-    left = np.maximum(variance - np.square(values).sum(axis=2), 0)
-    residual = np.sqrt(left + _ROUNDING * (variance + mean**2))
-    weight, priority, order = columns.weight[some], columns.priority[some], np.arange(len(some))
-    return Columns(values, mean, summary.spread[some], residual, weight, priority, order)
+def _narrow_targets(
+    targets: TargetCache, basis: Floats, least: float
+) -> Iterator[tuple[int, Columns]]:
+    """Those whose priority is above `least`, each lot with the number of targets passed so far."""
+    parts: list[Columns] = []
+    for block in targets.blocks(least):
+        parts.append(_narrow_block(block, targets, basis, least))
+        if sum(len(part.values) for part in parts) >= _JOINED_COLUMNS:
+            yield block.rows.stop, _joined(parts, targets)
+            parts = []
+    if parts:
+        yield len(targets), _joined(parts, targets)
+
+
+def _narrow_block(block: Block, targets: TargetCache, basis: Floats, least: float) -> Columns:
+    """Its `first` and `order` are left to `_joined`."""
+    columns, skipped, w = block.columns, targets.rule.settings.first, targets.weights
+    some = np.flatnonzero(columns.priority > least)
+    kept = Columns._make([columns.values, *(x[some] for x in columns[1:-2]), some, NARROW])
+    picks = value_rows(kept.first + skipped, kept.width - skipped)
+    words, errors = narrow(columns.values, picks, w, np.sqrt(w), basis)
+    error, place = np.zeros(kept.mean.shape), np.arange(kept.mean.shape[1])
+    error[(place >= skipped) & (place < kept.width[:, None])] = errors
+    return kept._replace(values=words, error=error)
+
+
+def _joined(parts: list[Columns], targets: TargetCache) -> Columns:
+    fields = zip(*(part[:-1] for part in parts), strict=True)
+    columns = parts[0] if len(parts) == 1 else Columns._make([*map(np.concatenate, fields), NARROW])
+    stored = columns.width - targets.rule.settings.first
+    order = columns.priority.argsort()[::-1].copy()
+    return columns._replace(first=stored.cumsum() - columns.width, order=order)

@@ -2,42 +2,71 @@
 
 import numpy as np
 
-from fastmocu._data.pool import ROWS_PER_TASK
+from fastmocu._data.pool import rows_per_task
 from fastmocu._kernels import candidates as kernels
 from fastmocu._kernels.scratch import scratch
 from fastmocu._kernels.simd.compile import threads_for
-from fastmocu._kernels.simd.vector import LANES
+from fastmocu._kernels.simd.vector import padded
 from fastmocu._kernels.sweep import Candidates
 from fastmocu._types import Floats
 
 _WORTH_SORTING = 128
+_APART_FROM = 5  # outcomes; with fewer, the product that subtraction saves is worth more
+
+
+def _blank(probs: Floats, weights: Floats, n: int, free: int, outcomes: int) -> Candidates:
+    size = probs.shape[2]
+    if size != len(weights):
+        raise ValueError(f"a chunk of the pool has {size} samples, but there are {len(weights)}")
+    shape = (n, outcomes)
+    mass, swing, error = np.empty(shape), np.empty(shape), np.empty(shape)
+    return Candidates(
+        np.empty((n, free, size)), mass, swing, error, np.empty(n), np.empty(n, np.int64)
+    )
 
 
 def centre(probs: Floats, weights: Floats) -> Candidates:
     """From a chunk of a pool."""
-    n, stored, size = probs.shape
-    if size != len(weights):
-        raise ValueError(f"a chunk of the pool has {size} samples, but there are {len(weights)}")
-    free = max(1, stored - 1)
-    shape = (n, free + 1)
-    mass, swing, residual = np.empty(shape), np.empty(shape), np.empty(shape)
-    rows, reach, order = np.empty((n, free, size)), np.empty(n), np.empty(n, np.int64)
-    chunk = Candidates(rows, mass, swing, residual, reach, order)
-    threads = threads_for(1.5 * probs.size)
-    kernels.centre(threads, n, ROWS_PER_TASK, probs, weights, chunk)
+    n, free = len(probs), max(1, probs.shape[1] - 1)
+    chunk = _blank(probs, weights, n, free, free + 1)
+    kernels.centre(threads_for(1.5 * probs.size), n, rows_per_task(probs), probs, weights, chunk)
     if n > _WORTH_SORTING:
-        chunk.order[::-1] = reach.argsort()
+        chunk.order[::-1] = chunk.reach.argsort()
     return chunk
+
+
+def centre_for_sweep(probs: Floats, weights: Floats, apart_from: int = _APART_FROM) -> Candidates:
+    """With many outcomes, they are put apart, and those that tell nothing are not visited."""
+    n, outcomes, _ = probs.shape
+    if outcomes < apart_from:
+        return centre(probs, weights)
+    chunk, threads = _blank(probs, weights, n * outcomes, 1, 1), threads_for(1.5 * probs.size)
+    kernels.centre_apart(threads, n, rows_per_task(probs), probs, weights, chunk)
+    return chunk._replace(order=chunk.reach.argsort()[::-1][: np.count_nonzero(chunk.reach)].copy())
+
+
+def per_candidate(sums: Floats, n: int) -> Floats:
+    """Add up the [k, rows] sums of outcomes that are apart.
+
+    sums[1] holds sums of squares, of which the result is an upper bound (Minkowski's inequality).
+    """
+    if sums.shape[1] == n:
+        return sums
+    total = sums.reshape(len(sums), n, -1).sum(axis=2)
+    total[1] = np.square(np.sqrt(sums[1]).reshape(n, -1).sum(axis=1))
+    return total
+
+
+def power(chunk: Candidates, n: int) -> Floats:
+    """[n]: see `Rule`."""
+    return np.minimum((chunk.swing * chunk.mass * chunk.swing).reshape(n, -1).sum(axis=1), 1)
 
 
 def bald(chunk: Candidates, weights: Floats) -> Floats:
     """The mutual information between the outcome and the sample."""
-    n, size = len(chunk.rows), len(weights)
-    padded = np.zeros((2, size + -size % LANES))
-    padded[0, :size] = weights
-    np.divide(1, weights, out=padded[1, :size], where=weights > 0)
+    inverse = np.divide(1, weights, out=np.zeros_like(weights), where=weights > 0)
+    both, n = padded(np.array([weights, inverse])), len(chunk.rows)
     threads = threads_for(6 * chunk.rows.size)
-    sizes = kernels.InformationParts(padded.shape[1], padded.shape[1])
-    work, out = scratch(threads, sizes), np.empty(n)
-    kernels.information(threads, n, ROWS_PER_TASK, chunk, padded, *work, out)
+    work, out = scratch(threads, kernels.InformationParts(*[both.shape[1]] * 2)), np.empty(n)
+    kernels.information(threads, n, rows_per_task(chunk.rows), chunk, both, *work, out)
     return out

@@ -10,7 +10,7 @@ from fastmocu._data.pool import Pool, all_classes
 from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.targets import GAPS
 from fastmocu._scorers.sampled.passes import Passes
-from fastmocu._scorers.sampled.target_cache import TargetCache
+from fastmocu._scorers.sampled.target_cache import TargetCache, value_rows
 from fastmocu._types import Floats
 
 CLEARLY_REAL = 1e-11  # no rounding error reaches this; smaller scores get a closer look
@@ -84,14 +84,16 @@ def _has_signal(likelihood: Floats, targets: TargetCache) -> bool:
     rows = w * (centred - (centred @ w)[:, None])
     noise = (len(w) + 8) * 2.0**-52 * w * (likelihood + mass[:, None])
     for block in targets.blocks():
-        values = block.summary.values[block.columns.order]
+        summary, some = block.summary, block.columns.order
+        first, count = summary.first[some], summary.width[some]
         # Columns that are not screened count through any covariance, and gaps through a flip.
-        smooth = values[:, rule.settings.first : rule.settings.screened]
-        smooth = (smooth - smooth[..., heaviest, None]).reshape(-1, len(w))
+        end = np.minimum(count, rule.settings.screened) if rule.kind == GAPS else count
+        smooth = summary.values[value_rows(first + rule.settings.first, end - rule.settings.first)]
+        smooth = smooth - smooth[:, heaviest, None]
         if (np.abs(smooth @ rows.T) > np.abs(smooth) @ noise.T).any():
             return True
         if rule.kind == GAPS:
-            gaps = values[:, 1:].reshape(-1, len(w))
+            gaps = summary.values[value_rows(first + 1, count - 1)]
             if (-(gaps @ (w * likelihood).T) > np.abs(gaps) @ noise.T).any():
                 return True
     return False

@@ -7,35 +7,31 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fastmocu._data.loss import Loss
-from fastmocu._kernels import epilogues
+from fastmocu._kernels import bound_epilogues, epilogues
 from fastmocu._kernels.sweep import NEGLIGIBLE, NEVER, SMALLEST, STAIRCASE, Gain, Settings
 from fastmocu._kernels.targets import CLASSES, GAPS, Summary
 from fastmocu._types import Floats
-from fastmocu.criteria import EPIG, SoftMOCU
 
 PerTarget: TypeAlias = Callable[[Summary], Floats]
 
 
-class FlipBound(NamedTuple):
-    """An epilogue that bounds the flip term from products that are known only roughly."""
-
-    gain: Gain
-    first: int  # the first column that it reads
-
-
 class Rule(NamedTuple):
-    """A look-ahead criterion under one loss. Gains are in units of the loss's scale."""
+    """A look-ahead criterion under one loss. Gains are in units of the loss's scale.
+
+    A candidate's *power* is min(1, sum of Var(l) / m): no label of its can explain a larger share
+    of any variance.
+    """
 
     gain: Gain  # the epilogue
+    bound: Gain  # the one for narrow rows
     kind: int  # the target columns that it reads: GAPS or CLASSES
     settings: Settings
     ceiling: PerTarget  # [t]: no candidate gains more on this target; 0 leaves the target out
+    # [t]: a ceiling for candidates of at most this power. It is concave in the power, and 0 at 0.
+    ceiling_at: Callable[[Summary, float], Floats]
     extra: PerTarget | None = None  # [t, Q]: constants for the epilogue
-    floor: float = 0.0  # no gain is below this multiple of the ceiling
-    # For a gain that is a flip term plus `settings.smooth` times a quadratic one; cheapest first.
-    flip_bounds: tuple[FlipBound, ...] = ()
-    # Set if concave in the posterior mean alone: what perfect knowledge gains is then a ceiling.
-    uncertainty: Callable[[Floats], Floats] | None = None
+    flips: bool = False  # the gain is a flip term plus `settings.smooth` times a quadratic one
+    concave: bool = False  # in the posterior mean, so that knowing the true sample gains most
 
 
 def _regret(factor: float, summary: Summary) -> Floats:
@@ -43,52 +39,87 @@ def _regret(factor: float, summary: Summary) -> Floats:
     return factor * summary.mean[:, 0]
 
 
-_ANY_FLIP = FlipBound(epilogues.elr_bound, 1)
+def _flips_at(smooth: float, summary: Summary, power: float) -> Floats:
+    """The quadratic term, plus Scarf's bound on the flips of a move with so much variance."""
+    mean = summary.mean[:, 1:]
+    variance = np.where(summary.spread[:, 1:] > 0, power * summary.variance[:, 1:], 0)
+    flips = variance / (2 * (np.sqrt(variance + mean**2) + mean) + SMALLEST)
+    return flips.sum(axis=1) + smooth * power * summary.variance[:, 0]
 
-# Its targets also give MOCU itself to the criteria whose own columns do not.
+
+def _softmax_weighted_at(summary: Summary, power: float) -> Floats:
+    gaps = summary.variance[:, 1:].sum(axis=1)
+    curved = np.sqrt(summary.variance[:, 0]) * np.sqrt(gaps) + summary.mean[:, 0] * gaps
+    return _flips_at(0.0, summary, power) + power * curved / 2
+
+
+def _in_proportion(ceiling: PerTarget, summary: Summary, power: float) -> Floats:
+    return power * ceiling(summary)
+
+
 ELR = Rule(
     epilogues.elr,
+    bound_epilogues.elr_bound,
     GAPS,
     Settings(1, 1, STAIRCASE, 0.0, 0.0),
     partial(_regret, 1.0),
-    flip_bounds=(_ANY_FLIP,),
+    partial(_flips_at, 0.0),
+    flips=True,
 )
 
 
 def weighted_mocu(c: float, loss: Loss) -> Rule:
     return Rule(
         epilogues.weighted,
+        bound_epilogues.weighted_bound,
         GAPS,
-        Settings(0, 1, NEVER, c, c),
+        Settings(0, 1, NEVER, c, c, max(0.0, 2 * c * loss.max_regret - 1)),
         partial(_regret, max(1.0, c * loss.max_regret)),
-        floor=-1.0 if c > 1 / (2 * loss.max_regret) else 0.0,
-        flip_bounds=(_ANY_FLIP, FlipBound(epilogues.weighted_bound, 0)),
+        partial(_flips_at, c),
+        flips=True,
     )
 
 
 def softmax_weighted_mocu(loss: Loss) -> Rule:
-    settings = Settings(0, loss.n_classes, NEVER, 1.0, 0.0)
-    ceiling, extra = partial(_regret, 1.0), partial(_softmax, 1.0)
-    return Rule(epilogues.softmax_weighted, GAPS, settings, ceiling, extra, floor=-1.0)
+    return Rule(
+        epilogues.softmax_weighted,
+        bound_epilogues.softmax_weighted_bound,
+        GAPS,
+        Settings(0, loss.n_classes, NEVER, 1.0, 0.0),
+        partial(_regret, 1.0),
+        _softmax_weighted_at,
+        partial(_softmax, 1.0),
+    )
+
+
+def _concave(
+    gain: Gain,
+    bound: Gain,
+    kind: int,
+    settings: Settings,
+    ceiling: PerTarget,
+    extra: PerTarget | None = None,
+) -> Rule:
+    """With a ceiling that is linear in the target's variances."""
+    at = partial(_in_proportion, ceiling)
+    return Rule(gain, bound, kind, settings, ceiling, at, extra, concave=True)
 
 
 def soft_mocu(k: float, loss: Loss) -> Rule:
     settings = Settings(1, loss.n_classes, NEGLIGIBLE, k, 0.0)
     ceiling, extra = partial(_soft_ceiling, k), partial(_softmax, k)
-    uncertainty = partial(SoftMOCU(k)._of_probs, loss)
-    return Rule(epilogues.soft, GAPS, settings, ceiling, extra, uncertainty=uncertainty)
+    return _concave(epilogues.soft, bound_epilogues.soft_bound, GAPS, settings, ceiling, extra)
 
 
 def epig(loss: Loss) -> Rule:
-    settings = Settings(0, loss.n_classes, NEGLIGIBLE, 0.0, 0.0)
-    uncertainty = partial(EPIG()._of_probs, loss)
-    return Rule(epilogues.epig, CLASSES, settings, _chi_squared, _inverse, uncertainty=uncertainty)
+    settings, bound = Settings(0, 0, NEGLIGIBLE, 0.0, 0.0), bound_epilogues.epig_bound
+    return _concave(epilogues.epig, bound, CLASSES, settings, _chi_squared, _inverse)
 
 
 def brier(loss: Loss) -> Rule:
     copies = 2.0 if loss.n_classes == 2 else 1.0  # one column stands for both of two classes
-    settings = Settings(0, loss.n_classes, NEGLIGIBLE, 0.0, copies)
-    return Rule(epilogues.squares, CLASSES, settings, partial(_variance, copies))
+    settings, bound = Settings(0, 0, NEGLIGIBLE, 0.0, copies), bound_epilogues.squares_bound
+    return _concave(epilogues.squares, bound, CLASSES, settings, partial(_variance, copies))
 
 
 def _softmax(k: float, summary: Summary) -> Floats:
@@ -100,7 +131,8 @@ def _softmax(k: float, summary: Summary) -> Floats:
 
 def _soft_ceiling(k: float, summary: Summary) -> Floats:
     """Half the gaps' variance, times the most curvature that logsumexp has over their range."""
-    curvature = k * np.exp(-k * np.maximum(summary.low[:, 1:], 0))
+    most = 0.25 if summary.low.shape[1] == 2 else 0.5  # the second is Böhning's bound
+    curvature = k * np.minimum(np.exp(-k * np.maximum(summary.low[:, 1:], 0)), most)
     return (curvature * summary.variance[:, 1:]).sum(axis=1) / 2
 
 

@@ -7,15 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmocu._data.loss import Loss
-from fastmocu._data.pool import ROWS_PER_TASK, Pool
+from fastmocu._data.pool import Pool, rows_per_task
+from fastmocu._kernels.multipliers import DENSE, SPARSE, SPLIT
 from fastmocu._kernels.scratch import scratch
 from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._kernels.sweep import NEGLIGIBLE, Columns
 from fastmocu._kernels.targets import (
     GAPS,
+    PART,
     REBUILD,
     REPLAY,
     REWEIGHT,
+    Recipe,
     Summary,
     SummaryParts,
     summarise,
@@ -23,6 +26,9 @@ from fastmocu._kernels.targets import (
 from fastmocu._scorers.sampled.gram import Gram
 from fastmocu._scorers.sampled.rules import Rule
 from fastmocu._types import Floats, Ints
+
+_SPARSE_SHARE = 0.25  # of the probabilities are not 0
+_SPARSE_SAMPLES = 2048  # with more, the lists of entries would outgrow the caches
 
 
 class Block(NamedTuple):
@@ -45,6 +51,11 @@ class _Slot:
     block: Block | None = None  # kept while the budget lasts
 
 
+def value_rows(first: Ints, count: Ints) -> Ints:
+    """first[i], first[i] + 1, ... for count[i] rows each, one target after another."""
+    return np.arange(count.sum()) + (first - (count.cumsum() - count)).repeat(count)
+
+
 class TargetCache:
     """A pool of targets as one rule sees them.
 
@@ -60,7 +71,9 @@ class TargetCache:
         self.share = share
         two_classes = rule.kind != GAPS and pool.n_classes == 2
         self.width = 1 if two_classes else pool.n_classes
-        self._kept_rows = budget // (8 * (self.width * (pool.n_samples + 5) + 4))
+        self._room = budget
+        settle = rule.settings.stop != NEGLIGIBLE
+        self._recipe = Recipe(rule.kind, loss.zero_one, settle, rule.flips and pool.n_classes > 2)
         self._weightless = not share.all()  # some targets count for nothing
         self._scratch_sizes = SummaryParts(pool.n_classes * pool.n_samples)
         self._version = 0
@@ -123,30 +136,55 @@ class TargetCache:
         self._summarise(probs, mode, summary)
         if before is not None:
             self._update_gram(probs, share, before, slot.labels)
-        block = Block(slot.rows, summary, self._columns(summary, share))
+        keep = slot.block is not None
+        if not keep and (size := self._bytes(summary)) <= self._room:
+            summary, keep, self._room = _compact(summary), True, self._room - size
+        block = Block(slot.rows, summary, self.columns(summary, share, self._layout(probs)))
         slot.version, slot.regret = self._version, float(share.dot(summary.mean[:, 0]))
         order = block.columns.order
         slot.priority = block.columns.priority[order[0]] if len(order) else 0.0
-        if slot.rows.stop <= self._kept_rows:
+        if keep:
             slot.block = block
         return block
 
+    def _bytes(self, summary: Summary) -> int:
+        used = int(summary.width.sum()) if _worth_compacting(summary) else len(summary.values)
+        return 8 * (used * self.pool.n_samples + len(summary.labels) * (7 * self.width + 6))
+
+    def _layout(self, probs: Floats) -> int:
+        if self.width == 2 and self.rule.kind == GAPS:
+            return DENSE if self.rule.settings.first else SPLIT
+        if self.width < 1 / _SPARSE_SHARE or not self.loss.zero_one:
+            return DENSE
+        some = probs[:: max(1, len(probs) // 8)]
+        sparse = np.count_nonzero(some) <= _SPARSE_SHARE * some.size
+        return SPARSE if sparse and probs.shape[2] <= _SPARSE_SAMPLES else DENSE
+
     def _blank(self, labels: Ints) -> Summary:
-        shape = (len(labels), self.width)
-        low, mean, variance, spread = np.empty((4, *shape))
-        values = np.empty((*shape, self.pool.n_samples))
-        return Summary(labels, values, low, mean, variance, spread, np.empty(len(labels)))
+        t, width = len(labels), self.width
+        classes = np.empty((t, self.loss.n_classes), np.int64)
+        places = np.arange(0, t * width, width), np.zeros(t, np.int64)
+        values = np.empty((t * width, self.pool.n_samples))
+        return Summary._make(
+            [labels, classes, *places, values, *np.zeros((4, t, width)), np.zeros(t)]
+        )
+
+    def values_of_samples(self, probs: Floats, summary: Summary) -> Floats:
+        """What `summary.values` has in the places of the samples that `probs` holds."""
+        values = np.empty((summary.first[-1] + summary.width[-1], probs.shape[2]))
+        self._summarise(probs, PART, summary._replace(values=values))
+        return values
 
     def _summarise(self, probs: Floats, mode: int, summary: Summary) -> None:
         threads = threads_for(summary.values.size * (0.6 if mode == REWEIGHT else 1.5))
-        if probs.shape[2] != len(self.weights) or max(probs.shape[1], 2) != self.loss.n_classes:
+        size, n_classes = summary.values.shape[1], self.loss.n_classes
+        if probs.shape[2] != size or max(probs.shape[1], 2) != n_classes:
             raise ValueError(f"a chunk of targets has shape {probs.shape}, unlike the rest")
         work = scratch(threads, self._scratch_sizes)
-        kind, settle = self.rule.kind, self.rule.settings.stop != NEGLIGIBLE
-        arguments = (probs, self.weights, self.loss.utility, kind, mode, settle, *work, summary)
-        summarise(threads, len(probs), ROWS_PER_TASK, *arguments)
+        arguments = (probs, self.weights, self.loss.utility, self._recipe, mode, *work, summary)
+        summarise(threads, len(probs), rows_per_task(probs), *arguments)
 
-    def _columns(self, summary: Summary, share: Floats) -> Columns:
+    def columns(self, summary: Summary, share: Floats, layout: int) -> Columns:
         rule = self.rule
         priority = (
             share * rule.ceiling(summary)
@@ -157,18 +195,16 @@ class TargetCache:
             priority = np.where(share > 0, priority, 0)
         order = priority.argsort()[::-1][: np.count_nonzero(priority)].copy()
         extra = summary.mean if rule.extra is None else rule.extra(summary)
-        split = rule.kind == GAPS and self.width == 2
-        return Columns(
-            summary.values, summary.mean, summary.spread, extra, share, priority, order, split
-        )
+        constants = summary.mean, summary.spread, extra, extra
+        places = summary.values, summary.first, summary.width
+        return Columns(*places, *constants, share, priority, order, layout)
 
     def _gram_of(self, summary: Summary, share: Floats) -> Gram:
-        rows = summary.values.reshape(-1, self.pool.n_samples)
         if self.rule.kind == GAPS:
             # Whether a target is contested does not depend on the weights, but K > 0 does.
-            contested = np.flatnonzero((summary.low < 0).any(axis=1))
-            return Gram.of(rows, contested * self.width, share[contested])
-        return Gram.of(rows, np.arange(len(rows)), share.repeat(self.width))
+            contested = np.flatnonzero(summary.width)
+            return Gram.of(summary.values, summary.first[contested], share[contested])
+        return Gram.of(summary.values, np.arange(len(summary.values)), share.repeat(self.width))
 
     def _update_gram(self, probs: Floats, share: Floats, before: Ints, after: Ints) -> None:
         flipped = np.flatnonzero(before != after)
@@ -179,3 +215,15 @@ class TargetCache:
             summary = self._blank(labels[flipped])
             self._summarise(probs, REPLAY, summary)
             self._gram = self._gram.plus(self._gram_of(summary, share[flipped]), sign)
+
+
+def _worth_compacting(summary: Summary) -> bool:
+    return summary.values.size > 1 << 14 and summary.width.sum() < 0.6 * len(summary.values)
+
+
+def _compact(summary: Summary) -> Summary:
+    """Without the room of the columns that were left out, if that is much."""
+    if not _worth_compacting(summary):
+        return summary
+    values = summary.values[value_rows(summary.first, summary.width)]
+    return summary._replace(values=values, first=summary.width.cumsum() - summary.width)

@@ -1,0 +1,137 @@
+"""The sweep's sums when a chunk holds only a few rows, because each has so many samples.
+
+Rows are first read whole, for their means and labels. The products of a large tile of candidates
+and targets are then summed over blocks of samples, so time stays linear in their number.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmocu._data.pool import Pool
+from fastmocu._kernels.multipliers import DENSE
+from fastmocu._kernels.products import add_products
+from fastmocu._kernels.simd.vector import LANES
+from fastmocu._kernels.sweep import Candidates, Columns, sweep
+from fastmocu._kernels.targets import Summary
+from fastmocu._progress import Progress
+from fastmocu._scorers.sampled.centring import centre_for_sweep, per_candidate
+from fastmocu._scorers.sampled.target_cache import TargetCache
+from fastmocu._types import Floats
+
+_TILE_PROBABILITIES = 2048  # rows times classes, on each side
+_HELD_BYTES = 48 << 20  # on each side, of a pool that can only be read in whole rows
+_SAMPLES = 520  # at a time; a power of two would make the rows collide in the cache
+_FINISHED = 8 * LANES  # rows whose epilogues are run in one call
+
+
+class _Tile(NamedTuple):
+    """Candidates without their rows w (l - m), which are w ((l - pivot) - rest)."""
+
+    rows: slice
+    lanes: Candidates
+    pivot: Floats  # [n, C or 1]
+    rest: Floats
+
+
+def sums(pool: Pool, targets: TargetCache, progress: Progress) -> Floats:
+    """[3, n], as `exact.sums` gives them."""
+    ours = [_candidates(pool, rows, targets.weights) for rows in _tiles(pool)]
+    outs = [np.zeros((3, len(tile.lanes.reach))) for tile in ours]
+    for rows, summary in _target_tiles(targets):
+        columns = targets.columns(summary, targets.share[rows], DENSE)
+        for tile, out in zip(ours, outs, strict=True):
+            work = len(tile.pivot) * len(summary.labels) / len(targets)
+            if len(columns.order):
+                products = _products(pool, tile, targets, rows, summary, columns, progress, work)
+                _finish(tile.lanes, products, columns, targets, out)
+            else:
+                progress.advance(work)
+    parts = [per_candidate(out, len(tile.pivot)) for tile, out in zip(ours, outs, strict=True)]
+    return np.concatenate(parts, axis=1)
+
+
+def _tile_rows(pool: Pool) -> int:
+    rows = _TILE_PROBABILITIES // pool.n_classes
+    held = _HELD_BYTES // (8 * int(np.prod(pool.source.shape[1:])))
+    return max(1, rows if pool.is_array else min(rows, held))
+
+
+def _tiles(pool: Pool) -> list[slice]:
+    size = _tile_rows(pool)
+    return [slice(i, min(i + size, len(pool))) for i in range(0, len(pool), size)]
+
+
+def _candidates(pool: Pool, rows: slice, weights: Floats) -> _Tile:
+    parts, heaviest = [], weights.argmax()
+    for start in range(rows.start, rows.stop, pool.chunk_rows):
+        probs = pool.read(start, min(start + pool.chunk_rows, rows.stop))
+        chunk = centre_for_sweep(probs, weights, apart_from=2)
+        pivot = probs[..., heaviest].copy()
+        shape = (len(probs), -1, len(weights))
+        rest = chunk.rows.reshape(shape)[..., heaviest] / -weights[heaviest]
+        parts.append((chunk.mass, chunk.swing, chunk.error, chunk.reach, pivot, rest))
+    mass, swing, error, reach, pivot, rest = map(np.concatenate, zip(*parts, strict=True))
+    lanes = Candidates(np.empty(0), mass, swing, error, reach, np.arange(len(reach)))
+    return _Tile(rows, lanes, pivot, rest)
+
+
+def _target_tiles(targets: TargetCache) -> Iterator[tuple[slice, Summary]]:
+    """Summaries without their values."""
+    size, start, parts = _tile_rows(targets.pool), 0, []
+    for block in targets.blocks():
+        parts.append(block.summary._replace(values=np.empty(0)))
+        stop = block.rows.stop
+        if stop == len(targets) or stop + targets.pool.chunk_rows - start > size:
+            summary = Summary(*map(np.concatenate, zip(*parts, strict=True)))
+            yield slice(start, stop), summary._replace(first=summary.width.cumsum() - summary.width)
+            start, parts = stop, []
+
+
+def _products(
+    pool: Pool,
+    tile: _Tile,
+    targets: TargetCache,
+    rows: slice,
+    summary: Summary,
+    columns: Columns,
+    progress: Progress,
+    work: float,
+) -> Floats:
+    """[R, lanes]: each column's products with each candidate's row. Unused ones are 0."""
+    settings, n = targets.rule.settings, len(tile.lanes.reach)
+    order, place = np.sort(columns.order), np.arange(targets.width)
+    reach = max(float(tile.lanes.reach.max()), 1e-300)
+    used = (place < settings.screened) | (summary.spread[order] > 0.999 / reach)
+    used &= (place >= settings.first) & (place < summary.width[order, None])
+    picks = (summary.first[order, None] + place)[used]
+    out = np.zeros((summary.width.sum(), n + -n % LANES))
+    blocks = pool.by_samples(tile.rows, _SAMPLES), targets.pool.by_samples(rows, _SAMPLES)
+    for (samples, ours), (_, theirs) in zip(*blocks, strict=True):
+        centred = ours - tile.pivot[..., None]
+        centred -= tile.rest[..., None]
+        centred *= targets.weights[samples]
+        if ours.shape[1] > 1:  # as in `centre_apart`, the likeliest outcome follows from the others
+            likeliest = np.arange(len(ours)), tile.lanes.mass.reshape(len(ours), -1).argmax(axis=1)
+            centred[likeliest] = 0
+            centred[likeliest] = -centred.sum(axis=1)
+        values = targets.values_of_samples(theirs, summary)
+        add_products(centred.reshape(n, -1), values, picks, out)
+        progress.advance(work * ours.shape[2] / pool.n_samples)
+    return out
+
+
+def _finish(
+    lanes: Candidates, products: Floats, columns: Columns, targets: TargetCache, out: Floats
+) -> None:
+    """Run the epilogues. With an identity as its rows, the sweep gives the products back."""
+    for start in range(0, len(lanes.reach), _FINISHED):
+        part = slice(start, min(start + _FINISHED, len(lanes.reach)))
+        n = part.stop - start
+        chunk = Candidates._make(
+            [np.eye(n)[:, None], *(x[part] for x in lanes[1:-1]), np.arange(n)]
+        )
+        sums, known = np.zeros((2, n)), columns._replace(values=products[:, part].copy())
+        sweep(targets.rule.gain, chunk, known, targets.rule.settings, sums)
+        out[:2, part] += sums
