@@ -45,6 +45,7 @@ class Tuning(NamedTuple):
     rtol_risk: float = 0.01  # that it misses by more than a positive `rtol`
     first_draw: int = 256  # targets
     idle_share: float = 0.07  # of a full sweep's work, to find out whether anything can be pruned
+    least_saving: float = 0.2  # of the work that is left, for a step to be worth taking
     candidates_per_pass: float = 128  # a pass over the targets costs as much as scoring so many
     projected_rows: int = 8192  # with fewer, finding the main directions costs more than it saves
     max_residual: float = 0.01  # of the candidates' norm, outside the directions that are kept

@@ -106,8 +106,9 @@ def select(
     exclude : array_like, optional
         Positions, or a boolean mask, of candidates not to pick. They remain targets.
     rtol : float
-        With 0 the pick is the exact best. Otherwise its score is within this share of the best,
-        with a probability of at least 99%.
+        With 0 the pick is the exact best. A large pool is raced on a sample of the targets, which
+        misses it with a chance of at most 1e-12. Otherwise the pick's score is within this share
+        of the best, with a probability of at least 99%.
     query_costs : array_like, shape (N,), optional
         Positive costs. Candidates are then ranked by score per unit cost.
     seed : int or numpy.random.Generator, optional

@@ -30,6 +30,7 @@ def eager(tune):
         worth_tabulating=0,
         first_draw=32,
         idle_share=1e9,
+        least_saving=-9,
         candidates_per_pass=0,
         projected_rows=0,
         scored_per_pass=1,

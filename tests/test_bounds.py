@@ -35,9 +35,10 @@ def test_narrow_products_are_within_their_errors(size, rank):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(40, size)) * 10.0 ** rng.integers(-140, 1, (40, 1))
     rows[0], rows[1], rows[2] = 0, np.eye(size)[0], 1
-    basis = np.linalg.qr(rng.normal(size=(size, size)))[0][:rank]
+    basis = np.linalg.qr(rng.normal(size=(size, rank)))[0].T
     words, error = narrow(rows, np.arange(40), np.zeros(size), np.ones(size), basis)
     rounded = words[:, :-1].copy().view(np.int16) * words[:, -1:]
+    rounded = rounded[:, : rank or size]
     assert (np.abs(rounded @ rounded.T - rows @ rows.T) <= np.outer(error, error)).all()
     if rank in (0, size):
         assert (error <= 0.05 * np.linalg.norm(rows * 1e100, axis=1) / 1e100).all()
@@ -72,7 +73,7 @@ def test_bounds_hold_for_tiny_scores(criterion, c, cause):
         assert upper.max() <= 1.1 * scores.max()
 
 
-@pytest.mark.parametrize("criterion", CRITERIA[:-1])
+@pytest.mark.parametrize("criterion", [*naive.LOOK_AHEAD, fm.WeightedMOCU(c=1)])
 @pytest.mark.parametrize("make, c", [(pools.wide, 2), (pools.wide, 6), (pools.logistic, 2)])
 def test_bounds_are_tight(criterion, make, c, tune):
     tune(projected_rows=0)

@@ -117,14 +117,16 @@ def test_only_the_rivals_that_matter_are_kept():
     assert len(summary.values) == summary.width.sum() < 0.3 * 200 * 30
 
 
-@pytest.mark.parametrize("loss", [None, 1 - np.eye(8) * 0.9 + np.tri(8)])
+@pytest.mark.parametrize("loss", [None, 1 - np.eye(8) + np.tri(8) / 20])
 def test_a_learner_follows_labels_that_move_among_the_kept_rivals(loss):
     rng = np.random.default_rng(7)
     probs = pools.logistic(rng, 120, 30, 8, width=0.6)
     learner, before = fm.Learner(probs, loss=loss), None
     for row in range(6):
         learner.tell(row, rng.choice(8, p=probs[row, 0]))
-        expected = naive.score(probs[:9], "wmocu", learner.model.weights, probs, loss=loss)
+        expected = naive.score(
+            probs[:9], "wmocu", weights=learner.model.weights, targets=probs, loss=loss
+        )
         assert_allclose(learner.scores()[:9], expected, rtol=0, atol=1e-12)
         before = learner.predict() if before is None else before
     assert (learner.predict() != before).any()
@@ -149,7 +151,7 @@ def test_many_samples_in_a_learner_that_leaves_some_out(lazy):
     pool = fm.LazyProbs(lambda rows: probs[rows], np.arange(30)) if lazy else probs
     learner = fm.Learner(fm.models.Particles(pool, weights=weights))
     learner.tell(np.arange(8), np.arange(8) % 2)
-    expected = naive.score(probs[8:], "wmocu", learner.model.weights, probs)
+    expected = naive.score(probs[8:], "wmocu", weights=learner.model.weights, targets=probs)
     pick = learner.ask()
     assert pick.indices[0] == 8 + expected.argmax()
     assert pick.scores[0] == pytest.approx(expected.max(), rel=1e-10)

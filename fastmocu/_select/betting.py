@@ -16,6 +16,7 @@ from fastmocu._types import Floats, Mask
 _LOG_ODDS = np.linspace(-7.0, 3.85, 32)  # of the stakes
 _STAKES = 1 / (1 + np.exp(-_LOG_ODDS))
 _PENALTIES = -_STAKES - np.log1p(-_STAKES)
+_AT_A_TIME = 1 << 14  # candidates, to keep the temporary arrays small
 
 
 class Tally(NamedTuple):
@@ -28,6 +29,10 @@ class Tally(NamedTuple):
 
     def of(self, some: Mask | slice) -> "Tally":
         return Tally(self.drawn, self.total[some], self.squares[some], self.top[some])
+
+    def plus(self, other: "Tally") -> "Tally":
+        sums = self.total + other.total, self.squares + other.squares
+        return Tally(self.drawn + other.drawn, *sums, self.top)
 
     def leads(self, u: Floats) -> tuple[Floats, Floats]:
         """The mean of x, and that of its square."""
@@ -51,8 +56,12 @@ def _goal(risk: float) -> float:
 
 def is_below(tally: Tally, u: Floats, risk: float) -> Mask:
     """Whether each mean is shown to be under its u. This may be asked after any draw."""
-    with np.errstate(all="ignore"):
-        return (u > tally.top) | (tally.drawn * _growth(*tally.leads(u)) >= _goal(risk))
+    below = u > tally.top
+    for start in range(0, len(u), _AT_A_TIME):
+        some = slice(start, start + _AT_A_TIME)
+        with np.errstate(all="ignore"):
+            below[some] |= tally.drawn * _growth(*tally.of(some).leads(u[some])) >= _goal(risk)
+    return below
 
 
 def draws_needed(tally: Tally, u: Floats, risk: float) -> Floats:

@@ -77,9 +77,7 @@ class _Race:
             contest.alive, tally = contest.alive[stay], tally.of(stay)
             if contest.decided or not (size := self._next_draws(tally, contest.to_beat)):
                 return
-            more = self._draw(contest.alive, size)
-            sums = tally.total + more.total, tally.squares + more.squares
-            tally = betting.Tally(tally.drawn + size, *sums, more.top)
+            tally = tally.plus(self._draw(contest.alive, size))
             self._look_for_a_new_leader(tally)
 
     def _draw(self, rows: Ints, size: int) -> betting.Tally:
@@ -119,12 +117,9 @@ class _Race:
         # A drawn target has to be read too, which counts when few candidates are left.
         draw = 1 + 2 * self._tuning.candidates_per_pass / n
 
-        def cost_per_discard(counts: Floats) -> Floats:
-            discarded = needed.searchsorted(counts, "right") / len(needed)
-            return ((counts - tally.drawn) * draw + costs.visit) / np.maximum(discarded, 1e-9)
-
-        counts = tally.drawn * np.r_[_GROWTH, 16, 32, 64]
-        prices = cost_per_discard(counts)
-        if prices.min() > min(costs.exact, costs.bounded) * max(0.8, self._tuning.idle_share):
+        counts = tally.drawn * np.r_[_GROWTH, 2.0 ** np.arange(4, 12)]
+        discarded = np.maximum(needed.searchsorted(counts, "right") / len(needed), 1e-9)
+        prices = ((counts - tally.drawn) * draw + costs.visit) / discarded
+        if prices.min() > min(costs.exact, costs.bounded) * (1 - self._tuning.least_saving):
             return 0
         return max(1, int(counts[min(prices.argmin(), len(_GROWTH) - 1)]) - tally.drawn)

@@ -19,7 +19,7 @@ def sift(bounds: Bounds, contest: Contest, trusted: bool) -> None:
     # All of these are shares of the work of scoring the rows exactly.
     saving = 1 - bounded / exact - two_passes
     idle = two_passes + bounded / exact / _TRIAL
-    if saving < 0.25 - tuning.idle_share or not (trusted or idle <= 1.4 * tuning.idle_share):
+    if saving < tuning.least_saving or not (trusted or idle <= 1.4 * tuning.idle_share):
         return
 
     upper, left = np.empty(len(rows)), np.ones(len(rows), bool)
@@ -31,7 +31,7 @@ def sift(bounds: Bounds, contest: Contest, trusted: bool) -> None:
         # If nobody scores above 0 so far, the bounds may still single out a few who do.
         behind = ~contest.could_win(rows[trial], upper[trial])
         hopeful = contest.to_beat == 0 and (upper[trial] > 0).mean() < 0.5
-        if behind.mean() < 1 - saving and not hopeful and tuning.idle_share < 1:
+        if saving - (1 - behind.mean()) < min(tuning.least_saving, 0) and not hopeful:
             return
         progress.start("bounding", int(left.sum()))
     if left.any():

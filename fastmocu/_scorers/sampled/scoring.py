@@ -16,12 +16,12 @@ from fastmocu._scorers.sampled import diagnosis, rules
 from fastmocu._scorers.sampled.cache import PassCache
 from fastmocu._scorers.sampled.passes import Passes, passes_over
 from fastmocu._scorers.sampled.scorers import BaldScorer, LookAheadScorer, PredictionScorer
-from fastmocu._scorers.sampled.survey import EntropyTable, OfPrediction, Survey, entropy
+from fastmocu._scorers.sampled.survey import EntropyTable, OfPrediction, Survey
 from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._select.scorer import CONVERGED, HEALTHY, Diagnosis, Result, Scorer, Scoring
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats
-from fastmocu.criteria import Criterion
+from fastmocu.criteria import Criterion, _entropy
 
 
 class _LookAheadScoring:
@@ -162,7 +162,7 @@ class _Scorings:
         return self._look_ahead(rules.brier(self._loss))
 
     def bald(self) -> Scoring[Posterior]:
-        return self._baseline(entropy, _BaldScorers(self._budget), diagnosis.why_no_information)
+        return self._baseline(_entropy, _BaldScorers(self._budget), diagnosis.why_no_information)
 
     def of_prediction(self, function: Callable[[Floats], Floats]) -> Scoring[Posterior]:
         certain = float(function(np.array([[0.0, 1.0]]))[0])

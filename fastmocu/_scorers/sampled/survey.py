@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr
 
 from fastmocu._data.loss import Loss
 from fastmocu._data.pool import Pool, rows_per_task
@@ -24,10 +23,6 @@ from fastmocu._types import Floats
 OfPrediction = Callable[[Floats], Floats]
 
 _VIEWED_CHUNKS = 8  # at a time, where reading them copies nothing
-
-
-def entropy(probs: Floats) -> Floats:
-    return entr(probs).sum(axis=1)
 
 
 class Survey:
