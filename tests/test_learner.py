@@ -319,3 +319,10 @@ def test_the_collapse_of_a_slow_chain_is_usually_reported():
             learner = fm.Learner(1 / (1 + np.exp(-X @ np.transpose(draws))))
             learner.tell(np.arange(200), X @ rng.normal(size=10) > 0)
     assert len(caught) >= 7
+
+
+@pytest.mark.parametrize("name", [*naive.SCORED, "random"])
+def test_a_learner_of_any_criterion_can_be_pickled(name):
+    learner = fm.Learner(pools.wide(np.random.default_rng(0), 40, 30), name, seed=0)
+    learner.tell(learner.ask().indices, [1])
+    assert pickle.loads(pickle.dumps(learner)).ask().indices == learner.ask().indices

@@ -152,6 +152,12 @@ def test_by_default_a_large_pool_takes_few_of_its_pairs(make, name, work):
     assert pick.scores[0] >= fm.score(probs[rivals], name, targets=probs).max() * (1 - 1e-10)
 
 
+def test_a_few_candidates_are_raced_on_many_targets(work):
+    probs = pools.wide(np.random.default_rng(8), 100_000, 64)
+    fm.select(probs[:1000], "epig", targets=probs, seed=0)
+    assert sum(work.values()) < 0.25 * 1000 * 100_000
+
+
 @pytest.mark.parametrize("pool", ["copies", "zeros"])
 def test_finding_that_nothing_can_be_pruned_takes_little(pool, work):
     rng = np.random.default_rng(9)

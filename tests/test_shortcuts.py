@@ -10,7 +10,7 @@ from sweeps import assert_same_scores, cases, make_passes, plain
 
 import fastmocu as fm
 from fastmocu._data.pool import Pool
-from fastmocu._kernels.multipliers import SPARSE
+from fastmocu._kernels.multipliers import LISTED
 from fastmocu._kernels.sweep import NEVER
 from fastmocu._progress import SILENT
 from fastmocu._scorers.sampled import exact
@@ -95,7 +95,7 @@ def only_block(passes):
 def test_sparse_rows(name, n, s, c, impure):
     rng = np.random.default_rng(4)
     probs, weights = forest(rng, n, s, c, impure), pools.uneven(rng, s)
-    assert only_block(make_passes(probs, name)).columns.layout == SPARSE
+    assert only_block(make_passes(probs, name)).columns.layout in LISTED
     for options in ({}, {"weights": weights}):
         expected = naive.score(probs, name, **options)
         assert_allclose(fm.score(probs, name, **options), expected, rtol=0, atol=1e-12)
@@ -109,6 +109,15 @@ def test_outcomes_apart_keep_the_digits_of_tiny_scores(make, name):
     expected = naive.exact_score(probs, name, weights, probs)
     actual = fm.score(probs, name, weights=weights)
     assert_allclose(actual, expected, rtol=0, atol=1e-9 * expected.max())
+
+
+@pytest.mark.parametrize("name", naive.LOOK_AHEAD)
+def test_sparse_rows_keep_the_digits_of_votes_by_light_trees(name):
+    rng = np.random.default_rng(6)
+    probs, weights = forest(rng, 30, 40, 6), np.where(np.arange(40) < 8, 1, 1e-20)
+    targets = np.eye(6)[np.where(weights < 1, rng.integers(1, 6, (25, 1)), 0)]
+    dense = fm.score(probs, name, weights=weights, targets=targets + 1e-200)
+    assert_same_scores(fm.score(probs, name, weights=weights, targets=targets), dense)
 
 
 def test_only_the_rivals_that_matter_are_kept():

@@ -76,6 +76,7 @@ class Pool:
         self._checked = trusted
         by_bytes = CHUNK_BYTES // (4 * self.n_samples * self.n_classes * min(self.n_classes - 1, 2))
         by_count = _tuning.current().chunk_probabilities // self.n_classes
+        self._whole_samples = _tuning.current().whole_samples
         self.chunk_rows = max(1, min(by_bytes, by_count))
         if isinstance(source, np.ndarray) and not trusted:
             for _ in self.chunks():
@@ -125,6 +126,11 @@ class Pool:
         if stop - start == self._length <= self.chunk_rows:
             self._held = probs
         return probs
+
+    @property
+    def has_long_rows(self) -> bool:
+        """Whether products are to be summed `by_samples`."""
+        return self.n_samples > self._whole_samples
 
     @property
     def is_array(self) -> bool:

@@ -11,7 +11,7 @@ from numba import types
 
 from fastmocu._kernels.scratch import as_ints
 from fastmocu._kernels.simd import sparse, split
-from fastmocu._kernels.simd.compile import native
+from fastmocu._kernels.simd.compile import device, native
 from fastmocu._kernels.simd.short_tile import multiply_shorts
 from fastmocu._kernels.simd.tile import multiply
 from fastmocu._kernels.simd.vector import Pointer, advance, splat, store
@@ -19,8 +19,10 @@ from fastmocu._kernels.simd.vector import Pointer, advance, splat, store
 # What is known about the columns.
 DENSE = 0
 SPLIT = 1  # each target has two: max(0, -g) and g
-SPARSE = 2  # most entries are 0, or add up to 1 with those of the target's first column
-NARROW = 3  # both sides come from `narrow`
+SPARSE = 2  # most entries are 0
+SPARSE_GAPS = 3  # or they add up to 1 with those of the target's first column, its regret
+NARROW = 4  # both sides come from `narrow`
+LISTED = (SPARSE, SPARSE_GAPS)
 
 
 class Operands(NamedTuple):
@@ -58,7 +60,8 @@ def _split(x: Operands) -> None:
     split.multiply_split(panels, x.n_panels, x.source, targets, x.depth, (x.out, x.span))
 
 
-def _sparse(x: Operands) -> None:
+@device
+def _listed(x: Operands, gaps: bool) -> None:
     # There is a list for each target's first column, followed by one for each column in use.
     lists = x.n_targets + x.n_columns
     ends, factors = as_ints(x.notes), advance(x.notes, lists)
@@ -73,7 +76,8 @@ def _sparse(x: Operands) -> None:
                 if k == first or x.starts[j] != x.bases[i]:
                     row = base if k == first else advance(x.source, x.starts[j])
                     lists_end = advance(places, used), advance(values, used)
-                    count, factor = sparse.list_entries(row, base, x.depth, k > first, *lists_end)
+                    may_shift = gaps and k > first
+                    count, factor = sparse.list_entries(row, base, x.depth, may_shift, *lists_end)
                 used += count
                 ends[k], factors[k] = used, factor
                 k += 1
@@ -97,6 +101,18 @@ def _sparse(x: Operands) -> None:
         k += 1
 
 
+def _sparse(x: Operands) -> None:
+    _listed(x, False)  # a rare class would lose its digits as the complement of a common one
+
+
+def _sparse_gaps(x: Operands) -> None:
+    _listed(x, True)
+
+
+def _list_size(columns: int, depth: int) -> int:
+    return 4 * columns * (depth + 2)
+
+
 class Multiplier(NamedTuple):
     function: Callable[[Operands], None]
     group: int  # panels that it takes together
@@ -106,7 +122,8 @@ class Multiplier(NamedTuple):
 MULTIPLIERS = {
     DENSE: Multiplier(_dense, 1, lambda columns, depth: 0),
     SPLIT: Multiplier(_split, split.GROUP, lambda columns, depth: columns * split.n_masks(depth)),
-    SPARSE: Multiplier(_sparse, sparse.GROUP, lambda columns, depth: 4 * columns * (depth + 2)),
+    SPARSE: Multiplier(_sparse, sparse.GROUP, _list_size),
+    SPARSE_GAPS: Multiplier(_sparse_gaps, sparse.GROUP, _list_size),
     NARROW: Multiplier(_narrow, 1, lambda columns, depth: 0),
 }
 

@@ -117,6 +117,7 @@ def in_two_steps(head: Gain, tail: Callable[[Target, Outcome, Settings, Vector],
         return tail(target, outcome, settings, head(target, outcome, settings))
 
     gain.__name__ = gain.__qualname__ = tail.__name__.removesuffix("_tail").lstrip("_")
+    gain.__module__ = tail.__module__  # where pickle will look for it
     _steps[gain] = head, tail
     return inline(gain)
 
@@ -168,7 +169,7 @@ def _blocking(rows: tuple[int, ...], n_columns: int, layout: int) -> tuple[Block
     n, free, depth = rows
     panel = LANES * (free * depth + 3 * (free + 1) + STATE)
     _, group, notes = multipliers.MULTIPLIERS[layout]
-    panels = min(_TASK_BYTES // (8 * panel), 24) * (4 if layout == multipliers.SPARSE else 1)
+    panels = min(_TASK_BYTES // (8 * panel), 24) * (4 if layout in multipliers.LISTED else 1)
     panels = min(panels, n // (20 * LANES))
     panels = max(group, panels - panels % group)
     capacity = max(_BLOCK, n_columns)

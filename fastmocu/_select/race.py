@@ -10,7 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastmocu._progress import Progress
+from fastmocu._data.sampling import evenly
+from fastmocu._progress import SILENT, Progress
 from fastmocu._select import betting
 from fastmocu._select.contest import Contest
 from fastmocu._select.scorer import Bounds, Costs, TargetSample, TargetSums
@@ -44,10 +45,22 @@ class ExactBounds:
 def race(bounds: Bounds, share: Floats, contest: Contest) -> None:
     tuning, n = contest.request.tuning, len(contest.alive)
     costs = bounds.costs(n)
-    idle = (tuning.first_draw + costs.visit) / costs.exact + tuning.candidates_per_pass / n
     # Whoever gives an rtol expects to gain from it, and its test needs a quarter of the draws.
-    if idle <= tuning.idle_share * (5 if contest.request.rtol else 1):
+    allowed = tuning.idle_share * (5 if contest.request.rtol else 1)
+    first_round = (tuning.first_draw + costs.visit) / costs.exact
+    one_pass = tuning.candidates_per_pass / n  # which the ceilings take
+    if first_round + one_pass <= allowed or (
+        4 * first_round <= allowed and one_pass < 0.25 and _scores_differ(bounds, share, contest)
+    ):
         _Race(bounds, share, contest).run()
+
+
+def _scores_differ(bounds: Bounds, share: Floats, contest: Contest) -> bool:
+    """Whether most candidates are far behind on a few targets, taken without their ceilings."""
+    some, rows = evenly(len(share), 3 * contest.request.tuning.first_draw), contest.alive
+    sums = bounds.on_sample(rows, TargetSample(some, share[some]), SILENT)[0]
+    merit = np.sort(contest.request.per_cost(sums, rows))
+    return bool(np.median(merit) < merit[-contest.keep] - 0.2 * abs(merit[-contest.keep]))
 
 
 class _Race:

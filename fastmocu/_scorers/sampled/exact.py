@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 
-from fastmocu import _tuning
 from fastmocu._data.pool import Pool
 from fastmocu._kernels.sweep import NEVER, SMALLEST, STAIRCASE, Candidates, Settings, sweep
 from fastmocu._progress import SILENT, Progress
@@ -65,7 +64,7 @@ def sums(
     gram: Gram | None, pool: Pool, targets: TargetCache, first: bool, progress: Progress
 ) -> Floats:
     """[3, n]: the sum of weighted gains, the sum of their squares, and the scale of G's error."""
-    if pool.n_samples > _tuning.current().whole_samples and gram is None:
+    if pool.has_long_rows and gram is None:
         return many_samples.sums(pool, targets, progress)
     rule = targets.rule
     settings = rule.settings if gram is None else flips_alone(rule.settings)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmocu._data.pool import read_rows
 from fastmocu._data.sampling import evenly
-from fastmocu._kernels.multipliers import SPARSE, SPLIT
+from fastmocu._kernels.multipliers import LISTED, SPLIT
 from fastmocu._scorers.sampled.centring import centre_for_sweep
 from fastmocu._scorers.sampled.passes import Passes
 from fastmocu._scorers.sampled.target_cache import TargetCache
@@ -51,6 +51,6 @@ def _describe(targets: TargetCache) -> Floats:
     for block in targets.blocks():
         summary, columns = block.summary, block.columns
         width = np.where(columns.priority > 0, summary.width - targets.rule.settings.first, 0)
-        dense = {SPLIT: 0.6 * width, SPARSE: np.minimum(width, 2 + 0.1 * width)}
+        dense = {SPLIT: 0.6 * width, **dict.fromkeys(LISTED, np.minimum(width, 2 + 0.1 * width))}
         parts.append([summary.top_spread, width, dense.get(columns.layout, width)])
     return np.concatenate(parts, axis=1)

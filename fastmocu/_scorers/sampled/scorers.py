@@ -58,20 +58,16 @@ class LookAheadScorer(_OnPasses, TargetSums):
 
     def estimates(self, rows: Ints | None, sample: TargetSample, progress: Progress) -> Floats:
         few = LookAheadScorer(self.passes.with_targets(*sample))
-        if few.cost <= self.passes.tuning.worth_pruning or self._has_long_rows:
+        if few.cost <= self.passes.tuning.worth_pruning or self.passes.candidates.has_long_rows:
             return few.scores(rows, progress)
         rows = np.arange(self.n_candidates) if rows is None else rows
         progress.start("scoring roughly", len(rows))
         return few.bounds(rows).on_all(rows, progress)
 
     def bounds(self, rows: Ints) -> Bounds:
-        if self._has_long_rows:
+        if self.passes.candidates.has_long_rows:
             return ExactBounds(self, self._moments)
         return NarrowBounds(self.passes, rows)
-
-    @property
-    def _has_long_rows(self) -> bool:
-        return len(self.passes.weights) > self.passes.tuning.whole_samples
 
     def _moments(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
         scaled = self.passes.with_targets(sample.rows, sample.share * self.passes.loss.scale)

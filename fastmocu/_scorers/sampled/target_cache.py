@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmocu._data.loss import Loss
 from fastmocu._data.pool import Pool, rows_per_task
-from fastmocu._kernels.multipliers import DENSE, SPARSE, SPLIT
+from fastmocu._kernels.multipliers import DENSE, SPARSE, SPARSE_GAPS, SPLIT
 from fastmocu._kernels.scratch import scratch
 from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._kernels.sweep import NEGLIGIBLE, Columns
@@ -157,8 +157,9 @@ class TargetCache:
         if self.width < 1 / _SPARSE_SHARE or not self.loss.zero_one:
             return DENSE
         some = probs[:: max(1, len(probs) // 8)]
-        sparse = np.count_nonzero(some) <= _SPARSE_SHARE * some.size
-        return SPARSE if sparse and probs.shape[2] <= _SPARSE_SAMPLES else DENSE
+        if np.count_nonzero(some) > _SPARSE_SHARE * some.size or probs.shape[2] > _SPARSE_SAMPLES:
+            return DENSE
+        return SPARSE_GAPS if self.rule.kind == GAPS else SPARSE
 
     def _blank(self, labels: Ints) -> Summary:
         t, width = len(labels), self.width
