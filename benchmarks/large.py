@@ -1,8 +1,8 @@
-"""shortcuts.py and learner.py, continued up to a million rows. CI leaves these out."""
+"""shapes.py, shortcuts.py and learner.py, continued up to a million rows. CI leaves these out."""
 
 from typing import ClassVar
 
-from . import learner, shortcuts
+from . import learner, shapes, shortcuts
 
 
 class _Once:
@@ -19,8 +19,33 @@ class Select(_Once, shortcuts.Select):
     params: ClassVar = [100_000, 1_000_000]
 
 
+class SelectWithoutLowRank(_Once, shortcuts.SelectWithoutLowRank):
+    params: ClassVar = [["wmocu", "smocu", "epig"], [100_000, 1_000_000]]
+
+
 class SelectWithTolerance(_Once, shortcuts.SelectWithTolerance):
     params: ClassVar = [100_000, 1_000_000]
+
+
+class ScoreClasses(_Once, shapes.ScoreClasses):
+    params: ClassVar = [["forest", "dropout"], [5000]]
+
+
+class SelectClasses(_Once, shapes.SelectClasses):
+    params: ClassVar = [["forest", "dropout"], [16_000]]
+
+
+class ManySamples(_Once, shapes.ManySamples):
+    params: ClassVar = [[500], [100_000]]
+
+
+class VeryManyClasses(_Once, shapes.VeryManyClasses):
+    params: ClassVar = [[100], [1000]]
+
+
+class Bald(_Once, learner.Bald):
+    params: ClassVar = [2000]
+    hypotheses = 50_000
 
 
 class Particles(_Once, learner.Particles):

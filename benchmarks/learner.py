@@ -17,23 +17,31 @@ from ._sets import Ints
 STEPS = 10
 
 
-def take_steps(learner: fm.Learner, truth: Floats, steps: int = STEPS) -> None:
-    """Answer each query with a label drawn from `truth`, which holds P(class 1)."""
+def take_steps(learner: fm.Learner, truth: Floats, steps: int = STEPS) -> Floats:
+    """Answer each query with a label drawn from `truth`, which holds P(class 1).
+
+    Returns the picks' scores.
+    """
+    scores = []
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*effective sample size")
         for uniform in np.random.default_rng(0).random(steps):
-            index = int(learner.ask().indices[0])
+            pick = learner.ask()
+            index = int(pick.indices[0])
             learner.tell(index, int(uniform < truth[index]))
+            scores.append(pick.scores[0])
+    return np.array(scores)
 
 
 @functools.cache
-def _compile(build: Callable[[int], tuple[Any, Floats]], n: int) -> None:
+def _compile(build: Callable[[int], tuple[Any, Floats]], n: int, criterion: str) -> None:
     model, truth = build(n)
-    take_steps(fm.Learner(model, seed=0), truth, STEPS + 1)
+    take_steps(fm.Learner(model, criterion, seed=0), truth, STEPS + 1)
 
 
 class Steps(abc.ABC):
     param_names: ClassVar = ["N"]
+    criterion = "wmocu"
     number = 1  # steps change the learner, so each sample needs its own `setup`
     warmup_time = 0
 
@@ -42,9 +50,9 @@ class Steps(abc.ABC):
         """A model with n candidates, and their true P(class 1)."""
 
     def setup(self, n: int) -> None:
-        _compile(self.build, n)
+        _compile(self.build, n, self.criterion)
         model, self.truth = self.build(n)
-        self.learner = fm.Learner(model, seed=0)
+        self.learner = fm.Learner(model, self.criterion, seed=0)
         take_steps(self.learner, self.truth, 1)
 
     def time_ten_steps(self, n: int) -> None:
@@ -64,6 +72,18 @@ class Particles(Steps):
 
     def build(self, n: int) -> tuple[Any, Floats]:
         probs = grid(n, 100)
+        return fm.models.Particles(probs), probs[:, 0]
+
+
+class Bald(Steps):
+    """On many hypotheses, whose entropies the first step has tabulated."""
+
+    params: ClassVar = [300]
+    criterion = "bald"
+    hypotheses = 10_000
+
+    def build(self, n: int) -> tuple[Any, Floats]:
+        probs = grid(n, self.hypotheses)
         return fm.models.Particles(probs), probs[:, 0]
 
 

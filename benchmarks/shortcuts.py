@@ -25,6 +25,14 @@ class Select(Workload):
         return partial(fm.select, _pools.grid(n, 100), seed=0)
 
 
+class SelectWithoutLowRank(Workload):
+    params: ClassVar = [["wmocu", "smocu", "epig"], [8000]]
+    param_names: ClassVar = ["criterion", "N"]
+
+    def build(self, criterion: str, n: int) -> Call:
+        return partial(fm.select, _pools.wide(n, 100), criterion, seed=0)
+
+
 class SelectWithTolerance(Workload):
     params: ClassVar = [10_000]
     param_names: ClassVar = ["N"]
@@ -34,7 +42,7 @@ class SelectWithTolerance(Workload):
 
 
 class Screening:
-    params: ClassVar = list(_pools.BY_NAME)
+    params: ClassVar = ["noise", "grid", "wide"]
     param_names: ClassVar = ["pool"]
 
     def track_pairs_screened_out(self, pool: str) -> float:
