@@ -10,6 +10,8 @@ def figure(value: float) -> str:
 def duration(seconds: float) -> str:
     if seconds < 1:
         return f"{figure(1e3 * seconds)} ms"
+    if seconds >= 5 * 3600:
+        return f"{figure(seconds / 3600)} h"
     return f"{figure(seconds)} s" if seconds < 300 else f"{figure(seconds / 60)} min"
 
 

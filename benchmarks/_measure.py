@@ -1,11 +1,14 @@
 """The time and memory of one call, for the asv suite and the commands alike."""
 
 import abc
+import collections
 import functools
 import time
 import tracemalloc
 from collections.abc import Callable
 from typing import Any
+
+from numba.core import event
 
 Call = Callable[[], Any]
 
@@ -23,6 +26,17 @@ def best_seconds(call: Call, budget: float = 1.0) -> float:
         latest = seconds(call)
         best, spent = min(best, latest), spent + latest
     return best
+
+
+def timed(call: Call, budget: float = 1.0) -> tuple[float, Any]:
+    """`best_seconds`, and what the call returns. It starts again if Numba compiled or loaded."""
+    latest = collections.deque(maxlen=1)
+    for _ in range(2):
+        with event.install_recorder("numba:compiler_lock") as compiled:
+            best = best_seconds(lambda: latest.append(call()), budget)
+        if not compiled.buffer:
+            break
+    return best, latest[0]
 
 
 def peak_bytes(call: Call) -> int:
