@@ -1,7 +1,7 @@
 """How time and memory grow with the pool: ``python -m benchmarks.growth [--quick] [--out PNG]``."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,9 @@ from ._pools import Floats
 FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "growth.png"
 SIZES = [1000, 3000, 10_000, 30_000, 100_000, 300_000, 1_000_000]
 N_SAMPLES = 100
+# N, S and C: few rows, so that the largest pools stay under half a gigabyte.
+MORE_SAMPLES = [(200, size, 2) for size in (1000, 3000, 10_000, 30_000, 100_000, 300_000)]
+MORE_CLASSES = [(100, 50, classes) for classes in (3, 10, 30, 100, 300, 1000)]
 COMPILES_ALL = 10_000  # rows from which the search uses each of its shortcuts
 
 CALLS: dict[str, Callable[[Floats], Any]] = {
@@ -39,7 +42,7 @@ SERIES = [
     Series("grid", "score", 100_000),
     Series("grid", "select", 1_000_000),
     QUADRATIC,
-    Series("wide", "select", 30_000),
+    Series("wide", "select", 300_000),
     Series("wide", "select(rtol=0.01)", 300_000),
 ]
 
@@ -72,13 +75,14 @@ def against_n(largest: int, budget: float) -> dict[Series, Floats]:
     return curves
 
 
-def tenfold(n: int, budget: float) -> None:
+def against_shape(change: str, shapes: Sequence[Sequence[int]], budget: float) -> None:
+    """Each shape is N, S and C. The factors are over the first."""
     table(
-        "`score` on the wide pool, with one size at a time made ten times larger.",
+        f"`score` on the wide pool, with {change}.",
         *("N = T", "S", "C", "Time", "Factor", "Peak allocation", "Factor"),
     )
     usual = None
-    for shape in ((n, N_SAMPLES, 2) * (1 + 9 * np.eye(4, 3, -1, dtype=int))).tolist():
+    for shape in shapes:
         probs = _pools.wide(*shape)
         CALLS["score"](probs)  # compiles
         time, peak = measure("score", probs, budget)
@@ -122,7 +126,10 @@ def main() -> None:
     print(_hardware.describe())
     plot(against_n(COMPILES_ALL if args.quick else SIZES[-1], budget), picture)
     picture.savefig(out, dpi=110)
-    tenfold(200 if args.quick else 2000, budget)
+    tenfold = (200 if args.quick else 2000, N_SAMPLES, 2) * (1 + 9 * np.eye(4, 3, -1, dtype=int))
+    against_shape("one size at a time made ten times larger", tenfold.tolist(), budget)
+    for change, shapes in (("more samples", MORE_SAMPLES), ("more classes", MORE_CLASSES)):
+        against_shape(change, shapes[:3] if args.quick else shapes, budget)
     print(f"\nSaved {out}")
 
 
