@@ -50,6 +50,11 @@ class Tuning(NamedTuple):
     projected_rows: int = 8192  # with fewer, finding the main directions costs more than it saves
     max_residual: float = 0.01  # of the candidates' norm, outside the directions that are kept
 
+    # Dask
+    dask_pinned_bytes: int = 512 << 20  # of an array that is not persisted, kept between passes
+    dask_gathered_bytes: int = 16 << 20  # of rows from several chunks, that may become one part
+    dask_pass_work: float = 1e9  # multiplications that take as long as scheduling one pass
+
     # Greedy batches
     batch_effort: Effort = Effort(64, 512, 2048)
     batch_scorings: float = 6  # conditioning may cost this many full scorings,

@@ -13,7 +13,7 @@ def is_dask(source: Any) -> bool:
 
 def with_checked_blocks(source: Any, name: str) -> Any:
     """The same array. A block of another shape than declared raises, however it is reached."""
-    return source.map_blocks(partial(_checked, name, source.chunks), meta=source._meta)
+    return source.map_blocks(partial(checked_block, name, source.chunks), meta=source._meta)
 
 
 def dask_rows(source: Any, name: str, rows: Any) -> Any:
@@ -25,7 +25,36 @@ def dask_rows(source: Any, name: str, rows: Any) -> Any:
     return with_checked_blocks(source, name)[rows].compute()
 
 
-def _checked(name: str, chunks: Any, block: Any, block_id: Any = None) -> Any:
+def in_whole_rows(source: Any, name: str) -> Any:
+    """The same array, chunked along its rows alone. Blocks that have to be joined are checked."""
+    if source.npartitions == source.numblocks[0]:
+        return source
+    return with_checked_blocks(source, name).rechunk(dict.fromkeys(range(1, source.ndim), -1))
+
+
+def stored_block(source: Any, i: int, client: Any) -> tuple[Any, Any] | None:
+    """The key and value of the i-th block of rows, if it is persisted where tasks will run.
+
+    That is as a future of this `client`, or without one as an array.
+    """
+    graph, key = source.__dask_graph__(), (source.name, i, *[0] * (source.ndim - 1))
+    value = graph[key]
+    # Slicing and joining leave whole blocks as other names for the same data.
+    while (target := _alias_of(value)) is not None and target != key and target in graph:
+        key, value = target, graph[target]
+    if client is None:
+        return (key, value) if isinstance(value, np.ndarray) else None
+    return (value.key, value) if getattr(value, "client", None) is client else None
+
+
+def _alias_of(value: Any) -> Any:
+    if type(value).__name__ == "Alias":  # the class is private to Dask
+        return getattr(value.target, "key", value.target)
+    is_key = isinstance(value, tuple) and value and isinstance(value[0], str)
+    return value if is_key else None
+
+
+def checked_block(name: str, chunks: Any, block: Any, block_id: Any = None) -> Any:
     declared = tuple(sizes[i] for sizes, i in zip(chunks, block_id, strict=True))
     if np.shape(block) != declared:
         raise ValueError(

@@ -113,7 +113,7 @@ class Particles(SampledModel[Samples]):
             )
         weights = self._samples.posterior.weights
         if is_dask(pool.source):
-            from fastmocu._scorers.sampled.cluster import over_rows
+            from fastmocu._scorers.sampled.cluster.passes import over_rows
 
             return over_rows(lambda part, _: mean_probs(part, weights).T, pool, SILENT).T
         return mean_probs(pool, weights)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmocu._data.pool import Pool, read_rows
+from fastmocu._data.pool import Pool
 from fastmocu._data.sampling import evenly
 from fastmocu._kernels.knowledge import gain_of_knowing
 from fastmocu._kernels.multipliers import NARROW
@@ -24,7 +24,6 @@ from fastmocu._scorers.sampled.exact import (
     gram_pays,
     least_priority,
     pairwise_sums,
-    total_gram,
 )
 from fastmocu._scorers.sampled.gram import Gram
 from fastmocu._scorers.sampled.passes import Passes
@@ -48,7 +47,7 @@ class NarrowBounds:
 
     def __init__(self, passes: Passes, rows: Ints) -> None:
         self._passes, tuning, w = passes, passes.tuning, passes.weights
-        probs = read_rows(passes.candidates, rows[evenly(len(rows), few_rows(_PROBED, passes))])
+        probs = passes.read_candidates(rows[evenly(len(rows), few_rows(_PROBED, passes))])
         chunk = centre_for_sweep(probs, w, apart_from=3)
         self._power = float(power(chunk, len(probs)).max()) or 1.0
         self._basis = np.empty((0, len(w)))
@@ -77,17 +76,15 @@ class NarrowBounds:
     def costs(self, n: int) -> Costs:
         passes, probe, size = self._passes, self._probe, len(self._passes.weights)
         narrow, exact = self._target_costs
-        draw = min(narrow, exact)
+        draw, visit = min(narrow, exact), _VISIT * size + passes.latency / n
 
         def of_sweep(target: float, gram: bool) -> float:
             steps = gram or passes.rule.settings.stop == STAIRCASE
             visited = len(passes.share) * (probe.flippable if steps else probe.live)
-            return (visited * target + gram * 1.5 * size**2 + _VISIT * size) / draw
+            return (visited * target + gram * 1.5 * size**2 + visit) / draw
 
         exactly = of_sweep(exact, self._uses_gram(n, narrow=False))
-        return Costs(
-            exactly, of_sweep(narrow, self._uses_gram(n, narrow=True)), _VISIT * size / draw
-        )
+        return Costs(exactly, of_sweep(narrow, self._uses_gram(n, narrow=True)), visit / draw)
 
     def ceilings(self) -> Floats:
         parts = self._passes.over_targets(functools.partial(ceilings_at, self._power))
@@ -105,7 +102,7 @@ class NarrowBounds:
 
     def on_all(self, rows: Ints, progress: Progress) -> Floats:
         passes = self._passes
-        gram = total_gram(passes) if self._uses_gram(len(rows), narrow=True) else None
+        gram = passes.gram() if self._uses_gram(len(rows), narrow=True) else None
         job = functools.partial(_sums, self._basis, gram)
         return passes.over_pairs(job, rows, progress)[0] * passes.loss.scale
 

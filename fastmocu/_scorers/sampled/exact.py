@@ -29,7 +29,7 @@ def exact_scores(passes: Passes, indices: Ints | None, progress: Progress = SILE
     n = len(passes.candidates) if indices is None else len(indices)
     if gram_pays(passes, n):
         for rebuild in (False, True):
-            gram = total_gram(passes, rebuild)
+            gram = passes.gram(rebuild)
             progress.start("scoring", n)
             if passes.rule.flips:
                 scores, _, scale = passes.over_pairs(
@@ -46,10 +46,6 @@ def exact_scores(passes: Passes, indices: Ints | None, progress: Progress = SILE
                 break
     progress.start("scoring", n)
     return passes.over_pairs(pairwise_sums, indices, progress)[0] * passes.loss.scale
-
-
-def total_gram(passes: Passes, rebuild: bool = False) -> Gram:
-    return passes.sum_over_targets(functools.partial(TargetCache.gram, rebuild=rebuild), Gram.plus)
 
 
 def _quadratic(gram: Gram, weights: Floats, pool: Pool, progress: Progress) -> Floats:
@@ -108,7 +104,7 @@ def gram_pays(passes: Passes, n: int, probe: Probe | None = None, column: float 
     n_classes = passes.targets.n_classes
     columns = n_targets * (1 if rule.flips or n_classes == 2 else n_classes)
     building = 0.0
-    if not all(passes.over_targets(_has_gram)):
+    if not passes.has_gram:
         building = columns * size / (2 * n * (passes.candidates.n_classes - 1))
     cost = 1.5 * (size + building) / column
     if cost >= columns or rule.settings.stop != NEVER:
@@ -116,7 +112,3 @@ def gram_pays(passes: Passes, n: int, probe: Probe | None = None, column: float 
     # A flip term needs the regret column wherever a label can flip, so only the rest is saved.
     probe = probe or Probe.of(passes)
     return cost < columns * (probe.live - probe.flippable)
-
-
-def _has_gram(targets: TargetCache) -> bool:
-    return targets.has_gram

@@ -5,9 +5,10 @@ from typing import Protocol, TypeVar
 
 from fastmocu._data.dask_blocks import is_dask
 from fastmocu._data.loss import Loss
-from fastmocu._data.pool import Pool
+from fastmocu._data.pool import Pool, read_rows
 from fastmocu._data.posterior import Posterior
 from fastmocu._progress import Progress
+from fastmocu._scorers.sampled.gram import Gram
 from fastmocu._scorers.sampled.rules import Rule
 from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._tuning import Tuning
@@ -31,6 +32,10 @@ class Passes(Protocol):
     rule: Rule
     loss: Loss
     tuning: Tuning
+    latency: float  # the multiplications that would take as long as a pass with nothing to do
+
+    def read_candidates(self, rows: Ints) -> Floats:
+        """A few of them, as a pool serves them."""
 
     def over_candidates(
         self, job: Callable[[Pool, Progress], Floats], rows: Ints | None, progress: Progress
@@ -40,10 +45,12 @@ class Passes(Protocol):
     def over_targets(self, job: Callable[[TargetCache], Result]) -> list[Result]:
         """The job's result for each part of the targets, in order."""
 
-    def sum_over_targets(
-        self, job: Callable[[TargetCache], Result], add: Callable[[Result, Result], Result]
-    ) -> Result:
-        """The same results, added up where they are made."""
+    @property
+    def has_gram(self) -> bool:
+        """Whether `gram` has little or nothing left to do."""
+
+    def gram(self, rebuild: bool = False) -> Gram:
+        """G of all the targets. `rebuild` rids it of the rounding that updates have left."""
 
     def over_pairs(
         self,
@@ -63,6 +70,8 @@ class Passes(Protocol):
 class LocalPasses:
     """`Passes` in this process, in one part."""
 
+    latency = 0.0
+
     def __init__(self, candidates: Pool, targets: TargetCache, tuning: Tuning) -> None:
         self.candidates, self._cache = candidates, targets
         self.targets, self.share, self.weights = targets.pool, targets.share, targets.weights
@@ -72,6 +81,9 @@ class LocalPasses:
         self.weights = weights
         self._cache.reweight(weights)
 
+    def read_candidates(self, rows: Ints) -> Floats:
+        return read_rows(self.candidates, rows)
+
     def over_candidates(
         self, job: Callable[[Pool, Progress], Floats], rows: Ints | None, progress: Progress
     ) -> Floats:
@@ -80,10 +92,12 @@ class LocalPasses:
     def over_targets(self, job: Callable[[TargetCache], Result]) -> list[Result]:
         return [job(self._cache)]
 
-    def sum_over_targets(
-        self, job: Callable[[TargetCache], Result], add: Callable[[Result, Result], Result]
-    ) -> Result:
-        return job(self._cache)
+    @property
+    def has_gram(self) -> bool:
+        return self._cache.has_gram
+
+    def gram(self, rebuild: bool = False) -> Gram:
+        return self._cache.gram(rebuild)
 
     def over_pairs(
         self,
@@ -106,7 +120,7 @@ def passes_over(
     """On Dask if either pool is there. `budget` limits the cache of targets, in bytes."""
     candidates, targets, share, weights = posterior
     if is_dask(candidates.source) or is_dask(targets.source):
-        from fastmocu._scorers.sampled.cluster import DaskPasses
+        from fastmocu._scorers.sampled.cluster.passes import DaskPasses
 
-        return DaskPasses(posterior, rule, loss, tuning)
+        return DaskPasses(posterior, rule, loss, budget, tuning)
     return LocalPasses(candidates, TargetCache(targets, share, weights, rule, loss, budget), tuning)

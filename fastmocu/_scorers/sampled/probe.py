@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmocu._data.pool import read_rows
 from fastmocu._data.sampling import evenly
 from fastmocu._kernels.multipliers import LISTED, SPLIT
 from fastmocu._scorers.sampled.centring import centre_for_sweep
@@ -27,7 +26,7 @@ class Probe(NamedTuple):
         """`probs` are a few of the candidates, if the caller has read some."""
         pool, targets = passes.candidates, passes.targets
         if probs is None:
-            probs = read_rows(pool, evenly(len(pool), few_rows(_CANDIDATES, passes)))
+            probs = passes.read_candidates(evenly(len(pool), few_rows(_CANDIDATES, passes)))
         chunk = centre_for_sweep(probs, passes.weights)
         reach = np.sort(chunk.reach[chunk.order])
         some = evenly(len(targets), few_rows(_TARGETS, passes))

@@ -1,7 +1,8 @@
 """The targets' Bayes labels, K and columns, kept up to date as the weights change."""
 
+import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +90,20 @@ class TargetCache:
     def reweight(self, weights: Floats) -> None:
         self.weights = weights
         self._version += 1
+
+    def over(self, pool: Pool) -> "TargetCache":
+        """A cache with the same blocks and no G, that reads the same targets from this pool.
+
+        Once all blocks are up to date, the two can be read at the same time. Reweighting one
+        rewrites the blocks of both.
+        """
+        other = copy.copy(self)
+        other.pool, other._gram = pool, None
+        other._slots = [
+            slot if slot.block is not None else replace(slot, labels=slot.labels.copy())
+            for slot in self._slots
+        ]
+        return other
 
     def blocks(self, above: float = -1.0) -> Iterator[Block]:
         """In order. Blocks known to have no priority `above` the given one may be left out."""

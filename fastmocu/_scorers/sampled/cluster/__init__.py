@@ -1,0 +1,1 @@
+"""Passes over pools that are on Dask. Importing its modules needs the `dask` extra."""

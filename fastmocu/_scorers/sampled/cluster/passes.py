@@ -1,0 +1,214 @@
+"""`Passes` over Dask arrays: each pass has one task per part, or per pair of parts."""
+
+import copy
+import functools
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastmocu import _tuning
+from fastmocu._data.loss import Loss
+from fastmocu._data.pool import Pool
+from fastmocu._data.posterior import Posterior
+from fastmocu._progress import SILENT, Progress
+from fastmocu._scorers.sampled.cluster.graph import Graph, Kept, Key
+from fastmocu._scorers.sampled.cluster.packed import PackedTargets
+from fastmocu._scorers.sampled.cluster.parts import Part, spread
+from fastmocu._scorers.sampled.gram import Gram
+from fastmocu._scorers.sampled.passes import Result
+from fastmocu._scorers.sampled.rules import Rule
+from fastmocu._scorers.sampled.target_cache import TargetCache
+from fastmocu._tuning import Tuning
+from fastmocu._types import Floats, Ints
+
+_FAN_IN = 8
+_SMALL_JOBS = 256  # samples; with more, a job may hold a matrix too large to send with each task
+
+Opener = Callable[[Any], Pool]
+
+
+class DaskPasses:
+    """`budget` limits the packed targets, in bytes. With 0, no chunk is kept either."""
+
+    def __init__(
+        self, posterior: Posterior, rule: Rule, loss: Loss, budget: int, tuning: Tuning
+    ) -> None:
+        self.candidates, self.targets, self.share, self.weights = posterior
+        self.rule, self.loss, self.tuning = rule, loss, tuning
+        self.latency = tuning.dask_pass_work
+        self._budget, self._kept = budget, Kept()
+        pinned = tuning.dask_pinned_bytes if budget else 0
+        self._candidates = self._targets = spread(self.candidates, self._kept, pinned)
+        if self.targets is not self.candidates:
+            self._targets = spread(self.targets, self._kept, pinned)
+        self._sample: Ints | None = None  # the rows of `_targets` that are the targets
+        self._gram: Gram | None = None
+
+    def reweight(self, weights: Floats) -> None:
+        # G is built anew: an update would round by what each worker happens to remember.
+        self.weights, self._gram = weights, None
+
+    def with_targets(self, rows: Ints, share: Floats) -> "DaskPasses":
+        other = copy.copy(self)
+        other.targets, other.share, other._gram = self.targets.subset(rows), share, None
+        other._sample = rows if self._sample is None else self._sample[rows]
+        return other
+
+    def read_candidates(self, rows: Ints) -> Floats:
+        graph = Graph(self._kept, self.tuning)
+        parts = self._candidates.parts(graph, rows)
+        return np.concatenate(graph.run(self._candidate_tasks(graph, _read, parts)))
+
+    def over_candidates(
+        self, job: Callable[[Pool, Progress], Floats], rows: Ints | None, progress: Progress
+    ) -> Floats:
+        graph = Graph(self._kept, self.tuning)
+        parts = self._candidates.parts(graph, rows)
+        return _joined(graph, self._candidate_tasks(graph, job, parts), parts, progress)
+
+    def over_targets(self, job: Callable[[TargetCache], Result]) -> list[Result]:
+        graph = Graph(self._kept, self.tuning)
+        return graph.run(self._target_tasks(graph, job))
+
+    @property
+    def has_gram(self) -> bool:
+        return self._gram is not None
+
+    def gram(self, rebuild: bool = False) -> Gram:
+        if self._gram is None:  # it is never updated, so there is no drift to rebuild it for
+            graph = Graph(self._kept, self.tuning)
+            tasks = self._target_tasks(graph, TargetCache.gram)
+            self._gram = graph.run([_total(graph, tasks, Gram.plus)])[0]
+        return self._gram
+
+    def over_pairs(
+        self,
+        job: Callable[[Pool, TargetCache, bool, Progress], Floats],
+        rows: Ints | None,
+        progress: Progress,
+    ) -> Floats:
+        graph = Graph(self._kept, self.tuning)
+        targets = self._target_parts(graph)
+        # Where several chunks of targets need them, a few candidates go to those chunks together.
+        gathered = self.tuning.dask_gathered_bytes if len(targets) > 1 else 0
+        parts, totals = self._candidates.parts(graph, rows, gathered), []
+        label = _label(job) + ("" if self._sample is None else "_sampled")
+        for part in parts:
+            tasks = []
+            for i, (other, pack, packed) in enumerate(targets):
+                call = partial(_pair_task, part.open, other.open, pack, self.weights, i == 0)
+                inputs, after = (part.key, other.key, *packed), part.after + other.after
+                tasks.append(self._task(graph, label, job, call, inputs, after))
+            totals.append(_total(graph, tasks, np.add))
+        return _joined(graph, totals, parts, progress)
+
+    def _task(
+        self,
+        graph: Graph,
+        label: str,
+        job: Callable[..., Any],
+        call: Callable[..., Any],
+        inputs: tuple[Key, ...],
+        after: tuple[Key, ...],
+    ) -> Key:
+        """Of call(job, *inputs). A job with a key of its own reaches each worker once, but late."""
+        if len(self.weights) <= _SMALL_JOBS:
+            return graph.task(label, partial(call, job), *inputs, after=after)
+        shared = graph.once("job", partial(graph.constant, "job", job))
+        return graph.task(label, call, shared, *inputs, after=after)
+
+    def _candidate_tasks(
+        self, graph: Graph, job: Callable[[Pool, Progress], Floats], parts: list[Part]
+    ) -> list[Key]:
+        return [
+            self._task(graph, _label(job), job, partial(_candidate_task, p.open), (p.key,), p.after)
+            for p in parts
+        ]
+
+    def _target_tasks(self, graph: Graph, job: Callable[[TargetCache], Any]) -> list[Key]:
+        tasks = []
+        for part, pack, packed in self._target_parts(graph):
+            call = partial(_target_task, part.open, pack, self.weights)
+            tasks.append(self._task(graph, _label(job), job, call, (part.key, *packed), part.after))
+        return tasks
+
+    def _target_parts(self, graph: Graph) -> list[tuple[Part, Any, tuple[Key, ...]]]:
+        """Each part with its `PackedTargets`: either at hand for this pass, or under a key."""
+        found: list[tuple[Part, Any, tuple[Key, ...]]] = []
+        for part in self._targets.parts(graph, self._sample, self.tuning.dask_gathered_bytes):
+            budget = self._budget * part.size // len(self.targets)
+            make = partial(PackedTargets, self.share[part.places], self.rule, self.loss, budget)
+            if self._sample is None and budget:
+                beside = (part.key,) if part.stays else ()  # so that it is made on the same worker
+                add = partial(graph.task, "packed", make, after=beside)
+                found.append((part, None, (graph.once(part.places.start, add, keep=True),)))
+            else:
+                found.append((part, make(), ()))
+        return found
+
+
+def over_rows(job: Callable[[Pool, Progress], Floats], pool: Pool, progress: Progress) -> Floats:
+    """The job's results for the chunks of a pool, joined along their last axis."""
+    kept = Kept()
+    graph = Graph(kept, _tuning.current())
+    parts = spread(pool, kept, 0).parts(graph, None)
+    calls = [partial(_candidate_task, part.open, job) for part in parts]
+    tasks = [graph.task("rows", f, p.key, after=p.after) for f, p in zip(calls, parts, strict=True)]
+    return _joined(graph, tasks, parts, progress)
+
+
+def _label(job: Callable[..., Any]) -> str:
+    return getattr(getattr(job, "func", job), "__name__", "job").strip("_<>")
+
+
+def _read(pool: Pool, _: Progress) -> Floats:
+    return np.concatenate([probs for _, probs in pool.chunks()])
+
+
+def _candidate_task(opener: Opener, job: Callable[..., Floats], chunk: Any) -> Floats:
+    return job(opener(chunk), SILENT)
+
+
+def _target_task(
+    opener: Opener,
+    at_hand: PackedTargets,
+    weights: Floats,
+    job: Callable[[TargetCache], Result],
+    chunk: Any,
+    kept: PackedTargets | None = None,
+) -> Result:
+    with (kept or at_hand).reading(opener(chunk), weights) as targets:
+        return job(targets)
+
+
+def _pair_task(
+    open_candidates: Opener,
+    open_targets: Opener,
+    at_hand: PackedTargets,
+    weights: Floats,
+    first: bool,
+    job: Callable[..., Floats],
+    candidates: Any,
+    chunk: Any,
+    kept: PackedTargets | None = None,
+) -> Floats:
+    with (kept or at_hand).reading(open_targets(chunk), weights) as targets:
+        return job(open_candidates(candidates), targets, first, SILENT)
+
+
+def _total(graph: Graph, tasks: list[Key], add: Callable[[Any, Any], Any]) -> Key:
+    """A tree of additions whose shape, and so whose rounding, does not depend on the scheduler."""
+    while len(tasks) > 1:
+        groups = (tasks[i : i + _FAN_IN] for i in range(0, len(tasks), _FAN_IN))
+        tasks = [graph.task("add", partial(_sum, add), *group) for group in groups]
+    return tasks[0]
+
+
+def _sum(add: Callable[[Any, Any], Any], *values: Any) -> Any:
+    return functools.reduce(add, values)
+
+
+def _joined(graph: Graph, tasks: list[Key], parts: list[Part], progress: Progress) -> Floats:
+    return np.concatenate(graph.run(tasks, lambda i: progress.advance(parts[i].size)), axis=-1)
