@@ -1,6 +1,7 @@
 """Dask arrays whose blocks are checked as they are computed. Dask takes their shapes on trust."""
 
 import contextlib
+import sys
 from functools import partial
 from typing import Any
 
@@ -32,19 +33,20 @@ def in_whole_rows(source: Any, name: str) -> Any:
     return with_checked_blocks(source, name).rechunk(dict.fromkeys(range(1, source.ndim), -1))
 
 
-def stored_block(source: Any, i: int, client: Any) -> tuple[Any, Any] | None:
+def stored_block(source: Any, i: int, local: bool) -> tuple[Any, Any] | None:
     """The key and value of the i-th block of rows, if it is persisted where tasks will run.
 
-    That is as a future of this `client`, or without one as an array.
+    That is as a future, or for a `local` scheduler as an array.
     """
     graph, key = source.__dask_graph__(), (source.name, i, *[0] * (source.ndim - 1))
     value = graph[key]
     # Slicing and joining leave whole blocks as other names for the same data.
     while (target := _alias_of(value)) is not None and target != key and target in graph:
         key, value = target, graph[target]
-    if client is None:
-        return (key, value) if isinstance(value, np.ndarray) else None
-    return (value.key, value) if getattr(value, "client", None) is client else None
+    if isinstance(value, np.ndarray):
+        return (key, value) if local else None
+    distributed = sys.modules.get("distributed")
+    return (value.key, value) if distributed and isinstance(value, distributed.Future) else None
 
 
 def _alias_of(value: Any) -> Any:

@@ -99,7 +99,7 @@ def gram_pays(passes: Passes, n: int, probe: Probe | None = None, column: float 
     rule, size, n_targets = passes.rule, len(passes.weights), len(passes.targets)
     if not rule.settings.smooth or size > gram_module.MAX_SAMPLES:
         return False
-    if passes.tuning.always_use_gram or n * n_targets * size < SMALL:
+    if passes.tuning.always_use_gram or n * n_targets * size < SMALL + 2 * passes.latency:
         return passes.tuning.always_use_gram
     n_classes = passes.targets.n_classes
     columns = n_targets * (1 if rule.flips or n_classes == 2 else n_classes)

@@ -29,6 +29,7 @@ class Kept:
 
     def __init__(self) -> None:
         self.client: Any = None
+        self.workers = 1  # processes
         self.values: dict[Hashable, tuple[Key, Any]] = {}  # futures, if there is a client
         self.notes: set[Hashable] = set()  # of work that need not be done again
 
@@ -37,6 +38,7 @@ class Kept:
         futures = (value for _, value in self.values.values() if client is not None)
         if client is not self.client or any(f.status in ("cancelled", "error") for f in futures):
             self.client, self.values, self.notes = client, {}, set()
+            self.workers = 1 if client is None else max(1, len(client.nthreads()))
 
 
 class Graph:

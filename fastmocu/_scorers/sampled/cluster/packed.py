@@ -1,9 +1,10 @@
 """One part's packed targets, which stay on a worker and may serve several tasks at once."""
 
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,26 @@ from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._types import Floats
 
 
-class PackedTargets:
-    """A `TargetCache` of up to `budget` bytes, without its pool, which Dask may move or drop.
+class Budget(NamedTuple):
+    """In bytes."""
 
-    It only saves time: it is pickled empty, and a task gets the same result from an empty one.
+    part: int
+    process: int  # for all the parts of one `owner` that Dask brings to one process
+    owner: str
+
+
+_granted: "weakref.WeakKeyDictionary[PackedTargets, Budget]" = weakref.WeakKeyDictionary()
+_granting = threading.Lock()
+_NO_POOL = Pool(np.zeros((1, 1)), "targets", trusted=True)
+
+
+class PackedTargets:
+    """A `TargetCache` without its pool, which Dask may move or drop.
+
+    It only saves time, so it is pickled empty.
     """
 
-    def __init__(self, share: Floats, rule: Rule, loss: Loss, budget: int) -> None:
+    def __init__(self, share: Floats, rule: Rule, loss: Loss, budget: Budget) -> None:
         self._share, self._rule, self._loss, self._budget = share, rule, loss, budget
         self._lock = threading.Lock()
         self._cache: TargetCache | None = None
@@ -32,7 +46,7 @@ class PackedTargets:
     @contextmanager
     def reading(self, pool: Pool, weights: Floats) -> Iterator[TargetCache]:
         """A cache for one task, which shares the blocks that are packed and writes to none."""
-        if not self._budget:
+        if not self._budget.part:
             yield self._empty(pool, weights)
             return
         with self._lock:
@@ -45,7 +59,7 @@ class PackedTargets:
                 if stale:
                     cache.reweight(weights)
             cache.regret()  # visits each block that is out of date
-            self._cache = cache.over(_without_rows(pool))
+            self._cache = cache.over(_NO_POOL)
             self._readers += 1
         try:
             yield cache
@@ -54,8 +68,9 @@ class PackedTargets:
                 self._readers -= 1
 
     def _empty(self, pool: Pool, weights: Floats) -> TargetCache:
-        return TargetCache(pool, self._share, weights, self._rule, self._loss, self._budget)
-
-
-def _without_rows(pool: Pool) -> Pool:
-    return Pool(np.zeros((1, 1)), pool.name, trusted=True)
+        part, process, owner = self._budget
+        with _granting:
+            _granted.pop(self, None)
+            left = process - sum(b.part for b in _granted.values() if b.owner == owner)
+            _granted[self] = granted = self._budget._replace(part=min(part, left))
+        return TargetCache(pool, self._share, weights, self._rule, self._loss, granted.part)

@@ -67,7 +67,7 @@ class ChunkedPool:
 
     def _part(self, graph: Graph, i: int, rows: Ints | None, places: slice) -> Part:
         pool, first_row = self._pool, int(self._edges[i])
-        stored = stored_block(self._array, i, graph.client)
+        stored = stored_block(self._array, i, local=graph.client is None)
         stays = stored is not None or i < self._pinned
         if stored is None:
             key = graph.once((id(self), i), partial(self._computed, graph, i), keep=stays)
@@ -81,7 +81,8 @@ class ChunkedPool:
             after = (graph.once(note, partial(graph.task, "check", check, key)),)
             if stays:
                 graph.note(note)
-        some = None if rows is None else rows[places] - first_row
+        narrowest = np.min_scalar_type(self._array.chunks[0][i])  # as the rows go with each task
+        some = None if rows is None else (rows[places] - first_row).astype(narrowest)
         return Part(key, partial(_open, pool.name, some, pool.samples), places, after, stays)
 
     @functools.cached_property
@@ -107,9 +108,9 @@ def _check(name: str, chunks: Any, i: int, first_row: int, chunk: Any) -> None:
     Pool(_checks.real_array(chunk, name, first_row), name, first_row=first_row)
 
 
-def _open(name: str, rows: Ints | None, samples: Ints | None, chunk: Any) -> Pool:
+def _open(name: str, rows: NDArray[Any] | None, samples: Ints | None, chunk: Any) -> Pool:
     pool = Pool(_checks.real_array(chunk, name), name, trusted=True)
-    return pool.subset(rows).with_samples(samples)
+    return pool.subset(None if rows is None else rows.astype(np.int64)).with_samples(samples)
 
 
 def _take(opener: Callable[[Any], Pool], chunk: Any) -> NDArray[Any]:

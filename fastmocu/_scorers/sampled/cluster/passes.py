@@ -2,9 +2,10 @@
 
 import copy
 import functools
+import uuid
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fastmocu._data.pool import Pool
 from fastmocu._data.posterior import Posterior
 from fastmocu._progress import SILENT, Progress
 from fastmocu._scorers.sampled.cluster.graph import Graph, Kept, Key
-from fastmocu._scorers.sampled.cluster.packed import PackedTargets
+from fastmocu._scorers.sampled.cluster.packed import Budget, PackedTargets
 from fastmocu._scorers.sampled.cluster.parts import Part, spread
 from fastmocu._scorers.sampled.gram import Gram
 from fastmocu._scorers.sampled.passes import Result
@@ -29,8 +30,16 @@ _SMALL_JOBS = 256  # samples; with more, a job may hold a matrix too large to se
 Opener = Callable[[Any], Pool]
 
 
+class _Targets(NamedTuple):
+    """A part of the targets. Its `PackedTargets` go with each task, or stay under a key."""
+
+    part: Part
+    at_hand: PackedTargets | None
+    keys: tuple[Key, ...]
+
+
 class DaskPasses:
-    """`budget` limits the packed targets, in bytes. With 0, no chunk is kept either."""
+    """`budget` limits each worker's packed targets, in bytes. With 0, no chunk is kept either."""
 
     def __init__(
         self, posterior: Posterior, rule: Rule, loss: Loss, budget: int, tuning: Tuning
@@ -45,6 +54,7 @@ class DaskPasses:
             self._targets = spread(self.targets, self._kept, pinned)
         self._sample: Ints | None = None  # the rows of `_targets` that are the targets
         self._gram: Gram | None = None
+        self._token = uuid.uuid4().hex
 
     def reweight(self, weights: Floats) -> None:
         # G is built anew: an update would round by what each worker happens to remember.
@@ -54,6 +64,7 @@ class DaskPasses:
         other = copy.copy(self)
         other.targets, other.share, other._gram = self.targets.subset(rows), share, None
         other._sample = rows if self._sample is None else self._sample[rows]
+        other._token = uuid.uuid4().hex
         return other
 
     def read_candidates(self, rows: Ints) -> Floats:
@@ -97,8 +108,8 @@ class DaskPasses:
         label = _label(job) + ("" if self._sample is None else "_sampled")
         for part in parts:
             tasks = []
-            for i, (other, pack, packed) in enumerate(targets):
-                call = partial(_pair_task, part.open, other.open, pack, self.weights, i == 0)
+            for i, (other, at_hand, packed) in enumerate(targets):
+                call = partial(_pair_task, part.open, other.open, at_hand, self.weights, i == 0)
                 inputs, after = (part.key, other.key, *packed), part.after + other.after
                 tasks.append(self._task(graph, label, job, call, inputs, after))
             totals.append(_total(graph, tasks, np.add))
@@ -129,23 +140,23 @@ class DaskPasses:
 
     def _target_tasks(self, graph: Graph, job: Callable[[TargetCache], Any]) -> list[Key]:
         tasks = []
-        for part, pack, packed in self._target_parts(graph):
-            call = partial(_target_task, part.open, pack, self.weights)
+        for part, at_hand, packed in self._target_parts(graph):
+            call = partial(_target_task, part.open, at_hand, self.weights)
             tasks.append(self._task(graph, _label(job), job, call, (part.key, *packed), part.after))
         return tasks
 
-    def _target_parts(self, graph: Graph) -> list[tuple[Part, Any, tuple[Key, ...]]]:
-        """Each part with its `PackedTargets`: either at hand for this pass, or under a key."""
-        found: list[tuple[Part, Any, tuple[Key, ...]]] = []
+    def _target_parts(self, graph: Graph) -> list[_Targets]:
+        found, total = [], self._budget * self._kept.workers
         for part in self._targets.parts(graph, self._sample, self.tuning.dask_gathered_bytes):
-            budget = self._budget * part.size // len(self.targets)
+            budget = Budget(total * part.size // len(self.targets), self._budget, self._token)
             make = partial(PackedTargets, self.share[part.places], self.rule, self.loss, budget)
-            if self._sample is None and budget:
+            if self._sample is None and total:
                 beside = (part.key,) if part.stays else ()  # so that it is made on the same worker
                 add = partial(graph.task, "packed", make, after=beside)
-                found.append((part, None, (graph.once(part.places.start, add, keep=True),)))
+                key = graph.once(("packed", part.places.start), add, keep=True)
+                found.append(_Targets(part, None, (key,)))
             else:
-                found.append((part, make(), ()))
+                found.append(_Targets(part, make(), ()))
         return found
 
 
@@ -173,7 +184,7 @@ def _candidate_task(opener: Opener, job: Callable[..., Floats], chunk: Any) -> F
 
 def _target_task(
     opener: Opener,
-    at_hand: PackedTargets,
+    at_hand: Any,
     weights: Floats,
     job: Callable[[TargetCache], Result],
     chunk: Any,
@@ -186,7 +197,7 @@ def _target_task(
 def _pair_task(
     open_candidates: Opener,
     open_targets: Opener,
-    at_hand: PackedTargets,
+    at_hand: Any,
     weights: Floats,
     first: bool,
     job: Callable[..., Floats],
