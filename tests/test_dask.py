@@ -1,9 +1,15 @@
 """Dask arrays, on the local schedulers and on a cluster of two worker processes on loopback."""
 
+import gc
 import os
+import pickle
 import re
 import signal
+import threading
+import time
+import weakref
 from contextlib import nullcontext
+from functools import partial
 
 import naive
 import numpy as np
@@ -19,9 +25,12 @@ from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._progress import SILENT, Progress
 from fastmocu._scorers.sampled import rules
 from fastmocu._scorers.sampled.passes import passes_over
+from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._select import choose
 from fastmocu._tuning import Tuning
 
+cloudpickle = pytest.importorskip("cloudpickle")
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
@@ -33,6 +42,34 @@ def chunked(probs):
     return da.from_array(probs, ((300, 0, 1, len(probs) - 301), 9, *probs.shape[2:]))
 
 
+def by_rows(probs):
+    return da.from_array(probs, (300, *probs.shape[1:]))
+
+
+def dask_passes(probs, budget, rule=rules.ELR):
+    posterior = Posterior.checked(probs, None, None, None)
+    return passes_over(posterior, rule, Loss.default(2), budget, Tuning())
+
+
+def spy(monkeypatch, owner, name, note):
+    """A list that gets note(*arguments) for each call of this method."""
+    method, notes = getattr(owner, name), []
+
+    def noted(*args, **options):
+        notes.append(note(*args))
+        return method(*args, **options)
+
+    monkeypatch.setattr(owner, name, noted)
+    return notes
+
+
+def eventually(holds):
+    deadline = time.monotonic() + 20
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "set_as_default": False}
@@ -42,6 +79,7 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
+    cluster.wait_for_workers(2)
     with cluster.as_current():
         yield cluster
 
@@ -156,8 +194,7 @@ def test_one_row_is_read_without_its_block():
 
 
 def test_tasks_keep_to_one_thread():
-    posterior = Posterior.checked(chunked(PROBS), None, None, None)
-    passes = passes_over(posterior, rules.ELR, Loss.default(2), 0, Tuning())
+    passes = dask_passes(chunked(PROBS), 0)
     assert passes.over_targets(lambda targets: threads_for(1e12)) == [1, 1, 1]
 
 
@@ -188,3 +225,214 @@ def test_a_worker_killed_in_mid_run(client, tmp_path):
     probs = chunked(PROBS).rechunk({1: -1}).map_blocks(dies_once, meta=PROBS[:0])
     assert_allclose(fm.score(probs), fm.score(PROBS), rtol=1e-11)
     assert marker.exists()
+
+
+@pytest.mark.parametrize("mapped", ["probs", "targets"])
+def test_a_memory_map_is_sent_once(mapped, client, eager, monkeypatch, tmp_path):
+    probs = pools.logistic(np.random.default_rng(3), 900, 64)
+    np.save(tmp_path / "pool.npy", probs)
+    pair = dict.fromkeys(["probs", "targets"], client.persist(by_rows(probs)))
+    pair[mapped] = np.load(tmp_path / "pool.npy", mmap_mode="r")
+    row = probs[450].tobytes()
+    copies = spy(
+        monkeypatch, type(client), "get", lambda *args: cloudpickle.dumps(args[1]).count(row)
+    )
+    assert fm.select(**pair, seed=0).indices[0] == fm.score(probs).argmax()
+    assert len(copies) > 5
+    assert sum(copies) == 1
+
+
+@pytest.mark.parametrize("persisted", [False, True])
+def test_chunks_are_checked_and_packed_once(persisted, eager, monkeypatch):
+    best, probs = fm.score(PROBS).argmax(), by_rows(PROBS) * 1
+    probs = probs.persist() if persisted else probs
+
+    def unchecked(self, raw, rows):
+        return 0 if self._checked else len(raw)
+
+    def of_whole_chunk(self, slot):
+        return len(slot.labels) if self.pool.rows is None and len(self) == 300 else 0
+
+    checked = spy(monkeypatch, pool.Pool, "_convert", unchecked)
+    packed = spy(monkeypatch, TargetCache, "_visit", of_whole_chunk)
+    assert fm.select(probs, seed=0).indices[0] == best
+    assert sum(checked) == sum(packed) == 900
+
+
+def test_packed_targets_stay_on_the_workers(client):
+    def visits(targets):
+        """How many tasks have been given this very block."""
+        block = next(targets.blocks())
+        block.summary.classes[0, 0] += 1000
+        return int(block.summary.classes[0, 0]) // 1000
+
+    passes = dask_passes(client.persist(by_rows(PROBS)), 1 << 20)
+    counts = [passes.over_targets(visits) for _ in range(6)]
+    # Dask may move a task to the other worker, which then packs its own.
+    assert (np.max(counts, axis=0) >= 3).all()
+
+
+def test_packed_targets_keep_to_the_budget_of_a_process(monkeypatch):
+    passes = dask_passes(by_rows(PROBS), 60_000)
+    passes._kept.workers = 100  # were there so many, each part would get the whole budget
+    rooms = spy(monkeypatch, TargetCache, "__init__", lambda *args: args[-1])
+    passes.over_targets(TargetCache.regret)
+    assert sum(rooms) == 60_000
+
+
+def test_an_array_is_kept_only_within_the_budget(eager, tune):
+    made = []
+
+    def counted(block, block_id=None):
+        made.append((block_id[0], weakref.ref(copy := block.copy())))
+        return copy
+
+    tune(dask_pinned_bytes=PROBS[:300].nbytes)
+    learner = fm.Learner(by_rows(PROBS).map_blocks(counted, meta=PROBS[:0]), seed=0)
+    made.clear()
+    assert learner.ask().indices[0] == fm.score(PROBS).argmax()
+    gc.collect()
+    assert [i for i, block in made if block() is not None] == [0]
+    assert np.bincount([i for i, _ in made])[0] == 1
+
+
+def test_a_chunk_that_is_made_anew_is_checked_anew(tune):
+    tune(dask_pinned_bytes=0)
+    probs = PROBS.copy()
+    lazy = by_rows(PROBS).map_blocks(
+        lambda _, block_id=None: probs[300 * block_id[0] :][:300], meta=PROBS[:0]
+    )
+    learner = fm.Learner(lazy)
+    learner.ask()
+    probs[777, 12] = 3
+    with pytest.raises(ValueError, match=r"probs\[777, 12\] is 3.0"):
+        learner.scores()
+
+
+def test_faults_are_placed_from_a_cluster(client, eager):
+    probs = PROBS.copy()
+    probs[777, 12] = 3
+    with pytest.raises(ValueError, match=r"targets\[777, 12\] is 3.0"):
+        fm.select(PROBS, targets=client.persist(by_rows(probs)))
+
+
+def test_nothing_is_left_on_the_cluster(client, eager):
+    probs = client.persist(by_rows(PROBS) + 0)
+    distributed.wait(probs)
+    before = client.who_has().keys()
+    fm.select(probs * 1, targets=PROBS, seed=0)
+    gc.collect()
+    eventually(lambda: client.who_has().keys() <= before)
+
+
+def steps(learner, between=lambda: None):
+    found = []
+    for _ in range(3):
+        pick = learner.ask()
+        found += [pick.indices, pick.scores, learner.scores()]
+        learner.tell(pick.indices, [1])
+        between()
+    return np.concatenate(found)
+
+
+@pytest.mark.parametrize("name", ["wmocu", "epig"])
+def test_a_learner_gets_the_same_bits_from_any_scheduler(name, cluster, eager, tune):
+    def run():
+        return steps(fm.Learner(by_rows(PROBS), name, seed=0))
+
+    with dask.config.set(scheduler="synchronous"):
+        expected = run()
+    assert_allclose(expected, steps(fm.Learner(PROBS, name, seed=0)), rtol=1e-9)
+    with dask.config.set(scheduler="threads", num_workers=4):
+        assert_array_equal(run(), expected)
+    with cluster.as_current():
+        assert_array_equal(run(), expected)
+    tune(learner_cache_bytes=150_000)  # for some of the blocks
+    assert_array_equal(run(), expected)
+
+
+def test_tasks_share_packed_targets_at_the_same_time():
+    both = threading.Barrier(2, timeout=30)
+
+    def job(pool, targets, first, progress):
+        before = targets.regret()
+        both.wait()
+        return np.full(len(pool), before + targets.regret())
+
+    posterior = Posterior.checked(by_rows(PROBS[:600]), None, PROBS, None)
+    passes = passes_over(posterior, rules.ELR, Loss.default(2), 1 << 20, Tuning())
+    with dask.config.set(scheduler="threads", num_workers=2):
+        for weights in np.random.default_rng(4).dirichlet(np.ones(16), 3):
+            passes.reweight(weights)
+            expected = 2 * fm.mocu(PROBS, weights=weights)
+            assert_allclose(passes.over_pairs(job, None, SILENT), expected)
+
+
+def test_new_weights_do_not_reach_a_task_that_still_runs():
+    from fastmocu._scorers.sampled.cluster.packed import Budget, PackedTargets
+
+    targets, share = pool.Pool(PROBS, "targets"), np.full(900, 1 / 900)
+    packed = PackedTargets(share, rules.ELR, Loss.default(2), Budget(1 << 20, 1 << 20, "test"))
+    old, new = np.random.default_rng(4).dirichlet(np.ones(16), 2)
+    with packed.reading(targets, old) as slow, packed.reading(targets, new) as quick:
+        for cache, weights in ((slow, old), (quick, new)):
+            total = sum(share[b.rows] @ b.summary.mean[:, 0] for b in cache.blocks())
+            assert total == pytest.approx(fm.mocu(PROBS, weights=weights))
+
+
+def beside_an_array(probs):
+    return fm.Learner(fm.models.Particles(probs, targets=PROBS[:500]), seed=0)
+
+
+def test_a_learner_is_pickled_and_changes_scheduler(cluster):
+    ours, theirs = beside_an_array(by_rows(PROBS)), beside_an_array(PROBS)
+    with cluster.as_current():
+        ours.ask()
+        copy = pickle.loads(pickle.dumps(ours))
+    theirs.ask()
+    expected = steps(theirs)
+    assert_allclose(steps(ours), expected, rtol=1e-9)
+    with cluster.as_current():
+        assert_allclose(steps(copy), expected, rtol=1e-9)
+
+
+def test_a_scheduler_that_wraps_a_client(client, eager):
+    probs = client.persist(by_rows(PROBS) + 0)
+    with dask.config.set(scheduler=partial(client.get, retries=1)):
+        assert fm.select(probs, seed=0).indices[0] == fm.score(PROBS).argmax()
+
+
+def test_calls_from_tasks_that_fill_the_cluster(client):
+    def pick(size):
+        return fm.select(da.from_array(probs, (size, 16))).indices[0]
+
+    probs = PROBS
+    picks = [client.submit(pick, 300 + i, workers=[w]) for i, w in enumerate(client.nthreads())]
+    assert [future.result(60) for future in picks] == [fm.score(PROBS).argmax()] * 2
+
+
+def kill_workers(client):
+    """All of them, so that whatever was kept is lost. Their nannies start others."""
+    before = client.run(os.getpid)
+    for pid in before.values():
+        os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+    eventually(lambda: not before.keys() & client.nthreads().keys())
+
+
+@pytest.mark.parametrize("beside", [False, True])
+def test_workers_killed_between_the_passes_of_select(beside, client, eager, monkeypatch):
+    probs, scores = client.persist(by_rows(PROBS)), fm.score(PROBS)
+    calls = spy(
+        monkeypatch, type(client), "get", lambda *_: len(calls) == 6 and kill_workers(client)
+    )
+    pick = fm.select(probs, targets=PROBS if beside else None, seed=0)
+    assert len(calls) > 7
+    assert pick.indices[0] == scores.argmax()
+    assert pick.scores[0] == pytest.approx(scores.max(), rel=1e-10)
+
+
+def test_a_learner_outlives_a_restart_of_the_cluster(client):
+    ours, theirs = beside_an_array(by_rows(PROBS)), beside_an_array(PROBS)
+    assert ours.ask().indices == theirs.ask().indices
+    client.restart()
+    assert_allclose(steps(ours), steps(theirs), rtol=1e-9)
