@@ -24,6 +24,7 @@ from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._progress import SILENT, Progress
 from fastmocu._scorers.sampled import rules
+from fastmocu._scorers.sampled.exact import pairwise_sums
 from fastmocu._scorers.sampled.passes import passes_over
 from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._select import choose
@@ -257,6 +258,23 @@ def test_chunks_are_checked_and_packed_once(persisted, eager, monkeypatch):
     packed = spy(monkeypatch, TargetCache, "_visit", of_whole_chunk)
     assert fm.select(probs, seed=0).indices[0] == best
     assert sum(checked) == sum(packed) == 900
+
+
+@pytest.mark.parametrize("n_candidates, n_targets", [(800, 40), (40, 800), (40, None)])
+def test_a_few_rows_make_a_task_per_chunk_and_not_per_pair(n_candidates, n_targets):
+    sizes, rng = [], np.random.default_rng(5)
+
+    def job(candidates, targets, *rest):
+        sizes.append((len(candidates), len(targets)))
+        return pairwise_sums(candidates, targets, *rest)
+
+    both = [dask_passes(probs, 1 << 20) for probs in (by_rows(PROBS), PROBS)]
+    if n_targets:
+        sample = np.sort(rng.integers(900, size=n_targets)), rng.random(n_targets)
+        both = [passes.with_targets(*sample) for passes in both]
+    rows = np.sort(rng.choice(900, n_candidates, replace=False))
+    assert_allclose(*(p.over_pairs(job, rows, SILENT) for p in both), rtol=1e-11, atol=1e-20)
+    assert [min(pair) for pair in sizes] == [40] * (3 + 1)
 
 
 def test_packed_targets_stay_on_the_workers(client):

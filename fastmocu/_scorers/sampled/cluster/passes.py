@@ -81,7 +81,7 @@ class DaskPasses:
 
     def over_targets(self, job: Callable[[TargetCache], Result]) -> list[Result]:
         graph = Graph(self._kept, self.tuning)
-        return graph.run(self._target_tasks(graph, job))
+        return graph.run(self._target_tasks(graph, job, 0))
 
     @property
     def has_gram(self) -> bool:
@@ -90,7 +90,7 @@ class DaskPasses:
     def gram(self, rebuild: bool = False) -> Gram:
         if self._gram is None:  # it is never updated, so there is no drift to rebuild it for
             graph = Graph(self._kept, self.tuning)
-            tasks = self._target_tasks(graph, TargetCache.gram)
+            tasks = self._target_tasks(graph, TargetCache.gram, self.tuning.dask_gathered_bytes)
             self._gram = graph.run([_total(graph, tasks, Gram.plus)])[0]
         return self._gram
 
@@ -101,10 +101,16 @@ class DaskPasses:
         progress: Progress,
     ) -> Floats:
         graph = Graph(self._kept, self.tuning)
-        targets = self._target_parts(graph)
-        # Where several chunks of targets need them, a few candidates go to those chunks together.
-        gathered = self.tuning.dask_gathered_bytes if len(targets) > 1 else 0
-        parts, totals = self._candidates.parts(graph, rows, gathered), []
+        # The smaller side is gathered and goes to the other's chunks, so there is a task for each
+        # chunk and not for each pair of them.
+        pool, most = self.candidates, self.tuning.dask_gathered_bytes
+        fit = most // (8 * pool.n_samples * (pool.n_classes - 1))
+        few = (
+            self._sample is not None and rows is not None and len(rows) < min(len(self.share), fit)
+        )
+        targets = self._target_parts(graph, 0 if few else most)
+        parts = self._candidates.parts(graph, rows, most if few or len(targets) > 1 else 0)
+        totals = []
         label = _label(job) + ("" if self._sample is None else "_sampled")
         for part in parts:
             tasks = []
@@ -138,16 +144,18 @@ class DaskPasses:
             for p in parts
         ]
 
-    def _target_tasks(self, graph: Graph, job: Callable[[TargetCache], Any]) -> list[Key]:
+    def _target_tasks(
+        self, graph: Graph, job: Callable[[TargetCache], Any], gathered_bytes: int
+    ) -> list[Key]:
         tasks = []
-        for part, at_hand, packed in self._target_parts(graph):
+        for part, at_hand, packed in self._target_parts(graph, gathered_bytes):
             call = partial(_target_task, part.open, at_hand, self.weights)
             tasks.append(self._task(graph, _label(job), job, call, (part.key, *packed), part.after))
         return tasks
 
-    def _target_parts(self, graph: Graph) -> list[_Targets]:
+    def _target_parts(self, graph: Graph, gathered_bytes: int) -> list[_Targets]:
         found, total = [], self._budget * self._kept.workers
-        for part in self._targets.parts(graph, self._sample, self.tuning.dask_gathered_bytes):
+        for part in self._targets.parts(graph, self._sample, gathered_bytes):
             budget = Budget(total * part.size // len(self.targets), self._budget, self._token)
             make = partial(PackedTargets, self.share[part.places], self.rule, self.loss, budget)
             if self._sample is None and total:
