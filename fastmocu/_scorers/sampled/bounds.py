@@ -158,10 +158,10 @@ def _narrow_candidates(
     pool: Pool, targets: TargetCache, basis: Floats, gram: Gram | None
 ) -> Iterator[list[_Chunk]]:
     """As many chunks at a time as may be held. Their sums begin at the quadratic term of G."""
-    w, group, held = targets.weights, [], 0
+    w, group, held, spare = targets.weights, [], 0, None
     for rows, probs in pool.chunks():
-        chunk = centre_for_sweep(probs, w, apart_from=3)
-        n = len(chunk.reach)
+        chunk = centre_for_sweep(probs, w, apart_from=3, spare=spare)
+        n, spare = len(chunk.reach), chunk.rows
         out = np.zeros((2, n))
         if gram is not None:
             value, scale = gram.apply(chunk)

@@ -14,33 +14,40 @@ _WORTH_SORTING = 128
 _APART_FROM = 5  # outcomes; with fewer, the product that subtraction saves is worth more
 
 
-def _blank(probs: Floats, weights: Floats, n: int, free: int, outcomes: int) -> Candidates:
+def _blank(
+    probs: Floats, weights: Floats, n: int, free: int, outcomes: int, spare: Floats | None
+) -> Candidates:
     size = probs.shape[2]
     if size != len(weights):
         raise ValueError(f"a chunk of the pool has {size} samples, but there are {len(weights)}")
     shape = (n, outcomes)
     mass, swing, error = np.empty(shape), np.empty(shape), np.empty(shape)
-    return Candidates(
-        np.empty((n, free, size)), mass, swing, error, np.empty(n), np.empty(n, np.int64)
-    )
+    rows = np.empty((n, free, size)) if spare is None else spare[:n]
+    return Candidates(rows, mass, swing, error, np.empty(n), np.empty(n, np.int64))
 
 
-def centre(probs: Floats, weights: Floats) -> Candidates:
-    """From a chunk of a pool."""
+def centre(probs: Floats, weights: Floats, spare: Floats | None = None) -> Candidates:
+    """From a chunk of a pool. `spare` are the `rows` of an earlier chunk, to be written over.
+
+    They save much where new memory is slow, as on Dask's workers, which hand back all they free.
+    """
     n, free = len(probs), max(1, probs.shape[1] - 1)
-    chunk = _blank(probs, weights, n, free, free + 1)
+    chunk = _blank(probs, weights, n, free, free + 1, spare)
     kernels.centre(threads_for(1.5 * probs.size), n, rows_per_task(probs), probs, weights, chunk)
     if n > _WORTH_SORTING:
         chunk.order[::-1] = chunk.reach.argsort()
     return chunk
 
 
-def centre_for_sweep(probs: Floats, weights: Floats, apart_from: int = _APART_FROM) -> Candidates:
+def centre_for_sweep(
+    probs: Floats, weights: Floats, apart_from: int = _APART_FROM, spare: Floats | None = None
+) -> Candidates:
     """With many outcomes, they are put apart, and those that tell nothing are not visited."""
     n, outcomes, _ = probs.shape
     if outcomes < apart_from:
-        return centre(probs, weights)
-    chunk, threads = _blank(probs, weights, n * outcomes, 1, 1), threads_for(1.5 * probs.size)
+        return centre(probs, weights, spare)
+    chunk = _blank(probs, weights, n * outcomes, 1, 1, spare)
+    threads = threads_for(1.5 * probs.size)
     kernels.centre_apart(threads, n, rows_per_task(probs), probs, weights, chunk)
     return chunk._replace(order=chunk.reach.argsort()[::-1][: np.count_nonzero(chunk.reach)].copy())
 
