@@ -22,7 +22,7 @@ from fastmocu._kernels.simd.arguments import Signature
 from fastmocu._kernels.simd.cache import CheckedFiles, cache_name
 from fastmocu._kernels.simd.numba_private import cgutils
 from fastmocu._kernels.simd.pointers import emit_call, emit_cast, emit_load
-from fastmocu._kernels.simd.threads import one_thread, pool_lock, threads_for
+from fastmocu._kernels.simd.threads import may_use_pool, one_thread, pool_lock, threads_for
 
 __all__ = ["Kernel", "call", "device", "inline", "intrinsic", "native", "one_thread", "threads_for"]
 
@@ -32,6 +32,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", **numba_private.NO_REFERENCE_COUNTS}
+_BORROWINGS = 256  # small calls that a parallel driver serves before a serial one is compiled
 _DRIVER_KINDS = (types.int64,) * 4  # the worker's address, threads, n and step
 
 
@@ -153,10 +154,14 @@ class Kernel:
         self._native: Any = None
         self._drivers: dict[bool, Any] = {}  # by whether they are parallel
         self._accepted: set[tuple[bool, Any]] = set()  # each driver's known argument types
+        self._borrowings = _BORROWINGS
         self._last_call_copied = False  # then the next will too, and Numba is slow to refuse it
 
     def __call__(self, threads: int, n: int, step: int, *args: Any) -> None:
-        parallel = bool(threads > 1 and n > step and pool_lock.acquire(blocking=False))
+        parallel = threads > 1 and n > step
+        if not parallel and self._borrowings and self._drivers.keys() == {True}:
+            threads, parallel, self._borrowings = 1, may_use_pool(), self._borrowings - 1
+        parallel = bool(parallel and pool_lock.acquire(blocking=False))
         if not parallel:
             threads = 1
         try:

@@ -79,6 +79,7 @@ class TargetCache:
         self._scratch_sizes = SummaryParts(pool.n_classes * pool.n_samples)
         self._version = 0
         self._gram: Gram | None = None
+        self._spare: Floats | None = None  # reused for each block that is not kept
         self._slots = []
         for start in range(0, len(pool), pool.chunk_rows):
             stop = min(start + pool.chunk_rows, len(pool))
@@ -98,7 +99,7 @@ class TargetCache:
         rewrites the blocks of both.
         """
         other = copy.copy(self)
-        other.pool, other._gram = pool, None
+        other.pool, other._gram, other._spare = pool, None, None
         other._slots = [
             slot if slot.block is not None else replace(slot, labels=slot.labels.copy())
             for slot in self._slots
@@ -106,7 +107,10 @@ class TargetCache:
         return other
 
     def blocks(self, above: float = -1.0) -> Iterator[Block]:
-        """In order. Blocks known to have no priority `above` the given one may be left out."""
+        """In order. Blocks known to have no priority `above` the given one may be left out.
+
+        A block's values may be overwritten by those of the next.
+        """
         for slot in self._slots:
             current = slot.version == self._version
             if current and slot.priority <= above:
@@ -146,14 +150,20 @@ class TargetCache:
         if slot.block is not None:
             summary, mode = slot.block.summary, REWEIGHT
         else:
-            summary = self._blank(slot.labels)
+            if self._spare is None or len(self._spare) < len(probs) * self.width:
+                self._spare = np.empty((len(probs) * self.width, self.pool.n_samples))
+            summary = self._blank(slot.labels, self._spare[: len(probs) * self.width])
             mode = REPLAY if slot.version == self._version else REBUILD
         self._summarise(probs, mode, summary)
         if before is not None:
             self._update_gram(probs, share, before, slot.labels)
         keep = slot.block is not None
         if not keep and (size := self._bytes(summary)) <= self._room:
-            summary, keep, self._room = _compact(summary), True, self._room - size
+            keep, self._room = True, self._room - size
+            if _worth_compacting(summary):
+                summary = _compact(summary)
+            else:
+                self._spare = None
         block = Block(slot.rows, summary, self.columns(summary, share, self._layout(probs)))
         slot.version, slot.regret = self._version, float(share.dot(summary.mean[:, 0]))
         order = block.columns.order
@@ -176,11 +186,10 @@ class TargetCache:
             return DENSE
         return SPARSE_GAPS if self.rule.kind == GAPS else SPARSE
 
-    def _blank(self, labels: Ints) -> Summary:
+    def _blank(self, labels: Ints, values: Floats) -> Summary:
         t, width = len(labels), self.width
         classes = np.empty((t, self.loss.n_classes), np.int64)
         places = np.arange(0, t * width, width), np.zeros(t, np.int64)
-        values = np.empty((t * width, self.pool.n_samples))
         return Summary._make(
             [labels, classes, *places, values, *np.zeros((4, t, width)), np.zeros(t)]
         )
@@ -228,7 +237,8 @@ class TargetCache:
             return
         probs = probs[flipped]
         for labels, sign in ((before, -1.0), (after, 1.0)):
-            summary = self._blank(labels[flipped])
+            values = np.empty((len(flipped) * self.width, self.pool.n_samples))
+            summary = self._blank(labels[flipped], values)
             self._summarise(probs, REPLAY, summary)
             self._gram = self._gram.plus(self._gram_of(summary, share[flipped]), sign)
 
@@ -238,8 +248,6 @@ def _worth_compacting(summary: Summary) -> bool:
 
 
 def _compact(summary: Summary) -> Summary:
-    """Without the room of the columns that were left out, if that is much."""
-    if not _worth_compacting(summary):
-        return summary
+    """Without the room of the columns that were left out."""
     values = summary.values[value_rows(summary.first, summary.width)]
     return summary._replace(values=values, first=summary.width.cumsum() - summary.width)
