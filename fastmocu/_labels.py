@@ -1,4 +1,4 @@
-"""The one log of labels. A model holds it, so every learner on that model sees the same."""
+"""The one log of labels and skips. A model holds it, so all its learners see the same."""
 
 from array import array
 from collections import Counter
@@ -10,6 +10,7 @@ from fastmocu import _checks
 from fastmocu._types import Floats, Ints, Mask
 
 _WIDTH = 3  # numbers per label: its row, its outcome, and the MOCU after its `tell`
+_NONE = np.empty(0, np.int64)
 
 
 class Labels:
@@ -19,14 +20,16 @@ class Labels:
     that it came from, so that a label costs the same however many came before it.
     """
 
-    def __init__(self, entries: "array[float] | None" = None) -> None:
+    def __init__(self, entries: "array[float] | None" = None, skipped: Ints = _NONE) -> None:
+        self.skipped = skipped  # increasing rows, not to be written to
         self._entries = array("d") if entries is None else entries
         self._end = len(self._entries)
         self._unlabelled: Mask | None = None  # made on first use, and passed on to longer logs
 
     @classmethod
-    def of(cls, rows: Ints, outcomes: Ints, mocu: Floats) -> "Labels":
-        return cls(array("d", np.column_stack([rows, outcomes, mocu]).astype(float).tobytes()))
+    def of(cls, rows: Ints, outcomes: Ints, mocu: Floats, skipped: Ints = _NONE) -> "Labels":
+        table = np.column_stack([rows, outcomes, mocu]).astype(float)
+        return cls(array("d", table.tobytes()), skipped)
 
     def __len__(self) -> int:
         return self._end // _WIDTH
@@ -47,13 +50,13 @@ class Labels:
         return np.array(self._entries[column : self._end : _WIDTH])
 
     def extended(self, rows: Ints, outcomes: Ints) -> "Labels":
-        """With these labels too. Their MOCU is NaN until `record_mocu`."""
+        """With these labels too, which end their rows' skips. MOCU is NaN until `record_mocu`."""
         entries = self._entries
         if len(entries) > self._end:  # another log has grown from this one
             entries = entries[: self._end]
         pairs = zip(rows.tolist(), outcomes.tolist(), strict=True)
         entries.fromlist([number for pair in pairs for number in (*pair, np.nan)])
-        longer = Labels(entries)
+        longer = Labels(entries, np.setdiff1d(self.skipped, rows) if len(self.skipped) else _NONE)
         if self._unlabelled is not None:
             longer._unlabelled = self._unlabelled.copy()
             longer._unlabelled[rows] = False
@@ -65,11 +68,18 @@ class Labels:
         self._entries[first : self._end : _WIDTH] = array("d", [mocu] * count)
 
     def where(self, kept: Mask) -> "Labels":
-        return Labels.of(self.rows[kept], self.outcomes[kept], self.mocu[kept])
+        return Labels.of(self.rows[kept], self.outcomes[kept], self.mocu[kept], self.skipped)
+
+    def with_skipped(self, skipped: Ints) -> "Labels":
+        return Labels(self._entries[: self._end], skipped)
+
+    def renumbered(self, numbers: Ints) -> "Labels":
+        """With outcome y as numbers[y]."""
+        return Labels.of(self.rows, numbers[self.outcomes], self.mocu, self.skipped)
 
     def unlabelled(self, n_candidates: int) -> Mask:
         """[N], not to be written to."""
-        if self._unlabelled is None:
+        if self._unlabelled is None or len(self._unlabelled) != n_candidates:
             mask = np.ones(n_candidates, bool)
             mask[self.rows] = False
             self._unlabelled = mask
@@ -91,6 +101,7 @@ class Labels:
             np.r_[rows.repeat(times), self.rows],
             np.r_[outcomes.repeat(times), self.outcomes],
             np.r_[np.full(times.sum(), np.nan), self.mocu],
+            self.skipped,
         )
 
 

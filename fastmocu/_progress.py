@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 from typing import Any, Self
 
 from fastmocu import _tuning
@@ -12,11 +13,16 @@ def _watched() -> bool:
 
 
 class Progress:
-    """Shows each stage of a call. `enabled` is True for always, and None for when it helps."""
+    """Shows each stage of a call. `enabled` is True for always, and None for when it helps.
 
-    def __init__(self, enabled: bool | None) -> None:
-        self._enabled = enabled
-        self._due = time.monotonic() + (0 if enabled else _tuning.current().progress_delay_seconds)
+    Given a `way_out`, it also warns once if the call is going to be long, bar or no bar.
+    """
+
+    def __init__(self, enabled: bool | None, way_out: str | None = None) -> None:
+        self._enabled, self._way_out, self._tuning = enabled, way_out, _tuning.current()
+        self._begun = time.monotonic()
+        self._first_step: tuple[float, float] | None = None  # its end, and the work done by then
+        self._due = self._begun + (0 if enabled else self._tuning.progress_delay_seconds)
         self._bar: Any = None
         self._stage, self._total, self._done = "", 1.0, 0.0
 
@@ -28,16 +34,21 @@ class Progress:
             self._bar.close()
 
     def start(self, stage: str, total: float) -> None:
-        if self._enabled is not False:
+        if self._enabled is not False or self._way_out:
             self._stage, self._total, self._done = stage, total, 0.0
+            self._first_step = None
             if self._bar is not None:
                 self._bar.set_description(stage, refresh=False)
                 self._bar.reset()
 
     def advance(self, amount: float) -> None:
-        if self._enabled is False:
+        if self._enabled is False and not self._way_out:
             return
         self._done += amount
+        if self._way_out:
+            self._warn_if_long()
+        if self._enabled is False:
+            return
         if self._bar is None and time.monotonic() >= self._due:
             if not (self._enabled or _watched()):
                 self._enabled = False
@@ -53,6 +64,20 @@ class Progress:
             )
         elif self._bar is not None:
             self._bar.update(min(self._done / self._total, 1.0) - self._bar.n)
+
+    def _warn_if_long(self) -> None:
+        """The pace is taken from the stage's first step on, as that may have been compiling."""
+        now, long = time.monotonic(), self._tuning.long_call_seconds
+        if self._first_step is None:
+            self._first_step = now, self._done
+        spent, done = now - self._first_step[0], self._done - self._first_step[1]
+        if spent > long / 20 and done > 0:
+            expected = now - self._begun + spent * max(self._total - self._done, 0) / done
+            if expected > long:
+                way_out, self._way_out = self._way_out, None
+                warnings.warn(
+                    f"this call will take about {expected / 60:,.0f} min. {way_out}", stacklevel=2
+                )
 
 
 SILENT = Progress(False)

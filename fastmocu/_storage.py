@@ -15,7 +15,7 @@ import numpy as np
 from fastmocu._files import replacing
 
 FORMAT = "fastmocu.Learner"
-VERSION = 1
+VERSION = 2
 _HEADER = "header.json"
 
 # Nested dictionaries whose leaves are arrays or anything that JSON holds.
@@ -82,7 +82,7 @@ def damage_reported(path: str | os.PathLike[str]) -> Iterator[None]:
     """Turn whatever a damaged file makes the code inside raise into one kind of error."""
     try:
         yield
-    except MemoryError:
+    except (MemoryError, ImportError):
         raise
     except Exception as error:
         raise ValueError(

@@ -30,6 +30,7 @@ class Tuning(NamedTuple):
     parallel_nanoseconds: float = 4e5  # less work than this is not worth waking a thread pool for
     slice_nanoseconds: float = 1.5e8  # Python gets control this often, to act on Ctrl-C
     progress_delay_seconds: float = 2.0
+    long_call_seconds: float = 60.0  # a call that is heading for more than this warns
 
     # The search
     worth_pruning: float = 4e9  # multiplications in a full sweep; a smaller one is simply run

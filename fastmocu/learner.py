@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import warnings
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +11,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastmocu import _checks, _storage, _tuning
 from fastmocu._data.classes import told_labels
+from fastmocu._data.loss import Loss
 from fastmocu._labels import Labels
 from fastmocu._progress import Progress
 from fastmocu._select.choose import all_scores, choose
+from fastmocu._select.distinct import distinct_picks
 from fastmocu._select.request import Request, Selection
+from fastmocu._select.scorer import Scoring
 from fastmocu._types import Floats, Ints, Mask, Seed
 from fastmocu.criteria import Criterion, _resolve, _resolve_loss
-from fastmocu.models._base import Knowledge, Model
+from fastmocu.models._base import Knowledge, Model, Outline
 from fastmocu.models._dirichlet import DirichletBins
 from fastmocu.models._gaussian_process import GaussianProcess
 from fastmocu.models._logistic import Logistic
@@ -41,6 +45,14 @@ class History(NamedTuple):
     mocu: Floats
 
 
+class _Setup(NamedTuple):
+    """What a learner keeps for as long as its model has the same rows and classes."""
+
+    outline: Outline
+    loss: Loss
+    scoring: Scoring[Any]
+
+
 class Learner:
     """Asks which candidates to label, and updates its model with the answers.
 
@@ -52,7 +64,8 @@ class Learner:
     criterion, rtol, loss, query_costs, seed, progress
         As for `fastmocu.select`. `loss` also applies to `mocu` and `predict`.
     repeats : bool
-        Whether a candidate can be labelled again, as a noisy experiment can be repeated.
+        Whether a candidate can be labelled again, as a noisy experiment can be repeated. If not,
+        copies of a row that is labelled, skipped or in the same batch are asked last.
 
     Examples
     --------
@@ -82,14 +95,35 @@ class Learner:
         self._rtol, self._progress = _checks.rtol(rtol), _checks.progress(progress)
         self._rng = _checks.generator(seed)
         self._model: Model[Any] = model if isinstance(model, Model) else Particles(model)
-        n = self._model._n_candidates
+        outline = self._model._outline
         self._repeats, self._tuning = _checks.flag(repeats, "repeats"), _tuning.current()
-        self._costs = _checks.query_costs(query_costs, n)
-        self._loss = _resolve_loss(loss, len(self._model._classes), self._criterion)
+        self._costs = _checks.query_costs(query_costs, outline.n_candidates)
+        if loss is not None and outline.is_open:
+            raise ValueError("loss needs fixed classes: give the model their number or their list")
+        _resolve_loss(loss, outline.n_scored, self._criterion)
         self._loss_matrix = None if loss is None else np.array(loss, np.float64)
-        self._scoring = self._model._scoring(self._criterion, self._loss, self._rng, self._tuning)
-        self._codes = {label: code for code, label in enumerate(self._model._outcomes.tolist())}
+        self._latest: _Setup | None = None
+        self._setup(self._model._knowledge)
         self._warned = False
+
+    def _setup(self, knowledge: Knowledge[Any]) -> _Setup:
+        _, fit, outline = knowledge
+        if self._latest is None or self._latest.outline is not outline:
+            loss = _resolve_loss(self._loss_matrix, outline.n_scored, self._criterion)
+            scoring = self._model._scoring(fit, self._criterion, loss, self._rng, self._tuning)
+            self._latest = _Setup(outline, loss, scoring)
+        return self._latest
+
+    @property
+    def _scoring(self) -> Scoring[Any]:
+        return self._setup(self._model._knowledge).scoring
+
+    def _all_costs(self) -> Floats | None:
+        """Rows that were added without a cost have the mean of the others."""
+        costs, n = self._costs, self._model._outline.n_candidates
+        if costs is None or len(costs) == n:
+            return costs
+        return np.r_[costs, np.full(n - len(costs), costs.mean())]
 
     @property
     def model(self) -> Any:
@@ -105,7 +139,12 @@ class Learner:
     def history(self) -> History:
         """Copies of the `indices` and `labels` told so far, and the `mocu` after each `tell`."""
         labels = self._model._knowledge.labels
-        return History(labels.rows, self._model._outcomes[labels.outcomes], labels.mocu)
+        return History(labels.rows, self._model._outline.outcomes[labels.outcomes], labels.mocu)
+
+    @property
+    def skipped(self) -> Ints:
+        """A copy of the positions that are skipped, in increasing order."""
+        return self._model._knowledge.labels.skipped.copy()
 
     def scores(self) -> Floats:
         """Every candidate's score, labelled or not."""
@@ -118,13 +157,60 @@ class Learner:
 
         Only the random state changes, so a pick can be ignored.
         """
-        n = self._model._n_candidates
+        labels, fit, outline = self._model._knowledge
+        n, warn = outline.n_candidates, not self._model._agreement_is_learned()
         open_ = _checks.open_candidates(exclude, n, self._open())
         request = Request.checked(
-            n, batch_size, batch_rule, open_, self._rtol, self._costs, self._tuning
+            n, batch_size, batch_rule, open_, self._rtol, self._all_costs(), self._tuning
         )
-        posterior, warn = self._model._fit.posterior, not self._model._agreement_is_learned()
-        return choose(self._scoring, posterior, request, self._rng, self._progress, warn)
+        if self._repeats or outline.copies is None:
+            return choose(self._scoring, fit.posterior, request, self._rng, self._progress, warn)
+        pick = partial(
+            choose, self._scoring, fit.posterior, rng=self._rng, shown=self._progress, warn=warn
+        )
+        return distinct_picks(pick, request, outline.copies, np.r_[labels.rows, labels.skipped])
+
+    def add(self, X: Any, *, query_costs: ArrayLike | None = None) -> Ints:
+        """Take new candidates, and return their positions.
+
+        Unless the model was given targets, they become targets too, each of the mean weight.
+
+        Parameters
+        ----------
+        X
+            Feature rows, bin numbers, or probabilities under the model's samples.
+        query_costs : array_like, optional
+            Their costs, if the learner has costs. The default is the mean of those.
+
+        Examples
+        --------
+        >>> import fastmocu as fm
+        >>> learner = fm.Learner(fm.models.GaussianProcess([[0.0], [1.0], [3.0]]))
+        >>> learner.add([[2.0], [0.5]])
+        array([3, 4])
+        """
+        model, costs = self._model, self._all_costs()
+        if query_costs is not None and costs is None:
+            raise ValueError("query_costs was given, but this learner was made without any")
+        n = model._outline.n_candidates
+        if getattr(X, "shape", (1,))[:1] == (0,) or (isinstance(X, list | tuple) and not X):
+            return np.empty(0, np.int64)
+        with Progress(self._progress) as progress:
+            after = model._added(X, progress)
+        if query_costs is not None:
+            costs = np.r_[costs, _checks.query_costs(query_costs, after.outline.n_candidates - n)]
+        model._knowledge, self._costs = after, costs
+        return np.arange(n, after.outline.n_candidates)
+
+    def skip(self, indices: ArrayLike) -> None:
+        """Set aside candidates that cannot be answered. They remain targets.
+
+        They are not asked again until `forget` reopens them or `tell` labels them.
+        """
+        labels, _, outline = knowledge = self._model._knowledge
+        rows = _checks.positions(indices, "indices", outline.n_candidates)
+        skipping = labels.with_skipped(np.union1d(labels.skipped, rows))
+        self._model._knowledge = knowledge._replace(labels=skipping)
 
     def tell(self, indices: ArrayLike, labels: ArrayLike) -> None:
         """Update the model with one label or several, for any candidates and in any order.
@@ -133,19 +219,18 @@ class Learner:
         were.
         """
         model = self._model
-        rows = _checks.positions(indices, "indices", model._n_candidates)
-        codes = _checks.label_codes(told_labels(labels), "labels", self._codes)
-        if len(codes) != len(rows):
-            raise ValueError(f"got {len(rows)} indices but {len(codes)} labels")
-        if not codes:
+        rows = _checks.positions(indices, "indices", model._outline.n_candidates)
+        told = told_labels(labels)
+        if len(told) != len(rows):
+            raise ValueError(f"got {len(rows)} indices but {len(told)} labels")
+        if not told:
             return
         self._refuse_repeats(rows)
-        outcomes = np.array(codes, np.int64)
-        log = model._knowledge.labels.extended(rows, outcomes)
-        with Progress(self._progress) as progress:
-            after = Knowledge(log, model._fit_with(rows, outcomes, log, progress))
+        with Progress(self._progress, model._QUICKER_FIT) as progress:
+            after = model._told(rows, told, progress)
         try:
-            log.record_mocu(len(rows), self._scoring.mocu(after.fit.posterior))
+            mocu = self._setup(after).scoring.mocu(after.fit.posterior)
+            after.labels.record_mocu(len(rows), mocu)
         except KeyboardInterrupt:
             model._knowledge = after  # the labels matter more than the MOCU, which stays NaN
             raise
@@ -153,18 +238,18 @@ class Learner:
         self._warn()
 
     def forget(self, indices: ArrayLike) -> None:
-        """Withdraw every label told for these candidates, which can then be asked again."""
+        """Withdraw every label and skip of these candidates, which can then be asked again."""
         model = self._model
-        rows = _checks.positions(indices, "indices", model._n_candidates)
-        log = model._knowledge.labels
-        _checks.refuse(~np.isin(rows, log.rows), rows, "indices", "it has no label to forget")
-        if not len(rows):
+        log, _, outline = knowledge = model._knowledge
+        rows = _checks.positions(indices, "indices", outline.n_candidates)
+        known = np.isin(rows, np.r_[log.rows, log.skipped])
+        _checks.refuse(~known, rows, "indices", "it has no label to forget, and is not skipped")
+        log, gone = log.with_skipped(np.setdiff1d(log.skipped, rows)), np.isin(log.rows, rows)
+        if not gone.any():
+            model._knowledge = knowledge._replace(labels=log)
             return
-        gone = np.isin(log.rows, rows)
-        kept = log.where(~gone)
-        with Progress(self._progress) as progress:
-            fit = model._fit_without(log.where(gone), kept, progress)
-        model._knowledge = Knowledge(kept, fit)
+        with Progress(self._progress, model._QUICKER_FIT) as progress:
+            model._knowledge = model._forgotten(log.where(gone), log.where(~gone), progress)
         self._warn()
 
     def predict_proba(self, X: Any = None) -> Floats:
@@ -173,10 +258,10 @@ class Learner:
 
     def predict(self, X: Any = None) -> NDArray[Any]:
         """The labels with the least expected loss. A tie goes to the first class."""
-        utility = self.predict_proba(X)
-        if not self._loss.zero_one:
-            utility = utility @ self._loss.utility
-        return self._model._classes[utility.argmax(axis=1)]
+        utility, loss = self.predict_proba(X), self._setup(self._model._knowledge).loss
+        if not loss.zero_one:
+            utility = utility @ loss.utility
+        return self._model._outline.classes[utility.argmax(axis=1)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the learner, its model and its labels to one file.
@@ -205,11 +290,12 @@ class Learner:
             "repeats": self._repeats,
             "rtol": self._rtol,
             "loss": self._loss_matrix,
-            "query_costs": self._costs,
+            "query_costs": self._all_costs(),
             "progress": self._progress,
             "rng": rng,
             "warned": self._warned,
             "history": {"indices": log.rows, "labels": log.outcomes, "mocu": log.mocu},
+            "skipped": log.skipped,
             "model": {"kind": kind, **self._model._state()},
         }
         _storage.write(path, state)
@@ -251,8 +337,10 @@ class Learner:
         rows, outcomes = (_checks.positions(saved[k], k, 1 << 53) for k in ("indices", "labels"))
         if not rows.shape == outcomes.shape == saved["mocu"].shape:
             raise ValueError("the history's arrays differ in length")
-        history = Labels.of(rows, outcomes, saved["mocu"])
+        skipped = np.unique(_checks.positions(state.get("skipped", ()), "skipped", 1 << 53))
+        history = Labels.of(rows, outcomes, saved["mocu"], skipped)
         model = _MODELS[state["model"]["kind"]]._from_state(state["model"], history)
+        _checks.positions(skipped, "skipped", model._outline.n_candidates)
         criterion = type(_resolve(state["criterion"].pop("name")))(**state["criterion"])
         generators = {name: getattr(np.random, name) for name in _BIT_GENERATORS}
         bits = generators[state["rng"]["bit_generator"]]()
@@ -271,13 +359,17 @@ class Learner:
 
     def _open(self) -> Mask | None:
         """The candidates that can be asked, or None for all."""
-        if self._repeats:
-            return None
-        return self._model._knowledge.labels.unlabelled(self._model._n_candidates)
+        labels, _, outline = self._model._knowledge
+        open_ = None if self._repeats else labels.unlabelled(outline.n_candidates)
+        if not len(labels.skipped):
+            return open_
+        return _checks.open_candidates(labels.skipped, outline.n_candidates, open_)
 
     def _refuse_repeats(self, rows: Ints) -> None:
-        if (open_ := self._open()) is None:
+        if self._repeats:
             return
+        labels, _, outline = self._model._knowledge
+        open_ = labels.unlabelled(outline.n_candidates)
         seen = set()
         for i, row in enumerate(rows.tolist()):
             if row in seen or not open_[row]:

@@ -28,8 +28,35 @@ def class_labels(classes: Any) -> NDArray[Any]:
             raise ValueError(f"classes[{i}] is {label}; leave out the mark for a missing label")
         if label in labels[:i]:
             raise ValueError(f"classes[{i}] repeats {label!r}; list each class once (np.unique)")
+    return _as_array(labels)
+
+
+def _as_array(labels: list[Any]) -> NDArray[Any]:
     plain = np.array(labels)  # turns a mix of numbers and strings into strings
     return plain if plain.tolist() == labels else np.array(labels, object)
+
+
+def met_classes(known: list[Any], told: list[Any]) -> NDArray[Any]:
+    """The `known` classes and those among the labels `told`, sorted with the numbers first."""
+    found = dict.fromkeys(known)
+    for i, label in enumerate(told):
+        label = label.item() if isinstance(label, np.generic) else label
+        if type(label) not in (str, int, float, bool) or label != label or label == "":
+            raise ValueError(
+                f"labels[{i}] is {label!r}, but a label must be a number or a word. For a row "
+                "that has none, use skip"
+            )
+        if isinstance(label, float) and not label.is_integer():
+            raise ValueError(
+                f"labels[{i}] is {label}, which looks like a measurement and not a class. If it "
+                "is one, give the model its list of classes"
+            )
+        found.setdefault(label)
+    if len(found) >= limits.MAX_CLASSES:
+        raise ValueError(
+            f"that makes {len(found):,} classes; the most is {limits.MAX_CLASSES - 1:,}"
+        )
+    return _as_array(sorted(found, key=lambda label: (isinstance(label, str), label)))
 
 
 def told_labels(labels: Any) -> list[Any]:

@@ -43,8 +43,8 @@ def column_names(X: Any) -> list[str]:
     return [str(name) for name in getattr(X, "columns", ())]
 
 
-def refuse_empty(features: Floats, name: str = "X") -> None:
-    if not features.size:
+def refuse_empty(features: Any, name: str = "X") -> None:
+    if 0 in features.shape:
         raise ValueError(f"{name} is empty (shape {features.shape}): it needs a row and a feature")
 
 

@@ -94,3 +94,12 @@ def _read(path: Path) -> str:
         return os.fsdecode(path.read_bytes())
     except OSError:
         return ""
+
+
+def check_draws(n_rows: int, n_samples: int, n_classes: int) -> None:
+    """For a model's `sample`."""
+    check_memory(
+        16 * n_rows * n_samples * n_classes,
+        f"Drawing {n_samples:,} samples of {n_rows:,} rows",
+        "Lower n_samples, or pass fewer rows.",
+    )

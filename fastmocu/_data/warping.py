@@ -1,11 +1,12 @@
 """Features brought to a form in which distances mean something, whatever their units and tails."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmocu._data.features import Scaling
 from fastmocu._data.sampling import evenly
+from fastmocu._data.sparse_rows import SparseRows, is_sparse
 from fastmocu._types import Floats, Mask
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -24,7 +25,7 @@ _ALIKE_COLUMNS = 32  # so many columns of like spread are taken to share a unit,
 class Warp(NamedTuple):
     """Features become (asinh((x - centre) / width) - shift) / scale, column by column.
 
-    A width of 0 leaves out the asinh.
+    A width of 0 leaves out the asinh. Sparse features are only divided, and `shift` stays implicit.
     """
 
     centre: Floats
@@ -32,7 +33,12 @@ class Warp(NamedTuple):
     shift: Floats
     scale: Floats
 
-    def apply(self, features: Floats) -> Floats:
+    def apply(self, features: Any) -> Any:
+        if is_sparse(features):
+            scaled = features.copy()
+            with np.errstate(over="ignore"):
+                scaled.data /= self.scale[scaled.indices]
+            return SparseRows.of(scaled, self.shift / self.scale)
         out, step = np.empty(features.shape), max(1, _CHUNK // features.shape[1])
         bent = self.width > 0
         for start in range(0, len(features), step):
@@ -49,6 +55,29 @@ class Warp(NamedTuple):
         """Keeps the units."""
         zeros = np.zeros(features.shape[1])
         return cls(_middle(sample_rows(features)), zeros, zeros, zeros + 1)
+
+    @classmethod
+    def of_sparse(cls, matrix: Any, standardize: bool) -> "Warp":
+        """Brings each column's largest value to 1, as a rare word must not be blown up."""
+        zeros = np.zeros(matrix.shape[1])
+        scale = zeros + 1
+        if standardize and matrix.nnz:
+            scale = abs(matrix).max(axis=0).toarray().ravel()
+            scale[scale == 0] = np.median(scale[scale > 0])
+        return cls(zeros, zeros, matrix.T @ np.full(matrix.shape[0], 1 / matrix.shape[0]), scale)
+
+    def within(self, features: Floats, measures: Mask) -> "Warp":
+        """From a warp of features[:, measures], one that also centres the other features."""
+        zeros = np.zeros(len(measures))
+        whole = Warp(features.mean(axis=0), zeros.copy(), zeros.copy(), zeros + 1)
+        for field, part in zip(whole, self, strict=True):
+            field[measures] = part
+        return whole
+
+    @property
+    def flattened(self) -> Mask:
+        """The features that were constant, and of which nothing is left."""
+        return self.scale == _FLATTENED
 
     @classmethod
     def standard(cls, features: Floats) -> "Warp":

@@ -15,6 +15,11 @@ from fastmocu._types import Floats, Ints
 
 AnyPosterior = TypeVar("AnyPosterior")
 
+_QUICKER = (
+    "To shorten it, pass a few thousand rows as targets, or use fewer posterior samples. With many "
+    "classes, models.GaussianProcess is far quicker than samples"
+)
+
 
 def all_scores(
     scoring: Scoring[AnyPosterior], posterior: AnyPosterior, shown: bool | None
@@ -25,7 +30,7 @@ def all_scores(
         scores = scorer.scores(None, progress)
         return scores, float(np.abs(scores).max())
 
-    with Progress(shown) as progress:
+    with Progress(shown, _QUICKER) as progress:
         return scoring.run(posterior, task)
 
 
@@ -57,7 +62,7 @@ def choose(
         merit = request.merit(scores, rows)
         return (rows, scores, merit), abs(float(scores[merit.argmax()]))
 
-    with Progress(shown) as progress:
+    with Progress(shown, _QUICKER) as progress:
         rows, scores, merit = scoring.run(posterior, task)
     if merit is not None:
         places = (ties.power if request.rule == "power" else ties.top)(merit, request.size, rng)

@@ -62,7 +62,9 @@ class Request(NamedTuple):
             raise ValueError(f"batch_rule must be 'greedy', 'top' or 'power', not {rule!r}")
         n_open = n if open_ is None else np.count_nonzero(open_)
         if n_open == 0:
-            raise ValueError(f"no candidate is left: all {n} are excluded or already labelled")
+            raise ValueError(
+                f"no candidate is left: all {n} are excluded, skipped or already labelled"
+            )
         if size > n_open:
             raise ValueError(f"batch_size is {size}, but only {n_open} candidates are open")
         return cls(size, rule, open_, rtol, costs, tuning)

@@ -1,11 +1,15 @@
 """What a learner needs from a model. Subclassing is not public."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmocu import _checks
+from fastmocu._data.copies import groups_of_copies
 from fastmocu._data.loss import Loss
 from fastmocu._labels import Labels
 from fastmocu._progress import Progress
@@ -27,40 +31,87 @@ class AnyFit(Protocol):
 Fit = TypeVar("Fit", bound=AnyFit)
 
 
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """What a model is about. New rows or a new class give a new one."""
+
+    n_candidates: int
+    outcomes: NDArray[Any]  # what `tell` accepts
+    classes: NDArray[Any]  # what `predict` returns
+    features: Any = None  # the pool's, if rows with equal features are the same question
+    is_open: bool = False  # whether more classes may turn up
+
+    @property
+    def n_scored(self) -> int:
+        """The classes that are scored. An open model has room for one more than it has met."""
+        return max(2, len(self.classes) + self.is_open)
+
+    @cached_property
+    def codes(self) -> dict[Any, int]:
+        return {label: code for code, label in enumerate(self.outcomes.tolist())}
+
+    @cached_property
+    def copies(self) -> Ints | None:
+        """[N]: a number that copies share, or None if there are none."""
+        return None if self.features is None else groups_of_copies(self.features)
+
+
 class Knowledge(NamedTuple, Generic[Fit]):
-    """All of a model that labels change. Replacing it is one step, so no update is half done."""
+    """All of a model that can change. Replacing it is one step, so no update is half done."""
 
     labels: Labels
     fit: Fit
+    outline: Outline
+
+
+def with_new_share(share: Floats, count: int) -> Floats:
+    """Targets' weights after `count` more, each with the mean weight of those before."""
+    return np.r_[share * len(share), np.ones(count)] / (len(share) + count)
 
 
 class Model(ABC, Generic[Fit]):
-    """A posterior over a fixed pool. Outcomes and classes are numbered from 0 in these methods."""
+    """A posterior over a pool. Outcomes and classes are numbered from 0 in these methods."""
 
-    _n_candidates: int
-    _outcomes: NDArray[Any]  # what `tell` accepts
-    _classes: NDArray[Any]  # what `predict` returns
     _knowledge: Knowledge[Fit]
+    _QUICKER_FIT = "To shorten it, use fewer labels or targets"
 
     @property
     def classes(self) -> NDArray[Any]:
         """A copy of the labels that `predict` gives, in the order of `predict_proba`'s columns."""
-        return self._classes.copy()
+        return self._outline.classes.copy()
 
     @property
     def outcomes(self) -> NDArray[Any]:
         """A copy of the labels that `tell` takes. Only separate targets make them differ."""
-        return self._outcomes.copy()
+        return self._outline.outcomes.copy()
 
     @property
     def _fit(self) -> Fit:
         return self._knowledge.fit
 
+    @property
+    def _outline(self) -> Outline:
+        return self._knowledge.outline
+
+    def _told(self, rows: Ints, labels: list[Any], progress: Progress) -> Knowledge[Fit]:
+        """What the model would know after these labels, given as the user wrote them."""
+        outline = self._outline
+        outcomes = np.array(_checks.label_codes(labels, "labels", outline.codes), np.int64)
+        log = self._knowledge.labels.extended(rows, outcomes)
+        return Knowledge(log, self._fit_with(rows, outcomes, log, progress), outline)
+
+    def _forgotten(self, gone: Labels, kept: Labels, progress: Progress) -> Knowledge[Fit]:
+        return Knowledge(kept, self._fit_without(gone, kept, progress), self._outline)
+
+    @abstractmethod
+    def _added(self, X: Any, progress: Progress) -> Knowledge[Fit]:
+        """What the model would know with these candidates too."""
+
     @abstractmethod
     def _scoring(
-        self, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
+        self, fit: Fit, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
     ) -> Scoring[Any]:
-        """How to score this model's posteriors. `rng` is for the "random" criterion."""
+        """How to score fits with this one's outline. `rng` is for the "random" criterion."""
 
     @abstractmethod
     def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> Fit:

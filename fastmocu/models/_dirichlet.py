@@ -17,7 +17,7 @@ from fastmocu._storage import State
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
-from fastmocu.models._base import Knowledge, Model
+from fastmocu.models._base import Knowledge, Model, Outline
 
 _ALPHA_RANGE = (1e-100, 1e12)  # above it, one more label is nearly lost to rounding
 
@@ -25,8 +25,18 @@ _ALPHA_RANGE = (1e-100, 1e12)  # above it, one more label is nearly lost to roun
 class _Tally(NamedTuple):
     """Of the occupied bins. Counts are kept apart from the prior so that forgetting is exact."""
 
+    bins: BinIndex
+    prior: Floats  # [B, C]
     counts: Ints  # [B, C]
     posterior: Floats  # [B, C]: the prior plus the counts
+
+    def counted(self, rows: Ints, outcomes: Ints, change: int) -> "_Tally":
+        counts = self.counts.copy()
+        if len(rows) == 1:
+            counts[self.bins.slots[rows[0]], outcomes[0]] += change
+        else:
+            np.add.at(counts, (self.bins.slots[rows], outcomes), change)
+        return _Tally(self.bins, self.prior, counts, self.prior + counts)
 
 
 class DirichletBins(Model[_Tally]):
@@ -56,20 +66,28 @@ class DirichletBins(Model[_Tally]):
 
     def __init__(self, bins: ArrayLike, alpha: ArrayLike) -> None:
         self._prior = _concentrations(alpha)
-        self._index = BinIndex.of(self._bin_numbers(bins, "bins"))
-        self._n_candidates = len(self._index.slots)
-        if not self._n_candidates:
+        numbers = self._bin_numbers(bins, "bins")
+        if not len(numbers):
             raise ValueError("bins is empty: a pool needs at least one row")
-        self._outcomes = self._classes = np.arange(self._prior.shape[1])
-        self._occupied_prior = self._prior[self._index.occupied]
-        counts = np.zeros(self._occupied_prior.shape, np.int64)
-        self._knowledge = Knowledge(Labels(), self._tally(counts))
+        self._knowledge = self._knowing(numbers, np.zeros(self._prior.shape, np.int64), Labels())
+
+    def _knowing(self, bins: Ints, counts: Ints, labels: Labels) -> Knowledge[_Tally]:
+        """`counts` are of all bins."""
+        index, classes = BinIndex.of(bins), np.arange(self._prior.shape[1])
+        prior, counts = self._prior[index.occupied], counts[index.occupied]
+        tally = _Tally(index, prior, counts, prior + counts)
+        return Knowledge(labels, tally, Outline(len(bins), classes, classes))
+
+    def _added(self, X: Any, progress: Progress) -> Knowledge[_Tally]:
+        state = self._state()
+        bins = np.r_[state["bins"], self._bin_numbers(X, "X")]
+        return self._knowing(bins, state["counts"], self._knowledge.labels)
 
     @property
     def alpha(self) -> Floats:
         """A copy of the posterior concentrations, [n_bins, C]: the prior plus the label counts."""
         alpha = self._prior.copy()
-        alpha[self._index.occupied] = self._fit.posterior
+        alpha[self._fit.bins.occupied] = self._fit.posterior
         return alpha
 
     def _bin_numbers(self, value: Any, name: str) -> Ints:
@@ -85,44 +103,38 @@ class DirichletBins(Model[_Tally]):
         _checks.refuse((bins < 0) | (bins > last), bins, name, f"alpha has bins 0 to {last}")
         return bins.astype(np.int64)
 
-    def _tally(self, counts: Ints) -> _Tally:
-        return _Tally(counts, self._occupied_prior + counts)
-
     def _scoring(
-        self, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
+        self,
+        fit: _Tally,
+        criterion: Criterion,
+        loss: Loss,
+        rng: np.random.Generator,
+        tuning: Tuning,
     ) -> Scoring[Floats]:
-        if not loss.zero_one and len(self._classes) > MAX_LOSS_CLASSES:
+        if not loss.zero_one and loss.n_classes > MAX_LOSS_CLASSES:
             raise ValueError(
                 f"loss: DirichletBins takes a loss matrix for up to {MAX_LOSS_CLASSES} classes, "
-                f"not {len(self._classes)}. Use Particles on draws from the bins instead"
+                f"not {loss.n_classes}. Use Particles on draws from the bins instead"
             )
-        return bin_scoring(self._index, criterion, loss, rng)
-
-    def _counted(self, counts: Ints, rows: Ints, outcomes: Ints, change: int) -> Ints:
-        counts = counts.copy()
-        if len(rows) == 1:
-            counts[self._index.slots[rows[0]], outcomes[0]] += change
-        else:
-            np.add.at(counts, (self._index.slots[rows], outcomes), change)
-        return counts
+        return bin_scoring(fit.bins, criterion, loss, rng)
 
     def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> _Tally:
-        return self._tally(self._counted(self._fit.counts, rows, outcomes, 1))
+        return self._fit.counted(rows, outcomes, 1)
 
     def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _Tally:
-        return self._tally(self._counted(self._fit.counts, gone.rows, gone.outcomes, -1))
+        return self._fit.counted(gone.rows, gone.outcomes, -1)
 
     def _predict_proba(self, X: Any) -> Floats:
         if X is None:
-            alpha, rows = self._fit.posterior, self._index.slots
+            alpha, rows = self._fit.posterior, self._fit.bins.slots
         else:
             alpha, rows = self.alpha, self._bin_numbers(X, "X")
         return (alpha / alpha.sum(axis=1, keepdims=True)).take(rows, axis=0)
 
     def _state(self) -> State:
         counts = np.zeros(self._prior.shape, np.int64)
-        counts[self._index.occupied] = self._fit.counts
-        bins = self._index.occupied[self._index.slots]
+        counts[self._fit.bins.occupied] = self._fit.counts
+        bins = self._fit.bins.occupied[self._fit.bins.slots]
         return {"bins": bins, "alpha": self._prior, "counts": counts}
 
     @classmethod
@@ -130,13 +142,13 @@ class DirichletBins(Model[_Tally]):
         model = cls(state["bins"], state["alpha"])
         counts = _checks.finite(state["counts"], "counts", model._prior.shape, "as alpha has")
         _checks.refuse(counts < 0, counts, "counts", "a count cannot be negative")
-        tally = model._tally(counts[model._index.occupied].astype(np.int64))
-        rows = _checks.positions(history.rows, "indices", model._n_candidates)
-        outcomes = _checks.positions(history.outcomes, "labels", len(model._outcomes))
+        bins = model._bin_numbers(state["bins"], "bins")
+        model._knowledge = model._knowing(bins, counts.astype(np.int64), history)
+        rows = _checks.positions(history.rows, "indices", len(bins))
+        outcomes = _checks.positions(history.outcomes, "labels", counts.shape[1])
         # Counts beyond the history are an earlier learner's. They stay, though their rows are lost.
-        if model._counted(tally.counts, rows, outcomes, -1).min() < 0:
+        if model._fit.counted(rows, outcomes, -1).counts.min() < 0:
             raise ValueError("the history has labels that the model has not")
-        model._knowledge = Knowledge(history, tally)
         return model
 
 

@@ -1,17 +1,18 @@
 """A Gaussian process classifier that needs no tuning."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu import _checks
-from fastmocu._data.classes import class_labels
-from fastmocu._data.features import column_names, feature_matrix, like_pool, refuse_empty
+from fastmocu._data.classes import class_labels, met_classes
+from fastmocu._data.features import refuse_empty
 from fastmocu._data.limits import BYTES_PER_ROW
 from fastmocu._data.loss import Loss
-from fastmocu._data.memory import check_memory
-from fastmocu._data.warping import Warp
+from fastmocu._data.memory import check_draws, check_memory
+from fastmocu._data.sparse_rows import is_sparse
 from fastmocu._labels import Labels, checked_counts, count_table
 from fastmocu._progress import SILENT, Progress
 from fastmocu._scorers.gaussian.draws import draw
@@ -24,15 +25,15 @@ from fastmocu._storage import State
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.criteria import Criterion
-from fastmocu.models._base import Knowledge, Model
+from fastmocu.models._base import Knowledge, Model, Outline, with_new_share
 from fastmocu.models._inference.ep import Sites
 from fastmocu.models._inference.gaussian_fit import Fitted
-from fastmocu.models._inference.matern import Geometry, Matern
+from fastmocu.models._inference.matern import Matern
+from fastmocu.models._prepared import Preparation, saved_array
 
 MAX_LABELS = 10_000
 MAX_TARGETS = 1 << 16  # more are stood in for by a fixed sample of this many
 _GROWTH = 1.1  # of the labels, at which every site and the kernel are fitted again
-_FARTHEST = 1e5  # lengths from the pool's middle; rounding would swamp distances further out
 _DEFAULT_SAMPLES = 500
 
 
@@ -46,16 +47,18 @@ class GaussianProcess(Model[_Fit]):
     """A Gaussian process classifier, for any number of classes and boundaries of any shape.
 
     It scales the features, learns its kernel from the labels, and looks ahead without samples. It
-    is the model to start with for embeddings and for tables of numbers.
+    is the model to start with for embeddings and for tables.
 
     Parameters
     ----------
-    X : array_like, [N, D]
-        The pool's features, which are copied.
-    classes : int or sequence
-        The number of classes, or their labels (numbers or strings).
-    targets : array_like, [T, D], optional
-        The rows whose predictions matter. The default is the pool.
+    X : array_like, sparse matrix or data frame, [N, D]
+        The pool's features, which are copied. A pandas or polars frame may have words, categories,
+        dates, free text and gaps.
+    classes : int or sequence, optional
+        The number of classes, or their labels (numbers or strings). By default they are whatever
+        labels arrive, in sorted order, and the model leaves room for one that it has not met.
+    targets : like `X`, optional
+        The rows whose predictions matter. The default is the pool, with any rows added to it.
     target_weights : array_like, [T], optional
         How much each target counts. They are normalised, and uniform by default.
     length_scale : float or array_like of shape [D], optional
@@ -78,6 +81,8 @@ class GaussianProcess(Model[_Fit]):
     ['inside', 'outside']
     """
 
+    _QUICKER_FIT = "To shorten it, use fewer labels, or a random part of the pool"
+
     def __init__(
         self,
         X: ArrayLike,
@@ -88,24 +93,19 @@ class GaussianProcess(Model[_Fit]):
         length_scale: ArrayLike | None = None,
         standardize: bool = True,
     ) -> None:
-        if classes is None:
-            raise TypeError("classes is needed: give their number, or a list of their labels")
-        self._outcomes = self._classes = class_labels(classes)
-        _check_room(np.shape(X) if hasattr(X, "shape") else (), len(self._classes))
-        features, self._columns = feature_matrix(X), column_names(X)
-        refuse_empty(features)
-        self._warp, length = _warp(features, length_scale, _checks.flag(standardize, "standardize"))
-        pool = self._warp.apply(features)
-        del features
-        geometry = Geometry.of(pool, length)
-        self._reach = _FARTHEST * min(length or np.inf, geometry.radius)
-        _refuse_far(pool, self._reach, "X")
-        rows = pool if targets is None or targets is X else self._prepared(targets, "targets")
+        labels = met_classes([], []) if classes is None else class_labels(classes)
+        _check_room(X, len(labels))
+        standardize = _checks.flag(standardize, "standardize")
+        self._preparation, pool = Preparation.of(X, length_scale, standardize)
+        rows = (
+            pool if targets is None or targets is X else self._preparation.rows(targets, "targets")
+        )
         refuse_empty(rows, "targets")
         share = _thinned(_checks.weights(target_weights, "target_weights", len(rows), "target"))
-        self._n_candidates, fitted = len(pool), self._unfitted(geometry)
+        outline = Outline(len(pool), labels, labels, pool, is_open=classes is None)
+        fitted = self._unfitted(outline)
         posterior = GaussianPosterior.of(fitted.process, pool, rows, share, SILENT)
-        self._knowledge = Knowledge(Labels(), _Fit(fitted, posterior, 0))
+        self._knowledge = Knowledge(Labels(), _Fit(fitted, posterior, 0), outline)
 
     def sample(
         self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
@@ -114,7 +114,7 @@ class GaussianProcess(Model[_Fit]):
 
         Parameters
         ----------
-        X : array_like, [n, D], optional
+        X : like the pool, optional
             The default is the pool. Up to 2,048 rows are drawn together exactly. With more, each
             row's own distribution is exact, and their relation is that through 2,048 of them.
         n_samples : int, default 500
@@ -136,29 +136,68 @@ class GaussianProcess(Model[_Fit]):
         """
         size = _DEFAULT_SAMPLES if n_samples is None else _checks.count(n_samples, "n_samples")
         posterior, rng = self._fit.posterior, _checks.generator(seed)
-        features = posterior.candidates.features if X is None else self._prepared(X, "X")
+        features = posterior.candidates.features if X is None else self._preparation.rows(X, "X")
         refuse_empty(features)
-        check_memory(
-            16 * len(features) * size * len(self._classes),
-            f"Drawing {size:,} samples of {len(features):,} rows",
-            "Lower n_samples, or pass fewer rows.",
-        )
-        return draw(posterior.process, features, size, rng), np.full(size, 1 / size)
+        check_draws(len(features), size, self._outline.n_scored)
+        return self._of_met(draw(posterior.process, features, size, rng)), np.full(size, 1 / size)
 
-    def _prepared(self, X: Any, name: str) -> Floats:
-        features = self._warp.apply(like_pool(X, name, len(self._warp.scale), self._columns))
-        _refuse_far(features, self._reach, name)
-        return features
+    def _of_met(self, probs: Floats) -> Floats:
+        """Given that the label is one of the classes met so far."""
+        if not self._outline.is_open:
+            return probs
+        if not len(self._outline.classes):
+            raise ValueError("no class is known yet: tell a label first, or give the model classes")
+        met = np.maximum(probs[..., : len(self._outline.classes)], 1e-300)
+        return met / met.sum(axis=-1, keepdims=True)
 
-    def _unfitted(self, geometry: Geometry) -> Fitted:
-        width, n_classes = len(self._warp.scale), len(self._classes)
-        sites = Sites.blank(0, 1 if n_classes == 2 else n_classes)
-        return Fitted.given(Matern(geometry, geometry.usual()), np.empty((0, width)), sites)
+    def _unfitted(self, outline: Outline) -> Fitted:
+        geometry, sites = self._preparation.geometry, Sites.blank(0, _latent_functions(outline))
+        return Fitted.given(Matern(geometry, geometry.usual()), outline.features[:0], sites)
 
     def _scoring(
-        self, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
+        self, fit: _Fit, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
     ) -> Scoring[GaussianPosterior]:
         return gaussian_scoring(criterion, loss, rng)
+
+    def _told(self, rows: Ints, labels: list[Any], progress: Progress) -> Knowledge[_Fit]:
+        log, fit, before = self._knowledge
+        classes = met_classes(before.classes.tolist(), labels) if before.is_open else before.classes
+        if len(classes) == len(before.classes):
+            return super()._told(rows, labels, progress)
+        _check_labels(len(log) + len(rows))
+        outline = replace(before, outcomes=classes, classes=classes)
+        moved = np.array([outline.codes[label] for label in before.codes], np.int64)
+        log = log.renumbered(moved).extended(rows, np.array([outline.codes[y] for y in labels]))
+        start = self._unfitted(outline)
+        if before.n_scored > 2:  # a new class has so far been the one that there was room for
+            like = np.full(outline.n_scored, len(moved))
+            like[moved] = np.arange(len(moved))
+            start = fit.fitted.with_classes(like)
+        return Knowledge(log, self._refitted(start, log, progress), outline)
+
+    def _forgotten(self, gone: Labels, kept: Labels, progress: Progress) -> Knowledge[_Fit]:
+        outline, left = self._outline, np.unique(kept.outcomes)
+        if not outline.is_open or len(left) == len(outline.classes):
+            return super()._forgotten(gone, kept, progress)
+        # A class goes with its last label, which may have been a slip.
+        classes = met_classes(outline.classes[left].tolist(), [])
+        kept = kept.renumbered(left.searchsorted(np.arange(len(outline.classes))))
+        outline = replace(outline, outcomes=classes, classes=classes)
+        return Knowledge(kept, self._refitted(self._unfitted(outline), kept, progress), outline)
+
+    def _added(self, X: Any, progress: Progress) -> Knowledge[_Fit]:
+        labels, fit, outline = self._knowledge
+        _check_room(X, outline.n_scored, outline.n_candidates)
+        rows, (_, pool, targets, share) = (
+            self._preparation.rows(X, "X", joining=True),
+            fit.posterior,
+        )
+        if targets is pool:
+            share = _thinned(with_new_share(share, len(rows)))
+        posterior = fit.posterior.with_rows(rows, share, progress)
+        features = posterior.candidates.features
+        outline = replace(outline, n_candidates=len(features), features=features)
+        return Knowledge(labels, fit._replace(posterior=posterior), outline)
 
     def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> _Fit:
         fitted, posterior, refitted_at = self._fit
@@ -170,7 +209,7 @@ class GaussianProcess(Model[_Fit]):
 
     def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _Fit:
         # From the start, so that a wrong label leaves no trace in the kernel.
-        return self._refitted(self._unfitted(self._fit.fitted.prior.geometry), labels, progress)
+        return self._refitted(self._unfitted(self._outline), labels, progress)
 
     def _refitted(self, start: Fitted, labels: Labels, progress: Progress) -> _Fit:
         _, (pool, _), (targets, _), share = self._fit.posterior
@@ -181,19 +220,16 @@ class GaussianProcess(Model[_Fit]):
     def _predict_proba(self, X: Any) -> Floats:
         process, _, (_, moments), _ = self._fit.posterior
         if X is not None:
-            moments = process.moments(self._prepared(X, "X"))
-        return for_each_row(lambda forecast: forecast.probs, moments)
+            moments = process.moments(self._preparation.rows(X, "X"))
+        return self._of_met(for_each_row(lambda forecast: forecast.probs, moments))
 
     def _state(self) -> State:
         (prior, sites, _), (_, pool, targets, share), refitted_at = self._fit
         return {
-            "classes": self._classes.tolist(),
-            "columns": self._columns,
-            "warp": self._warp._asdict(),
-            "features": pool.features,
-            "targets": None if targets is pool else targets.features,
+            "classes": self._outline.classes.tolist(),
+            "open": self._outline.is_open,
+            **self._preparation.state(pool.features, targets.features),
             "target_weights": share,
-            "geometry": prior.geometry._asdict(),
             "parameters": prior.parameters,
             "sites": sites._asdict(),
             "counts": count_table(self._knowledge.labels.counts()),
@@ -203,51 +239,28 @@ class GaussianProcess(Model[_Fit]):
     @classmethod
     def _from_state(cls, state: State, history: Labels) -> Self:
         model = cls.__new__(cls)
-        model._outcomes = model._classes = classes = class_labels(state["classes"])
-        model._columns = [str(name) for name in state["columns"]]
-        pool = targets = feature_matrix(state["features"])
-        (model._n_candidates, width), n = pool.shape, len(history)
-        if state["targets"] is not None:
-            targets = like_pool(state["targets"], "targets", width, [])
+        model._preparation, pool, targets = Preparation.from_state(state)
+        is_open, n = _checks.flag(state.get("open", False), "open"), len(history)
+        classes = met_classes([], state["classes"]) if is_open else class_labels(state["classes"])
+        outline = Outline(len(pool), classes, classes, pool, is_open)
         if history.counts() != checked_counts(state["counts"], len(pool), len(classes)):
             raise ValueError("the history's labels are not the model's")
 
-        def array(holder: State, key: str, *shape: int) -> Floats:
-            return _checks.finite(holder[key], key, shape, "as the other fields imply")
-
-        model._warp = Warp(*(array(state["warp"], key, width) for key in Warp._fields))
-        saved, size = state["geometry"], len(state["geometry"]["variances"]) and width
-        geometry = Geometry(
-            _checks.number(saved["radius"], "radius"),
-            _checks.number(saved["radial_mean"], "radial_mean"),
-            array(saved, "variances", size),
-            array(saved, "axes", size, size),
-            array(saved, "axis_variances", size),
-            _checks.number(saved["length"], "length"),
-        )
-        model._reach = _FARTHEST * min(geometry.length or np.inf, geometry.radius)
-        prior = Matern(geometry, array(state, "parameters", len(geometry.usual())))
-        shift = array(state["sites"], "shift", n, 1 if len(classes) == 2 else len(classes))
-        sites = Sites(array(state["sites"], "precision", n), shift)
+        geometry = model._preparation.geometry
+        prior = Matern(geometry, saved_array(state, "parameters", len(geometry.usual())))
+        shift = saved_array(state["sites"], "shift", n, _latent_functions(outline))
+        sites = Sites(saved_array(state["sites"], "precision", n), shift)
         _checks.refuse(sites.precision <= 0, sites.precision, "precision", "it must be positive")
         fitted = Fitted.given(prior, pool[history.rows], sites)
-        share = array(state, "target_weights", len(targets))
+        share = saved_array(state, "target_weights", len(targets))
         posterior = GaussianPosterior.of(fitted.process, pool, targets, share, SILENT)
         refitted_at = _checks.count(state["refitted_at"], "refitted_at", 0)
-        model._knowledge = Knowledge(history, _Fit(fitted, posterior, refitted_at))
+        model._knowledge = Knowledge(history, _Fit(fitted, posterior, refitted_at), outline)
         return model
 
 
-def _warp(features: Floats, length_scale: Any, standardize: bool) -> tuple[Warp, float]:
-    """How to prepare the features, and the length in the result's units: 1, or 0 if learned."""
-    if length_scale is None:
-        return (Warp.robust if standardize else Warp.centring)(features), 0.0
-    given = _checks.real_array(length_scale, "length_scale")
-    shape = features.shape[1:] if given.ndim else ()
-    lengths = _checks.finite(given, "length_scale", shape, "one length or one per feature")
-    _checks.refuse(lengths <= 0, lengths, "length_scale", "a length must be positive")
-    warp = (Warp.standard if standardize else Warp.centring)(features)
-    return warp._replace(scale=warp.scale * lengths), 1.0
+def _latent_functions(outline: Outline) -> int:
+    return 1 if outline.n_scored == 2 else outline.n_scored
 
 
 def _thinned(share: Floats) -> Floats:
@@ -258,20 +271,13 @@ def _thinned(share: Floats) -> Floats:
     return thinned
 
 
-def _refuse_far(features: Floats, reach: float, name: str) -> None:
-    if features.size and not max(features.max(), -features.min()) <= reach:
-        position = _checks.first(~(np.abs(features) <= reach))
-        raise ValueError(
-            f"{_checks.place(name, position)} is over {_FARTHEST:,.0f} lengths or deviations from "
-            "the middle of the pool. Check that value and its unit, and length_scale if you set it"
-        )
-
-
-def _check_room(shape: tuple[int, ...], n_classes: int) -> None:
+def _check_room(X: Any, n_classes: int, n_before: int = 0) -> None:
+    shape: Any = getattr(X, "shape", ())
     if len(shape) == 2:
+        n, width = n_before + shape[0], X.nnz / max(shape[0], 1) if is_sparse(X) else shape[1]
         check_memory(
-            shape[0] * (16 * (shape[1] + n_classes) + BYTES_PER_ROW),
-            f"Working on {shape[0]:,} rows of {shape[1]:,} features and {n_classes:,} classes",
+            int(n * (16 * (width + n_classes) + BYTES_PER_ROW)),
+            f"Working on {n:,} rows of {shape[1]:,} features and {n_classes:,} classes",
             "Pass a random part of the pool.",
         )
 

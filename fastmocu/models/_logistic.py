@@ -1,6 +1,7 @@
 """Bayesian logistic and softmax regression, by sequential Monte Carlo."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -10,22 +11,17 @@ from numpy.typing import ArrayLike
 from fastmocu import _checks, _tuning
 from fastmocu._data import limits
 from fastmocu._data.classes import class_labels
-from fastmocu._data.features import (
-    Scaling,
-    column_names,
-    feature_matrix,
-    like_pool,
-    refuse_empty,
-)
+from fastmocu._data.features import Scaling, feature_matrix, like_pool, refuse_empty
 from fastmocu._data.lazy import LazyProbs
-from fastmocu._data.memory import check_memory
+from fastmocu._data.memory import check_draws, check_memory
 from fastmocu._data.pool import Pool, mean_probs
 from fastmocu._data.posterior import Posterior
+from fastmocu._data.reading import Reading
 from fastmocu._labels import Counts, Labels, checked_counts, count_table
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.models._base import Knowledge
+from fastmocu.models._base import Knowledge, Outline, with_new_share
 from fastmocu.models._inference import smc
 from fastmocu.models._inference.logit import Observations, Prior, link, log_likelihood
 from fastmocu.models._sampled import SampledModel, Samples
@@ -54,8 +50,9 @@ class Logistic(SampledModel[_Fit]):
 
     Parameters
     ----------
-    X : array_like, [N, D]
-        The pool's features, which are copied. An intercept is added.
+    X : array_like or data frame, [N, D]
+        The pool's features, which are copied. An intercept is added. A pandas or polars frame may
+        have words, categories, dates, free text and gaps.
     classes : int or sequence
         The number of classes, or their labels (numbers or strings).
     n_samples : int
@@ -70,6 +67,10 @@ class Logistic(SampledModel[_Fit]):
     resample : bool
         False keeps the samples drawn from the prior for good, and only reweights them.
     seed : int or numpy.random.Generator, optional
+    targets : like `X`, optional
+        The rows whose predictions matter. The default is the pool. A query's time grows with them.
+    target_weights : array_like, [T], optional
+        How much each target counts. They are normalised, and uniform by default.
 
     Examples
     --------
@@ -83,6 +84,10 @@ class Logistic(SampledModel[_Fit]):
     ['cold', 'hot']
     """
 
+    _QUICKER_FIT = (
+        "To shorten it, lower n_samples, use fewer features, or use models.GaussianProcess"
+    )
+
     def __init__(
         self,
         X: ArrayLike,
@@ -94,27 +99,90 @@ class Logistic(SampledModel[_Fit]):
         standardize: bool = True,
         resample: bool = True,
         seed: Seed = None,
+        targets: ArrayLike | None = None,
+        target_weights: ArrayLike | None = None,
     ) -> None:
-        features, labels = feature_matrix(X), class_labels(classes)
-        refuse_empty(features)
-        width, self._columns = features.shape[1], column_names(X)
+        (self._reading, features), labels = Reading.of(X), class_labels(classes)
+        width = features.shape[1]
         self._prior = _prior(prior_mean, prior_scale, len(labels), width)
         n_samples = _sample_count(n_samples, len(labels), self._prior)
         self._resample = _checks.flag(resample, "resample")
+        self._scaling = Scaling(np.zeros(width), np.ones(width))
         if _checks.flag(standardize, "standardize"):
-            self._scaling = Scaling.standard(features)
-        else:
-            self._scaling = Scaling(np.zeros(width), np.ones(width))
-        self._design = self._scaling.design(features)
-        reach = float(np.abs(self._prior.mean).max()) + self._prior.scale
-        if reach * float(max(self._design.max(), -self._design.min())) > _MAX_LOGIT:
-            raise ValueError(
-                f"X and the prior allow logits beyond {_MAX_LOGIT:g}: set standardize=True, or "
-                "make prior_scale and prior_mean smaller"
-            )
+            shift, scale = Scaling.standard(features)
+            self._scaling = Scaling(shift, np.where(self._reading.measures, scale, 1.0))
+        design = self._bounded(self._scaling.design(features), "X")
+        self._targets = (
+            None if targets is None or targets is X else self._design_of(targets, "targets")
+        )
+        n_targets = len(design if self._targets is None else self._targets)
+        share = _checks.weights(target_weights, "target_weights", n_targets, "target")
         self._entropy: list[int] = _checks.generator(seed).integers(2**32, size=4).tolist()
-        self._n_candidates, self._outcomes, self._classes = len(features), labels, labels
-        self._knowledge = Knowledge(Labels(), self._from_prior(n_samples))
+        outline = Outline(len(design), labels, labels, design)
+        self._knowledge = Knowledge(Labels(), self._from_prior(n_samples, design, share), outline)
+
+    def sample(
+        self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
+    ) -> tuple[Floats, Floats]:
+        """Class probabilities under the posterior samples.
+
+        Parameters
+        ----------
+        X : like the pool, optional
+            The default is the pool.
+        n_samples : int, optional
+            So many are drawn by weight from the model's own. The default is all of those.
+        seed : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        probs : ndarray, [n, S, C]
+        weights : ndarray, [S]
+
+        Examples
+        --------
+        >>> import fastmocu as fm
+        >>> fm.models.Logistic([[0.0], [1.0], [3.0]], seed=0).sample()[0].shape
+        (3, 500, 2)
+        """
+        coefs, weights, rng = self._fit.coefs, self.weights, _checks.generator(seed)
+        design = self._design if X is None else self._design_of(X, "X")
+        size = len(weights) if n_samples is None else _checks.count(n_samples, "n_samples")
+        check_draws(len(design), size, len(self._outline.classes))
+        if n_samples is not None:
+            coefs, weights = coefs[..., smc.stratified(weights, size, rng)], np.full(size, 1 / size)
+        probs = link(design @ coefs)
+        probs = np.concatenate([1 - probs, probs]) if len(probs) == 1 else probs
+        return np.ascontiguousarray(probs.transpose(1, 2, 0)), weights
+
+    @property
+    def _design(self) -> Floats:
+        """[N, D + 1]: the pool's scaled features, then a column of ones."""
+        return self._outline.features
+
+    def _design_of(self, X: Any, name: str) -> Floats:
+        features = self._reading.read(X, name, self._scaling.shift)
+        refuse_empty(features, name)
+        with np.errstate(over="ignore"):
+            return self._bounded(self._scaling.design(features), name)
+
+    def _bounded(self, design: Floats, name: str) -> Floats:
+        reach = float(np.abs(self._prior.mean).max()) + self._prior.scale
+        if reach * float(max(design.max(), -design.min())) > _MAX_LOGIT:
+            raise ValueError(
+                f"{name} and the prior allow logits beyond {_MAX_LOGIT:g}: set standardize=True, "
+                "or make prior_scale and prior_mean smaller"
+            )
+        return design
+
+    def _added(self, X: Any, progress: Progress) -> Knowledge[_Fit]:
+        (labels, fit, outline), share = self._knowledge, self._fit.posterior.share
+        design = np.r_[self._design, self._design_of(X, "X")]
+        if self._targets is None:
+            share = with_new_share(share, len(design) - len(self._design))
+        samples = fit.samples.of_pools(*self._pools(fit.coefs, design), share)
+        outline = replace(outline, n_candidates=len(design), features=design)
+        return Knowledge(labels, fit._replace(samples=samples), outline)
 
     @property
     def _samples(self) -> Samples:
@@ -124,18 +192,18 @@ class Logistic(SampledModel[_Fit]):
         """Each move has its own stream, so one that is interrupted leaves no trace."""
         return np.random.default_rng(np.random.SeedSequence(self._entropy, spawn_key=(move,)))
 
-    def _from_prior(self, n_samples: int) -> _Fit:
+    def _from_prior(self, n_samples: int, design: Floats, share: Floats) -> _Fit:
         coefs = self._prior.draw(n_samples, self._rng(0))
-        return _Fit(self._equally_weighted(coefs), coefs, Counter())
+        return _Fit(self._equally_weighted(coefs, design, share), coefs, Counter())
 
-    def _equally_weighted(self, coefs: Floats) -> Samples:
-        likelihood = partial(_probabilities, coefs)
-        if len(self._design) * coefs[:, 0].size > _tuning.current().held_probabilities:
-            pool = Pool(LazyProbs(likelihood, self._design), "X", trusted=True)
-        else:
-            pool = Pool(np.ascontiguousarray(likelihood(self._design)), "X", trusted=True)
-        share, weights = (np.full(n, 1 / n) for n in (len(pool), pool.n_samples))
-        return Samples.of(Posterior(pool, pool, share, weights))
+    def _equally_weighted(self, coefs: Floats, design: Floats, share: Floats) -> Samples:
+        weights = np.full(coefs.shape[-1], 1 / coefs.shape[-1])
+        return Samples.of(Posterior(*self._pools(coefs, design), share, weights))
+
+    def _pools(self, coefs: Floats, design: Floats) -> tuple[Pool, Pool]:
+        """The candidates and the targets."""
+        pool = _pool(coefs, design, "X")
+        return pool, pool if self._targets is None else _pool(coefs, self._targets, "targets")
 
     def _observations(self, counts: Counts) -> Observations:
         rows, classes, times = count_table(counts).T
@@ -144,7 +212,7 @@ class Logistic(SampledModel[_Fit]):
     def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> _Fit:
         fit, told = self._fit, Observations(self._design[rows], outcomes, np.ones(len(rows)))
         return self._weighted(
-            fit, fit.samples.log_weights + log_likelihood(fit.coefs, told), labels
+            fit, fit.samples.log_weights + log_likelihood(fit.coefs, told), labels, progress
         )
 
     def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _Fit:
@@ -152,26 +220,31 @@ class Logistic(SampledModel[_Fit]):
         if not fit.absorbed <= counts:
             # The samples have left the region that these labels ruled out. No weights can bring
             # it back, and the effective sample size would not show that. So start from the prior.
-            fit = self._from_prior(fit.coefs.shape[-1])._replace(moves=fit.moves)
+            fit = self._from_prior(fit.coefs.shape[-1], self._design, fit.posterior.share)
+            fit = fit._replace(moves=self._fit.moves)
         pending = self._observations(counts - fit.absorbed)
-        return self._weighted(fit, log_likelihood(fit.coefs, pending), labels)
+        return self._weighted(fit, log_likelihood(fit.coefs, pending), labels, progress)
 
-    def _weighted(self, fit: _Fit, log_weights: Floats, labels: Labels) -> _Fit:
+    def _weighted(self, fit: _Fit, log_weights: Floats, labels: Labels, progress: Progress) -> _Fit:
         """`fit` with these weights or, if they are too uneven, with all labels absorbed."""
         if not self._resample or smc.healthy(log_weights):
             return fit._replace(samples=fit.samples.weighted(log_weights))
         counts = labels.counts()
         old, new = self._observations(fit.absorbed), self._observations(counts - fit.absorbed)
-        coefs, mixed = smc.absorb(fit.coefs, self._prior, old, new, self._rng(fit.moves + 1))
-        samples = self._equally_weighted(coefs).weighted(np.zeros(len(log_weights)))
-        return _Fit(samples, coefs, counts, fit.moves + 1, mixed)
+        coefs, mixed = smc.absorb(
+            fit.coefs, self._prior, old, new, self._rng(fit.moves + 1), progress
+        )
+        samples = self._equally_weighted(coefs, self._design, fit.posterior.share)
+        return _Fit(
+            samples.weighted(np.zeros(len(log_weights))), coefs, counts, fit.moves + 1, mixed
+        )
 
     def _predict_proba(self, X: Any) -> Floats:
         coefs, weights = self._fit.coefs, self._fit.posterior.weights
         if X is None:
             return mean_probs(self._fit.posterior.targets, weights)
-        features = like_pool(X, "X", len(self._scaling.shift), self._columns)
-        mean = np.empty((len(features), len(self._classes)))
+        features = self._reading.read(X, "X", self._scaling.shift)
+        mean = np.empty((len(features), len(self._outline.classes)))
         step = max(1, _CHUNK // coefs[:, 0].size)
         for start in range(0, len(features), step):
             with np.errstate(over="ignore", invalid="ignore"):
@@ -205,9 +278,11 @@ class Logistic(SampledModel[_Fit]):
         fit = self._fit
         return {
             **fit.samples.state(),
-            "classes": self._classes.tolist(),
-            "columns": self._columns,
+            "classes": self._outline.classes.tolist(),
+            **self._reading.state(),
             "design": self._design,
+            "targets": self._targets,
+            "target_weights": fit.posterior.share,
             "shift": self._scaling.shift,
             "scale": self._scaling.scale,
             "prior_mean": self._prior.mean,
@@ -226,7 +301,15 @@ class Logistic(SampledModel[_Fit]):
         model = cls.__new__(cls)
         labels, design = class_labels(state["classes"]), feature_matrix(state["design"])
         width = design.shape[1] - 1
-        model._design, model._columns = design, [str(name) for name in state.get("columns", ())]
+        model._reading, model._targets = Reading.from_state(state, design[:, :-1]), None
+        if state.get("targets") is not None:
+            model._targets = like_pool(state["targets"], "targets", width + 1, [])
+        n_targets, saved = (
+            len(design if model._targets is None else model._targets),
+            state.get("target_weights"),
+        )
+        share = _checks.weights(saved, "target_weights", n_targets, "target")
+        share = share if saved is None else np.array(saved, np.float64)  # normalising would round
         model._scaling = Scaling(
             *(_checks.finite(state[k], k, (width,), "one per feature") for k in ("shift", "scale"))
         )
@@ -236,14 +319,21 @@ class Logistic(SampledModel[_Fit]):
         shape = (*model._prior.mean.shape, len(state["weights"]))
         coefs = _checks.finite(state["coefficients"], "coefficients", shape, "[K, D + 1, S]")
         moves = _checks.count(state["moves"], "moves", 0)
-        model._n_candidates, model._outcomes, model._classes = len(design), labels, labels
         absorbed, pending = (
             checked_counts(state[key], len(design), len(labels)) for key in ("absorbed", "pending")
         )
-        samples = model._equally_weighted(coefs).as_saved(state)
+        samples = model._equally_weighted(coefs, design, share).as_saved(state)
         fit = _Fit(samples, coefs, absorbed, moves, bool(state["mixed"]))
-        model._knowledge = Knowledge(history.completed_by(absorbed + pending), fit)
+        outline = Outline(len(design), labels, labels, design)
+        model._knowledge = Knowledge(history.completed_by(absorbed + pending), fit, outline)
         return model
+
+
+def _pool(coefs: Floats, design: Floats, name: str) -> Pool:
+    likelihood = partial(_probabilities, coefs)
+    if len(design) * coefs[:, 0].size > _tuning.current().held_probabilities:
+        return Pool(LazyProbs(likelihood, design), name, trusted=True)
+    return Pool(np.ascontiguousarray(likelihood(design)), name, trusted=True)
 
 
 def _probabilities(coefs: Floats, design: Floats) -> Floats:

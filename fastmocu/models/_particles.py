@@ -1,21 +1,24 @@
 """A fixed set of posterior samples."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmocu import _checks
 from fastmocu._data.dask_blocks import is_dask
 from fastmocu._data.pool import Pool, all_classes, mean_probs, open_pool, read_rows
 from fastmocu._data.posterior import Posterior
 from fastmocu._data.sampling import evenly
+from fastmocu._data.stacking import in_layout_of, stacked_pool
 from fastmocu._labels import Labels, checked_counts, count_table
 from fastmocu._progress import SILENT, Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints
-from fastmocu.models._base import Knowledge
+from fastmocu.models._base import Knowledge, Outline, with_new_share
 from fastmocu.models._sampled import SampledModel, Samples
-from fastmocu.models._saved_pool import SavedPool
+from fastmocu.models._saved_pool import SavedPool, in_memory
 
 # Samples are dense around one of them if the nearest is this much closer to it than the average.
 _DENSE = 1 / 6
@@ -53,16 +56,14 @@ class Particles(SampledModel[Samples]):
         target_weights: ArrayLike | None = None,
     ) -> None:
         posterior = Posterior.checked(probs, weights, targets, target_weights)
-        self._n_candidates = len(posterior.candidates)
-        self._outcomes = np.arange(posterior.candidates.n_classes)
-        self._classes = np.arange(posterior.targets.n_classes)
-        self._knowledge = Knowledge(Labels(), Samples.of(posterior))
+        outcomes, classes = (np.arange(pool.n_classes) for pool in posterior[:2])
+        outline = Outline(len(posterior.candidates), outcomes, classes)
+        self._knowledge = Knowledge(Labels(), Samples.of(posterior), outline)
+        self._given = posterior[:2]  # the pools before any row was added
         self._log_prior = self._fit.log_weights
         self._saved_pools: State | None = None  # a fingerprint is read once, at the first save
-        self._converged = (
-            -1,
-            0,
-        )  # the last sample found to be the answer, and after how many labels
+        # The last sample found to be the answer, and after how many labels.
+        self._converged = (-1, 0)
 
     @property
     def _samples(self) -> Samples:
@@ -103,14 +104,28 @@ class Particles(SampledModel[Samples]):
             total += (logs if times is None else logs * times[part, None]).sum(axis=0)
         return total
 
+    def _added(self, X: Any, progress: Progress) -> Knowledge[Samples]:
+        given = self._given[0]
+        return self._with_rows(in_layout_of(given, _like(given, X)))
+
+    def _added_rows(self) -> Floats:
+        given, pool = self._given[0], self._samples.posterior.candidates
+        if pool is given:
+            return np.empty((0, *given.source.shape[1:]))
+        return np.asarray(pool.source[len(given) : len(pool)])
+
+    def _with_rows(self, rows: Floats) -> Knowledge[Samples]:
+        (labels, samples, outline), given = self._knowledge, self._given[0]
+        before, targets, share, _ = samples.posterior
+        pool = stacked_pool(given, np.r_[self._added_rows(), rows], in_memory(given.source))
+        if targets is before:
+            targets, share = pool, with_new_share(share, len(rows))
+        outline = replace(outline, n_candidates=len(pool))
+        return Knowledge(labels, samples.of_pools(pool, targets, share), outline)
+
     def _predict_proba(self, X: Any) -> Floats:
-        targets = self._samples.posterior.targets
-        pool = targets if X is None else open_pool(X, "X", beside=targets)
-        if (pool.n_samples, pool.n_classes) != (targets.n_samples, targets.n_classes):
-            raise ValueError(
-                f"X must hold the new points' probabilities of {targets.n_classes} classes under "
-                f"the same {targets.n_samples} samples, but has shape {pool.source.shape}"
-            )
+        pool = self._samples.posterior.targets
+        pool = pool if X is None else _like(pool, X)
         weights = self._samples.posterior.weights
         if is_dask(pool.source):
             from fastmocu._scorers.sampled.cluster.passes import over_rows
@@ -168,13 +183,14 @@ class Particles(SampledModel[Samples]):
     def _state(self) -> State:
         posterior = self._samples.posterior
         if self._saved_pools is None:
-            pools = {"probs": posterior.candidates}
-            if posterior.targets is not posterior.candidates:
-                pools["targets"] = posterior.targets
+            pools = {"probs": self._given[0]}
+            if self._given[1] is not self._given[0]:
+                pools["targets"] = self._given[1]
             self._saved_pools = {name: SavedPool.of(pool)._asdict() for name, pool in pools.items()}
         return {
             **self._samples.state(),
             "pools": self._saved_pools,
+            "added": self._added_rows(),
             "target_weights": posterior.share,
             "log_prior": self._log_prior,
             "counts": count_table(self._knowledge.labels.counts()),
@@ -182,12 +198,27 @@ class Particles(SampledModel[Samples]):
 
     @classmethod
     def _from_state(cls, state: State, history: Labels) -> Self:
-        model = cls(**state["pools"], target_weights=state["target_weights"])
-        model._samples.posterior.share[:] = state["target_weights"]  # normalising again would round
+        model = cls(**state["pools"])
+        if len(state.get("added", ())):
+            model._knowledge = model._with_rows(Pool(state["added"], "added").source)
+        share, outline = model._samples.posterior.share, model._outline
+        _checks.weights(state["target_weights"], "target_weights", len(share), "target")
+        share[:] = state["target_weights"]  # normalising again would round
         model._log_prior = model._samples.checked_logs(state["log_prior"])
-        counts = checked_counts(state["counts"], model._n_candidates, len(model._outcomes))
-        model._knowledge = Knowledge(history.completed_by(counts), model._samples.as_saved(state))
+        counts = checked_counts(state["counts"], outline.n_candidates, len(outline.outcomes))
+        labels = history.completed_by(counts)
+        model._knowledge = Knowledge(labels, model._samples.as_saved(state), outline)
         return model
+
+
+def _like(own: Pool, X: Any) -> Pool:
+    pool = open_pool(X, "X", beside=own)
+    if (pool.n_samples, pool.n_classes) != (own.n_samples, own.n_classes):
+        raise ValueError(
+            f"X must hold the new points' probabilities of {own.n_classes} classes under "
+            f"the same {own.n_samples} samples, but has shape {pool.source.shape}"
+        )
+    return pool
 
 
 def _probed_rows(pool: Pool, most: int) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastmocu import _checks
 from fastmocu._data.loss import Loss
+from fastmocu._data.pool import Pool
 from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.reweight import reweight
 from fastmocu._scorers.sampled.scoring import sampled_scoring
@@ -37,6 +38,12 @@ class Samples(NamedTuple):
         logs, weights = out[: len(log_weights)], out[len(log_weights) : -1]
         reweight(1, 1, 1, log_weights, logs, weights, out[-1:])
         return Samples(Posterior(candidates, targets, share, weights), logs, float(out[-1]))
+
+    def of_pools(self, candidates: Pool, targets: Pool, share: Floats) -> "Samples":
+        """The same samples and weights, on other rows."""
+        return self._replace(
+            posterior=Posterior(candidates, targets, share, self.posterior.weights)
+        )
 
     @property
     def collapsed(self) -> bool:
@@ -76,8 +83,8 @@ class SampledModel(Model[Fit]):
         return self._samples.ess
 
     def _scoring(
-        self, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
+        self, fit: Fit, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
     ) -> Scoring[Posterior]:
-        for pool in self._samples.posterior[:2]:
+        for pool in fit.posterior[:2]:
             criterion._check_pool(pool.name, pool.source.shape)
         return sampled_scoring(criterion, loss, rng, tuning.learner_cache_bytes, tuning)

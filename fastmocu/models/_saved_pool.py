@@ -27,12 +27,12 @@ def _is_users_file(values: Any) -> bool:
     return False
 
 
-def _in_memory(source: Any) -> bool:
+def in_memory(source: Any) -> bool:
     if isinstance(source, np.ndarray):
         return not _is_users_file(source)
     library = type(source).__module__.partition(".")[0]
     if library == "xarray":
-        return bool(getattr(source, "_in_memory", False)) and _in_memory(source.data)
+        return bool(getattr(source, "_in_memory", False)) and in_memory(source.data)
     return library in ("pandas", "torch", "jax", "jaxlib")
 
 
@@ -66,7 +66,7 @@ class SavedPool(NamedTuple):
     @classmethod
     def of(cls, pool: Pool) -> "SavedPool":
         shape = [len(pool), pool.n_samples, pool.n_classes]
-        if not _in_memory(pool.source):
+        if not in_memory(pool.source):
             return cls(shape, None, _fingerprint(pool))
         values = np.asarray(pool.source)
         if values.dtype.kind not in "biuf":  # .npy has no bfloat16

@@ -37,7 +37,7 @@ class Points(NamedTuple):
     scale_a scale_b (smooth (1 + d) exp(-d) + linear place_a . place_b + factors_a . factors_b)
     """
 
-    place: Floats  # [n, D]
+    place: Any  # [n, D]; see `covariance_from_dots` if it is no array
     factors: Floats  # [n, E]
     scale: Floats  # [n]
 
@@ -46,6 +46,7 @@ class _Mix(NamedTuple):
     smooth: float
     linear: float
     triangular: bool  # column j has no factors after its j-th
+    given: bool = False  # the output holds the places' dot products already
 
 
 class _Parts(NamedTuple):
@@ -73,39 +74,52 @@ def covariance(
 
     With `rough` the products are in float32, which takes about half the time.
     """
-    return _run(rows, columns, _Mix(smooth, linear, False), rough)
+    precision = np.float32 if rough else np.float64
+    return _run(_side(rows, precision), _side(columns, precision), _Mix(smooth, linear, False))
+
+
+def covariance_from_dots(
+    rows: Points, columns: Points, dots: Floats, smooth: float, linear: float
+) -> Floats:
+    """The same, from the places' dot products, which are overwritten, and their squared norms.
+
+    Those norms stand where the places would.
+    """
+    sides = [
+        _side(points._replace(place=np.empty((len(points.scale), 0))))._replace(norms=points.place)
+        for points in (rows, columns)
+    ]
+    return _run(sides[0], sides[1], _Mix(smooth, linear, False, True), np.ascontiguousarray(dots))
 
 
 def product(rows: Floats, columns: Floats, triangular: bool = False) -> Floats:
     """rows @ columns.T. `triangular` promises that `columns` is lower triangular."""
-    sides = (Points(np.empty((len(a), 0)), a, np.ones(len(a))) for a in (rows, columns))
-    return _run(next(sides), next(sides), _Mix(0.0, 0.0, triangular), rough=False)
+    sides = (_side(Points(np.empty((len(a), 0)), a, np.ones(len(a)))) for a in (rows, columns))
+    return _run(next(sides), next(sides), _Mix(0.0, 0.0, triangular))
 
 
-def _run(rows: Points, columns: Points, mix: _Mix, rough: bool) -> Floats:
+def _run(rows: _Side, columns: _Side, mix: _Mix, out: Floats | None = None) -> Floats:
     shapes = [(side.place.shape[1], side.factors.shape[1]) for side in (rows, columns)]
     if shapes[0] != shapes[1]:
         raise ValueError(f"points of widths {shapes[0]} and {shapes[1]} have no covariance")
-    (width, depth), out = shapes[0], np.empty((len(rows.scale), len(columns.scale)))
+    (width, depth), rough = shapes[0], rows.factors.dtype == np.float32
+    out = np.empty((len(rows.scale), len(columns.scale))) if out is None else out
     each = 1 + out.shape[1] * (2 + (width + depth) / 20)  # nanoseconds for one row, roughly
     threads, lanes = threads_for(len(out) * each), WIDE if rough else LANES
     block = (_BLOCK + TILE) * lanes
     work = scratch(threads, _Parts(width * LANES, depth * LANES, 2 * lanes, block, block, block))
-    whole, others = (
-        _side(points, np.float32 if rough else np.float64) for points in (rows, columns)
-    )
     # Python gets control between slices of rows, to act on Ctrl-C.
     size = _ITEM_ROWS * max(1, int(_tuning.current().slice_nanoseconds / each / _ITEM_ROWS))
     for start in range(0, len(out), size):
-        part, side = out[start : start + size], _Side._make(a[start : start + size] for a in whole)
+        part, side = out[start : start + size], _Side._make(a[start : start + size] for a in rows)
         items = -(-len(part) // _ITEM_ROWS) * -(-out.shape[1] // lanes)
         # Threads that wrote neighbouring columns would fight over their cache lines.
         step = max(1, min(16, items // (4 * threads)))
-        _kernel(rough)(threads, items, step, side, others, mix, *work, part)
+        _kernel(rough)(threads, items, step, side, columns, mix, *work, part)
     return out
 
 
-def _side(points: Points, precision: type) -> _Side:
+def _side(points: Points, precision: type = np.float64) -> _Side:
     place, factors, scale = points
     norms = np.einsum("nd,nd->n", place, place) if place.size else scale
     whole = np.ascontiguousarray
@@ -173,8 +187,13 @@ def _kernel(rough: bool) -> Kernel:
             for first in range(top, bottom, _BLOCK):
                 count = min(_BLOCK, bottom - first)
                 products(factors, rows.factors, first, count, depth, starts, sums)
-                if width:  # in two short loops, which keep more vectors in flight than one
+                if mix.given:
+                    for i in range(count):
+                        for lane in range(lanes):
+                            dots[i * lanes + lane] = out[first + i, left + min(lane, used - 1)]
+                elif width:
                     products(place, rows.place, first, count, width, starts, dots)
+                if width or mix.given:  # in two short loops, to keep more vectors in flight
                     for i in range(count * vectors):
                         dot, total = load(dots, i), load(norms, i % vectors)
                         total += rows.norms[first + i // vectors]

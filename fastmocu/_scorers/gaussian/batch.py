@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmocu._data.sparse_rows import SparseRows
 from fastmocu._kernels.gaussian.covariance import product
 from fastmocu._kernels.gaussian.gains import Queries, gains
 from fastmocu._progress import Progress
@@ -133,6 +134,8 @@ def bald_conditioning(posterior: GaussianPosterior, request: Request) -> Conditi
 def _sketch(posterior: GaussianPosterior, rows: Ints, rng: np.random.Generator) -> Floats:
     """[d, n]: the rows' places, randomly projected if they have many dimensions."""
     place = posterior.process.prior.points(posterior.candidates.features[rows]).place
-    if place.shape[1] > _SKETCH:
+    if isinstance(place, SparseRows):
+        place = place.sketch(_SKETCH, rng)
+    elif place.shape[1] > _SKETCH:
         place = product(place, rng.normal(size=(_SKETCH, place.shape[1])))
     return np.ascontiguousarray(place.T)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmocu._data.sparse_rows import product_cost
 from fastmocu._kernels.gaussian.covariance import Points
 from fastmocu._kernels.gaussian.gains import Queries, Stakes, gains, nearby_gains
 from fastmocu._kernels.simd.vector import LANES
@@ -45,7 +46,7 @@ class Pairs:
     def correlation_cost(self) -> float:
         """About how many multiplications one pair's correlation takes as long as."""
         process = self.posterior.process
-        return process.labelled.place.shape[1] + len(process.evidence) + 80
+        return product_cost(process.labelled.place) + len(process.evidence) + 80
 
     @property
     def cost(self) -> float:

@@ -5,11 +5,12 @@ is one per class, all with one covariance, and the label is the largest after un
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastmocu._kernels.gaussian.covariance import Points, covariance, product
+from fastmocu._data.sparse_rows import SparseRows, product_cost, squared_norms, stacked
+from fastmocu._kernels.gaussian.covariance import Points, covariance, covariance_from_dots, product
 from fastmocu._progress import SILENT, Progress
 from fastmocu._types import Floats, Ints
 
@@ -27,6 +28,14 @@ class Prior(Protocol):
     def linear(self) -> float: ...
 
     def points(self, features: Floats) -> Points: ...
+
+
+def covariance_under(prior: Prior, rows: Points, columns: Points, rough: bool = False) -> Floats:
+    if not isinstance(rows.place, SparseRows):
+        return covariance(rows, columns, prior.smooth, prior.linear, rough)
+    dots = rows.place.dots(columns.place)
+    rows, columns = (side._replace(place=squared_norms(side.place)) for side in (rows, columns))
+    return covariance_from_dots(rows, columns, dots, prior.smooth, prior.linear)
 
 
 class Moments(NamedTuple):
@@ -58,7 +67,7 @@ class Process(NamedTuple):
     @property
     def row_size(self) -> int:
         """About how many numbers a row takes while it is worked on."""
-        return self.labelled.place.shape[1] + len(self.evidence) + 8 * self.n_classes + 64
+        return product_cost(self.labelled.place) + len(self.evidence) + 8 * self.n_classes + 64
 
     @property
     def chunk_rows(self) -> int:
@@ -69,7 +78,7 @@ class Process(NamedTuple):
 
     def covariance(self, rows: Points, columns: Points, rough: bool = False) -> Floats:
         """The prior's, unless their factors say otherwise."""
-        return covariance(rows, columns, self.prior.smooth, self.prior.linear, rough)
+        return covariance_under(self.prior, rows, columns, rough)
 
     def whitened(self, points: Points, first: int = 0) -> Floats:
         """[len(points), n - first]: v, from its entry `first` on."""
@@ -98,7 +107,7 @@ class Process(NamedTuple):
         return out
 
     def prior_variance(self, points: Points) -> Floats:
-        place, factors = (np.einsum("nd,nd->n", part, part) for part in points[:2])
+        place, factors = map(squared_norms, points[:2])
         return self.prior.smooth + self.prior.linear * place + factors
 
     def side(self, features: Floats, scale: Floats, solved: bool) -> Points:
@@ -116,7 +125,7 @@ class Process(NamedTuple):
 
 
 class Rows(NamedTuple):
-    features: Floats  # [n, D]
+    features: Any  # [n, D]: an array, or `SparseRows`
     moments: Moments
 
 
@@ -141,6 +150,13 @@ class GaussianPosterior(NamedTuple):
         if targets is candidates:
             return cls(process, pool, pool, share)
         return cls(process, pool, Rows(targets, process.moments(targets, progress)), share)
+
+    def with_rows(self, features: Any, share: Floats, progress: Progress) -> "GaussianPosterior":
+        """With more candidates, which are targets too if the pool is."""
+        old, new = self.candidates.moments, self.process.moments(features, progress)
+        pool = Rows(stacked(self.candidates.features, features), Moments(*map(stacked, old, new)))
+        targets = pool if self.targets is self.candidates else self.targets
+        return GaussianPosterior(self.process, pool, targets, share)
 
     def extended(self, process: Process, progress: Progress) -> "GaussianPosterior":
         """Under this process with labels added, each of which changes the moments by one rank."""

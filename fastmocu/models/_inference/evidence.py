@@ -10,7 +10,8 @@ related by their covariance times the cosine between their directions.
 
 import numpy as np
 
-from fastmocu._kernels.gaussian.covariance import covariance, product
+from fastmocu._kernels.gaussian.covariance import product
+from fastmocu._scorers.gaussian.process import covariance_under
 from fastmocu._types import Floats, Ints
 from fastmocu.models._inference import ep
 from fastmocu.models._inference.matern import Matern
@@ -21,7 +22,7 @@ _FARTHEST = 5.0  # prior standard deviations
 
 def prior_covariance(prior: Matern, features: Floats) -> Floats:
     points = prior.points(features)
-    return covariance(points, points, prior.smooth, prior.linear)
+    return covariance_under(prior, points, points)
 
 
 def log_evidence(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmocu._data.sampling import evenly
+from fastmocu._data.sparse_rows import stacked
 from fastmocu._kernels.gaussian.covariance import Points, product
 from fastmocu._progress import Progress
 from fastmocu._scorers.gaussian.process import Process
@@ -31,6 +32,10 @@ class Fitted(NamedTuple):
     @classmethod
     def _of(cls, prior: Matern, features: Floats, solution: ep.Solution) -> "Fitted":
         return cls(prior, solution.sites, Process(prior, prior.points(features), *solution[1:]))
+
+    def with_classes(self, like: Ints) -> "Fitted":
+        """A start for `refitted`, whose class j has the sites of class like[j] of three or more."""
+        return self._replace(sites=self.sites._replace(shift=self.sites.shift[:, like]))
 
     def refitted(self, features: Floats, labels: Ints, progress: Progress) -> "Fitted":
         """To these labels, which begin with its own. The covariance and every site are redone."""
@@ -67,8 +72,6 @@ class Fitted(NamedTuple):
         whitener = np.zeros((n + len(labels),) * 2)
         whitener[:n, :n], whitener[n:, n:] = old.whitener, corner
         whitener[n:, :n] = -product(corner, product(v, old.whitener.T).T)
-        labelled = Points(
-            *(np.concatenate(pair) for pair in zip(old.labelled, points, strict=True))
-        )
+        labelled = Points(*map(stacked, old.labelled, points))
         process = Process(self.prior, labelled, whitener, np.r_[old.evidence, evidence])
         return Fitted(self.prior, self.sites.joined(sites), process)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastmocu import _tuning
+from fastmocu._progress import SILENT, Progress
 from fastmocu._types import Floats
 from fastmocu.models._inference.logit import (
     Observations,
@@ -92,7 +93,12 @@ def _propose(
 
 
 def move(
-    coefs: Floats, prior: Prior, observed: Observations, memory: float, rng: np.random.Generator
+    coefs: Floats,
+    prior: Prior,
+    observed: Observations,
+    memory: float,
+    rng: np.random.Generator,
+    progress: Progress = SILENT,
 ) -> tuple[Floats, bool]:
     """Move the samples until their correlation with where they began is under `memory`.
 
@@ -105,6 +111,7 @@ def move(
     mixed = False
     for _ in range(_MAX_ROUNDS):
         z, density, acceptance = _propose(frame, z, density, step, rng)
+        progress.advance(0)
         step = min(1.0, step * np.exp(1.5 * (acceptance - _ACCEPTANCE)))
         # Positions can swing to the far side and keep their distance, so watch the density too.
         left = max(_correlation(frame.start, z), _correlation(first_density, density))

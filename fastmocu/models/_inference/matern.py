@@ -10,10 +10,11 @@ A covariance adds four terms. With x a row, scaled so that the pool's mean squar
 A row's place is x under a metric, which has a weight for each feature and a degree of whitening.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmocu._data.sparse_rows import SparseRows, squared_norms
 from fastmocu._data.warping import sample_rows
 from fastmocu._kernels.gaussian.covariance import Points, product
 from fastmocu._types import Floats
@@ -45,7 +46,17 @@ class Geometry(NamedTuple):
     length: float = 0.0  # in the features' units if the user has fixed it, or else 0
 
     @classmethod
-    def of(cls, features: Floats, length: float = 0.0) -> "Geometry":
+    def of(cls, features: Any, length: float = 0.0) -> "Geometry":
+        no_metric = np.empty(0), np.empty((0, 0)), np.empty(0)
+        if isinstance(features, SparseRows):
+            norms = np.sqrt(squared_norms(features))[:, None]
+            radius = _radius(norms)
+            return cls(
+                radius,
+                float(_radial(np.minimum(norms / radius, _OUTLYING)).mean()),
+                *no_metric,
+                length,
+            )
         sample, width = sample_rows(features), features.shape[1]
         radius = _radius(sample)
         sample = sample / radius
@@ -53,7 +64,7 @@ class Geometry(NamedTuple):
         sample *= _OUTLYING / np.maximum(norms, _OUTLYING)
         radial_mean = float(_radial(sample).mean())
         if length or not 1 < width <= MAX_METRIC_FEATURES or not sample.any():
-            return cls(radius, radial_mean, np.empty(0), np.empty((0, 0)), np.empty(0), length)
+            return cls(radius, radial_mean, *no_metric, length)
         moments = product(sample.T, sample.T) / len(sample)
         values, axes = np.linalg.eigh(moments)
         return cls(radius, radial_mean, moments.diagonal().copy(), axes, np.maximum(values, 0))
@@ -108,20 +119,20 @@ class Matern:
     def gradient(self, features: Floats, effect: Floats) -> Floats:
         """In the parameters, of the sum of `effect` [n, n] times these rows' covariances."""
         place, factors, _ = self.points(features)
-        dots = product(place, place)
+        dots = place.dots(place) if isinstance(place, SparseRows) else product(place, place)
         norms = dots.diagonal()
         distance = np.sqrt(np.maximum(norms[:, None] + norms - 2 * dots, 0))
         decay = effect * self.smooth * np.exp(-np.minimum(distance, 200))
-        # The gradients in the places, through the smooth term and through the linear one.
-        smooth = 2 * (product(decay, place.T) - decay.sum(axis=1)[:, None] * place)
-        linear = 2 * self.linear * product(effect, place.T)
 
         gradient = np.zeros(len(self.parameters))
         gradient[SMOOTH] = (decay * (1 + distance)).sum()
-        gradient[LINEAR] = (linear * place).sum() / 2
+        gradient[LINEAR] = self.linear * (effect * dots).sum()
         gradient[[RADIAL, CONSTANT]] = (factors * product(effect, factors.T)).sum(axis=0)
-        gradient[LENGTH] = -(smooth * place).sum()
+        gradient[LENGTH] = (decay * distance**2).sum()
         if self._metric is not None:
+            # The gradients in the places, through the smooth term and through the linear one.
+            smooth = 2 * (product(decay, place.T) - decay.sum(axis=1)[:, None] * place)
+            linear = 2 * self.linear * product(effect, place.T)
             shares = self._axis_scales**2 * self.geometry.axis_variances
             change = self._metric_of(self._axis_scales * (shares @ self._logs - self._logs) / 2)
             moved = product(features, change) / self.geometry.radius
@@ -142,4 +153,4 @@ def _radius(sample: Floats) -> float:
 
 
 def _radial(x: Floats) -> Floats:
-    return np.log(np.einsum("nd,nd->n", x, x) + _RADIAL_OFFSET)
+    return np.log(squared_norms(x) + _RADIAL_OFFSET)

@@ -8,6 +8,7 @@ no other mode to miss.
 
 import numpy as np
 
+from fastmocu._progress import SILENT, Progress
 from fastmocu._types import Floats, Ints
 from fastmocu.models._inference.hmc import move
 from fastmocu.models._inference.logit import Observations, Prior, log_likelihood
@@ -35,15 +36,19 @@ def _safe_step(log_lik: Floats, limit: float) -> float:
     return step
 
 
-def _resample(log_weights: Floats, rng: np.random.Generator) -> Ints:
+def stratified(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
     """Systematic resampling: each sample has within one of its expected number of copies."""
-    size = len(log_weights)
     points = (rng.random() + np.arange(size)) / size
-    return np.minimum(np.searchsorted(np.cumsum(_weights(log_weights)), points), size - 1)
+    return np.minimum(np.searchsorted(np.cumsum(weights), points), len(weights) - 1)
 
 
 def absorb(
-    coefs: Floats, prior: Prior, old: Observations, new: Observations, rng: np.random.Generator
+    coefs: Floats,
+    prior: Prior,
+    old: Observations,
+    new: Observations,
+    rng: np.random.Generator,
+    progress: Progress = SILENT,
 ) -> tuple[Floats, bool]:
     """From equally weighted samples given `old`, make such samples given `new` as well.
 
@@ -54,12 +59,15 @@ def absorb(
     while True:
         log_lik = log_likelihood(coefs, new)
         step = _safe_step(log_lik, 1 - power)
-        coefs = np.take(coefs, _resample(step * log_lik, rng), axis=-1)
+        coefs = np.take(coefs, stratified(_weights(step * log_lik), len(log_lik), rng), axis=-1)
         # With many coefficients a safe step is tiny. At least doubling the power bounds the number
         # of stages, and leaves the moves to cover what the weights did not.
-        covered = step == 1 - power
+        covered, before = step == 1 - power, power
         power = 1.0 if covered else min(1.0, power + max(step, power))
+        if not before:
+            progress.start("fitting", 2 - np.log2(power))
         observed = Observations(rows, classes, np.r_[old.power, power * new.power])
-        coefs, mixed = move(coefs, prior, observed, 0.05 if covered else 0.4, rng)
+        coefs, mixed = move(coefs, prior, observed, 0.05 if covered else 0.4, rng, progress)
+        progress.advance(np.log2(power / before) if before else 1)
         if power == 1:
-            return (coefs, mixed) if covered else move(coefs, prior, observed, 0.05, rng)
+            return (coefs, mixed) if covered else move(coefs, prior, observed, 0.05, rng, progress)

@@ -1,0 +1,107 @@
+"""How a model reads its pool, so that it can read all later rows in the same way."""
+
+import numbers
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastmocu._data.features import column_names, feature_matrix, like_pool, refuse_empty
+from fastmocu._data.sparse_rows import is_sparse, sparse_matrix
+from fastmocu._storage import State
+from fastmocu._types import Floats, Mask
+
+if TYPE_CHECKING:
+    from fastmocu._data.tables.encoding import Encoding
+
+
+class Reading(NamedTuple):
+    width: int  # features
+    columns: list[str]  # of a data frame
+    encoding: "Encoding | None" = None  # for a frame that is not all numbers
+    sparse: bool = False
+
+    @classmethod
+    def of(cls, X: Any, sparse_from: float = np.inf) -> tuple["Reading", Any]:
+        """Also the pool's features. A sparse `X` stays sparse from that many of them."""
+        columns, encoding = column_names(X), None
+        if is_sparse(X) and sparse_from < np.inf:
+            features = sparse_matrix(X, "X")
+            features = features if features.shape[1] >= sparse_from else features.toarray()
+        elif _is_frame(X) and 0 not in X.shape and not _is_plain(X):
+            from fastmocu._data.tables.encoding import Encoding
+
+            encoding = Encoding.of(X)
+            features = encoding.encode(X, "X")
+        else:
+            features = feature_matrix(X)
+        refuse_empty(features)
+        return cls(features.shape[1], columns, encoding, is_sparse(features)), features
+
+    @property
+    def measures(self) -> Mask:
+        """Which features are in the user's units, and so may need scaling."""
+        return np.ones(self.width, bool) if self.encoding is None else self.encoding.measures()
+
+    def read(self, X: Any, name: str, middle: Floats) -> Any:
+        """New rows. `middle` fills the gaps of a frame, if the pool was a frame of numbers."""
+        if self.encoding is not None:
+            return self.encoding.encode(X, name)
+        if self.sparse or is_sparse(X):
+            matrix = sparse_matrix(X if is_sparse(X) else feature_matrix(X, name), name)
+            if matrix.shape[1] != self.width:
+                raise ValueError(
+                    f"{name} has {matrix.shape[1]} features, but the pool has {self.width}"
+                )
+            return matrix if self.sparse else matrix.toarray()
+        if self.columns and _is_frame(X) and not _is_plain(X):
+            from fastmocu._data.tables.columns import Numbers
+            from fastmocu._data.tables.encoding import Encoding
+
+            kinds: list[Any] = [Numbers(value, False) for value in middle]
+            return Encoding(self.columns, kinds).encode(X, name)
+        return like_pool(X, name, self.width, self.columns)
+
+    def name_of(self, feature: int) -> str:
+        """For a message."""
+        if self.encoding is not None:
+            ends = np.cumsum([len(column.measures()) for column in self.encoding.columns])
+            feature = int(ends.searchsorted(feature, "right"))
+        return f"column {self.columns[feature]!r}" if self.columns else f"feature {feature}"
+
+    def descriptions(self) -> dict[str, str]:
+        """How each column of a frame was read."""
+        if self.encoding is None:
+            return dict.fromkeys(self.columns, "numbers")
+        return dict(zip(self.columns, (c.describe() for c in self.encoding.columns), strict=True))
+
+    def state(self) -> State:
+        table = None if self.encoding is None else self.encoding.state()
+        return {"columns": self.columns, "table": table}
+
+    @classmethod
+    def from_state(cls, state: State, features: Any) -> "Reading":
+        columns, encoding = [str(name) for name in state.get("columns", ())], None
+        if state.get("table") is not None:
+            from fastmocu._data.tables.encoding import Encoding
+
+            encoding = Encoding.from_state(columns, state["table"])
+            if len(encoding.measures()) != features.shape[1]:
+                raise ValueError("the table's encoding does not give the pool's features")
+        return cls(features.shape[1], columns, encoding, is_sparse(features))
+
+
+def _is_frame(X: Any) -> bool:
+    return hasattr(X, "columns") and (hasattr(X, "iloc") or hasattr(X, "to_series"))
+
+
+def _is_plain(frame: Any) -> bool:
+    """Whether it is all finite numbers, and so needs neither an encoding nor the extra."""
+    if hasattr(frame, "iloc"):
+        if any(kind.name == "category" or kind.kind not in "biufO" for kind in frame.dtypes):
+            return False
+    elif not all(kind.is_numeric() or str(kind) == "Boolean" for kind in frame.dtypes):
+        return False
+    values = np.asarray(frame)
+    if values.dtype == object and not all(isinstance(x, numbers.Real) for x in values.flat):
+        return False
+    return bool(np.isfinite(values.astype(np.float64, copy=False)).all())

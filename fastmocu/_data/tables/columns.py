@@ -1,0 +1,129 @@
+"""The kinds of column, and which of them a column is."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from fastmocu._data.tables import cells
+from fastmocu._data.tables.text import Text
+from fastmocu._types import Floats
+
+_MOST_WORDS = 40  # with more kinds, a column is text, whose spelling relates its cells
+_MOST_CATEGORIES = 256  # of a column that is declared as such, the commonest get a feature
+_SENTENCE = 4  # words
+_PERIODS = (1.0, 7.0, 365.2425)  # in days
+
+
+class Column(Protocol):
+    """It holds only what a saved file can: arrays, and what JSON has."""
+
+    def encode(self, column: Any) -> Floats:
+        """[n, features]"""
+
+    def measures(self) -> list[bool]:
+        """Which features are in the user's units. The others have their scale already."""
+
+    def describe(self) -> str: ...
+
+    def _asdict(self) -> dict[str, Any]: ...
+
+
+def _filled(values: Floats, middle: float, gaps: bool) -> list[Floats]:
+    missing = np.isnan(values)
+    return [np.where(missing, middle, values), *([missing.astype(float)] if gaps else [])]
+
+
+class Numbers(NamedTuple):
+    middle: float  # stands in for a gap
+    gaps: bool  # whether a second feature marks them
+
+    @classmethod
+    def of(cls, column: Any) -> "Numbers":
+        values = cells.numbers(column)
+        return cls(float(np.nanquantile(values, 0.5, method="lower")), bool(np.isnan(values).any()))
+
+    def measures(self) -> list[bool]:
+        return [True] + [False] * self.gaps
+
+    def encode(self, column: Any) -> Floats:
+        return np.column_stack(_filled(cells.numbers(column), *self))
+
+    def describe(self) -> str:
+        return "numbers, with gaps" if self.gaps else "numbers"
+
+
+class Dates(NamedTuple):
+    form: str | None  # as `strptime` takes it, if they are written as text
+    middle: float
+    gaps: bool
+    periods: list[float]  # in days: the cycles that the dates go round at least twice
+
+    @classmethod
+    def of(cls, column: Any, form: str | None) -> "Dates":
+        days = cells.days(column, form)
+        known = days[~np.isnan(days)]
+        periods = [p for p in _PERIODS if np.ptp(known) >= 2 * p and np.ptp(known % p) > p / 12]
+        return cls(form, float(np.median(known)), len(known) < len(days), periods)
+
+    def measures(self) -> list[bool]:
+        return [True] + [False] * (self.gaps + 2 * len(self.periods))
+
+    def encode(self, column: Any) -> Floats:
+        days = cells.days(column, self.form)
+        angles = [2 * np.pi * days / period for period in self.periods]
+        cycles = [np.nan_to_num(wave(angle)) / 2 for angle in angles for wave in (np.sin, np.cos)]
+        return np.column_stack([*_filled(days, self.middle, self.gaps), *cycles])
+
+    def describe(self) -> str:
+        return "dates" if self.form in (None, "ISO8601") else f"dates, as {self.form}"
+
+
+class Categories(NamedTuple):
+    levels: list[str]  # "" is a gap. Any other value is as far from each of them
+
+    @classmethod
+    def of(cls, column: Any) -> "Categories":
+        places, words = cells.words(column)
+        levels, merged = np.unique(np.array(words, object), return_inverse=True)
+        times = np.bincount(merged[places], minlength=len(levels))
+        kept = np.argsort(-times, kind="stable")[: min(_MOST_CATEGORIES, np.count_nonzero(times))]
+        return cls(levels[np.sort(kept)].tolist())
+
+    def measures(self) -> list[bool]:
+        return [False] * len(self.levels)
+
+    def encode(self, column: Any) -> Floats:
+        places, words = cells.words(column)
+        position = {level: i for i, level in enumerate(self.levels)}
+        found = np.array([position.get(word, -1) for word in words])[places]
+        # Two even levels then vary as much as one standardised number.
+        return np.sqrt(2) * (found[:, None] == np.arange(len(self.levels)))
+
+    def describe(self) -> str:
+        count = sum(map(bool, self.levels))
+        if not count:
+            return "empty"
+        gaps = ", with gaps" * ("" in self.levels)
+        return f"{count} {'category' if count == 1 else 'categories'}{gaps}"
+
+
+# By the names that saved files use.
+KINDS: dict[str, Any] = {"numbers": Numbers, "dates": Dates, "categories": Categories, "text": Text}
+
+
+def fitted(column: Any) -> Column:
+    if column.isna().all():
+        return Categories.of(column)
+    if cells.holds_dates(column):
+        return Dates.of(column, None)
+    if cells.holds_numbers(column):
+        return Numbers.of(column)
+    if not cells.holds_words(column):
+        return Categories.of(column)
+    if (form := cells.date_format(column)) is not None:
+        return Dates.of(column, form)
+    kinds = set(cells.words(column)[1]) - {""}
+    prose = (
+        2 * len(kinds) > column.count() and np.mean([len(k.split()) for k in kinds]) >= _SENTENCE
+    )
+    return Text.of(column) if prose or len(kinds) > _MOST_WORDS else Categories.of(column)
