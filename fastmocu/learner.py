@@ -337,7 +337,7 @@ class Learner:
         rows, outcomes = (_checks.positions(saved[k], k, 1 << 53) for k in ("indices", "labels"))
         if not rows.shape == outcomes.shape == saved["mocu"].shape:
             raise ValueError("the history's arrays differ in length")
-        skipped = np.unique(_checks.positions(state.get("skipped", ()), "skipped", 1 << 53))
+        skipped = np.unique(_checks.positions(state["skipped"], "skipped", 1 << 53))
         history = Labels.of(rows, outcomes, saved["mocu"], skipped)
         model = _MODELS[state["model"]["kind"]]._from_state(state["model"], history)
         _checks.positions(skipped, "skipped", model._outline.n_candidates)

@@ -252,7 +252,6 @@ def test_a_fixed_length_is_kept(standardize):
         ({"X": BASE[:, 0]}, ValueError, r"X\[:, None\]"),
         ({"X": BASE[:0]}, ValueError, "X is empty"),
         ({"X": np.broadcast_to(0.0, (10**12, 9))}, MemoryError, "rows of 9 features"),
-        ({"classes": None}, TypeError, "classes is needed"),
         ({"classes": 1}, ValueError, "classes must be at least 2"),
         ({"targets": BASE[:, :2]}, ValueError, "targets has 2 features, but the pool has 4"),
         ({"targets": BASE * np.inf}, ValueError, r"targets\[0, 0\] is -?inf"),

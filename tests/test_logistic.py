@@ -286,3 +286,36 @@ def test_classes_name_the_columns_of_predict_proba():
     subject.model.classes[:] = "?"  # a copy
     assert subject.model.classes.tolist() == subject.model.outcomes.tolist() == ["yes", "no"]
     assert subject.predict_proba()[:, 1].min() > 0.5
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_targets_and_samples_give_the_learners_scores(classes):
+    rng = np.random.default_rng(0)
+    X, others, share = rng.normal(size=(40, 2)), rng.normal(size=(9, 2)), rng.random(9)
+    model = fm.models.Logistic(X, classes, n_samples=60, targets=others, target_weights=share, seed=0)
+    learner = fm.Learner(model)
+    for row in range(12):
+        learner.tell(row, row % classes)
+    (probs, weights), (targets, _) = model.sample(), model.sample(others)
+    expected = fm.score(probs, weights=weights, targets=targets, target_weights=share)
+    np.testing.assert_allclose(learner.scores(), expected, atol=1e-14)
+    many, even = model.sample(others, n_samples=6000, seed=0)
+    np.testing.assert_allclose(even @ many, learner.predict_proba(), atol=2e-3)
+
+
+def test_a_long_fit_shows_progress_and_warns_once(tune, capsys):
+    tune(long_call_seconds=1e-9)
+    X = np.random.default_rng(0).normal(size=(200, 30))
+    learner = fm.Learner(fm.models.Logistic(X, n_samples=50, seed=0), progress=True)
+    with pytest.warns(UserWarning, match="will take about .* lower n_samples") as caught:
+        learner.tell(np.arange(200), X[:, 0] > 0)
+    assert len(caught) == 1
+    assert "fitting" in capsys.readouterr().err
+
+
+def test_a_long_query_warns_once_with_no_terminal(tune, small_chunks):
+    learner = fm.Learner(fm.models.Logistic(np.arange(300.0)[:, None], n_samples=9, seed=0))
+    tune(long_call_seconds=1e-9)
+    with pytest.warns(UserWarning, match="will take about .* as targets") as caught:
+        learner.ask()
+    assert len(caught) == 1

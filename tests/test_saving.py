@@ -239,6 +239,19 @@ def test_the_first_gaussian_process_files_open_for_good(name):
     assert len(run(learner, 2).history.indices) == len(expected["labels"]) + 2
 
 
+@pytest.mark.parametrize("name", ["table", "sparse", "logistic", "particles"])
+def test_version_2_files_open_for_good(name):
+    """And so were these. Each has a skip, and added rows of which the first is labelled."""
+    expected = json.loads((DATA / "learners-v2.json").read_text())[name]
+    learner = fm.Learner.load(DATA / f"learner-v2-{name}.zip")
+    assert learner.history.labels.tolist() == expected["labels"]
+    assert learner.skipped.tolist() == [5]
+    assert_allclose(learner.predict_proba(), expected["proba"], rtol=1e-6)
+    if name == "table":
+        frame = pytest.importorskip("pandas").DataFrame(expected["rows"])
+        assert_allclose(learner.predict_proba(frame), expected["proba"][-2:], rtol=1e-6)
+
+
 def test_truncated_files_are_refused(path):
     started("bins").save(path)
     whole = path.read_bytes()
@@ -281,7 +294,7 @@ def test_foreign_files_are_refused(path):
 def test_a_newer_file_is_refused(path):
     started("bins").save(path)
     _storage.write(path, {**_storage.read(path), "version": _storage.VERSION + 1})
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade fastmocu"):
+    with pytest.raises(ValueError, match=r"format version 3.*upgrade fastmocu"):
         fm.Learner.load(path)
 
 

@@ -81,7 +81,7 @@ class Reading(NamedTuple):
     @classmethod
     def from_state(cls, state: State, features: Any) -> "Reading":
         columns, encoding = [str(name) for name in state.get("columns", ())], None
-        if state.get("table") is not None:
+        if state["table"] is not None:
             from fastmocu._data.tables.encoding import Encoding
 
             encoding = Encoding.from_state(columns, state["table"])

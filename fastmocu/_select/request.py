@@ -63,7 +63,7 @@ class Request(NamedTuple):
         n_open = n if open_ is None else np.count_nonzero(open_)
         if n_open == 0:
             raise ValueError(
-                f"no candidate is left: all {n} are excluded, skipped or already labelled"
+                f"no candidate is left: all {n} are excluded or already labelled, or skipped"
             )
         if size > n_open:
             raise ValueError(f"batch_size is {size}, but only {n_open} candidates are open")

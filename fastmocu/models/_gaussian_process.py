@@ -240,7 +240,7 @@ class GaussianProcess(Model[_Fit]):
     def _from_state(cls, state: State, history: Labels) -> Self:
         model = cls.__new__(cls)
         model._preparation, pool, targets = Preparation.from_state(state)
-        is_open, n = _checks.flag(state.get("open", False), "open"), len(history)
+        is_open, n = _checks.flag(state["open"], "open"), len(history)
         classes = met_classes([], state["classes"]) if is_open else class_labels(state["classes"])
         outline = Outline(len(pool), classes, classes, pool, is_open)
         if history.counts() != checked_counts(state["counts"], len(pool), len(classes)):

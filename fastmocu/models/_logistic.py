@@ -302,11 +302,11 @@ class Logistic(SampledModel[_Fit]):
         labels, design = class_labels(state["classes"]), feature_matrix(state["design"])
         width = design.shape[1] - 1
         model._reading, model._targets = Reading.from_state(state, design[:, :-1]), None
-        if state.get("targets") is not None:
+        if state["targets"] is not None:
             model._targets = like_pool(state["targets"], "targets", width + 1, [])
         n_targets, saved = (
             len(design if model._targets is None else model._targets),
-            state.get("target_weights"),
+            state["target_weights"],
         )
         share = _checks.weights(saved, "target_weights", n_targets, "target")
         share = share if saved is None else np.array(saved, np.float64)  # normalising would round

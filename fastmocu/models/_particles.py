@@ -199,7 +199,7 @@ class Particles(SampledModel[Samples]):
     @classmethod
     def _from_state(cls, state: State, history: Labels) -> Self:
         model = cls(**state["pools"])
-        if len(state.get("added", ())):
+        if state["added"] is not None and len(state["added"]):
             model._knowledge = model._with_rows(Pool(state["added"], "added").source)
         share, outline = model._samples.posterior.share, model._outline
         _checks.weights(state["target_weights"], "target_weights", len(share), "target")
