@@ -22,7 +22,9 @@ def counts(n, width, seed=0):
     """Documents on one of three topics, each of which has its own few common words."""
     rng = np.random.default_rng(seed)
     topic = rng.integers(3, size=n)
-    words = np.c_[rng.integers(width, size=(n, 6)), 8 * topic[:, None] + rng.integers(8, size=(n, 5))]
+    words = np.c_[
+        rng.integers(width, size=(n, 6)), 8 * topic[:, None] + rng.integers(8, size=(n, 5))
+    ]
     entries = np.ones(words.size), (np.arange(n).repeat(11), words.ravel())
     return sparse.coo_array(entries, shape=(n, width)), topic
 
@@ -90,7 +92,9 @@ def table(n=160):
     frame = pd.DataFrame(
         {
             "size": np.where(rng.random(n) < 0.1, np.nan, rng.normal(50, 9, n)),
-            "count": pd.array(np.where(rng.random(n) < 0.1, None, rng.integers(9, size=n)), "Int64"),
+            "count": pd.array(
+                np.where(rng.random(n) < 0.1, None, rng.integers(9, size=n)), "Int64"
+            ),
             "colour": rng.choice(["red", "green", None], n),
             "grade": pd.Categorical(rng.choice([1, 2, 3], n)),
             "urgent": rng.random(n) < 0.5,
@@ -170,7 +174,10 @@ def test_a_frame_of_numbers_is_its_array(make):
     for given in (frame, pl.DataFrame({name: frame[name].to_numpy() for name in frame})):
         learner = taught(make(given), truth)
         assert_array_equal(learner.scores(), expected.scores())
-    assert learner.predict(pd.DataFrame({"a": [2, -2], "b": [None, 0], "c": True})).tolist() == [1, 0]
+    assert learner.predict(pd.DataFrame({"a": [2, -2], "b": [None, 0], "c": True})).tolist() == [
+        1,
+        0,
+    ]
 
 
 @pytest.mark.parametrize(

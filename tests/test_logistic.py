@@ -292,7 +292,9 @@ def test_classes_name_the_columns_of_predict_proba():
 def test_targets_and_samples_give_the_learners_scores(classes):
     rng = np.random.default_rng(0)
     X, others, share = rng.normal(size=(40, 2)), rng.normal(size=(9, 2)), rng.random(9)
-    model = fm.models.Logistic(X, classes, n_samples=60, targets=others, target_weights=share, seed=0)
+    model = fm.models.Logistic(
+        X, classes, n_samples=60, targets=others, target_weights=share, seed=0
+    )
     learner = fm.Learner(model)
     for row in range(12):
         learner.tell(row, row % classes)

@@ -117,6 +117,15 @@ def test_explicit_targets_stay(make, rows, tmp_path):
         assert_allclose(resumed.scores()[:40], scores, atol=1e-15)
 
 
+@pytest.mark.parametrize("rows, make", [(PROBS, Particles), (X, Logistic), (X, GaussianProcess)])
+def test_targets_stay_even_if_they_are_the_very_pool(rows, make, tmp_path):
+    learner = fm.Learner(make(rows, targets=rows))
+    learner.tell(learner.add(rows[:5])[0], 1)
+    resumed = reopened(learner, tmp_path)
+    resumed.add(rows[:5])
+    assert len(learner.predict()) == len(resumed.predict()) == 90
+
+
 @pytest.mark.parametrize("kind", ["lazy", "memmap", "dask"])
 def test_rows_are_added_to_a_pool_that_is_not_in_memory(kind, tmp_path, small_chunks):
     source = fm.LazyProbs(lambda rows: PROBS[rows], np.arange(70))

@@ -97,9 +97,7 @@ class GaussianProcess(Model[_Fit]):
         _check_room(X, len(labels))
         standardize = _checks.flag(standardize, "standardize")
         self._preparation, pool = Preparation.of(X, length_scale, standardize)
-        rows = (
-            pool if targets is None or targets is X else self._preparation.rows(targets, "targets")
-        )
+        rows = pool if targets is None else self._preparation.rows(targets, "targets")
         refuse_empty(rows, "targets")
         share = _thinned(_checks.weights(target_weights, "target_weights", len(rows), "target"))
         outline = Outline(len(pool), labels, labels, pool, is_open=classes is None)

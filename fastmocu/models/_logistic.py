@@ -112,9 +112,7 @@ class Logistic(SampledModel[_Fit]):
             shift, scale = Scaling.standard(features)
             self._scaling = Scaling(shift, np.where(self._reading.measures, scale, 1.0))
         design = self._bounded(self._scaling.design(features), "X")
-        self._targets = (
-            None if targets is None or targets is X else self._design_of(targets, "targets")
-        )
+        self._targets = None if targets is None else self._design_of(targets, "targets")
         n_targets = len(design if self._targets is None else self._targets)
         share = _checks.weights(target_weights, "target_weights", n_targets, "target")
         self._entropy: list[int] = _checks.generator(seed).integers(2**32, size=4).tolist()

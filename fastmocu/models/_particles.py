@@ -59,6 +59,7 @@ class Particles(SampledModel[Samples]):
         outcomes, classes = (np.arange(pool.n_classes) for pool in posterior[:2])
         outline = Outline(len(posterior.candidates), outcomes, classes)
         self._knowledge = Knowledge(Labels(), Samples.of(posterior), outline)
+        self._targets_grow = targets is None
         self._given = posterior[:2]  # the pools before any row was added
         self._log_prior = self._fit.log_weights
         self._saved_pools: State | None = None  # a fingerprint is read once, at the first save
@@ -116,9 +117,9 @@ class Particles(SampledModel[Samples]):
 
     def _with_rows(self, rows: Floats) -> Knowledge[Samples]:
         (labels, samples, outline), given = self._knowledge, self._given[0]
-        before, targets, share, _ = samples.posterior
+        _, targets, share, _ = samples.posterior
         pool = stacked_pool(given, np.r_[self._added_rows(), rows], in_memory(given.source))
-        if targets is before:
+        if self._targets_grow:
             targets, share = pool, with_new_share(share, len(rows))
         outline = replace(outline, n_candidates=len(pool))
         return Knowledge(labels, samples.of_pools(pool, targets, share), outline)
@@ -191,6 +192,7 @@ class Particles(SampledModel[Samples]):
             **self._samples.state(),
             "pools": self._saved_pools,
             "added": self._added_rows(),
+            "targets_grow": self._targets_grow,
             "target_weights": posterior.share,
             "log_prior": self._log_prior,
             "counts": count_table(self._knowledge.labels.counts()),
@@ -199,6 +201,7 @@ class Particles(SampledModel[Samples]):
     @classmethod
     def _from_state(cls, state: State, history: Labels) -> Self:
         model = cls(**state["pools"])
+        model._targets_grow &= _checks.flag(state["targets_grow"], "targets_grow")
         if state["added"] is not None and len(state["added"]):
             model._knowledge = model._with_rows(Pool(state["added"], "added").source)
         share, outline = model._samples.posterior.share, model._outline
