@@ -14,7 +14,16 @@ TREES = {
 }
 EXPERIMENTS = [module for module in TREES if module.startswith("experiments.")]
 
-UTILITIES = ["_checks", "_extras", "_files", "_progress", "_storage", "_tuning", "_types"]
+UTILITIES = [
+    "_checks",
+    "_extras",
+    "_files",
+    "_progress",
+    "_sheets",
+    "_storage",
+    "_tuning",
+    "_types",
+]
 # From the top. A part may import itself and what is below it, but not the others of its line.
 LAYERS = [
     ["__main__"],
@@ -31,7 +40,7 @@ LAYERS = [
     ["_data"],
     ["_kernels"],
     ["_kernels.simd"],
-    ["_progress", "_storage"],
+    ["_progress", "_sheets", "_storage"],
     ["_checks", "_extras", "_files", "_tuning"],
     ["_types"],
 ]

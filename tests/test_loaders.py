@@ -102,6 +102,10 @@ FORMS = {
         lambda line: ",".join(f'"{cell.replace(".", ",")}"' for cell in line.split(","))
     ),
     "tabs in UTF-16": TEXT.replace(",", "\t").encode("utf-16"),
+    "big-endian UTF-16": ("\ufeff" + TEXT).encode("utf-16-be"),
+    "a title in Windows-1252": ("Données\n" + TEXT).encode("cp1252"),
+    "no-break spaces": TEXT.replace(",", "\xa0,").replace("Very Low", "Very\xa0Low"),
+    "bars": TEXT.replace(",", "|"),
     "spaces": TEXT.replace("Very Low", "very_low").replace(",", "  "),
     "blank rows": TEXT.replace("\n", "\n\n,,,,,\n"),
     "blank rows with semicolons": TEXT.replace(",", ";").replace("\n", "\n\n\n"),
@@ -190,12 +194,24 @@ def test_the_folder_that_unzipping_makes_is_searched(tmp_path):
     assert_is_the_table(load_knowledge(tmp_path))
 
 
-def test_a_missing_file_and_an_xlsx_get_advice_that_can_be_followed(tmp_path):
+def test_a_missing_file_gets_advice_that_can_be_followed(tmp_path):
     with pytest.raises(FileNotFoundError, match="no such file") as error:
         load_knowledge(tmp_path / "knowledge.csv")
     assert str(error.value).endswith(str(tmp_path))
-    (tmp_path / "knowledge.xlsx").write_bytes(zipped(**{"xl/workbook.xml": ""}))
-    with pytest.raises(ValueError, match=r"save an \.xlsx as \.csv"):
+
+
+def test_an_xlsx_is_read_alone_or_in_a_zip(tmp_path):
+    pytest.importorskip("python_calamine")
+    book, file = pytest.importorskip("openpyxl").Workbook(), tmp_path / "knowledge.xlsx"
+    book.active.append(HEADER.split(","))
+    for row, label in zip(X.tolist(), Y.tolist(), strict=True):
+        book.active.append([*row, label])
+    book.save(file)
+    assert_is_the_table(load_knowledge(tmp_path))
+    (tmp_path / "zip").write_bytes(zipped(**{file.name: file.read_bytes()}))
+    assert_is_the_table(load_knowledge(tmp_path / "zip"))
+    file.write_bytes(zipped(**{"xl/workbook.xml": ""}))
+    with pytest.raises(ValueError, match="workbook is damaged"):
         load_knowledge(tmp_path)
 
 
@@ -257,7 +273,7 @@ def test_the_real_letters():
 
 @needs_data
 def test_the_real_workbook_in_its_zip_equals_the_csv(server, tmp_path):
-    pytest.importorskip("xlrd")
+    pytest.importorskip("python_calamine")
     workbook = (SHARED / "user-knowledge.xls").read_bytes()
     server.body = zipped(**{"Data_User_Modeling_Dataset.xls": workbook})
     features, labels = download(server)

@@ -1,6 +1,7 @@
-"""Errors and warnings, each as one line on standard error."""
+"""Errors, warnings and notes, each as one line on standard error."""
 
 import contextlib
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -10,13 +11,25 @@ from typing import Any
 # A warning is raised only if the user asks for that, as with `python -W error`.
 USER_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError, UserWarning)
 
+# What moves a terminal's cursor, changes its state or reorders its text. Not tabs and line ends.
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    """With control characters as escapes, which a terminal shows and does not obey."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def print_note(message: str) -> None:
+    print(harmless(re.sub(r"\s", " ", message)), file=sys.stderr)
+
 
 def print_error(message: object) -> None:
-    print("fastmocu: error:", *str(message).split(), file=sys.stderr)
+    print_note(" ".join(["fastmocu: error:", *str(message).split()]))
 
 
 def print_warning(message: object) -> None:
-    print("fastmocu: warning:", *str(message).split(), file=sys.stderr)
+    print_note(" ".join(["fastmocu: warning:", *str(message).split()]))
 
 
 @contextlib.contextmanager

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fastmocu
-from fastmocu._cli import demo, reproduce, select
+from fastmocu._cli import ask, demo, predict, reproduce, select
 from fastmocu._cli.command import Command
 from fastmocu._cli.messages import USER_ERRORS, print_error
 
-COMMANDS = (demo.COMMAND, select.COMMAND, reproduce.COMMAND)
+COMMANDS = (ask.COMMAND, predict.COMMAND, demo.COMMAND, select.COMMAND, reproduce.COMMAND)
 
 
 def run(argv: Sequence[str] | None, commands: Sequence[Command] = COMMANDS) -> int:

@@ -1,5 +1,6 @@
 """The cells of one column, read as numbers, dates or words. Errors name the column and the row."""
 
+import unicodedata
 import warnings
 from typing import Any, NoReturn
 
@@ -10,7 +11,8 @@ from fastmocu._types import Floats
 
 pd = require("pandas", "tables")
 
-_OTHER_NOTATION = r"[-+(]?[$€£¥]?\s?[-+]?\d[\d.,'\s]*(%|[$€£¥]|\))?"
+_OTHER_NOTATION = "[-+(\u2212]?" r"[$€£¥]?\s?[-+]?\d[\d.,'\s]*(?:%|[$€£¥]|\)|-)?"
+_WITH_UNIT = r"^[-+]?\d[\d.,]*\s?((?:[^\W\d_]|°)[^\s\d]{0,5}\d?)$"
 _STRAY_WORDS = 5  # more kinds than this among numbers are codes, and not slips
 
 
@@ -81,7 +83,13 @@ def holds_numbers(column: Any) -> bool:
         why = "which is a number in another notation. Write numbers plainly, as in 1234.5"
         if date_format(column) is None:
             refuse(filled, other & ~is_number, why)
-    return bool(is_number.mean() >= 0.5 and strays <= _STRAY_WORDS < kinds)
+    units = filled.map(str).str.strip().str.extract(_WITH_UNIT, expand=False)
+    if units.nunique() == 1 and (units.notna() | is_number).mean() > 0.8 and strays > _STRAY_WORDS:
+        refuse(filled, units.notna(), "which is a number with a unit. Put the unit in the header")
+    if kinds > _STRAY_WORDS:
+        return bool(is_number.mean() >= (0.5 if strays <= _STRAY_WORDS else 0.9))
+    # Among a few numbers, as of a rating, a word that recurs is one more level.
+    return bool(kinds > 1 and is_number.mean() >= 0.9 and strays == (~is_number).sum())
 
 
 def date_format(column: Any) -> str | None:
@@ -134,8 +142,9 @@ def days(column: Any, form: str | None) -> Floats:
 def words(column: Any) -> tuple[Any, list[str]]:
     """The distinct cells as text, and each row's place among them. A gap is the empty text.
 
-    Case and spacing make no difference, and nor does 1.0 from 1.
+    Case, spacing and the way that an accent is stored make no difference, nor does 1.0 from 1.
     """
     places, distinct = pd.factorize(column.astype(object))
     whole = (int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct)
-    return places, [*(" ".join(str(x).casefold().split()) for x in whole), ""]
+    plain = (unicodedata.normalize("NFKC", str(x)) for x in whole)
+    return places, [*(" ".join(text.casefold().split()) for text in plain), ""]

@@ -1,7 +1,6 @@
-"""Read a table of numbers with one label column, however a spreadsheet saved it."""
+"""Find a known data set's features and labels among the cells of a file."""
 
-import codecs
-import csv
+import contextlib
 import io
 import itertools
 import re
@@ -14,13 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmocu._extras import require
+from fastmocu import _sheets
 from fastmocu._types import Floats
 
-# In order of preference. The last is here only to say why it is refused.
+# In order of preference.
 SUFFIXES = (".data", ".csv", ".tsv", ".txt", ".xls", ".zip", ".xlsx")
 
-_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _LARGEST_MEMBER = 50_000_000  # bytes; far above either data set
 _PREVIEW = 50  # rows from which the layout is worked out
 
@@ -51,9 +49,10 @@ def is_named_for(schema: Schema, name: str) -> bool:
 
 
 def parse(content: bytes, schema: Schema) -> tuple[Floats, NDArray[np.str_]]:
-    """Features and labels from delimited text, an .xls workbook, or a zip that holds either."""
+    """Features and labels from delimited text, a workbook, or a zip that holds either."""
     failures = []
-    for member in _unzip(content, schema) if content.startswith(b"PK") else [content]:
+    is_archive = content.startswith(b"PK") and not _is_workbook(content)
+    for member in _unzip(content, schema) if is_archive else [content]:
         try:
             return _table(member, schema)
         except ValueError as error:  # a description may lie beside the data
@@ -61,9 +60,16 @@ def parse(content: bytes, schema: Schema) -> tuple[Floats, NDArray[np.str_]]:
     raise failures[0]
 
 
+def _is_workbook(content: bytes) -> bool:
+    """Whether it is an .xls file, or the kind of zip that an .xlsx file is."""
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if "xl/workbook.xml" in archive.namelist():
+            return True
+    return content.startswith(b"\xd0\xcf\x11\xe0")
+
+
 def _table(content: bytes, schema: Schema) -> tuple[Floats, NDArray[np.str_]]:
-    is_workbook = content.startswith(_XLS_SIGNATURE)
-    sheets = _workbook(content) if is_workbook else {"": _text(content, schema)}
+    sheets = _workbook(content) if _is_workbook(content) else {"": _text(content, schema)}
     records = [row for name, rows in sheets.items() for row in _records(name, rows, schema)]
     if len(records) != schema.n_rows:
         raise ValueError(f"it holds {len(records):,} rows of data instead of {schema.n_rows:,}")
@@ -82,38 +88,27 @@ def _unzip(content: bytes, schema: Schema) -> list[bytes]:
             ]
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"the zip archive is damaged ({error})") from error
-    members = [member for member in members if not member.startswith(b"PK")]
+    members = [member for member in members if _is_workbook(member) or member[:2] != b"PK"]
     if not members:
-        raise ValueError("it is an archive with no data file inside (save an .xlsx as .csv)")
+        raise ValueError("it is an archive with no data file inside")
     return sorted(members, key=len, reverse=True)
 
 
 def _workbook(content: bytes) -> dict[str, Rows]:
-    xlrd = require("xlrd", "demo")
-    try:
-        book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO())
-    except Exception as error:  # xlrd has no one type for a damaged file
-        raise ValueError(f"the workbook is damaged ({error})") from error
     return {
-        f"sheet {sheet.name}, ": [[str(cell.value) for cell in row] for row in sheet.get_rows()]
-        for sheet in book.sheets()
+        f"sheet {name}, ": [list(map(str, row)) for row in rows]
+        for name, rows in _sheets.workbook(content).items()
     }
 
 
 def _text(content: bytes, schema: Schema) -> Rows:
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    # Only ASCII matters in these files, so no encoding need be known, and no extra installed.
+    text = content.replace(b"\0", b"").decode("ascii", errors="replace").replace("\ufffd", " ")
     for name in schema.classes:
         if " " in name:  # spaces may also be what separates the cells
             text = re.sub(name, name.replace(" ", "_"), text, flags=re.IGNORECASE)
-    lines = text.rstrip("\x1a").splitlines()
-    # A mark in most lines separates the cells. Commas come last, as they may be decimal marks.
-    filled = sum(bool(line.strip()) for line in lines)
-    delimiter = next((d for d in ";\t|," if 2 * sum(d in line for line in lines) > filled), " ")
-    try:
-        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-    except csv.Error as error:
-        raise ValueError(f"it is not a table ({error})") from error
+    # Commas come after the others, as they may be decimal marks.
+    return _sheets.delimited(text, ";\t|, ", _is_data, strict=False)[0]
 
 
 def _number(cell: str) -> float:

@@ -102,7 +102,7 @@ def load_knowledge(path: str | os.PathLike[str] | None = None) -> Table:
     Parameters
     ----------
     path : path, optional
-        A .csv or .xls file, UCI's zip, or a folder that holds one with "knowledge" or "user
+        A .csv file, a workbook, UCI's zip, or a folder that holds one with "knowledge" or "user
         modeling" in its name. By default the zip is downloaded to the user's cache, once.
 
     Returns

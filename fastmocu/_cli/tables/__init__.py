@@ -1,0 +1,1 @@
+"""What `ask` and `predict` share: from a user's table to a learner, and from rows to a file."""

@@ -1,0 +1,70 @@
+"""The label column: which rows are labelled, which are skipped, and what the classes are."""
+
+import re
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from fastmocu._cli.messages import print_note, print_warning
+from fastmocu._cli.tables.spelling import counted, folded, marks_gap, text
+from fastmocu._cli.tables.table import Table
+
+_SKIP = "?"
+_MOST_FRACTIONS = 20  # with more kinds, they are measurements and not grades
+
+
+class Labels(NamedTuple):
+    rows: list[int]  # positions in the table
+    keys: list[str]  # their classes, in the form that all spellings share
+    skipped: list[int]
+    spellings: dict[str, str]  # the commonest of each class
+
+
+def read_labels(table: Table) -> Labels:
+    name, cells = table.names[table.label], table.column(table.label)
+    keys = [re.sub(r"^(-?\d+)[.,]0$", r"\1", folded(cell)) for cell in cells]
+    written: dict[str, Counter[str]] = defaultdict(Counter)
+    for key, cell in zip(keys, cells, strict=True):
+        written[key][text(cell).strip()] += 1
+    classes = sorted(key for key in written if key not in ("", _SKIP) and not marks_gap(key))
+    if sum(bool(re.fullmatch(r"-?\d*[.,]\d+", key)) for key in classes) > _MOST_FRACTIONS:
+        raise ValueError(
+            f"column {name!r} holds measurements, and not classes. Name another with --label, or "
+            "group the values into a few classes"
+        )
+    spellings = {key: written[key].most_common(1)[0][0] for key in classes}
+    rows = [i for i, key in enumerate(keys) if key in spellings]
+    skipped = [i for i, key in enumerate(keys) if key == _SKIP]
+
+    print_note(
+        f"Found {counted(len(rows), 'label')} in {name!r}, with {len(skipped):,} skipped and "
+        f"{len(keys) - len(rows) - len(skipped):,} unlabelled"
+    )
+    for key, spelling in spellings.items():
+        others = ", ".join(repr(other) for other in written[key] if other != spelling)
+        print_note(
+            f"  {spelling}: {written[key].total():,}" + f" (also as {others})" * bool(others)
+        )
+    first_row = dict(zip(reversed(keys), reversed(table.numbers), strict=True))
+    _warn_of_doubts(
+        {key: f"{next(iter(written[key]))!r} (row {first_row[key]})" for key in written}
+    )
+    return Labels(rows, [keys[i] for i in rows], skipped, spellings)
+
+
+def _warn_of_doubts(mentions: dict[str, str]) -> None:
+    alike: dict[str, str] = {}
+    for key, mention in mentions.items():
+        if marks_gap(key):
+            print_warning(
+                f"{mention} counts as unlabelled. If it is a class, give it another name; to skip "
+                f"a row, write {_SKIP}"
+            )
+            continue
+        if key in ("none", "-"):
+            print_warning(f"{mention} counts as a class. If it means unlabelled, empty those cells")
+        letters = re.sub(r"[\s_-]|[.,;!?]+$", "", key)
+        if re.search(r"[^\W\d]", letters) and alike.setdefault(letters, mention) != mention:
+            print_warning(
+                f"{alike[letters]} and {mention} count as two classes. If they are one, spell "
+                "them alike"
+            )

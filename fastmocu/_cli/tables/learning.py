@@ -1,0 +1,57 @@
+"""The options of the table commands, and the learner that they describe."""
+
+import argparse
+from typing import NamedTuple
+
+from fastmocu import Learner
+from fastmocu._cli.command import path, positive
+from fastmocu._cli.tables.features import model_of_columns, model_of_embeddings
+from fastmocu._cli.tables.labels import Labels, read_labels
+from fastmocu._cli.tables.reading import read_table
+from fastmocu._cli.tables.table import Table
+from fastmocu._cli.tables.writing import check_output
+
+
+class Learned(NamedTuple):
+    table: Table
+    labels: Labels
+    learner: Learner
+
+
+def add_table_options(parser: argparse.ArgumentParser, n_help: str) -> None:
+    option = parser.add_argument
+    option("table", type=path, metavar="TABLE", help="CSV, TSV, Parquet or xlsx; it is only read")
+    option("--label", required=True, metavar="COLUMN", help="empty is unlabelled, and ? is skipped")
+    option("-n", type=positive, default=10, metavar="N", help=n_help)
+    option(
+        "--ignore",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="columns not to learn from, such as identifiers and notes",
+    )
+    option("--features", type=path, metavar="FILE.npy", help="embeddings, in place of the columns")
+    option("--seed", type=int, default=0, metavar="N", help="for random choices; default: 0")
+    option("--out", type=path, metavar="FILE", help=".csv, .tsv, .parquet or .xlsx; default: print")
+
+
+def learn(args: argparse.Namespace) -> Learned:
+    """Read the table, say how, and tell a learner its labels."""
+    if args.seed < 0:
+        raise ValueError(f"--seed must not be negative, but is {args.seed}")
+    if args.out is not None:
+        check_output(args.out, {"the table": args.table, "the features file": args.features})
+    table = read_table(args.table, args.label)
+    ignored = {table.position(name, "--ignore") for name in args.ignore}
+    if args.features is None:
+        model = model_of_columns(table, ignored)
+    else:
+        model = model_of_embeddings(table, args.features)
+    labels = read_labels(table)
+    learner = Learner(model, seed=args.seed)
+    if labels.rows:
+        learner.tell(labels.rows, labels.keys)
+    if labels.skipped:
+        learner.skip(labels.skipped)
+    return Learned(table, labels, learner)

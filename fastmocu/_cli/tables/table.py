@@ -1,0 +1,125 @@
+"""The table within a sheet: its header and its rows of data, without what lies around them."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from fastmocu._cli.messages import print_warning
+from fastmocu._cli.tables.spelling import counted, folded, text, tidy
+from fastmocu._sheets import Rows
+
+_TITLE_ROWS = 100  # the most that may lie above the header
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|average:?|mean:?")
+_FIGURE = re.compile(r"[-+]?[\d.,\s]+")
+
+
+class Table(NamedTuple):
+    names: list[str]  # "" for a column that has cells but no name
+    rows: Rows  # the cells as the file has them
+    numbers: list[int]  # of the rows, as a spreadsheet shows them
+    label: int  # the position of its column
+    separator: str  # "" unless the file is text
+
+    def column(self, position: int) -> list[Any]:
+        return [row[position] for row in self.rows]
+
+    def position(self, name: str, option: str) -> int:
+        if (found := position_of(name, self.names)) is None:
+            raise ValueError(f"{option}: {no_column(name, self.names)}")
+        return found
+
+
+def position_of(name: str, names: Sequence[Any]) -> int | None:
+    """Case and spacing matter only between names that differ in nothing else."""
+    for form in (tidy, folded):
+        if form(name) and form(name) in (formed := [form(cell) for cell in names]):
+            return formed.index(form(name))
+    return None
+
+
+def no_column(name: str, names: Sequence[Any]) -> str:
+    real = {folded(cell): tidy(cell) for cell in names if tidy(cell)}
+    close = difflib.get_close_matches(folded(name), real, n=1)
+    hint = f" Did you mean {real[close[0]]!r}?" if close else ""
+    return (
+        f"no column is called {name!r}.{hint} The columns are {', '.join(map(repr, real.values()))}"
+    )
+
+
+def _filled(row: list[Any]) -> int:
+    return sum(bool(text(cell).strip()) for cell in row)
+
+
+def likely_header(rows: Rows) -> int | None:
+    """The first row that is about as full as any, or None in an empty sheet."""
+    sizes = [_filled(row) for row in rows[:_TITLE_ROWS]]
+    return next((i for i, size in enumerate(sizes) if 2 * size > max(sizes)), None)
+
+
+def header_with(label: str, rows: Rows) -> int | None:
+    """The first row that has this name, and is neither a title nor below a row as full."""
+    sizes = [_filled(row) for row in rows[:_TITLE_ROWS]]
+    for i, size in enumerate(sizes):
+        if size >= min(2, max(sizes)) and position_of(label, rows[i]) is not None:
+            return i if max(sizes[:i], default=0) < max(2, 0.8 * size) else None
+    return None
+
+
+def table_of(sheet: Rows, top: int, label: str, separator: str) -> Table:
+    """The table whose header is ``sheet[top]``."""
+    header = [text(cell) for cell in sheet[top]]
+    rows = {n: row for n, row in enumerate(sheet[top + 1 :], top + 2) if _filled(row)}
+    _check_widths(rows, header, separator)
+    rows = {n: row[: len(header)] + [""] * (len(header) - len(row)) for n, row in rows.items()}
+    used = [
+        i for i, name in enumerate(header) if tidy(name) or any(tidy(r[i]) for r in rows.values())
+    ]
+    names = [header[i] if tidy(header[i]) else "" for i in used]
+    rows = {n: [row[i] for i in used] for n, row in rows.items()}
+    for name, times in Counter(map(tidy, names)).items():
+        if name and times > 1:
+            raise ValueError(f"{times} columns are called {name!r}. Give each its own name")
+    position = position_of(label, names)
+    assert position is not None
+    for n, what in _not_data(rows, names, position).items():
+        print_warning(f"row {n} is left out, as it looks like {what}")
+        del rows[n]
+    if not rows:
+        raise ValueError(f"it has no rows below the column names in row {top + 1}")
+    return Table(names, list(rows.values()), list(rows), position, separator)
+
+
+def _check_widths(rows: dict[int, list[Any]], header: list[str], separator: str) -> None:
+    """A separator too many or too few moves cells to other columns, the label among them."""
+    widths = Counter(map(len, rows.values()))
+    usual = max(len(header), max(widths, key=widths.__getitem__, default=0))
+    for n, row in rows.items():
+        if len(row) > usual or _filled(row[len(header) :]):
+            raise ValueError(
+                f"row {n} has {len(row)} cells, but the header has {len(header)}. Put quotation "
+                f"marks around a cell that holds {separator!r}, or give every column a name"
+            )
+    named = max(i for i, name in enumerate(header) if tidy(name))
+    if short := [n for n, row in rows.items() if len(row) <= named]:
+        print_warning(
+            f"the header has more cells than {counted(len(short), 'row')}, from row {short[0]}. "
+            "The last cells are taken to be empty; if others are missing, add their separators"
+        )
+
+
+def _not_data(rows: dict[int, list[Any]], names: list[str], label: int) -> dict[int, str]:
+    found = {n: "the header again" for n, row in rows.items() if row == names and len(row) > 1}
+    is_wide = min(map(_filled, list(rows.values())[:5]), default=0) >= 3
+    for n in reversed(rows):
+        first, *others = filter(None, map(folded, rows[n]))
+        if others and _TOTAL.fullmatch(first) and all(map(_FIGURE.fullmatch, others)):
+            if first == folded(rows[n][label]):
+                break
+            found[n] = "a row of totals"
+        elif is_wide and not others and not _FIGURE.fullmatch(first) and not tidy(rows[n][label]):
+            found[n] = "a note below the table"
+        else:
+            break
+    return found

@@ -1,0 +1,297 @@
+"""`ask` and `predict`, on tables as people save them."""
+
+import csv
+import datetime
+import io
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fastmocu.__main__ import main
+
+pd = pytest.importorskip("pandas")
+openpyxl = pytest.importorskip("openpyxl")
+for library in ("charset_normalizer", "pyarrow", "python_calamine", "sklearn"):
+    pytest.importorskip(library)
+
+SHARED = Path(__file__).parents[2] / "shared" / "data" / "tables"
+
+rng = np.random.default_rng(0)
+HEADER = ["id", "length", "mass", "place", "seen", "kind"]
+TRUTH = ["small", "large"] * 15
+ROWS = [
+    [
+        f"{i:03}",
+        f"{rng.normal(3 + 4 * (i % 2), 0.5):.2f}",
+        str(rng.integers(800, 1500)),
+        ["Orléans", "Nice", "Pau"][i % 3],
+        f"2024-03-{i + 1:02}",
+        TRUTH[i] if i < 8 else "",
+    ]
+    for i in range(30)
+]
+
+
+def as_text(rows, separator=","):
+    lines = io.StringIO()
+    csv.writer(lines, delimiter=separator, lineterminator="\n").writerows(rows)
+    return lines.getvalue()
+
+
+def changed(column, cells):
+    """The table with these cells of one column, by position, or with a function of each."""
+    at = HEADER.index(column)
+    new = dict(enumerate(cells(row[at]) for row in ROWS)) if callable(cells) else cells
+    return [HEADER, *([*r[:at], new.get(i, r[at]), *r[at + 1 :]] for i, r in enumerate(ROWS))]
+
+
+TEXT = as_text([HEADER, *ROWS])
+COMMAS = as_text(changed("length", lambda cell: cell.replace(".", ",")), ";")
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command on `content` in an empty folder; return its status, rows and error output."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(command, content=TEXT, *more, name="t.csv", label="kind"):
+        if content is not None:
+            content = as_text(content) if isinstance(content, list) else content
+            Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+        before = Path(name).read_bytes()
+        status = main([command, name, "--label", label, *more])
+        assert Path(name).read_bytes() == before
+        out, err = capsys.readouterr()
+        return status, list(csv.reader(io.StringIO(out))), err
+
+    return call
+
+
+def predictions(result):
+    status, rows, err = result
+    assert status == 0, err
+    return [row[-2:] for row in rows[1:]]
+
+
+def test_ask_prints_open_rows_as_they_are_and_says_how_it_read(cli):
+    status, (header, *rows), err = cli(
+        "ask", changed("kind", {8: " ? "}), "-n", "25", "--ignore", "ID"
+    )
+    assert (status, header) == (0, ["row", *HEADER])
+    assert sorted(rows) == sorted([str(i + 2), *ROWS[i]] for i in range(9, 30))
+    for line in (
+        "id: ignored",
+        "length: numbers",
+        "place: 3 categories",
+        "seen: dates",
+        "large: 4",
+    ):
+        assert f"  {line}\n" in err
+    assert "1 skipped and 21 unlabelled" in err and "21 rows left" in err
+
+
+def test_ask_with_no_labels_and_with_all(cli):
+    assert len(cli("ask", changed("kind", lambda _: ""))[1]) == 11
+    assert cli("ask", changed("kind", dict(enumerate(TRUTH))))[:2] == (0, [["row", *HEADER]])
+
+
+def test_predict_adds_a_label_and_a_probability_to_every_row(cli):
+    _, (header, *rows), _ = cli("predict", TEXT, "--ignore", "id", "seen")
+    assert header == ["row", *HEADER, "predicted kind", "probability"]
+    assert [row[1:-1] for row in rows] == [[*r, y] for r, y in zip(ROWS, TRUTH, strict=True)]
+    assert all(0.5 < float(row[-1]) < 1 for row in rows)
+
+
+FORMS = {
+    "tabs in UTF-16": as_text([HEADER, *ROWS], "\t").encode("utf-16"),
+    "Windows-1252": TEXT.encode("cp1252"),
+    "byte-order mark and CRLF": "\ufeff" + TEXT.replace("\n", "\r\n"),
+    "CR": TEXT.replace("\n", "\r"),
+    "decimal commas": COMMAS,
+    "quoted decimal commas": changed("length", lambda cell: cell.replace(".", ",")),
+    "thousands points": COMMAS.replace(";1", ";1."),
+    "thousands commas": changed("mass", lambda cell: f"{int(cell):,}"),
+    "titles": "kind\nBirds; all, of 2024\n\n" + TEXT,
+    "blank rows": TEXT.replace("\n", "\n\n,,,,,\n  \n"),
+    "spaces": TEXT.replace(",", ", "),
+    "no last separator": TEXT.replace(",\n", "\n"),
+    "an extra separator": TEXT.replace("\n", ",\n"),
+    "label spellings": changed("kind", {2: " SMALL", 3: "Large\xa0"}),
+    "NA for no label": changed("kind", lambda cell: cell or "NA"),
+    "a decomposed accent": changed("place", {0: "Orle\u0301ans"}),
+    "totals and a note": TEXT + "Total,150.1,30000,,,\n\nSource: a survey\n",
+    "two parts": [HEADER, *ROWS[:9], HEADER, *ROWS[9:]],
+    "a nameless index": [["", *HEADER], *([str(i * i), *row] for i, row in enumerate(ROWS))],
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_way_of_saving_predicts_the_same(cli, form):
+    assert predictions(cli("predict", FORMS[form])) == predictions(cli("predict"))
+
+
+def test_row_numbers_are_a_spreadsheets(cli):
+    _, first, *others = changed("place", {0: "two\nlines"})
+    text = "sep=,\n" + as_text([["A title"], [], HEADER, first, [], *others])
+    rows = cli("predict", text)[1]
+    assert [int(row[0]) for row in rows[1:]] == [4, *range(6, 35)]
+    assert rows[1][4] == "two\nlines"
+
+
+def test_workbooks_and_parquet_predict_the_same(cli):
+    expected = predictions(cli("predict"))
+    typed = [
+        [i, float(length), int(mass), place, datetime.date.fromisoformat(seen), kind or None]
+        for i, length, mass, place, seen, kind in ROWS
+    ]
+    pd.DataFrame(typed, columns=HEADER).to_parquet("t.parquet")
+    assert predictions(cli("predict", None, name="t.parquet")) == expected
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Birds")
+    for row in [[], [], HEADER, *typed]:
+        sheet.append([None, *row])
+    book.save("t.XLSX")
+    result = cli("predict", None, name="t.XLSX")
+    assert predictions(result) == expected
+    assert result[1][1][:6] == ["4", "000", str(typed[0][1]), *ROWS[0][2:5]]
+    assert "sheet 'Birds'" in result[2]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({9: "NA"}, "'NA' (row 11) counts as unlabelled"),
+        ({9: "None"}, "'None' (row 11) counts as a class"),
+        ({9: "small."}, "'small' (row 2) and 'small.' (row 11) count as two classes"),
+        ({9: "Small"}, "small: 5 (also as 'Small')"),
+        ({9: "1", 10: "1.0"}, "1: 2 (also as '1.0')"),
+        (dict.fromkeys(range(1, 8), ""), "all the labels are of one class"),
+    ],
+)
+def test_doubtful_labels_are_reported(cli, cells, message):
+    status, _, err = cli("predict", changed("kind", cells))
+    assert status == 0 and message in err
+
+
+REFUSED = {
+    "column 'length' has 'about 3' in row 6, among numbers": changed("length", {4: "about 3"}),
+    "'high' in row 6, among": changed("mass", {i: str(i % 3) for i in range(30)} | {4: "high"}),
+    "a number with a unit": changed("length", lambda cell: f"{cell} mm"),
+    "Use one decimal mark": changed("length", {4: "3,5"}),
+    "decimals or thousands": "n;kind\n1.250;a\n900;b\n",
+    "row 6 has 7 cells, but the header has 6": TEXT.replace("004,", "0,04,"),
+    "row 6 has a quotation mark": TEXT.replace("004,", '"004,'),
+    "2 columns are called 'mass'": TEXT.replace("length", "mass"),
+    "Did you mean 'kinds'? The columns are 'id', 'length',": "Title\n"
+    + COMMAS.replace("kind", "kinds"),
+    "The columns are 'a', 'b', in row 1": "a,b\n1,kind\n2,other\n",
+    "no rows below": as_text([HEADER]),
+    "it is empty": "\n\n",
+    "it is not text": b"PK\x03\x04",
+    "no labels yet": changed("kind", lambda _: ""),
+    "measurements": changed("kind", {i: f"{i}.5" for i in range(30)}),
+    "no column is left": "kind\na\nb\n",
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_a_doubtful_file_is_refused_with_the_cause(cli, cause):
+    status, rows, err = cli("predict", REFUSED[cause])
+    assert (status, rows) == (1, [])
+    assert err.splitlines()[-1].startswith("fastmocu: error: ") and cause in err
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet"])
+def test_a_damaged_file_is_named(cli, name):
+    status, _, err = cli("ask", name=name)
+    assert status == 1 and f"{name}: " in err and "damaged" in err
+
+
+def test_a_misspelt_ignored_column_lists_the_real_ones(cli):
+    assert "Did you mean 'place'? The columns are 'id'" in cli("ask", TEXT, "--ignore", "plaice")[2]
+
+
+def test_a_missing_extra_is_named(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "charset_normalizer", None)
+    assert "'tables' extra" in cli("ask")[2]
+
+
+def test_features_stand_in_for_the_columns(cli):
+    features = rng.normal(0, 0.1, (30, 3)) + np.arange(30)[:, None] % 2
+    np.save("f.npy", features)
+    result = cli("predict", changed("length", {4: "about 3"}), "--features", "f.npy")
+    assert [label for label, _ in predictions(result)] == TRUTH
+    np.save("f.npy", features[1:])
+    assert "must be (30, features)" in cli("ask", TEXT, "--features", "f.npy")[2]
+
+
+@pytest.mark.parametrize("link", [None, os.link, os.symlink])
+@pytest.mark.parametrize("source", ["t.csv", "f.npy"])
+def test_out_never_replaces_an_input(cli, source, link):
+    np.save("f.npy", np.eye(30))
+    Path("t.csv").write_bytes(TEXT.encode())
+    before = Path(source).read_bytes()
+    if link:
+        link(source, "out.csv")
+    status, _, err = cli("ask", None, "--features", "f.npy", "--out", "out.csv" if link else source)
+    assert status == 1 and "never written to" in err
+    assert Path(source).read_bytes() == before
+
+
+def test_an_output_that_cannot_be_written_leaves_the_old_one(cli):
+    assert "must end in" in cli("ask", TEXT, "--out", "out.json")[2]
+    assert "does not exist" in cli("ask", TEXT, "--out", "absent/out.csv")[2]
+    Path("out.xlsx").write_text("old")
+    assert "32,767" in cli("predict", changed("place", {0: "x" * 40_000}), "--out", "out.xlsx")[2]
+    assert Path("out.xlsx").read_text() == "old"
+    assert sorted(os.listdir()) == ["out.xlsx", "t.csv"]
+
+
+RISKY = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", "#N/A", "-2.5", "-2,5", "007", "a\x1b[2Jb"]
+
+
+@pytest.mark.parametrize("out", [None, "o.csv", "o.tsv", "o.xlsx", "o.parquet"])
+def test_text_stays_text(cli, out):
+    table = changed("id", dict(enumerate(RISKY)))
+    table[0] = ["=id", *HEADER[1:]]
+    table[1][-1] = "=\x1b[2J"
+    status, rows, err = cli("predict", table, "--ignore", "=id", *(["--out", out] if out else []))
+    assert status == 0 and "\x1b" not in err
+    expected = ["=id", *RISKY]
+    if out == "o.parquet":
+        frame = pd.read_parquet(out)
+        written = [frame.columns[1], *frame.iloc[:, 1]]
+    elif out == "o.xlsx":
+        sheet = openpyxl.load_workbook(out).active
+        assert {cell.data_type for row in sheet for cell in row} <= {"s", "n"}
+        written, expected[7] = [cell.value for cell in sheet["B"]], -2.5
+    else:
+        if out:
+            with open(out, newline="", encoding="utf-8-sig") as file:
+                rows = list(csv.reader(file, delimiter="," if out == "o.csv" else "\t"))
+        written, expected[:6] = [row[1] for row in rows], [f"'{cell}" for cell in expected[:6]]
+    if out in (None, "o.xlsx"):
+        expected[-1] = r"a\x1b[2Jb"
+    assert written[: len(expected)] == expected
+
+
+def test_added_columns_do_not_take_the_users_names(cli):
+    header = cli("predict", TEXT.replace("id,length", "Row,probability"))[1][0]
+    assert (header[0], header[-1]) == ("row 2", "probability 2")
+
+
+@pytest.mark.skipif(not SHARED.is_dir(), reason="the tables are not here")
+def test_twenty_asked_labels_classify_the_penguins(cli):
+    frame = pd.read_csv(SHARED / "penguins_raw.csv", dtype=str, keep_default_na=False)
+    truth, frame["Species"] = frame["Species"].copy(), ""
+    ignore = ["--ignore", "studyName", "Sample Number", "Individual ID", "Comments"]
+    for _ in range(2):
+        rows = cli("ask", frame.to_csv(index=False), *ignore, label="Species")[1]
+        asked = [int(row[0]) - 2 for row in rows[1:]]
+        frame.loc[asked, "Species"] = truth[asked]
+    found = predictions(cli("predict", frame.to_csv(index=False), *ignore, label="Species"))
+    assert (truth == [label for label, _ in found]).mean() >= 0.95
