@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,19 +14,19 @@ from fastmocu._extras import require
 
 Rows = list[list[Any]]
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
 _PREVIEW = 1000  # rows by which a separator is judged
 
 
 def decoded(content: bytes) -> tuple[str, str]:
     """The text, and the name of its encoding."""
-    found = require("charset_normalizer", "tables").from_bytes(
-        content,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        threshold=10,
-        preemptive_behaviour=False,
+    fitting = require("charset_normalizer", "tables").from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
-    if (best := found.best()) is None:
+    if not fitting:
         raise ValueError("it is not text in a usual encoding. Save it as CSV UTF-8, or as .xlsx")
+    # Not its own ranking, by how natural the text looks: that can turn valid UTF-8 down.
+    best = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding))
     return str(best), best.encoding
 
 

@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -112,7 +113,7 @@ FORMS = {
     "CR": TEXT.replace("\n", "\r"),
     "decimal commas": COMMAS,
     "quoted decimal commas": changed("length", lambda cell: cell.replace(".", ",")),
-    "thousands points": COMMAS.replace(";1", ";1."),
+    "thousands points": re.sub(r";1(\d{3});", r";1.\1;", COMMAS),
     "thousands commas": changed("mass", lambda cell: f"{int(cell):,}"),
     "titles": "kind\nBirds; all, of 2024\n\n" + TEXT,
     "blank rows": TEXT.replace("\n", "\n\n,,,,,\n  \n"),
@@ -131,6 +132,11 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_way_of_saving_predicts_the_same(cli, form):
     assert predictions(cli("predict", FORMS[form])) == predictions(cli("predict"))
+
+
+def test_utf_8_is_never_taken_for_another_encoding(cli):
+    rows = cli("predict", "text,kind\n\u2103 \xb5m,Orléans\n")[1]
+    assert rows[1][1:3] == ["\u2103 \xb5m", "Orléans"]
 
 
 def test_row_numbers_are_a_spreadsheets(cli):
@@ -167,6 +173,7 @@ def test_workbooks_and_parquet_predict_the_same(cli):
         ({9: "NA"}, "'NA' (row 11) counts as unlabelled"),
         ({9: "None"}, "'None' (row 11) counts as a class"),
         ({9: "small."}, "'small' (row 2) and 'small.' (row 11) count as two classes"),
+        ({9: "can't", 10: "can\u2019t"}, "can't: 2"),
         ({9: "Small"}, "small: 5 (also as 'Small')"),
         ({9: "1", 10: "1.0"}, "1: 2 (also as '1.0')"),
         (dict.fromkeys(range(1, 8), ""), "all the labels are of one class"),

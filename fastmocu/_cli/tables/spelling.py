@@ -24,7 +24,7 @@ def tidy(cell: Any) -> str:
 
 
 def folded(cell: Any) -> str:
-    return tidy(cell).casefold()
+    return tidy(cell).casefold().replace("\u2019", "'")  # spreadsheets curl it as one types
 
 
 def marks_gap(word: str) -> bool:

@@ -45,7 +45,7 @@ def write_rows(
     names.insert(0, _unused("row", names))
     for name in added:
         names.append(_unused(name, names))
-    rows = [names]
+    rows: Rows = [names]
     for i in positions:
         rows.append([table.numbers[i], *table.rows[i], *(cells[i] for cells in added.values())])
     if path is None:

@@ -11,8 +11,9 @@ from fastmocu._types import Floats
 
 pd = require("pandas", "tables")
 
-_OTHER_NOTATION = "[-+(\u2212]?" r"[$€£¥]?\s?[-+]?\d[\d.,'\s]*(?:%|[$€£¥]|\)|-)?"
+_OTHER_NOTATION = r"[-+(−]?[$€£¥]?\s?[-+]?\d[\d.,'\s]*(?:%|[$€£¥]|\)|-)?"  # noqa: RUF001
 _WITH_UNIT = r"^[-+]?\d[\d.,]*\s?((?:[^\W\d_]|°)[^\s\d]{0,5}\d?)$"
+_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013", "''\"\"-")  # as a word processor had them
 _STRAY_WORDS = 5  # more kinds than this among numbers are codes, and not slips
 
 
@@ -142,9 +143,9 @@ def days(column: Any, form: str | None) -> Floats:
 def words(column: Any) -> tuple[Any, list[str]]:
     """The distinct cells as text, and each row's place among them. A gap is the empty text.
 
-    Case, spacing and the way that an accent is stored make no difference, nor does 1.0 from 1.
+    Case, spacing, curled quotes and how an accent is stored make no difference, nor 1.0 from 1.
     """
     places, distinct = pd.factorize(column.astype(object))
     whole = (int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct)
-    plain = (unicodedata.normalize("NFKC", str(x)) for x in whole)
+    plain = (unicodedata.normalize("NFKC", str(x)).translate(_TYPED) for x in whole)
     return places, [*(" ".join(text.casefold().split()) for text in plain), ""]

@@ -108,7 +108,7 @@ def _text(content: bytes, schema: Schema) -> Rows:
         if " " in name:  # spaces may also be what separates the cells
             text = re.sub(name, name.replace(" ", "_"), text, flags=re.IGNORECASE)
     # Commas come after the others, as they may be decimal marks.
-    return _sheets.delimited(text, ";\t|, ", _is_data, strict=False)[0]
+    return _sheets.delimited(text, ";\t|, ", _has_numbers, strict=False)[0]
 
 
 def _number(cell: str) -> float:
@@ -117,6 +117,10 @@ def _number(cell: str) -> float:
         return float(cell.replace(",", "."))
     except ValueError:
         return np.nan
+
+
+def _has_numbers(row: list[str]) -> bool:
+    return sum(_number(cell) >= 0 for cell in row) >= 3
 
 
 def _is_data(row: list[str]) -> bool:
