@@ -7,10 +7,10 @@ import argparse
 import contextlib
 import csv
 import io
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -72,10 +72,15 @@ def main() -> None:
             results.append((session.accuracy(known), random))
             print("asked {:.1f}%, random {:.1f}%".format(*results[-1]), flush=True)
         print("mean: asked {:.1f}%, random {:.1f}%".format(*np.mean(results, axis=0)))
-        start = time.perf_counter()
+        session.run(known, "ask")  # leaves the asked labels in the file
         command = [sys.executable, "-m", "fastmocu", "ask", *session.options]
-        subprocess.run(command, capture_output=True, check=True)
-        print(f"one more ask of 10, in a new process: {time.perf_counter() - start:.1f} s")
+        for _ in range(3):
+            before = os.times()
+            subprocess.run(command, capture_output=True, check=True)
+            *_, user, system, wall = np.subtract(os.times(), before)
+            print(
+                f"one more ask, in a new process: {wall:.1f} s, {user + system:.1f} s of processor"
+            )
 
 
 if __name__ == "__main__":
