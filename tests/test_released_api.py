@@ -201,6 +201,8 @@ def record():
 
 def parameter_breaks(old, new):
     """How a call that suited the `old` parameters could now fail or mean something else."""
+    # A parameter that was required may gain a default.
+    new = [bare if (bare := " ".join(p.split()[:2])) in old else p for p in new]
     breaks = [f"lost or changed ({p})" for p in old if p not in new]
     added = [p for p in new if p not in old]
     breaks += [f"now requires ({p})" for p in added if len(p.split()) == 2 and "VAR_" not in p]
@@ -274,6 +276,7 @@ def test_experiment_names():
     [
         (lambda a, b=1, *, c=None, d=2: 0, True),
         (lambda a, b=1, e=0, *, c=None, f=0, d=2, **more: 0, True),
+        (lambda a=0, b=1, *, c=None, d=2: 0, True),
         (lambda a, b=1, *, c=None: 0, False),
         (lambda a, b=2, *, c=None, d=2: 0, False),
         (lambda a, b, *, c=None, d=2: 0, False),
