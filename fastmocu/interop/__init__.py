@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-_SUBMODULES = ("modal", "skactiveml")
+_SUBMODULES = ("modal", "skactiveml", "sklearn")
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastmocu import _checks
 from fastmocu._types import Ints
-from fastmocu.acquisition import score, select
-from fastmocu.criteria import Criterion, _resolve
+from fastmocu.acquisition import select
+from fastmocu.criteria import Criterion
+from fastmocu.interop._loss import check_loss
 
 
 def random_picks(
@@ -24,10 +25,7 @@ def random_picks(
     Arguments that play no part yet are still checked, so that a mistake shows in the first query
     and not after some labels have been paid for.
     """
-    _resolve(criterion)
-    if loss is not None:
-        n_classes = max(2, len(loss)) if np.ndim(loss) == 2 else 2
-        score(np.eye(n_classes)[None], criterion, loss=loss)  # raises if they do not go together
+    check_loss(loss, criterion)
     _checks.query_costs(query_costs, n_candidates)  # not passed on: they would favour cheap rows
 
     # The "random" criterion ignores the probabilities, so any valid ones will do.

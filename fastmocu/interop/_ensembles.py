@@ -1,6 +1,6 @@
 """The members of a scikit-learn ensemble as posterior samples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,35 +69,47 @@ def from_ensemble(estimator: Any, X: Any) -> tuple[Floats, Floats]:
     return probs, weights / weights.sum()
 
 
+def is_single_classifier(estimator: Any) -> bool:
+    """Whether it is a classifier, fitted or not, with no members that could be samples."""
+    from sklearn.base import BaseEstimator, is_regressor
+
+    *_, inner = None, *_wrappers.layers(estimator)
+    if _wrappers.is_search(inner):  # it has no best model yet
+        return is_single_classifier(inner.estimator)
+    if not hasattr(inner, "fit") or (isinstance(inner, BaseEstimator) and is_regressor(inner)):
+        return False
+    return _reader(inner) is None
+
+
 def count_rows(X: Any) -> int:
     """`len`, which sparse matrices refuse."""
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
 def _from_estimator(estimator: Any, X: Any) -> Members:
-    ensemble = require("sklearn.ensemble", "sklearn")
+    require("sklearn.ensemble", "sklearn")
     from sklearn.utils.validation import check_is_fitted
 
     if _wrappers.is_skactiveml_wrapper(estimator):
         return _from_skactiveml_wrapper(estimator, X)
     if _wrappers.is_pipeline(estimator):
-        for _, step in estimator.steps[:-1]:
-            # "passthrough" and None do nothing, and resamplers act only while fitting.
-            if hasattr(step, "transform"):
-                X = step.transform(X)
+        X = _wrappers.transformed(estimator, X)
     if (inner := _wrappers.wrapped_model(estimator)) is not None:
         return _from_estimator(inner, X)
 
-    if isinstance(estimator, ensemble.RandomForestClassifier | ensemble.ExtraTreesClassifier):
-        read = _from_forest
-    elif isinstance(estimator, ensemble.BaggingClassifier):
-        read = _from_bagging
-    elif isinstance(estimator, ensemble.VotingClassifier):
-        read = _from_voting
-    else:
+    if (read := _reader(estimator)) is None:
         raise refusal(estimator)
     check_is_fitted(estimator)
     return read(estimator, X)
+
+
+def _reader(estimator: Any) -> Callable[[Any, Any], Members] | None:
+    ensemble = require("sklearn.ensemble", "sklearn")
+    if isinstance(estimator, ensemble.RandomForestClassifier | ensemble.ExtraTreesClassifier):
+        return _from_forest
+    if isinstance(estimator, ensemble.BaggingClassifier):
+        return _from_bagging
+    return _from_voting if isinstance(estimator, ensemble.VotingClassifier) else None
 
 
 def _from_skactiveml_wrapper(wrapper: Any, X: Any) -> Members:

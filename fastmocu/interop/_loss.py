@@ -7,8 +7,13 @@ import numpy as np
 
 from fastmocu import _checks
 from fastmocu._types import Floats
-from fastmocu.criteria import Criterion, _resolve
+from fastmocu.criteria import Criterion, _resolve, _resolve_loss
 from fastmocu.interop._wrappers import as_list, is_instance, layers
+
+
+def check_loss(loss: Any, criterion: str | Criterion) -> None:
+    """Raise if the two are not valid together, however many classes there turn out to be."""
+    _resolve_loss(loss, max(2, len(loss)) if np.ndim(loss) == 2 else 2, _resolve(criterion))
 
 
 def choose_loss(loss: Any, criterion: str | Criterion, ensemble: Any, n_classes: int) -> Any:
@@ -27,10 +32,16 @@ def choose_loss(loss: Any, criterion: str | Criterion, ensemble: Any, n_classes:
     if np.ndim(loss) == 2 and len(loss) > max(2, n_classes):
         # Nothing says which of its rows belong to the classes seen so far.
         _warn_of_zero_one_loss(
-            f"loss covers {len(loss)} classes but the ensemble has seen only {n_classes}"
+            f"loss covers {len(loss)} classes but the model has seen only {n_classes}"
         )
         return None
     return loss
+
+
+def loss_for_labels(loss: Any, criterion: str | Criterion, model: Any, n_classes: int) -> Any:
+    """As `choose_loss`, but silently 0-1 loss until the labels have two classes."""
+    check_loss(loss, criterion)
+    return choose_loss(loss, criterion, model, n_classes) if n_classes > 1 else None
 
 
 def _cost_matrix(model: Any) -> Floats | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmocu.interop._wrappers import is_instance
+from fastmocu.interop._wrappers import is_instance, is_search
 
 NO_MULTI_LABEL = "multi-label classification is not supported"
 
@@ -24,6 +24,15 @@ def is_multi_label(model: Any) -> bool:
     )
 
 
+def one_label_per_row(y: Any, name: str) -> Any:
+    shape = np.shape(y)
+    if len(shape) < 2:
+        return y
+    if shape[1:] != (1,):
+        raise ValueError(f"{name} has shape {shape}, but needs one label per row: {NO_MULTI_LABEL}")
+    return np.ravel(y)
+
+
 def multi_label_message(subject: str) -> str:
     return (
         f"{subject}, and {NO_MULTI_LABEL}. Fit an ensemble, such as a random forest, on one "
@@ -38,8 +47,7 @@ def refusal(estimator: Any) -> Exception:
 
     name = type(estimator).__name__
     subject = f"estimator is a {name}"
-    # By name, so that the searches of other libraries count too.
-    if name.endswith("SearchCV"):
+    if is_search(estimator):
         if not getattr(estimator, "refit", True):
             return ValueError(f"{subject} with refit=False, so it keeps no model: use refit=True")
         return NotFittedError(f"{subject} that is not fitted: call its fit method first")
@@ -52,7 +60,8 @@ def refusal(estimator: Any) -> Exception:
     return TypeError(
         f"{subject}, {_why_no_samples(estimator)}. Use a random forest, or a list of copies of "
         "this model, each fitted on its own sklearn.utils.resample(X, y, stratify=y). Once every "
-        f"class has many labels, BaggingClassifier({name}(...)) works too"
+        f"class has many labels, BaggingClassifier({name}(...)) works too. With no "
+        "ensemble at all, MOCUSampling and models.GaussianProcess choose from the features alone"
     )
 
 

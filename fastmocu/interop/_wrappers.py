@@ -22,6 +22,11 @@ def is_pipeline(estimator: Any) -> bool:
     return is_instance(estimator, "sklearn.pipeline", "Pipeline")
 
 
+def is_search(estimator: Any) -> bool:
+    """By name, so that the searches of other libraries count too."""
+    return type(estimator).__name__.endswith("SearchCV")
+
+
 def is_skactiveml_wrapper(estimator: Any) -> bool:
     return is_instance(estimator, "skactiveml.classifier", "SklearnClassifier")
 
@@ -49,6 +54,15 @@ def layers(estimator: Any) -> Iterator[Any]:
     while estimator is not None:
         yield estimator
         estimator = wrapped_model(estimator)
+
+
+def transformed(pipeline: Any, X: Any) -> Any:
+    """`X` as the last step of a fitted pipeline gets it."""
+    for _, step in pipeline.steps[:-1]:
+        # "passthrough" and None do nothing, and resamplers act only while fitting.
+        if hasattr(step, "transform"):
+            X = step.transform(X)
+    return X
 
 
 def as_list(ensemble: Any) -> list[Any]:

@@ -1,16 +1,22 @@
 """A query strategy for modAL."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
+from fastmocu import _checks
+from fastmocu._data.classes import told_labels
 from fastmocu._extras import require
 from fastmocu._types import Floats, Ints
 from fastmocu.acquisition import select
 from fastmocu.criteria import Criterion
+from fastmocu.interop import _process, _wrappers
 from fastmocu.interop._cold_start import random_picks
-from fastmocu.interop._ensembles import count_rows, from_ensemble
-from fastmocu.interop._loss import choose_loss
+from fastmocu.interop._ensembles import count_rows, from_ensemble, is_single_classifier
+from fastmocu.interop._loss import choose_loss, loss_for_labels
+from fastmocu.interop._refusals import one_label_per_row
+from fastmocu.interop._rows import Rows
 from fastmocu.interop._wrappers import as_list, count_fitted_classes
 
 __all__ = ["mocu_sampling"]
@@ -25,24 +31,29 @@ def mocu_sampling(
     X_eval: Any = None,
     **options: Any,
 ) -> tuple[Ints, Floats]:
-    """Pick the rows of `X` whose labels are expected to reduce the ensemble's error most.
+    """Pick the rows of `X` whose labels are expected to reduce the error most.
 
-    Pass this function as the ``query_strategy`` of a modAL learner. Until the learner has been
-    fitted on two classes, the pick is random.
+    Pass this function as the ``query_strategy`` of a modAL learner. If the learner holds a single
+    model, `fastmocu.models.GaussianProcess` is fitted to its ``X_training`` and ``y_training`` and
+    chooses the queries. An ensemble's members are reweighted instead, and until they have been
+    fitted on two classes the pick is random.
 
     Parameters
     ----------
     learner : modAL.models.ActiveLearner or modAL.models.Committee
-        An ``ActiveLearner`` must hold an ensemble that `fastmocu.from_ensemble` accepts. In a
-        ``Committee``, each learner is one posterior sample.
+        An ``ActiveLearner`` may hold any classifier. What `fastmocu.from_ensemble` accepts counts
+        as an ensemble. In a ``Committee``, each learner is one posterior sample.
     X : array_like
-        The pool, in any form that the estimator accepts.
+        The pool, in any form that an ensemble accepts. The Gaussian process reads arrays, sparse
+        matrices and data frames as they are. It reads anything else, such as text, as the learner's
+        pipeline transforms it, and does so always if the learner has ``on_transformed=True``.
     n_instances : int
         How many rows to pick.
     criterion : str or criterion
         As in `fastmocu.score`.
     X_eval : array_like, optional
-        The rows whose predictions matter. The default is `X`.
+        The rows whose predictions matter. The default is `X`, to which the Gaussian process adds
+        the labelled rows unless there are ``target_weights``.
     **options
         Passed to `fastmocu.select`: ``batch_rule``, ``exclude``, ``loss``, ``query_costs``,
         ``seed`` and so on. Until the learner has seen every class that ``loss`` covers, it warns
@@ -77,6 +88,8 @@ def mocu_sampling(
             f"learner must be a modAL ActiveLearner or Committee, not a {type(learner).__name__}"
         )
     require("sklearn", "modal")
+    if is_single_classifier(ensemble) and (rows := _features(learner, X, X_eval)) is not None:
+        return _ask_process(learner, rows, n_instances, criterion, **options)
 
     probs, weights = None, None
     if any(map(_is_fitted, as_list(ensemble))):
@@ -94,6 +107,63 @@ def mocu_sampling(
         probs, criterion, batch_size=n_instances, weights=weights, targets=targets, **options
     )
     return pick.indices.copy(), pick.scores.copy()
+
+
+def _features(learner: Any, X: Any, X_eval: Any) -> dict[str, Rows] | None:
+    """The rows by their names, or None if they need a pipeline that is not fitted yet."""
+    given = {"X": X, "X_training": getattr(learner, "X_training", None), "X_eval": X_eval}
+    given = {name: rows for name, rows in given.items() if rows is not None}
+    layers = list(_wrappers.layers(learner.estimator))
+    pipelines = list(filter(_wrappers.is_pipeline, layers))
+    if not pipelines or not getattr(learner, "on_transformed", False):
+        try:
+            return {name: Rows.read(rows, name) for name, rows in given.items()}
+        except (TypeError, ValueError):
+            if not pipelines and not _wrappers.is_search(layers[-1]):
+                raise
+    if not _is_fitted(layers[-1]):
+        return None
+    for pipeline in pipelines:
+        given = {name: _wrappers.transformed(pipeline, rows) for name, rows in given.items()}
+    return {name: Rows.read(rows, name) for name, rows in given.items()}
+
+
+def _ask_process(
+    learner: Any,
+    rows: dict[str, Rows],
+    n_instances: int,
+    criterion: str | Criterion,
+    *,
+    exclude: Any = None,
+    query_costs: Any = None,
+    target_weights: Any = None,
+    loss: Any = None,
+    **options: Any,
+) -> tuple[Ints, Floats]:
+    pool, targets = rows["X"], rows.get("X_eval")
+    if targets is None and target_weights is not None:
+        targets = pool
+    costs = _checks.query_costs(query_costs, pool.size)
+    is_open = _checks.open_candidates(exclude, pool.size)
+    is_open = np.ones(pool.size, bool) if is_open is None else is_open
+    candidates, labelled, labels = np.flatnonzero(is_open), np.empty(0, np.int64), []
+    if "X_training" in rows:
+        # Whether labelled rows leave the pool or are excluded from it, the whole stays the same.
+        pool, labelled = pool.merged(rows["X_training"], "X_training", ~is_open)
+        labels = told_labels(one_label_per_row(learner.y_training, "y_training"))
+        if len(labels) != len(labelled):
+            raise ValueError(f"X_training has {len(labelled)} rows, but y_training {len(labels)}")
+    elif _is_fitted(learner.estimator):
+        warnings.warn(
+            "the learner holds a fitted single model but no X_training, so this query knows no "
+            "labels. Give the learner X_training and y_training",
+            stacklevel=3,
+        )
+    task = _process.Task(pool, labelled, labels, candidates, targets, target_weights)
+    options["loss"] = loss_for_labels(loss, criterion, learner.estimator, task.n_classes)
+    options["query_costs"] = None if costs is None else costs[candidates]
+    picks, scores = _process.query(task, criterion, n_instances, owner=learner, **options)
+    return candidates[picks], scores
 
 
 def _is_fitted(estimator: Any) -> bool:

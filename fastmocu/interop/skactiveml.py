@@ -12,10 +12,12 @@ from fastmocu._extras import require
 from fastmocu._types import Floats, Ints
 from fastmocu.acquisition import score, select
 from fastmocu.criteria import Criterion
+from fastmocu.interop import _process
 from fastmocu.interop._cold_start import random_picks
 from fastmocu.interop._ensembles import count_rows, from_ensemble
-from fastmocu.interop._loss import choose_loss
-from fastmocu.interop._refusals import NO_MULTI_LABEL
+from fastmocu.interop._loss import choose_loss, loss_for_labels
+from fastmocu.interop._refusals import one_label_per_row
+from fastmocu.interop._rows import Rows
 from fastmocu.interop._seeding import draw_seed, seed_in_place
 from fastmocu.interop._wrappers import as_list, fit_failed, is_frozen, layers
 
@@ -30,9 +32,11 @@ __all__ = ["MOCUSampling"]
 
 
 class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
-    """Query the samples whose labels are expected to reduce an ensemble's error most.
+    """Query the samples whose labels are expected to reduce the error most.
 
-    The look-ahead reweights the ensemble's members and never refits them.
+    It needs no classifier: it fits `fastmocu.models.GaussianProcess` to the labels, and goes on
+    from that fit while the rows and the earlier labels stay the same. Given an ensemble, it
+    reweights the members instead.
 
     Parameters
     ----------
@@ -41,28 +45,26 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
     missing_label : scalar or str or None
         The value that marks an unlabelled sample in ``y``.
     random_state : int or RandomState, optional
-        Breaks ties, and draws the picks until two classes have been seen. It also seeds the
-        clone of the ensemble that `query` fits, wherever a ``random_state`` in it is None.
+        Breaks ties. With an ensemble, it also draws the picks until two classes have been seen,
+        and seeds the clone that `query` fits, wherever a ``random_state`` in it is None.
     batch_rule : {"greedy", "top", "power"}
         As in `fastmocu.select`.
     loss : array_like of shape (C, C), optional
         ``loss[true, predicted]``, with the classes in sorted order. The default is the
         ``cost_matrix`` of a scikit-activeml classifier, if it has one and the criterion takes a
-        loss, and otherwise 0-1 loss. That also stands in, with a warning, while the ensemble
+        loss, and otherwise 0-1 loss. That also stands in, with a warning, while the model
         lacks a class. A ``SklearnClassifier`` that was given ``classes`` lacks none.
 
     Examples
     --------
     >>> import numpy as np
     >>> from sklearn.datasets import load_iris
-    >>> from sklearn.ensemble import RandomForestClassifier
     >>> from fastmocu.interop.skactiveml import MOCUSampling
     >>> X, truth = load_iris(return_X_y=True)
     >>> y = np.full(len(X), np.nan)
     >>> strategy = MOCUSampling(random_state=0)
-    >>> forest = RandomForestClassifier(20, random_state=0)
     >>> for _ in range(3):
-    ...     picks = strategy.query(X, y, ensemble=forest, batch_size=4)
+    ...     picks = strategy.query(X, y, batch_size=4)
     ...     y[picks] = truth[picks]
     >>> int(np.isfinite(y).sum())
     12
@@ -86,7 +88,7 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         self,
         X: Any,
         y: Any,
-        ensemble: Any,
+        ensemble: Any = None,
         fit_ensemble: bool = True,
         sample_weight: Any = None,
         candidates: Any = None,
@@ -99,15 +101,17 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         Parameters
         ----------
         X : array_like
-            Labelled and unlabelled samples, in any form that the ensemble accepts.
+            Labelled and unlabelled samples, in any form that the ensemble accepts. With none, an
+            array, a sparse matrix or a data frame. Rows with several axes are flattened.
         y : array_like of shape (len(X),)
             Their labels, with `missing_label` where there is none.
-        ensemble : ensemble or list of classifiers
-            Whatever `fastmocu.from_ensemble` accepts. It is never changed.
+        ensemble : ensemble or list of classifiers, optional
+            Whatever `fastmocu.from_ensemble` accepts. It is never changed. By default a Gaussian
+            process chooses the queries.
         fit_ensemble : bool
             Whether to fit a clone of the ensemble on `X` and `y`. If not, it must be fitted.
         sample_weight : array_like of shape (len(X),), optional
-            Row weights for that fit.
+            Row weights for that fit. With no ensemble, those of labelled rows must be 1.
         candidates : array_like, optional
             Positions in `X`, or rows like those of `X`. The default is the unlabelled samples.
             Negative positions count from the end.
@@ -130,11 +134,18 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         check_type(fit_ensemble, "fit_ensemble", bool)
         y, positions, batch_size = self._check(X, y, candidates, batch_size, return_utilities)
         seed = draw_seed(self.random_state_)
-        fitted = self._fit(ensemble, X, y, sample_weight) if fit_ensemble else ensemble
-        samples = self._samples(fitted, X, y, candidates, positions, X_eval)
-
         batch: dict[str, Any] = dict(batch_size=batch_size, batch_rule=self.batch_rule)
-        if samples is None:
+        if ensemble is not None:
+            fitted = self._fit(ensemble, X, y, sample_weight) if fit_ensemble else ensemble
+            samples = self._samples(fitted, X, y, candidates, positions, X_eval)
+
+        if ensemble is None:
+            task = self._task(X, y, sample_weight, candidates, positions, X_eval)
+            batch["loss"] = loss_for_labels(self.loss, self.criterion, None, task.n_classes)
+            picks, scores = _process.query(
+                task, self.criterion, owner=self, score_all=return_utilities, seed=seed, **batch
+            )
+        elif samples is None:
             n_candidates = count_rows(candidates if positions is None else positions)
             picks = random_picks(n_candidates, self.criterion, loss=self.loss, seed=seed, **batch)
             scores = np.zeros(n_candidates)
@@ -159,7 +170,7 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         self, X: Any, y: Any, candidates: Any, batch_size: int, return_utilities: bool
     ) -> tuple[NDArray[Any], Ints | None, int]:
         """The labels, the candidates' positions (None if they are rows) and the batch size."""
-        y = _one_label_per_row(y)
+        y = one_label_per_row(y, "y")
         are_rows = candidates is not None and (
             sparse.issparse(candidates) or np.ndim(candidates) > 1
         )
@@ -183,10 +194,35 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
             checked = np.flatnonzero(~is_labeled(y, self.missing_label_))
         return y, None if are_rows else checked, batch_size
 
+    def _task(
+        self,
+        X: Any,
+        y: NDArray[Any],
+        sample_weight: Any,
+        candidates: Any,
+        positions: Ints | None,
+        X_eval: Any,
+    ) -> _process.Task:
+        """The query, for a Gaussian process."""
+        has_label = is_labeled(y, self.missing_label_)
+        _check_weights(sample_weight, y)
+        if sample_weight is not None and (np.asarray(sample_weight)[has_label] != 1).any():
+            raise ValueError(
+                "sample_weight cannot be honoured with no ensemble, as the Gaussian process counts "
+                "every label once. Leave it out, or pass an ensemble"
+            )
+        pool = given = Rows.read(X, "X")
+        targets = None if X_eval is None else Rows.read(X_eval, "X_eval")
+        if positions is None:
+            rows = Rows.read(candidates, "candidates")
+            pool, positions = given.merged(rows, "candidates", ~has_label)
+            targets = given if targets is None and pool.size > given.size else targets
+        labelled = np.flatnonzero(has_label)
+        return _process.Task(pool, labelled, y[labelled].tolist(), positions, targets)
+
     def _fit(self, ensemble: Any, X: Any, y: NDArray[Any], sample_weight: Any) -> Any:
         """A fitted clone, or None while fewer than two classes have been seen."""
-        if sample_weight is not None and np.shape(sample_weight) != y.shape:
-            raise ValueError(f"sample_weight has shape {np.shape(sample_weight)}, not {y.shape}")
+        _check_weights(sample_weight, y)
         models = [clone(model) for model in as_list(ensemble)]
         if models and all(map(is_frozen, models)):
             return ensemble  # it keeps the fit that it came with, so it needs no labels
@@ -247,13 +283,9 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         return len(set(y[is_labeled(y, self.missing_label_)].tolist()))
 
 
-def _one_label_per_row(y: Any) -> Any:
-    shape = np.shape(y)
-    if len(shape) < 2:
-        return y
-    if shape[1:] != (1,):
-        raise ValueError(f"y has shape {shape}, but needs one label per row: {NO_MULTI_LABEL}")
-    return np.ravel(y)
+def _check_weights(sample_weight: Any, y: NDArray[Any]) -> None:
+    if sample_weight is not None and np.shape(sample_weight) != y.shape:
+        raise ValueError(f"sample_weight has shape {np.shape(sample_weight)}, not {y.shape}")
 
 
 def _positions(candidates: Any, n_rows: int) -> Ints:

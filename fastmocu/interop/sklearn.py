@@ -1,0 +1,131 @@
+"""A scikit-learn classifier that also says which rows to label next."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu._extras import require
+from fastmocu._types import Floats, Ints
+from fastmocu.criteria import Criterion, _resolve
+from fastmocu.interop import _process
+from fastmocu.interop._rows import Rows, is_frame
+from fastmocu.interop._seeding import draw_seed
+from fastmocu.learner import Learner
+from fastmocu.models import GaussianProcess
+
+require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn.utils import check_array, check_consistent_length, check_random_state  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["MOCUClassifier"]
+
+_MATRIX: dict[str, Any] = dict(accept_sparse="csr", dtype=np.float64)
+
+
+class MOCUClassifier(ClassifierMixin, BaseEstimator):
+    """`fastmocu.models.GaussianProcess` as a scikit-learn classifier, with a `query` method.
+
+    It takes arrays, sparse matrices, and data frames with words, dates and gaps. It scales the
+    features itself.
+
+    Parameters
+    ----------
+    criterion : str or criterion
+        What `query` ranks rows by, as in `fastmocu.score`.
+    random_state : int or RandomState, optional
+        Breaks ties in `query`. The fit is not random.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (C,)
+        The labels seen in `fit`, sorted.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if `X` had column names that are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastmocu.interop.sklearn import MOCUClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> classifier = MOCUClassifier(random_state=0)
+    >>> first = classifier.query(X, batch_size=12)
+    >>> classifier.fit(X[first], y[first]).score(X, y) > 0.8
+    True
+    """
+
+    def __init__(self, criterion: str | Criterion = "wmocu", random_state: Any = None) -> None:
+        self.criterion = criterion
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_learner")
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from these labelled rows, and from no earlier ones. One class is enough."""
+        self.__dict__.pop("_learner", None)  # a fit that fails must not leave parts of two
+        _resolve(self.criterion)
+        y = validate_data(self, y=y)
+        check_classification_targets(y)
+        X = self._checked(X, reset=True)
+        check_consistent_length(X, y)
+        classes, codes = np.unique(y, return_inverse=True)
+        rows = Rows.read(X.copy() if hasattr(X, "iloc") else X, "X")
+        learner = Learner(GaussianProcess(rows.data, len(classes) if len(classes) > 1 else None))
+        learner.tell(np.arange(len(codes)), codes)
+        self.classes_, self._rows, self._codes, self._learner = classes, rows, codes, learner
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Posterior mean probabilities, [n, C], in the order of `classes_`."""
+        check_is_fitted(self)
+        return self._learner.predict_proba(self._checked(X))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable class of each row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def query(self, X_pool: Any, batch_size: int = 1) -> Ints:
+        """The rows whose labels are expected to reduce the error on `X_pool` most.
+
+        It works before `fit` too, and leaves the classifier as it was. The labels are fitted anew,
+        with the features scaled over the pool and the labelled rows together.
+
+        Parameters
+        ----------
+        X_pool : array_like, sparse matrix or data frame
+            The rows to choose from. Any that equal a labelled row are picked last.
+        batch_size : int
+            How many to pick.
+
+        Returns
+        -------
+        ndarray of int, shape (batch_size,)
+            Positions in `X_pool`, in the order picked.
+        """
+        is_fitted = self.__sklearn_is_fitted__()
+        if is_fitted:
+            X_pool = self._checked(X_pool)
+        elif not is_frame(X_pool):
+            X_pool = check_array(X_pool, input_name="X_pool", **_MATRIX)
+        given = Rows.read(X_pool, "X_pool")
+        task = _process.Task(given, np.empty(0, np.int64), [], np.arange(given.size))
+        if is_fitted:
+            pool, labelled = given.merged(self._rows, "the fitted X", np.zeros(given.size, bool))
+            task = _process.Task(pool, labelled, self._codes.tolist(), task.candidates, given)
+        seed = draw_seed(check_random_state(self.random_state))
+        return _process.query(task, self.criterion, batch_size, seed=seed).picks
+
+    def _checked(self, X: Any, reset: bool = False) -> Any:
+        """What the cells of a frame may hold is for the model to say."""
+        return validate_data(self, X, reset=reset, skip_check_array=is_frame(X), **_MATRIX)
