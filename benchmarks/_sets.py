@@ -1,8 +1,11 @@
 """Labelled data sets, bundled with scikit-learn or in a user's folder, and their splits."""
 
+import argparse
+import contextlib
+import sys
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +21,8 @@ BUNDLED = ("breast_cancer", "iris", "wine", "digits")
 BATCH = 10
 MIN_ROWS = 40
 MAX_TEST_ROWS = 2000
+QUICK_BATCHES = 2
+SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "NAME"}
 
 
 class BadSet(Exception):
@@ -128,11 +133,42 @@ class Split(NamedTuple):
     seed: int
 
 
-def split(X: Floats, y: Ints, seed: int) -> Split:
+def split(X: Floats, y: Ints, seed: int, quick: bool = False) -> Split:
     """More classes get more rows and labels. At most half of the pool is ever labelled."""
     classes = int(y.max()) + 1
     n_pool = min(2000 if classes > 30 else 1000, 3 * len(y) // 5)
     budget = min(400 if classes > 30 else 200 if classes > 3 else 100, n_pool // 2)
     order = np.random.default_rng(seed).permutation(len(y))
     pool, test = order[:n_pool], order[n_pool : n_pool + MAX_TEST_ROWS]
-    return Split(X[pool], y[pool], X[test], y[test], classes, budget // BATCH, seed)
+    batches = min(budget // BATCH, QUICK_BATCHES) if quick else budget // BATCH
+    return Split(X[pool], y[pool], X[test], y[test], classes, batches, seed)
+
+
+def shape(source: Source, quick: bool) -> tuple[int, int]:
+    """How many classes it has, and how many labels a run asks for."""
+    first = split(*source.load(), 0, quick)
+    return first.classes, first.batches * BATCH
+
+
+@contextlib.contextmanager
+def command_line(
+    parser: argparse.ArgumentParser,
+) -> Iterator[tuple[argparse.Namespace, list[Source], range]]:
+    """Adds the options that choose sets and seeds, and parses. A bad set ends the program."""
+    option = parser.add_argument
+    option("--folder", type=Path, metavar="DIR", help="holds .npz files with arrays X and y")
+    option("--sets", **SEVERAL, help=f"default: the folder's, or {' '.join(BUNDLED)}")
+    option("--seeds", type=int, metavar="N", help="default: 5, or 1 with --quick")
+    option("--first-seed", type=int, default=0, metavar="K", help="default: %(default)s")
+    option("--quick", action="store_true", help="two batches, which only shows that it works")
+    args = parser.parse_args()
+    count = (1 if args.quick else 5) if args.seeds is None else args.seeds
+    if count < 1:
+        parser.error("--seeds must be at least 1")
+    if not 0 <= args.first_seed <= 2**32 - count:
+        parser.error("--first-seed must keep the seeds between 0 and 2**32 - 1")
+    seeds = range(args.first_seed, args.first_seed + count)
+    try:
+        yield args, find(args.folder, args.sets), seeds
+    except BadSet as error:
+        sys.exit(f"error: {error}")

@@ -8,10 +8,8 @@ import argparse
 import multiprocessing
 import os
 import statistics
-import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +17,10 @@ import numpy as np
 from . import _sets
 from ._markdown import row, table
 from ._peers import PEERS
-from ._sets import BATCH, BadSet, Source, Split
+from ._sets import BATCH, Source, Split
 
 CRITERIA = ("wmocu", "margin", "random")
 METHODS = (*CRITERIA, *PEERS)
-QUICK_BATCHES = 2
 
 
 class Result(NamedTuple):
@@ -53,9 +50,7 @@ def learner_errors(criterion: str, split: Split) -> list[float]:
 
 
 def run(source: Source, seed: int, methods: Sequence[str], quick: bool) -> Result:
-    split = _sets.split(*source.load(), seed)
-    if quick:
-        split = split._replace(batches=min(split.batches, QUICK_BATCHES))
+    split = _sets.split(*source.load(), seed, quick)
     errors = {}
     for name in methods:
         try:
@@ -87,11 +82,7 @@ def measure(
 
 
 def report(sources: Sequence[Source], seeds: range, methods: Sequence[str], quick: bool) -> None:
-    shapes = []
-    for source in sources:  # a bad file is refused before any work
-        split = _sets.split(*source.load(), seed=0)
-        batches = min(split.batches, QUICK_BATCHES) if quick else split.batches
-        shapes.append((split.classes, batches * BATCH))
+    shapes = [_sets.shape(source, quick) for source in sources]  # refuses a bad file before work
     compared = "wmocu" in methods and any(name in PEERS for name in methods)
     table(
         f"Held-out error in %, averaged over the batches and seeds {seeds[0]} to {seeds[-1]}",
@@ -115,26 +106,9 @@ def report(sources: Sequence[Source], seeds: range, methods: Sequence[str], quic
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.labels", description=__doc__)
-    option = parser.add_argument
-    several = {"nargs": "+", "action": "extend", "metavar": "NAME"}
-    option("--folder", type=Path, metavar="DIR", help="holds .npz files with arrays X and y")
-    option("--sets", **several, help=f"default: the folder's, or {' '.join(_sets.BUNDLED)}")
-    option("--seeds", type=int, metavar="N", help="default: 5, or 1 with --quick")
-    option("--first-seed", type=int, default=0, metavar="K", help="default: %(default)s")
-    option("--methods", **several, choices=METHODS, help="default: %(choices)s")
-    option("--quick", action="store_true", help="two batches, which only shows that it works")
-    args = parser.parse_args()
-    count = (1 if args.quick else 5) if args.seeds is None else args.seeds
-    if count < 1:
-        parser.error("--seeds must be at least 1")
-    if not 0 <= args.first_seed <= 2**32 - count:
-        parser.error("--first-seed must keep the seeds between 0 and 2**32 - 1")
-    seeds = range(args.first_seed, args.first_seed + count)
-    methods = list(dict.fromkeys(args.methods or METHODS))
-    try:
-        report(_sets.find(args.folder, args.sets), seeds, methods, args.quick)
-    except BadSet as error:
-        sys.exit(f"error: {error}")
+    parser.add_argument("--methods", **_sets.SEVERAL, choices=METHODS, help="default: %(choices)s")
+    with _sets.command_line(parser) as (args, sources, seeds):
+        report(sources, seeds, list(dict.fromkeys(args.methods or METHODS)), args.quick)
 
 
 if __name__ == "__main__":

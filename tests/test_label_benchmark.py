@@ -12,8 +12,8 @@ CODES = np.arange(70) % 2
 X = np.random.default_rng(0).normal(size=(70, 2)) + 8 * CODES[:, None]
 
 
-def labels(folder, *options):
-    command = [sys.executable, "-m", "benchmarks.labels", "--folder", folder, *options]
+def labels(folder, *options, module="labels"):
+    command = [sys.executable, "-m", f"benchmarks.{module}", "--folder", folder, *options]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
@@ -90,3 +90,11 @@ def test_what_is_missing_is_named(tmp_path):
     assert "holds no .npz file" in refusal(labels(tmp_path))
     np.savez(tmp_path / "here.npz", X=X, y=CODES)
     assert "gone: no such set; there are here" in refusal(labels(tmp_path, "--sets", "gone"))
+
+
+def test_the_frameworks_benchmark_takes_the_same_folder(tmp_path):
+    pytest.importorskip("skactiveml")
+    np.savez(tmp_path / "words.npz", X=X, y=np.array(["cat", "dog"])[CODES])
+    table = rows(labels(tmp_path, "--quick", "--seeds", "2", module="frameworks"))
+    assert max(float(table["words"][name]) for name in ("mocu", "margin", "random")) < 20
+    assert "±" in table["words"]["mocu less margin"]
