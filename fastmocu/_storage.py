@@ -80,7 +80,7 @@ def read(path: str | os.PathLike[str]) -> State:
 def _from_version_1(state: State) -> State:
     """With the keys that version 2 added, each saying that its feature is not used."""
     unused = {"added": None, "table": None, "open": False, "targets": None, "target_weights": None}
-    unused["targets_grow"] = True
+    unused |= {"targets_grow": True, "level": None}
     return {**state, "skipped": np.empty(0, np.int64), "model": {**unused, **state["model"]}}
 
 

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastmocu import _checks, _storage, _tuning
+from fastmocu import _checks, _plot, _storage, _tuning
 from fastmocu._data.classes import told_labels
 from fastmocu._data.loss import Loss
 from fastmocu._labels import Labels
 from fastmocu._progress import Progress
+from fastmocu._select import box
 from fastmocu._select.choose import all_scores, choose
 from fastmocu._select.distinct import distinct_picks
 from fastmocu._select.request import Request, Selection
@@ -24,8 +25,8 @@ from fastmocu.models._base import Knowledge, Model, Outline
 from fastmocu.models._dirichlet import DirichletBins
 from fastmocu.models._gaussian_process import GaussianProcess
 from fastmocu.models._logistic import Logistic
+from fastmocu.models._parametric import Parametric
 from fastmocu.models._particles import Particles
-from fastmocu.models._saved_pool import SavedPool
 
 # By the names that saved files use.
 _MODELS: dict[str, type[Model[Any]]] = {
@@ -33,6 +34,7 @@ _MODELS: dict[str, type[Model[Any]]] = {
     "Logistic": Logistic,
     "DirichletBins": DirichletBins,
     "GaussianProcess": GaussianProcess,
+    "Parametric": Parametric,
 }
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
@@ -170,6 +172,46 @@ class Learner:
         )
         return distinct_picks(pick, request, outline.copies, np.r_[labels.rows, labels.skipped])
 
+    def propose(self, bounds: ArrayLike, batch_size: int = 1) -> Floats:
+        """The points to try next anywhere in a box, as an array [batch_size, D].
+
+        Only the random state changes. Record a trial, there or elsewhere, by
+        ``tell(add(point), label)``. `query_costs` play no part.
+
+        Parameters
+        ----------
+        bounds : array_like, [D, 2]
+            A pair (low, high) for each input. Equal ends hold an input fixed.
+
+        Examples
+        --------
+        >>> import numpy as np, fastmocu as fm
+        >>> learner = fm.Learner(fm.models.GaussianProcess(np.linspace(0, 1, 9)[:, None], 2))
+        >>> point = learner.propose([(0.2, 0.8)])
+        >>> learner.tell(learner.add(point), [1])
+        """
+        model, size, (_, fit, _) = (
+            self._model,
+            _checks.count(batch_size, "batch_size"),
+            self._model._knowledge,
+        )
+        limits, loss = (
+            box.checked_bounds(bounds, model._n_inputs()),
+            self._setup(model._knowledge).loss,
+        )
+        # A scoring of its own leaves the pool's caches as they are.
+        scoring = model._scoring(fit, self._criterion, loss, self._rng, self._tuning)
+
+        def score(points: Floats) -> Floats:
+            return all_scores(scoring, model._posterior_at(points), self._progress)
+
+        def pick(points: Floats, size: int) -> Ints:
+            request = Request(size, "greedy", None, self._rtol, None, self._tuning)
+            posterior, warn = model._posterior_at(points), not model._agreement_is_learned()
+            return choose(scoring, posterior, request, self._rng, self._progress, warn).indices
+
+        return box.best_points(limits, size, score, pick, self._rng)
+
     def add(self, X: Any, *, query_costs: ArrayLike | None = None) -> Ints:
         """Take new candidates, and return their positions.
 
@@ -263,6 +305,28 @@ class Learner:
             utility = utility @ loss.utility
         return self._model._outline.classes[utility.argmax(axis=1)]
 
+    def plot(self, bounds: ArrayLike | None = None) -> Any:
+        """A Matplotlib figure of the prediction, its uncertainty and the trials so far.
+
+        It is for a model of one or two inputs, and needs the `plot` extra. `bounds` are as for
+        `propose`, and default to the range of the pool.
+        """
+        model: Any = self._model
+        if (n_inputs := model._n_inputs()) > 2:
+            raise ValueError(f"plot shows one or two inputs, but the model has {n_inputs}")
+        points, log = model._points(), model._knowledge.labels
+        whole = np.c_[points.min(axis=0), points.max(axis=0)]
+        limits = box.checked_bounds(whole if bounds is None else bounds, n_inputs)
+        _checks.refuse(limits[:, 0] == limits[:, 1], limits[:, 0], "bounds", "a plot needs a range")
+        self.predict_proba(
+            points[:1]
+        )  # refuses a model that knows no class, before a figure is made
+        functions = self.predict_proba, partial(model.sample, seed=0)
+        subject = _plot.Subject(
+            *functions, model.classes, model.outcomes, points[log.rows], log.outcomes
+        )
+        return _plot.plot(subject, limits)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the learner, its model and its labels to one file.
 
@@ -302,7 +366,13 @@ class Learner:
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], *, probs: Any = None, targets: Any = None
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        probs: Any = None,
+        targets: Any = None,
+        likelihood: Any = None,
+        goal: Any = None,
     ) -> "Learner":
         """A learner that goes on as the saved one would have. No code in the file is run.
 
@@ -313,21 +383,19 @@ class Learner:
         probs, targets : optional
             The pools of a `Particles` model, if they were on disk or functions. Each is checked
             against the fingerprint in the file.
+        likelihood, goal : callable, optional
+            The functions of a `Parametric` model. Each is checked against results in the file.
 
         Raises
         ------
         ValueError
-            If the file is truncated, foreign or newer, or a pool is missing or has changed.
+            If the file is truncated, foreign or newer, or a pool or function is missing or changed.
         """
         state = _storage.read(path)
+        given = {"probs": probs, "targets": targets, "likelihood": likelihood, "goal": goal}
         with _storage.damage_reported(path):
-            model = state["model"]
-            saved = {name: SavedPool.from_state(p) for name, p in model.get("pools", {}).items()}
-        given = {"probs": probs, "targets": targets}
-        for name, pool in given.items():
-            if pool is not None and name not in saved and not (pool is probs and "probs" in saved):
-                raise ValueError(f"{name} was passed, but the saved model has no such pool")
-        model["pools"] = {name: pool.source(given.get(name), name) for name, pool in saved.items()}
+            reopen = _MODELS[state["model"]["kind"]]._reopening(state["model"])
+        state["model"].update(reopen(given))
         with _storage.damage_reported(path):
             return cls._from_state(state)
 

@@ -40,7 +40,7 @@ LAYERS = [
     ["_data"],
     ["_kernels"],
     ["_kernels.simd"],
-    ["_progress", "_sheets", "_storage"],
+    ["_plot", "_progress", "_sheets", "_storage"],
     ["_checks", "_extras", "_files", "_tuning"],
     ["_types"],
 ]

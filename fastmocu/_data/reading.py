@@ -61,6 +61,14 @@ class Reading(NamedTuple):
             return Encoding(self.columns, kinds).encode(X, name)
         return like_pool(X, name, self.width, self.columns)
 
+    def n_inputs(self) -> int:
+        """The dimensions of the space that rows are points of."""
+        if self.encoding is not None or self.sparse:
+            raise TypeError(
+                "this needs a model whose features are all numbers, dense and with no gaps"
+            )
+        return self.width
+
     def name_of(self, feature: int) -> str:
         """For a message."""
         if self.encoding is not None:

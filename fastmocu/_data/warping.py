@@ -50,6 +50,11 @@ class Warp(NamedTuple):
                 out[start : start + step] = (part - self.shift) / self.scale
         return out
 
+    def undo(self, rows: Floats) -> Floats:
+        """The features that `apply` was given, but for rounding."""
+        straight, bent = rows * self.scale + self.shift, self.width > 0
+        return self.centre + np.where(bent, self.width * np.sinh(straight * bent), straight)
+
     @classmethod
     def centring(cls, features: Floats) -> "Warp":
         """Keeps the units."""

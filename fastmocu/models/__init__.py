@@ -4,6 +4,14 @@ from fastmocu.models._binning import bin_features
 from fastmocu.models._dirichlet import DirichletBins
 from fastmocu.models._gaussian_process import GaussianProcess
 from fastmocu.models._logistic import Logistic
+from fastmocu.models._parametric import Parametric
 from fastmocu.models._particles import Particles
 
-__all__ = ["DirichletBins", "GaussianProcess", "Logistic", "Particles", "bin_features"]
+__all__ = [
+    "DirichletBins",
+    "GaussianProcess",
+    "Logistic",
+    "Parametric",
+    "Particles",
+    "bin_features",
+]

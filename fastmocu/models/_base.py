@@ -1,6 +1,7 @@
 """What a learner needs from a model. Subclassing is not public."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
@@ -69,6 +70,14 @@ def with_new_share(share: Floats, count: int) -> Floats:
     return np.r_[share * len(share), np.ones(count)] / (len(share) + count)
 
 
+def refuse_given(given: dict[str, Any], *used: str) -> None:
+    """Of the arguments of `Learner.load`, only those `used` may be passed."""
+    for name, value in given.items():
+        if value is not None and name not in used:
+            kind = "pool" if name in ("probs", "targets") else "function"
+            raise ValueError(f"{name} was passed, but the saved model has no such {kind}")
+
+
 class Model(ABC, Generic[Fit]):
     """A posterior over a pool. Outcomes and classes are numbered from 0 in these methods."""
 
@@ -130,9 +139,37 @@ class Model(ABC, Generic[Fit]):
         """What a saved learner keeps of the model; docs/file-format.md lists the fields."""
 
     @classmethod
+    def _reopening(cls, state: State) -> Callable[[dict[str, Any]], State]:
+        """A check of what the user passes to `load`. It returns the entries to add to `state`.
+
+        An error in this method is the file's, and one in the check is the user's.
+        """
+
+        def check(given: dict[str, Any]) -> State:
+            refuse_given(given)
+            return {}
+
+        return check
+
+    @classmethod
     @abstractmethod
     def _from_state(cls, state: State, history: Labels) -> Self:
-        """The model again, if it agrees with the history. Saved pools are already opened."""
+        """The model again, if it agrees with the history."""
+
+    def _n_inputs(self) -> int:
+        """The dimensions of the space that candidates are points of. The next two need it."""
+        raise TypeError(
+            f"the candidates of {type(self).__name__} are not points in a space. This needs "
+            "GaussianProcess, Parametric or Logistic"
+        )
+
+    def _points(self) -> Floats:
+        """[N, D]: the candidates, in the user's units."""
+        raise NotImplementedError
+
+    def _posterior_at(self, points: Floats) -> Any:
+        """The posterior with these candidates in place of its own, and the same targets."""
+        raise NotImplementedError
 
     def _warning(self) -> str | None:
         """Why the posterior can no longer be trusted. A learner passes this on once."""

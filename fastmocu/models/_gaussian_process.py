@@ -1,6 +1,7 @@
 """A Gaussian process classifier that needs no tuning."""
 
 from dataclasses import replace
+from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -61,6 +62,10 @@ class GaussianProcess(Model[_Fit]):
         The rows whose predictions matter. The default is the pool, with any rows added to it.
     target_weights : array_like, [T], optional
         How much each target counts. They are normalised, and uniform by default.
+    threshold : float, optional
+        Predict class 1 where the chance of label 1 is above this, as in mapping a 75% contour.
+        Scores, `mocu` and predictions then all refer to that question. It needs two classes, which
+        default to 0 and 1.
     length_scale : float or array_like of shape [D], optional
         The distance over which labels stay related: in standard deviations of each feature, or in
         its own units with ``standardize=False``. By default it is learned from the labels.
@@ -90,19 +95,22 @@ class GaussianProcess(Model[_Fit]):
         *,
         targets: ArrayLike | None = None,
         target_weights: ArrayLike | None = None,
+        threshold: float | None = None,
         length_scale: ArrayLike | None = None,
         standardize: bool = True,
     ) -> None:
+        classes = 2 if classes is None and threshold is not None else classes
         labels = met_classes([], []) if classes is None else class_labels(classes)
+        level = _level(threshold, len(labels))
         _check_room(X, len(labels))
         standardize = _checks.flag(standardize, "standardize")
-        self._preparation, pool = Preparation.of(X, length_scale, standardize)
+        self._preparation, pool = Preparation.of(X, length_scale, standardize, level is not None)
         rows = pool if targets is None else self._preparation.rows(targets, "targets")
         refuse_empty(rows, "targets")
         share = _thinned(_checks.weights(target_weights, "target_weights", len(rows), "target"))
         outline = Outline(len(pool), labels, labels, pool, is_open=classes is None)
         fitted = self._unfitted(outline)
-        posterior = GaussianPosterior.of(fitted.process, pool, rows, share, SILENT)
+        posterior = GaussianPosterior.of(fitted.process, pool, rows, share, level, SILENT)
         self._knowledge = Knowledge(Labels(), _Fit(fitted, posterior, 0), outline)
 
     def sample(
@@ -186,7 +194,7 @@ class GaussianProcess(Model[_Fit]):
     def _added(self, X: Any, progress: Progress) -> Knowledge[_Fit]:
         labels, fit, outline = self._knowledge
         _check_room(X, outline.n_scored, outline.n_candidates)
-        rows, (_, pool, targets, share) = (
+        rows, (_, pool, targets, share, _) = (
             self._preparation.rows(X, "X", joining=True),
             fit.posterior,
         )
@@ -196,6 +204,15 @@ class GaussianProcess(Model[_Fit]):
         features = posterior.candidates.features
         outline = replace(outline, n_candidates=len(features), features=features)
         return Knowledge(labels, fit._replace(posterior=posterior), outline)
+
+    def _n_inputs(self) -> int:
+        return self._preparation.reading.n_inputs()
+
+    def _points(self) -> Floats:
+        return self._preparation.warp.undo(self._outline.features)
+
+    def _posterior_at(self, points: Floats) -> GaussianPosterior:
+        return self._fit.posterior.at(self._preparation.rows(points, "bounds"))
 
     def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> _Fit:
         fitted, posterior, refitted_at = self._fit
@@ -210,24 +227,27 @@ class GaussianProcess(Model[_Fit]):
         return self._refitted(self._unfitted(self._outline), labels, progress)
 
     def _refitted(self, start: Fitted, labels: Labels, progress: Progress) -> _Fit:
-        _, (pool, _), (targets, _), share = self._fit.posterior
+        _, (pool, _), (targets, _), share, level = self._fit.posterior
         fitted = start.refitted(pool[labels.rows], labels.outcomes, progress)
-        posterior = GaussianPosterior.of(fitted.process, pool, targets, share, progress)
+        posterior = GaussianPosterior.of(fitted.process, pool, targets, share, level, progress)
         return _Fit(fitted, posterior, len(labels))
 
     def _predict_proba(self, X: Any) -> Floats:
-        process, _, (_, moments), _ = self._fit.posterior
+        process, _, (_, moments), *_ = self._fit.posterior
         if X is not None:
             moments = process.moments(self._preparation.rows(X, "X"))
-        return self._of_met(for_each_row(lambda forecast: forecast.probs, moments))
+        return self._of_met(
+            for_each_row(lambda forecast: forecast.probs, self._fit.posterior.asked(moments))
+        )
 
     def _state(self) -> State:
-        (prior, sites, _), (_, pool, targets, share), refitted_at = self._fit
+        (prior, sites, _), (_, pool, targets, share, level), refitted_at = self._fit
         return {
             "classes": self._outline.classes.tolist(),
             "open": self._outline.is_open,
             **self._preparation.state(pool.features, targets.features),
             "target_weights": share,
+            "level": level,
             "parameters": prior.parameters,
             "sites": sites._asdict(),
             "counts": count_table(self._knowledge.labels.counts()),
@@ -251,10 +271,22 @@ class GaussianProcess(Model[_Fit]):
         _checks.refuse(sites.precision <= 0, sites.precision, "precision", "it must be positive")
         fitted = Fitted.given(prior, pool[history.rows], sites)
         share = saved_array(state, "target_weights", len(targets))
-        posterior = GaussianPosterior.of(fitted.process, pool, targets, share, SILENT)
+        level = None if state["level"] is None else _checks.number(state["level"], "level")
+        posterior = GaussianPosterior.of(fitted.process, pool, targets, share, level, SILENT)
         refitted_at = _checks.count(state["refitted_at"], "refitted_at", 0)
         model._knowledge = Knowledge(history, _Fit(fitted, posterior, refitted_at), outline)
         return model
+
+
+def _level(threshold: Any, n_classes: int) -> float | None:
+    """The latent value at which label 1 has this chance."""
+    if threshold is None:
+        return None
+    if not 0 < _checks.number(threshold, "threshold") < 1:
+        raise ValueError(f"threshold is a chance between 0 and 1, such as 0.75, not {threshold}")
+    if n_classes != 2:
+        raise ValueError(f"threshold needs two classes, not {n_classes}")
+    return NormalDist().inv_cdf(float(threshold))
 
 
 def _latent_functions(outline: Outline) -> int:

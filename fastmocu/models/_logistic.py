@@ -22,7 +22,7 @@ from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.models._base import Knowledge, Outline, with_new_share
-from fastmocu.models._inference import smc
+from fastmocu.models._inference import hmc, smc
 from fastmocu.models._inference.logit import Observations, Prior, link, log_likelihood
 from fastmocu.models._sampled import SampledModel, Samples
 
@@ -173,6 +173,16 @@ class Logistic(SampledModel[_Fit]):
             )
         return design
 
+    def _points(self) -> Floats:
+        return self._design[:, :-1] * self._scaling.scale + self._scaling.shift
+
+    def _posterior_at(self, points: Floats) -> Posterior:
+        pool = _pool(self._fit.coefs, self._design_of(points, "bounds"), "bounds")
+        return self._fit.posterior._replace(candidates=pool)
+
+    def _n_inputs(self) -> int:
+        return self._reading.n_inputs()
+
     def _added(self, X: Any, progress: Progress) -> Knowledge[_Fit]:
         (labels, fit, outline), share = self._knowledge, self._fit.posterior.share
         design = np.r_[self._design, self._design_of(X, "X")]
@@ -186,12 +196,8 @@ class Logistic(SampledModel[_Fit]):
     def _samples(self) -> Samples:
         return self._fit.samples
 
-    def _rng(self, move: int) -> np.random.Generator:
-        """Each move has its own stream, so one that is interrupted leaves no trace."""
-        return np.random.default_rng(np.random.SeedSequence(self._entropy, spawn_key=(move,)))
-
     def _from_prior(self, n_samples: int, design: Floats, share: Floats) -> _Fit:
-        coefs = self._prior.draw(n_samples, self._rng(0))
+        coefs = self._prior.draw(n_samples, smc.stream(self._entropy, 0))
         return _Fit(self._equally_weighted(coefs, design, share), coefs, Counter())
 
     def _equally_weighted(self, coefs: Floats, design: Floats, share: Floats) -> Samples:
@@ -229,8 +235,8 @@ class Logistic(SampledModel[_Fit]):
             return fit._replace(samples=fit.samples.weighted(log_weights))
         counts = labels.counts()
         old, new = self._observations(fit.absorbed), self._observations(counts - fit.absorbed)
-        coefs, mixed = smc.absorb(
-            fit.coefs, self._prior, old, new, self._rng(fit.moves + 1), progress
+        coefs, mixed = hmc.absorb(
+            fit.coefs, self._prior, old, new, smc.stream(self._entropy, fit.moves + 1), progress
         )
         samples = self._equally_weighted(coefs, self._design, fit.posterior.share)
         return _Fit(

@@ -1,5 +1,6 @@
 """A fixed set of posterior samples."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from fastmocu._labels import Labels, checked_counts, count_table
 from fastmocu._progress import SILENT, Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints
-from fastmocu.models._base import Knowledge, Outline, with_new_share
+from fastmocu.models._base import Knowledge, Outline, refuse_given, with_new_share
 from fastmocu.models._sampled import SampledModel, Samples
 from fastmocu.models._saved_pool import SavedPool, in_memory
 
@@ -197,6 +198,16 @@ class Particles(SampledModel[Samples]):
             "log_prior": self._log_prior,
             "counts": count_table(self._knowledge.labels.counts()),
         }
+
+    @classmethod
+    def _reopening(cls, state: State) -> Callable[[dict[str, Any]], State]:
+        saved = {name: SavedPool.from_state(pool) for name, pool in state["pools"].items()}
+
+        def check(given: dict[str, Any]) -> State:
+            refuse_given(given, *saved, *["targets"] * (given["targets"] is given["probs"]))
+            return {"pools": {name: pool.source(given[name], name) for name, pool in saved.items()}}
+
+        return check
 
     @classmethod
     def _from_state(cls, state: State, history: Labels) -> Self:

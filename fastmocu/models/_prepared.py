@@ -25,7 +25,9 @@ class Preparation(NamedTuple):
     geometry: Geometry
 
     @classmethod
-    def of(cls, X: Any, length_scale: Any, standardize: bool) -> tuple["Preparation", Any]:
+    def of(
+        cls, X: Any, length_scale: Any, standardize: bool, graded: bool
+    ) -> tuple["Preparation", Any]:
         """Also the prepared pool."""
         # Narrow sparse rows take less room as dense ones than their labels' covariances do.
         reading, features = Reading.of(X, sparse_from=MAX_METRIC_FEATURES + 1)
@@ -34,7 +36,8 @@ class Preparation(NamedTuple):
         del features
         if isinstance(pool, SparseRows):
             _refuse_far(pool, 1e100, "X", reading)  # so that no square overflows
-        preparation = cls(reading, warp, Geometry.of(pool, float(length_scale is not None)))
+        geometry = Geometry.of(pool, float(length_scale is not None))._replace(graded=graded)
+        preparation = cls(reading, warp, geometry)
         _refuse_far(pool, preparation._reach, "X", reading)
         return preparation, pool
 
@@ -85,6 +88,7 @@ class Preparation(NamedTuple):
             saved_array(saved, "axes", size, size),
             saved_array(saved, "axis_variances", size),
             _checks.number(saved["length"], "length"),
+            _checks.flag(saved.get("graded", False), "graded"),
         )
         reading = Reading.from_state(state, pool.matrix if isinstance(pool, SparseRows) else pool)
         return cls(reading, warp, geometry), pool, targets

@@ -67,7 +67,20 @@ class Samples(NamedTuple):
         return logs
 
 
-class SampledModel(Model[Fit]):
+class OnSamples(Model[Fit]):
+    """A model whose fits are scored on weighted samples."""
+
+    def _scoring(
+        self, fit: Fit, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
+    ) -> Scoring[Posterior]:
+        for pool in fit.posterior[:2]:
+            criterion._check_pool(pool.name, pool.source.shape)
+        return sampled_scoring(criterion, loss, rng, tuning.learner_cache_bytes, tuning)
+
+
+class SampledModel(OnSamples[Fit]):
+    """One that is nothing but those samples, and so shows their weights."""
+
     @property
     @abstractmethod
     def _samples(self) -> Samples: ...
@@ -81,10 +94,3 @@ class SampledModel(Model[Fit]):
     def ess(self) -> float:
         """The effective sample size: 1 / sum of squared weights."""
         return self._samples.ess
-
-    def _scoring(
-        self, fit: Fit, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
-    ) -> Scoring[Posterior]:
-        for pool in fit.posterior[:2]:
-            criterion._check_pool(pool.name, pool.source.shape)
-        return sampled_scoring(criterion, loss, rng, tuning.learner_cache_bytes, tuning)

@@ -7,6 +7,7 @@ from fastmocu._kernels.gaussian.gains import ABSENT, Queries, Stakes
 from fastmocu._scorers.gaussian import probit
 from fastmocu._scorers.gaussian.decision import Decision
 from fastmocu._scorers.gaussian.forecast import Forecast, leading
+from fastmocu._scorers.gaussian.process import Moments
 from fastmocu._types import Floats
 
 _LEAST_LEAD = 1e-6
@@ -26,10 +27,9 @@ def queries(forecast: Forecast) -> Queries:
     return Queries(np.ascontiguousarray(forecast.probs.T), response)
 
 
-def target_sd(forecast: Forecast) -> Floats:
+def target_sd(moments: Moments) -> Floats:
     """What a covariance is divided by on the target's side, to give the kernels' rho."""
-    mean, variance = forecast.moments
-    return np.sqrt(variance) if mean.shape[1] == 1 else forecast.noisy_sd
+    return np.sqrt(moments.variance + (moments.mean.shape[1] > 1))
 
 
 def class_columns(forecast: Forecast, count: int, ceiling: Floats) -> Stakes:

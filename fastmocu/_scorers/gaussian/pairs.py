@@ -11,7 +11,6 @@ from fastmocu._kernels.gaussian.gains import Queries, Stakes, gains, nearby_gain
 from fastmocu._kernels.simd.vector import LANES
 from fastmocu._progress import Progress
 from fastmocu._scorers.gaussian import columns
-from fastmocu._scorers.gaussian.forecast import Forecast
 from fastmocu._scorers.gaussian.records import taken
 from fastmocu._scorers.gaussian.rules import Rule, nearby
 from fastmocu._scorers.gaussian.view import View
@@ -65,18 +64,18 @@ class Pairs:
         ceiling = self.rule.ceiling(forecast, decision.regret)
         stakes = self.rule.columns(forecast, decision, ceiling)
         stakes = stakes._replace(nearby=nearby(ceiling, decision.regret, self.view.loss))
-        points = self._target_points(rows, forecast, solved)
+        points = self._target_points(rows, solved)
         return Targets(points, stakes, share * self.view.loss.scale)
 
-    def _target_points(self, rows: Ints, forecast: Forecast, solved: bool) -> Points:
-        features, scale = self.view.targets.features[rows], 1 / columns.target_sd(forecast)
-        return self.posterior.process.side(features, scale, solved)
+    def _target_points(self, rows: Ints, solved: bool) -> Points:
+        features, moments = taken(self.view.targets, rows)
+        return self.posterior.process.side(features, 1 / columns.target_sd(moments), solved)
 
     def _nearby_targets(self, rows: Ints, share: Floats, solved: bool) -> tuple[Points, Floats]:
         """What the nearby term alone needs: the points, and its weight on each."""
         (forecast, decision), loss = self.view.of_targets(rows), self.view.loss
         weights = nearby(self.rule.ceiling(forecast, decision.regret), decision.regret, loss)
-        return self._target_points(rows, forecast, solved), share * loss.scale * weights
+        return self._target_points(rows, solved), share * loss.scale * weights
 
     def split_sums(
         self, rows: Ints, small: TargetSample, large: TargetSample, progress: Progress

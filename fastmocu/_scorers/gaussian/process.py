@@ -15,6 +15,7 @@ from fastmocu._progress import SILENT, Progress
 from fastmocu._types import Floats, Ints
 
 _CHUNK = 1 << 19  # numbers in one chunk of rows
+_STEEP = 1e8
 _LEAST_VARIANCE = 1e-12  # of the prior's: less than this is rounding
 
 
@@ -136,6 +137,21 @@ class GaussianPosterior(NamedTuple):
     candidates: Rows
     targets: Rows  # the same object as `candidates` if they are the pool
     share: Floats  # [T]
+    level: float | None = None  # if set, a target's class is whether its latent value is above it
+
+    def asked(self, moments: Moments) -> Moments:
+        """Of latent values whose labels are the classes of targets with these moments.
+
+        Whether a value passes a level is the label of one so steep that its noise does not count.
+        """
+        if self.level is None:
+            return moments
+        lead = (moments.mean - self.level) / np.sqrt(moments.variance)[:, None]
+        return Moments(_STEEP * lead, np.full(len(lead), _STEEP**2))
+
+    def at(self, features: Any) -> "GaussianPosterior":
+        """With other candidates, and the same targets."""
+        return self._replace(candidates=Rows(features, self.process.moments(features)))
 
     @classmethod
     def of(
@@ -144,19 +160,20 @@ class GaussianPosterior(NamedTuple):
         candidates: Floats,
         targets: Floats,
         share: Floats,
+        level: float | None,
         progress: Progress,
     ) -> "GaussianPosterior":
         pool = Rows(candidates, process.moments(candidates, progress))
         if targets is candidates:
-            return cls(process, pool, pool, share)
-        return cls(process, pool, Rows(targets, process.moments(targets, progress)), share)
+            return cls(process, pool, pool, share, level)
+        return cls(process, pool, Rows(targets, process.moments(targets, progress)), share, level)
 
     def with_rows(self, features: Any, share: Floats, progress: Progress) -> "GaussianPosterior":
         """With more candidates, which are targets too if the pool is."""
         old, new = self.candidates.moments, self.process.moments(features, progress)
         pool = Rows(stacked(self.candidates.features, features), Moments(*map(stacked, old, new)))
         targets = pool if self.targets is self.candidates else self.targets
-        return GaussianPosterior(self.process, pool, targets, share)
+        return GaussianPosterior(self.process, pool, targets, share, self.level)
 
     def extended(self, process: Process, progress: Progress) -> "GaussianPosterior":
         """Under this process with labels added, each of which changes the moments by one rank."""
@@ -167,4 +184,4 @@ class GaussianPosterior(NamedTuple):
 
         pool = updated(self.candidates)
         targets = pool if self.targets is self.candidates else updated(self.targets)
-        return GaussianPosterior(process, pool, targets, self.share)
+        return GaussianPosterior(process, pool, targets, self.share, self.level)

@@ -32,7 +32,7 @@ class View:
         return joined([self._work_out(part) for part in slices(self.targets.moments)])
 
     def _work_out(self, rows: slice | Ints) -> tuple[Forecast, Decision]:
-        forecast = Forecast.of(self.targets.moments.take(rows))
+        forecast = Forecast.of(self.posterior.asked(self.targets.moments.take(rows)))
         return forecast, Decision.of(forecast, self.loss)
 
     def of_targets(self, rows: slice | Ints) -> tuple[Forecast, Decision]:
@@ -40,7 +40,7 @@ class View:
 
     def of_candidates(self, rows: slice | Ints) -> Forecast:
         candidates: Rows = self.posterior.candidates
-        if self.targets is candidates and self._kept is not None:
+        if self.targets is candidates and self.posterior.level is None and self._kept is not None:
             return taken(self._kept[0], rows)
         return Forecast.of(candidates.moments.take(rows))
 

@@ -5,6 +5,7 @@ import numpy as np
 from fastmocu import _tuning
 from fastmocu._progress import SILENT, Progress
 from fastmocu._types import Floats
+from fastmocu.models._inference import smc
 from fastmocu.models._inference.logit import (
     Observations,
     Prior,
@@ -17,13 +18,6 @@ from fastmocu.models._inference.logit import (
 _ACCEPTANCE = 0.75
 _MAX_LEAPS = 64
 _MAX_ROUNDS = 40
-
-
-def _correlation(a: Floats, b: Floats) -> float:
-    """Across samples (the last axis), pooled over the other axes; 1 if either does not vary."""
-    a, b = a - a.mean(axis=-1, keepdims=True), b - b.mean(axis=-1, keepdims=True)
-    norm = np.sqrt(np.vdot(a, a) * np.vdot(b, b))
-    return float(np.vdot(a, b) / norm) if norm > 0 else 1.0
 
 
 class _Frame:
@@ -114,7 +108,25 @@ def move(
         progress.advance(0)
         step = min(1.0, step * np.exp(1.5 * (acceptance - _ACCEPTANCE)))
         # Positions can swing to the far side and keep their distance, so watch the density too.
-        left = max(_correlation(frame.start, z), _correlation(first_density, density))
+        left = max(smc.correlation(frame.start, z), smc.correlation(first_density, density))
         if mixed := bool(left < memory):
             break
     return frame.coefficients(z, rng), mixed
+
+
+def absorb(
+    coefs: Floats,
+    prior: Prior,
+    old: Observations,
+    new: Observations,
+    rng: np.random.Generator,
+    progress: Progress = SILENT,
+) -> tuple[Floats, bool]:
+    """`smc.absorb` of `new`, for samples given `old`. The posterior is log-concave."""
+    rows, classes = np.r_[old.rows, new.rows], np.r_[old.classes, new.classes]
+
+    def tempered(coefs: Floats, power: float, memory: float) -> tuple[Floats, bool]:
+        observed = Observations(rows, classes, np.r_[old.power, power * new.power])
+        return move(coefs, prior, observed, memory, rng, progress)
+
+    return smc.absorb(coefs, lambda c: log_likelihood(c, new), tempered, rng, progress, hurry=True)

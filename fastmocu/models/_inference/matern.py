@@ -30,6 +30,11 @@ _WEIGHT_DEVIATION = 0.5
 # The evidence for more than two classes is approximate, and overstates every term's variance.
 _MANY_CLASSES_FIRMNESS = 0.25
 
+# Where a threshold is sought, the chance of a label changes gradually, and inputs differ in kind.
+_GRADED_USUAL = np.r_[np.log([3, 1, 0.3, 1, 2.0]), 0.0]
+_GRADED_DEVIATIONS = np.array([1.0, 1.0, 1.0, 1.0, 0.5, 0.0])
+_GRADED_WEIGHT_DEVIATION = 0.8
+
 _RADIAL_OFFSET = 0.3
 _OUTLYING = 10  # times the norm of an ordinary row
 _RIDGE = 0.05  # of the mean variance: whitening does not blow up directions with less than this
@@ -44,6 +49,7 @@ class Geometry(NamedTuple):
     axes: Floats  # [D, D]: the principal ones, as columns
     axis_variances: Floats  # [D]
     length: float = 0.0  # in the features' units if the user has fixed it, or else 0
+    graded: bool = False  # whether the chances themselves matter, and not just the likelier class
 
     @classmethod
     def of(cls, features: Any, length: float = 0.0) -> "Geometry":
@@ -71,14 +77,17 @@ class Geometry(NamedTuple):
 
     def usual(self) -> Floats:
         """The parameters' prior means."""
-        means = np.r_[_USUAL, np.zeros(len(self.variances))]
+        means = np.r_[_GRADED_USUAL if self.graded else _USUAL, np.zeros(len(self.variances))]
         if self.length:
             means[LENGTH] = np.log(self.length / self.radius)
         return means
 
     def deviations(self, n_classes: int) -> Floats:
         """Their prior standard deviations."""
-        deviations = np.r_[_DEVIATIONS, np.full(len(self.variances), _WEIGHT_DEVIATION)]
+        weights = np.full(
+            len(self.variances), _GRADED_WEIGHT_DEVIATION if self.graded else _WEIGHT_DEVIATION
+        )
+        deviations = np.r_[_GRADED_DEVIATIONS if self.graded else _DEVIATIONS, weights]
         if n_classes > 2:
             deviations[:WHITENING] *= _MANY_CLASSES_FIRMNESS
         if self.length:

@@ -1,17 +1,16 @@
-"""Posterior samples for logistic and softmax regression: temper, resample and move.
+"""Sequential Monte Carlo: temper, resample and move.
 
 New labels enter with their likelihood raised to a power that climbs from 0 to 1 (Chopin, 2002;
 Del Moral, Doucet and Jasra, 2006). At each stage the samples are reweighted, resampled, and spread
-out again by Hamiltonian Monte Carlo (Neal, 2011). The posterior is log-concave, so the moves have
-no other mode to miss.
+out again by the model's own moves. Samples are an array whose last axis counts them.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
-from fastmocu._progress import SILENT, Progress
+from fastmocu._progress import Progress
 from fastmocu._types import Floats, Ints
-from fastmocu.models._inference.hmc import move
-from fastmocu.models._inference.logit import Observations, Prior, log_likelihood
 
 MIN_ESS = 0.5  # share of the samples that must still count
 
@@ -30,8 +29,8 @@ def healthy(log_weights: Floats) -> bool:
 
 def _safe_step(log_lik: Floats, limit: float) -> float:
     """About the largest power of the likelihood, up to `limit`, that leaves the weights healthy."""
-    step = limit
-    while not healthy(step * log_lik):
+    step, log_lik = limit, log_lik[log_lik > -np.inf]  # no power saves an impossible sample
+    while len(log_lik) > 1 and not healthy(step * log_lik):
         step *= 0.8
     return step
 
@@ -43,31 +42,44 @@ def stratified(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
 
 
 def absorb(
-    coefs: Floats,
-    prior: Prior,
-    old: Observations,
-    new: Observations,
+    samples: Floats,
+    log_likelihood: Callable[[Floats], Floats],
+    move: Callable[[Floats, float, float], tuple[Floats, bool]],
     rng: np.random.Generator,
-    progress: Progress = SILENT,
+    progress: Progress,
+    hurry: bool = False,
 ) -> tuple[Floats, bool]:
-    """From equally weighted samples given `old`, make such samples given `new` as well.
+    """From equally weighted samples, make such samples given some new labels as well.
 
-    Also says whether the last move mixed.
+    `move(samples, power, memory)` leaves unchanged the posterior with that power of the new labels.
+    It goes on until the samples' correlation with their start is under `memory`, and says whether
+    that was reached, as this function does of the last move.
+
+    With many parameters a safe step is tiny. To `hurry` is to double the power at least, and leave
+    the moves to cover what the weights did not. That needs a posterior with one mode.
     """
-    rows, classes = np.r_[old.rows, new.rows], np.r_[old.classes, new.classes]
     power = 0.0
     while True:
-        log_lik = log_likelihood(coefs, new)
+        log_lik = log_likelihood(samples)
         step = _safe_step(log_lik, 1 - power)
-        coefs = np.take(coefs, stratified(_weights(step * log_lik), len(log_lik), rng), axis=-1)
-        # With many coefficients a safe step is tiny. At least doubling the power bounds the number
-        # of stages, and leaves the moves to cover what the weights did not.
+        samples = np.take(samples, stratified(_weights(step * log_lik), len(log_lik), rng), axis=-1)
         covered, before = step == 1 - power, power
-        power = 1.0 if covered else min(1.0, power + max(step, power))
+        power = 1.0 if covered else min(1.0, power + max(step, power * hurry))
         if not before:
             progress.start("fitting", 2 - np.log2(power))
-        observed = Observations(rows, classes, np.r_[old.power, power * new.power])
-        coefs, mixed = move(coefs, prior, observed, 0.05 if covered else 0.4, rng, progress)
+        samples, mixed = move(samples, power, 0.05 if covered else 0.4)
         progress.advance(np.log2(power / before) if before else 1)
         if power == 1:
-            return (coefs, mixed) if covered else move(coefs, prior, observed, 0.05, rng, progress)
+            return (samples, mixed) if covered else move(samples, power, 0.05)
+
+
+def correlation(a: Floats, b: Floats) -> float:
+    """Across samples (the last axis), pooled over the other axes; 1 if either does not vary."""
+    a, b = a - a.mean(axis=-1, keepdims=True), b - b.mean(axis=-1, keepdims=True)
+    norm = np.sqrt(np.vdot(a, a) * np.vdot(b, b))
+    return float(np.vdot(a, b) / norm) if norm > 0 else 1.0
+
+
+def stream(entropy: list[int], number: int) -> np.random.Generator:
+    """Each move has its own random numbers, so one that is interrupted leaves no trace."""
+    return np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(number,)))

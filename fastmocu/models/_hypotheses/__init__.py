@@ -1,0 +1,1 @@
+"""The parts of `Parametric`: the user's functions, the prior, and two kinds of posterior."""

@@ -1,0 +1,116 @@
+"""A user's likelihood or goal, whose every result is checked."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu import _checks, _tuning
+from fastmocu._data.lazy import LazyProbs
+from fastmocu._data.pool import Pool
+from fastmocu._types import Floats, Ints
+
+Values: TypeAlias = dict[str, NDArray[Any]]  # [S] for each parameter
+
+_CHUNK = 1 << 15  # probabilities per call, so that the function's temporaries stay in the cache
+
+
+def place(where: tuple[int, ...], rows: Floats, values: Values) -> str:
+    """The row and the parameters behind one result, for a message."""
+    parameters = ", ".join(f"{name}={array[where[1]]:.6g}" for name, array in values.items())
+    return f"at x={rows[where[0]].tolist()} with {parameters}"
+
+
+class Function:
+    """`role` is the argument that it was given as. The first call fixes its number of outcomes."""
+
+    def __init__(self, function: Callable[..., Any], role: str) -> None:
+        if not callable(function):
+            raise TypeError(f"{role} must be a function, not {type(function).__name__}")
+        self._function, self._role = function, role
+        self._tail: tuple[int, ...] | None = None  # of a result's shape, after its first two axes
+
+    def __str__(self) -> str:
+        name = getattr(self._function, "__name__", "<lambda>")
+        return self._role if name in ("<lambda>", self._role) else f"{self._role} {name!r}"
+
+    @property
+    def n_outcomes(self) -> int:
+        return self._tail[0] if self._tail else 2
+
+    def __call__(self, rows: Floats, values: Values) -> Floats:
+        """[n, S] for two outcomes, or [n, S, C]."""
+        arguments = {name: _checks.read_only(array) for name, array in values.items()}
+        result = self._function(_checks.read_only(rows), **arguments)
+        probs = _checks.real_array(result, f"the result of {self}").astype(np.float64, copy=False)
+        shape = (len(rows), len(next(iter(values.values()))))
+        probs = probs[..., 0] if probs.shape[2:] == (1,) else probs
+        if probs.shape[:2] != shape or probs.ndim > 3 or self._tail not in (None, probs.shape[2:]):
+            tail = ", C" if self._tail is None else "".join(f", {n}" for n in self._tail)
+            wanted = f"({shape[0]}, {shape[1]}{tail})" + (
+                f" or {shape}" if self._tail is None else ""
+            )
+            raise ValueError(
+                f"{self} returned shape {probs.shape} for {shape[0]} rows and {shape[1]} values of "
+                f"each of {list(values)}, and must return {wanted}. Index a row's inputs as "
+                "x[:, :1], which broadcasts against the parameters"
+            )
+        if not 0 <= probs.min() <= probs.max() <= 1:
+            probs = self._within_rounding(probs, rows, values)
+        if probs.ndim == 3:
+            sums = probs.sum(axis=2)
+            if (bad := np.abs(sums - 1) > _checks.sum_tolerance(False)).any():
+                where = _checks.first(bad)
+                self._refuse(
+                    f"probabilities that sum to {sums[where]:.6g}",
+                    where,
+                    rows,
+                    values,
+                    "The last axis must hold the outcomes",
+                )
+            probs = probs / sums[..., None]
+        self._tail = probs.shape[2:]
+        return probs
+
+    def _within_rounding(self, probs: Floats, rows: Floats, values: Values) -> Floats:
+        bad = ~((probs >= -1e-12) & (probs <= 1 + 1e-12))
+        if not bad.any():
+            return np.clip(probs, 0, 1)
+        value = probs[where := _checks.first(bad)]
+        if np.isnan(value):
+            self._refuse("NaN", where, rows, values, "Mend it there, or narrow the prior")
+        advice = "It must return probabilities, not logits: apply scipy.special.expit or softmax"
+        self._refuse(f"{value:.6g}", where, rows, values, advice)
+
+    def _refuse(
+        self, what: str, where: tuple[int, ...], rows: Floats, values: Values, advice: str
+    ) -> NoReturn:
+        raise ValueError(f"{self} returned {what} {place(where, rows, values)}. {advice}")
+
+    def _step(self, values: Values) -> int:
+        return max(1, _CHUNK // len(next(iter(values.values()))))
+
+    def table(self, values: Values, rows: Floats) -> Floats:
+        step = self._step(values)
+        return np.concatenate([self(rows[i : i + step], values) for i in range(0, len(rows), step)])
+
+    def pool(self, rows: Floats, values: Values) -> Pool:
+        size = len(rows) * len(next(iter(values.values()))) * (self.n_outcomes - 1)
+        if size > _tuning.current().held_probabilities:
+            return Pool(LazyProbs(partial(self.table, values), rows), self._role, trusted=True)
+        return Pool(self.table(values, rows), self._role, trusted=True)
+
+    def log_likelihood(self, values: Values, rows: Floats, outcomes: Ints, times: Ints) -> Floats:
+        """[S]: of these outcomes at these rows, each told so many times."""
+        total, step = np.zeros(len(next(iter(values.values())))), self._step(values)
+        for start in range(0, len(rows), step):
+            probs, part = self(rows[start : start + step], values), slice(start, start + step)
+            if probs.ndim == 3:
+                chances = probs[np.arange(len(probs)), :, outcomes[part]]
+            else:
+                chances = np.abs((1.0 - outcomes[part, None]) - probs)
+            with np.errstate(divide="ignore"):
+                total += np.einsum("n,ns->s", times[part].astype(float), np.log(chances))
+        return total

@@ -1,0 +1,154 @@
+"""An exact weight for every combination of the parameters' values."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu._data.memory import check_memory
+from fastmocu._labels import Counts
+from fastmocu._progress import Progress
+from fastmocu._storage import State
+from fastmocu._types import Floats, Ints
+from fastmocu.models._hypotheses.belief import Evidence, normalised
+from fastmocu.models._hypotheses.function import Values
+from fastmocu.models._hypotheses.prior import Prior
+from fastmocu.models._inference import smc
+
+MAX_HYPOTHESES = 100_000_000
+_CHUNK = 1 << 15
+
+
+class _Axes:
+    """Hypotheses are numbered with the last parameter changing fastest."""
+
+    def __init__(self, prior: Prior) -> None:
+        self.values = {name: parameter.values for name, parameter in prior.parameters.items()}
+        self.weights: list[Any] = [parameter.weights for parameter in prior.parameters.values()]
+        self.shape = [len(values) for values in self.values.values()]
+        self.size = math.prod(self.shape)
+        advice = "Use fewer values, or give a parameter a SciPy distribution."
+        if self.size > MAX_HYPOTHESES:
+            raise ValueError(
+                f"prior has {self.size:,} hypotheses, and the limit is {MAX_HYPOTHESES:,}. {advice}"
+            )
+        check_memory(48 * self.size, f"Weighing {self.size:,} hypotheses", advice)
+        self._strides = {name: math.prod(self.shape[i + 1 :]) for i, name in enumerate(self.values)}
+        # Parameters that go round within a chunk are cut from one repeating pattern.
+        self._patterns = {
+            name: np.resize(values.repeat(self._strides[name]), 2 * _CHUNK)
+            for name, values in self.values.items()
+            if len(values) * self._strides[name] <= _CHUNK
+        }
+
+    def at(self, numbers: Ints) -> Values:
+        return {
+            name: values[numbers // self._strides[name] % len(values)]
+            for name, values in self.values.items()
+        }
+
+    @functools.cached_property
+    def every(self) -> Values:
+        return self.at(np.arange(self.size))
+
+    def between(self, start: int, stop: int) -> Values:
+        """`at` a range of up to a chunk, with no division for each."""
+        found = {}
+        for name, values in self.values.items():
+            stride = self._strides[name]
+            if name in self._patterns:
+                found[name] = self._patterns[name][start % (stride * len(values)) :][: stop - start]
+            else:
+                steps = np.arange(start // stride, (stop - 1) // stride + 2)
+                lengths: Any = np.diff(np.clip(steps * stride, start, stop))
+                found[name] = values[steps[:-1] % len(values)].repeat(lengths)
+        return found
+
+    def log_prior(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return functools.reduce(
+                lambda a, b: np.add.outer(a, b).ravel(), map(np.log, self.weights)
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    axes: _Axes
+    n_samples: int
+    entropy: list[int]
+    log_weights: Floats  # [H], up to a constant
+    n_labels: int = 0
+    mixed = True
+
+    @classmethod
+    def of(cls, prior: Prior, n_samples: int, entropy: list[int]) -> "Grid":
+        axes = _Axes(prior)
+        return cls(axes, n_samples, entropy, axes.log_prior())
+
+    def afresh(self) -> "Grid":
+        return replace(self, log_weights=self.axes.log_prior(), n_labels=0)
+
+    def told(self, evidence: Evidence, new: Counts, progress: Progress) -> "Grid":
+        logs = np.empty(self.axes.size)
+        progress.start("weighing", len(logs))
+        for start in range(0, len(logs), _CHUNK):
+            part = slice(start, min(start + _CHUNK, len(logs)))
+            values = self.axes.between(part.start, part.stop)
+            np.add(self.log_weights[part], evidence(new, values), out=logs[part])
+            progress.advance(part.stop - start)
+        return replace(self, log_weights=logs, n_labels=self.n_labels + new.total())
+
+    def scored(self) -> tuple[Values, Floats]:
+        weights = normalised(self.log_weights)
+        if len(weights) <= self.n_samples:
+            return self.axes.every, weights
+        numbers, weights = _sample(weights, self.n_samples, smc.stream(self.entropy, self.n_labels))
+        if len(numbers) == 1:  # a scorer needs two
+            numbers, weights = numbers.repeat(2), np.full(2, 0.5)
+        return self.axes.at(numbers), weights
+
+    def draws(self, size: int, rng: np.random.Generator) -> Values:
+        return self.axes.at(_one_per_stratum(normalised(self.log_weights), size, rng))
+
+    def marginal(self, name: str) -> tuple[NDArray[Any], Floats]:
+        axis, shape = list(self.axes.values).index(name), self.axes.shape
+        weights = normalised(self.log_weights).reshape(math.prod(shape[:axis]), shape[axis], -1)
+        return self.axes.values[name].copy(), np.einsum("abc->b", weights)
+
+    def state(self) -> State:
+        return {"log_weights": self.log_weights}
+
+    def as_saved(self, state: State, counts: Counts) -> "Grid":
+        logs = np.asarray(state["log_weights"], np.float64)
+        if logs.shape != self.log_weights.shape or not np.isfinite(logs.max()):
+            raise ValueError("the log-weights do not fit the grid")
+        return replace(self, log_weights=logs, n_labels=counts.total())
+
+
+def _one_per_stratum(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
+    """Each is drawn by itself, as evenly spaced ones could fall into step with the grid."""
+    cumulative = np.cumsum(weights, out=weights)
+    heights = (np.arange(1, size + 1) - rng.random(size)) / size * cumulative[-1]
+    return cumulative.searchsorted(heights)
+
+
+def _sample(weights: Floats, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """Up to `size` hypotheses, with weights that leave every mean unbiased. It spoils `weights`.
+
+    Those that would be drawn for sure keep their own weight (Fearnhead and Clifford, 2003), so the
+    other places go to the tails, however much of the posterior is on a few.
+    """
+    heavy = np.empty(0, np.int64)
+    if weights.max() > 1 / size:
+        parted = np.partition(weights, -size)
+        rising = parted[:-size].sum() + np.sort(parted[-size:]).cumsum()
+        heavy = np.flatnonzero(weights > (rising / np.arange(1, size + 1)).min())[: size - 1]
+    own = weights[heavy]
+    weights[heavy] = 0
+    if not (rest := weights.sum()):
+        return heavy, own
+    drawn, times = np.unique(_one_per_stratum(weights, size - len(heavy), rng), return_counts=True)
+    return np.r_[heavy, drawn], np.r_[own, rest * times / times.sum()]

@@ -1,0 +1,117 @@
+"""Each parameter's prior, as a rising function of a standard normal variable z."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu import _checks
+from fastmocu._storage import State
+from fastmocu._types import Floats
+from fastmocu.models._hypotheses.function import Values
+
+_KNOTS = np.linspace(-8, 8, 8193)  # of z. A distribution is kept as its quantiles at these
+_TAIL = 1e-12  # that is cut from an endless discrete distribution
+_MOST_DISCRETE = 1 << 20
+
+
+class Parameter(NamedTuple):
+    values: NDArray[Any]  # of a grid, or the quantiles of a continuous distribution
+    weights: Floats | None  # None if it is continuous
+
+    def at(self, z: Floats) -> NDArray[Any]:
+        from scipy.special import ndtr
+
+        if self.weights is None:
+            return np.interp(z, _KNOTS, self.values)
+        order = np.argsort(self.values)
+        order = order[self.weights[order] > 0]
+        places = self.weights[order].cumsum().searchsorted(ndtr(z))
+        return self.values[order[np.minimum(places, len(order) - 1)]]
+
+
+class Prior(NamedTuple):
+    parameters: dict[str, Parameter]
+
+    @classmethod
+    def of(cls, prior: Any) -> "Prior":
+        if (
+            not isinstance(prior, Mapping)
+            or not prior
+            or not all(isinstance(k, str) for k in prior)
+        ):
+            raise TypeError("prior must be a dictionary with an entry for each parameter's name")
+        return cls({name: _parameter(given, f"prior[{name!r}]") for name, given in prior.items()})
+
+    @property
+    def is_grid(self) -> bool:
+        return all(parameter.weights is not None for parameter in self.parameters.values())
+
+    def at(self, z: Floats) -> Values:
+        """From z [P, S]."""
+        return {name: p.at(row) for (name, p), row in zip(self.parameters.items(), z, strict=True)}
+
+    def state(self) -> State:
+        return {
+            str(i): {"name": name, **p._asdict()}
+            for i, (name, p) in enumerate(self.parameters.items())
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Prior":
+        parameters = {}
+        for saved in (state[str(i)] for i in range(len(state))):
+            values, weights = saved["values"], saved["weights"]
+            _checks.finite(
+                values, "values", (_KNOTS if weights is None else weights).shape, "as saved"
+            )
+            parameters[str(saved["name"])] = Parameter(values, weights)
+        return cls(parameters)
+
+
+def _parameter(given: Any, name: str) -> Parameter:
+    if hasattr(given, "ppf") or hasattr(given, "icdf"):
+        return _distribution(given, name)
+    weights = None
+    if isinstance(given, tuple | list) and len(given) == 2 and all(map(np.iterable, given)):
+        given, weights = given
+    values = np.array(_checks.real_array(given, name), ndmin=1)
+    if values.ndim != 1 or not len(values):
+        raise ValueError(
+            f"{name} must be a flat sequence of values, a pair (values, weights) or a frozen SciPy "
+            f"distribution, but has shape {values.shape}"
+        )
+    floats = _checks.finite(values, name, values.shape, "one per value")
+    weights = _checks.weights(weights, f"the weights of {name}", len(values), "value")
+    return Parameter(values if values.dtype.kind in "biu" else floats, weights)
+
+
+def _distribution(given: Any, name: str) -> Parameter:
+    from scipy import stats
+    from scipy.special import ndtr
+
+    old = hasattr(given, "ppf")
+    rising, falling = (given.ppf, given.isf) if old else (given.icdf, given.iccdf)
+    try:
+        middle = np.asarray(rising(0.5), float)
+    except TypeError:
+        middle = np.array(np.nan)
+    if middle.shape or not np.isfinite(middle):
+        raise ValueError(
+            f"{name} must be one distribution with valid arguments, as stats.norm(0, 1) is"
+        )
+    family = getattr(given, "dist", given)
+    if isinstance(family, stats.rv_discrete) or (not old and given.pmf(middle) > 0):
+        low, high = rising(_TAIL), falling(_TAIL)
+        if not high - low < _MOST_DISCRETE:
+            raise ValueError(
+                f"{name} has over {_MOST_DISCRETE:,} likely values; use a continuous one"
+            )
+        values = getattr(family, "xk", np.arange(int(low), int(high) + 1))
+        return _parameter((values, given.pmf(values)), name)
+    tails = ndtr(_KNOTS[: len(_KNOTS) // 2])
+    quantiles, (low, high) = np.r_[rising(tails), middle, falling(tails[::-1])], given.support()
+    known = np.isfinite(quantiles)  # far out, some distributions give up
+    quantiles = np.maximum.accumulate(np.interp(_KNOTS, _KNOTS[known], quantiles[known]))
+    return Parameter(np.clip(quantiles, np.nextafter(low, high), np.nextafter(high, low)), None)

@@ -1,0 +1,306 @@
+"""A user's own likelihood, with named parameters."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastmocu import _checks
+from fastmocu._data import limits
+from fastmocu._data.classes import class_labels
+from fastmocu._data.memory import check_draws
+from fastmocu._data.pool import mean_probs
+from fastmocu._data.posterior import Posterior
+from fastmocu._labels import Counts, Labels, count_table
+from fastmocu._progress import Progress
+from fastmocu._storage import State
+from fastmocu._types import Floats, Ints, Seed
+from fastmocu.models._base import Knowledge, Outline, refuse_given, with_new_share
+from fastmocu.models._hypotheses.belief import Belief, Impossible
+from fastmocu.models._hypotheses.function import Function, Values
+from fastmocu.models._hypotheses.grid import Grid
+from fastmocu.models._hypotheses.prior import Prior
+from fastmocu.models._hypotheses.probe import Probe
+from fastmocu.models._hypotheses.swarm import Swarm
+from fastmocu.models._sampled import OnSamples
+
+
+class Estimate(NamedTuple):
+    """A parameter's posterior mean and standard deviation, and an equal-tailed interval."""
+
+    mean: float
+    sd: float
+    low: float
+    high: float
+
+
+class _Fit(NamedTuple):
+    belief: Belief
+    values: Values  # the hypotheses that are scored
+    posterior: Posterior
+
+
+class Parametric(OnSamples[_Fit]):
+    """Your own likelihood function, with a prior on each of its named parameters.
+
+    Parameters
+    ----------
+    likelihood : callable
+        ``likelihood(x, **parameters)`` gets rows of `X` and an array [S] for each parameter. It
+        returns P(outcome 1) as [len(x), S], or every outcome's probability as [len(x), S, C].
+    X : array_like, [N, D] or [N]
+        The candidate trials, which are copied.
+    prior : dict
+        For each name: grid values, a pair (values, weights), or a frozen SciPy distribution. If
+        all are discrete, every combination has an exact weight. Otherwise samples are moved.
+    goal : callable, optional
+        What is to be predicted, in the same form. It may return booleans. The default is the
+        likelihood.
+    targets : like `X`, optional
+        The rows at which the goal matters. The default is `X`, with any rows added to it.
+    target_weights : array_like, [T], optional
+        How much each target counts. They are normalised, and uniform by default.
+    outcomes : sequence, optional
+        The names of the answers. The default is 0, 1 and so on.
+    n_samples : int
+        The most hypotheses that are scored. A larger grid is scored on a stratified sample.
+    seed : int or numpy.random.Generator, optional
+
+    Examples
+    --------
+    >>> import numpy as np, fastmocu as fm
+    >>> def toxic(x, limit):
+    ...     return np.where(x > limit, 0.9, 0.1)
+    >>> doses = np.linspace(0, 1, 101)[:, None]
+    >>> model = fm.models.Parametric(toxic, doses, {"limit": np.linspace(0, 1, 500)})
+    >>> learner = fm.Learner(model, repeats=True, seed=0)
+    >>> for _ in range(20):
+    ...     pick = learner.ask()
+    ...     learner.tell(pick.indices, doses[pick.indices] > 0.304)
+    >>> round(model.summary()["limit"].mean, 1)
+    0.3
+    """
+
+    _QUICKER_FIT = "To shorten it, use a coarser grid or a lower n_samples"
+
+    def __init__(
+        self,
+        likelihood: Callable[..., ArrayLike],
+        X: ArrayLike,
+        prior: Mapping[str, Any],
+        *,
+        goal: Callable[..., ArrayLike] | None = None,
+        targets: ArrayLike | None = None,
+        target_weights: ArrayLike | None = None,
+        outcomes: ArrayLike | None = None,
+        n_samples: int = 2000,
+        seed: Seed = None,
+    ) -> None:
+        self._likelihood = self._goal = Function(likelihood, "likelihood")
+        if goal is not None:
+            self._goal = Function(goal, "goal")
+        rows = _rows(X, "X")
+        self._row_shape = rows.shape[1:]
+        self._targets = None if targets is None else self._like_pool(targets, "targets")
+        n_targets = len(rows if self._targets is None else self._targets)
+        share = _checks.weights(target_weights, "target_weights", n_targets, "target")
+        self._prior, self._n_samples = Prior.of(prior), _checks.count(n_samples, "n_samples", 2)
+        self._entropy: list[int] = _checks.generator(seed).integers(2**32, size=4).tolist()
+        self._probe = Probe.of(self._likelihood, self._goal, rows, self._targets, self._prior)
+        outline = self._outline_of(rows, outcomes)
+        self._knowledge = Knowledge(Labels(), self._fit_of(self._blank(), rows, share), outline)
+
+    def marginal(self, name: str) -> tuple[NDArray[Any], Floats]:
+        """A parameter's values and their posterior probabilities: a grid's own, or the samples'."""
+        if name not in self._prior.parameters:
+            raise ValueError(
+                f"name is {name!r}, but the parameters are {list(self._prior.parameters)}"
+            )
+        return self._fit.belief.marginal(name)
+
+    def summary(self, level: float = 0.95) -> dict[str, Estimate]:
+        """Each parameter's `mean` and `sd`, and the interval from `low` to `high` that holds at
+        least this much of its posterior, with equal tails.
+        """
+        if not 0 < _checks.number(level, "level") < 1:
+            raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level}")
+        return {name: _estimate(*self.marginal(name), level) for name in self._prior.parameters}
+
+    def sample(
+        self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
+    ) -> tuple[Floats, Floats]:
+        """The outcomes' probabilities [n, S, C] under posterior hypotheses, and their weights.
+
+        `X` defaults to the pool. Without `n_samples` the hypotheses are those that are scored.
+        """
+        rows, rng = self._pool if X is None else self._like_pool(X, "X"), _checks.generator(seed)
+        values, weights = self._fit.values, self._fit.posterior.weights.copy()
+        size = len(weights) if n_samples is None else _checks.count(n_samples, "n_samples")
+        check_draws(len(rows), size, self._likelihood.n_outcomes)
+        if n_samples is not None:
+            values, weights = self._fit.belief.draws(size, rng), np.full(size, 1 / size)
+        probs = self._likelihood.table(values, rows)
+        return probs if probs.ndim == 3 else np.stack([1 - probs, probs], axis=-1), weights
+
+    @property
+    def _pool(self) -> Floats:
+        return self._outline.features.reshape(-1, *self._row_shape)
+
+    def _like_pool(self, X: Any, name: str) -> Floats:
+        """With one input, a column and a flat sequence are the same."""
+        rows = _rows(X, name)
+        if rows.shape[1:] != self._row_shape and {rows.shape[1:], self._row_shape} != {(), (1,)}:
+            raise ValueError(
+                f"{name} has shape {rows.shape}, but the pool's rows have shape {self._row_shape}"
+            )
+        return rows.reshape(-1, *self._row_shape)
+
+    def _outline_of(self, rows: Floats, outcomes: Any) -> Outline:
+        count = self._likelihood.n_outcomes
+        names = class_labels(count if outcomes is None else outcomes)
+        if len(names) != count:
+            raise ValueError(
+                f"outcomes has {len(names)} names, but {self._likelihood} gives {count}"
+            )
+        limits.check_shape((1, self._n_samples, max(count, self._goal.n_outcomes)), "n_samples")
+        classes = names if self._goal is self._likelihood else np.arange(self._goal.n_outcomes)
+        return Outline(len(rows), names, classes, rows.reshape(len(rows), -1))
+
+    def _blank(self) -> Belief:
+        return (Grid if self._prior.is_grid else Swarm).of(
+            self._prior, self._n_samples, self._entropy
+        )
+
+    def _fit_of(
+        self, belief: Belief, rows: Floats, share: Floats, known: _Fit | None = None
+    ) -> _Fit:
+        """`known` has the same rows, so its tables serve for the same hypotheses."""
+        values, weights = belief.scored()
+        if known is not None and values is known.values:
+            return _Fit(belief, values, known.posterior._replace(weights=weights))
+        candidates = targets = self._likelihood.pool(rows, values)
+        if self._goal is not self._likelihood or self._targets is not None:
+            targets = self._goal.pool(rows if self._targets is None else self._targets, values)
+        return _Fit(belief, values, Posterior(candidates, targets, share, weights))
+
+    def _evidence(self, counts: Counts, values: Values) -> Floats:
+        rows, outcomes, times = count_table(counts).T
+        return self._likelihood.log_likelihood(values, self._pool[rows], outcomes, times)
+
+    def _updated(self, belief: Belief, new: Counts, progress: Progress) -> _Fit:
+        try:
+            belief = belief.told(self._evidence, new, progress) if new else belief
+            return self._fit_of(belief, self._pool, self._fit.posterior.share, self._fit)
+        except Impossible:
+            raise ValueError(
+                f"these labels are impossible: {self._likelihood} gives them a probability of 0 "
+                "under every hypothesis or sample that is left. Check them, or allow for lapses"
+            ) from None
+
+    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> _Fit:
+        new = Counter(zip(rows.tolist(), outcomes.tolist(), strict=True))
+        return self._updated(self._fit.belief, new, progress)
+
+    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _Fit:
+        # A likelihood of 0 cannot be divided out, and samples have left what it ruled out.
+        return self._updated(self._fit.belief.afresh(), labels.counts(), progress)
+
+    def _added(self, X: Any, progress: Progress) -> Knowledge[_Fit]:
+        (labels, fit, outline), new = self._knowledge, self._like_pool(X, "X")
+        rows, share = np.r_[self._pool, new], fit.posterior.share
+        share = with_new_share(share, len(new)) if self._targets is None else share
+        outline = replace(outline, n_candidates=len(rows), features=rows.reshape(len(rows), -1))
+        return Knowledge(labels, self._fit_of(fit.belief, rows, share), outline)
+
+    def _n_inputs(self) -> int:
+        return self._outline.features.shape[1]
+
+    def _points(self) -> Floats:
+        return self._outline.features
+
+    def _posterior_at(self, points: Floats) -> Posterior:
+        pool = self._likelihood.pool(self._like_pool(points, "bounds"), self._fit.values)
+        return self._fit.posterior._replace(candidates=pool)
+
+    def _predict_proba(self, X: Any) -> Floats:
+        _, values, (_, targets, _, weights) = self._fit
+        pool = targets if X is None else self._goal.pool(self._like_pool(X, "X"), values)
+        return mean_probs(pool, weights)
+
+    def _agreement_is_learned(self) -> bool:
+        return len(self._knowledge.labels) > 0
+
+    def _warning(self) -> str | None:
+        if self._fit.belief.mixed:
+            return None
+        return (
+            "the posterior samples did not mix, so intervals may be too narrow. Raise n_samples, or "
+            "use parameters that the trials can tell apart"
+        )
+
+    def _state(self) -> State:
+        return {
+            "rows": self._pool,
+            "targets": self._targets,
+            "target_weights": self._fit.posterior.share,
+            "outcomes": self._outline.outcomes.tolist(),
+            "prior": self._prior.state(),
+            "n_samples": self._n_samples,
+            "entropy": self._entropy,
+            "probe": self._probe._asdict(),
+            **self._fit.belief.state(),
+        }
+
+    @classmethod
+    def _reopening(cls, state: State) -> Callable[[dict[str, Any]], State]:
+        probe, prior = Probe(**state["probe"]), Prior.from_state(state["prior"])
+
+        def check(given: dict[str, Any]) -> State:
+            refuse_given(given, "likelihood", "goal")
+            return dict(zip(("likelihood", "goal"), probe.checked(given, prior), strict=True))
+
+        return check
+
+    @classmethod
+    def _from_state(cls, state: State, history: Labels) -> Self:
+        model, rows = cls.__new__(cls), _rows(state["rows"], "rows")
+        model._likelihood, model._goal = state["likelihood"], state["goal"]
+        model._row_shape, model._probe = rows.shape[1:], Probe(**state["probe"])
+        model._targets = (
+            None if state["targets"] is None else model._like_pool(state["targets"], "targets")
+        )
+        n_targets = len(rows if model._targets is None else model._targets)
+        share = _checks.finite(
+            state["target_weights"], "target_weights", (n_targets,), "one per target"
+        )
+        model._prior = Prior.from_state(state["prior"])
+        model._n_samples = _checks.count(state["n_samples"], "n_samples", 2)
+        model._entropy = [_checks.count(word, "entropy", 0) for word in state["entropy"]]
+        outline = model._outline_of(rows, state["outcomes"])
+        _checks.positions(history.rows, "indices", len(rows))
+        _checks.positions(history.outcomes, "labels", len(outline.outcomes))
+        belief = model._blank().as_saved(state, history.counts())
+        model._knowledge = Knowledge(history, model._fit_of(belief, rows, share), outline)
+        return model
+
+
+def _rows(X: Any, name: str) -> Floats:
+    rows = _checks.real_array(X, name)
+    if rows.ndim not in (1, 2) or not rows.size:
+        raise ValueError(
+            f"{name} must have shape [rows, inputs] or [rows], but has shape {rows.shape}"
+        )
+    return _checks.finite(rows, name, rows.shape, "[rows, inputs]")
+
+
+def _estimate(values: NDArray[Any], probabilities: Floats, level: float) -> Estimate:
+    order = np.argsort(values)
+    values, probabilities = values[order].astype(np.float64), probabilities[order]
+    mean, tail = float((values * probabilities).sum()), (1 - level) / 2
+    low = values[probabilities.cumsum().searchsorted(tail, "right")]
+    high = values[-1 - probabilities[::-1].cumsum().searchsorted(tail, "right")]
+    sd = np.sqrt((np.square(values - mean) * probabilities).sum())
+    return Estimate(mean, float(sd), float(low), float(high))
