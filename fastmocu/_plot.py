@@ -64,7 +64,7 @@ def _curves(subject: Subject, box: Floats, left: Any, right: Any) -> None:
             markersize=9,
             label=f"answer {_text(outcome)}",
         )
-    of = f"answer {_text(subject.outcomes[1])}" if two else "each answer"
+    of = f"the answer “{_text(subject.outcomes[1])}”" if two else "each answer"
     left.set(title=f"Chance of {of}, with a 90% band", xlabel="input", xlim=box[0])
     right.fill_between(x, 1 - subject.predict_proba(x[:, None]).max(axis=1), color="0.55")
     right.set(xlabel="input", ylim=(0, 1 - 1 / max(len(subject.classes), 2)))
@@ -74,14 +74,16 @@ def _maps(subject: Subject, box: Floats, left: Any, right: Any) -> None:
     x, y = (np.linspace(low, high, 120) for low, high in box)
     probs = subject.predict_proba(np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))
     probs, count = probs.reshape(len(y), len(x), -1), len(subject.classes)
+    palettes = require("matplotlib", "plot").colormaps
     if count == 2:
+        colours = palettes["coolwarm"].from_list("pale", ["#8fb1fe", "#f7f7f7", "#f59c7d"])
         image = left.pcolormesh(
-            x, y, probs[..., 1], cmap="coolwarm", vmin=0, vmax=1, shading="gouraud"
+            x, y, probs[..., 1], cmap=colours, vmin=0, vmax=1, shading="gouraud"
         )
         left.figure.colorbar(image, ax=left)
         left.set_title(f"Chance of class {_text(subject.classes[1])}")
     else:
-        palette = require("matplotlib", "plot").colormaps["Set3"]
+        palette = palettes["Set3"]
         colours = type(palette)(palette(np.arange(count) % palette.N))
         image = left.pcolormesh(
             x, y, probs.argmax(axis=2), cmap=colours, vmin=-0.5, vmax=count - 0.5

@@ -1,7 +1,9 @@
 """`Parametric` against `Particles` on the full table, and against exact posteriors."""
 
+import json
 import pickle
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from fastmocu.models._hypotheses.prior import Prior
 
 pytestmark = pytest.mark.filterwarnings("ignore:the effective sample size")
 
+DATA = Path(__file__).parent / "data"
 X = np.linspace(-3, 3, 31)[:, None]
 GRID = {
     "middle": np.linspace(-2, 2, 17),
@@ -214,6 +217,14 @@ def test_answers_with_no_noise_narrow_a_continuous_prior():
     with pytest.raises(ValueError, match="impossible"):
         learner.tell(0, 1)
     assert len(learner.history.indices) == 100
+
+
+def test_a_file_of_version_2_opens_for_good():
+    """It was written once. Never write it again."""
+    learner = fm.Learner.load(DATA / "learner-v2-parametric.zip", likelihood=chance, goal=above)
+    expected = json.loads((DATA / "learners-v2.json").read_text())["parametric"]
+    assert learner.history.labels.tolist() == expected["labels"]
+    assert_allclose(list(learner.model.summary().values()), expected["summary"], rtol=1e-9)
 
 
 @pytest.mark.parametrize("prior, size", [(GRID, 2000), (GRID, 30), (SMOOTH, 200)])

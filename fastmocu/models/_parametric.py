@@ -237,8 +237,8 @@ class Parametric(OnSamples[_Fit]):
         if self._fit.belief.mixed:
             return None
         return (
-            "the posterior samples did not mix, so intervals may be too narrow. Raise n_samples, or "
-            "use parameters that the trials can tell apart"
+            "the posterior samples did not mix, so intervals may be too narrow. Raise n_samples, "
+            "or use parameters that the trials can tell apart"
         )
 
     def _state(self) -> State:

@@ -31,7 +31,7 @@ _WEIGHT_DEVIATION = 0.5
 _MANY_CLASSES_FIRMNESS = 0.25
 
 # Where a threshold is sought, the chance of a label changes gradually, and inputs differ in kind.
-_GRADED_USUAL = np.r_[np.log([3, 1, 0.3, 1, 2.0]), 0.0]
+_GRADED_USUAL = np.r_[np.log([3, 1, 1, 1, 2.4]), 0.0]
 _GRADED_DEVIATIONS = np.array([1.0, 1.0, 1.0, 1.0, 0.5, 0.0])
 _GRADED_WEIGHT_DEVIATION = 0.8
 
