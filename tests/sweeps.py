@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from fastmocu import _tuning
 from fastmocu._data.posterior import Posterior
-from fastmocu._kernels.sweep import NEVER
+from fastmocu._kernels.finishing import NEVER
 from fastmocu._progress import SILENT
 from fastmocu._scorers.sampled import exact
 from fastmocu._scorers.sampled.passes import passes_over

@@ -161,7 +161,8 @@ def test_new_rows_get_the_same_encoding_after_a_load(make, tmp_path):
 
     strange = FRAME[:2].assign(colour="mauve", grade=9, note=["?", None], day=pd.NaT, size=None)
     assert_allclose(resumed.predict_proba(strange), learner.predict_proba(strange))
-    resumed.tell(resumed.add(strange), [0, 1])
+    with pytest.warns(UserWarning, match="most of the new values in column"):
+        resumed.tell(resumed.add(strange), [0, 1])
     assert np.isfinite(resumed.scores()).all()
 
 
@@ -206,3 +207,18 @@ def test_new_rows_that_do_not_fit_the_table():
         learner.predict(np.zeros((2, 8)))
     with pytest.raises(ValueError, match="two columns named 'note'"):
         GaussianProcess(FRAME[["note", "note"]])
+
+
+def test_a_value_is_the_same_however_a_reader_typed_it():
+    pool = pd.DataFrame({"flag": [True, False] * 2, "code": ["01", "02", "N", "N"], "x": range(4)})
+    reading, features = Reading.of(pool)
+    later = pd.DataFrame({"flag": [1, 0], "code": [1, 2.0], "x": [0, 1]})
+    assert_array_equal(reading.read(later, "X", None), features[:2])
+    plain = Reading.of(pool[["flag", "x"]])[0]
+    gaps = pd.DataFrame({"flag": [True, None], "x": 1})
+    assert plain.read(gaps, "X", [0.5, 0]).tolist() == [[1, 1], [0.5, 1]]
+
+
+def test_categories_that_are_numbers_keep_a_frame_all_numeric():
+    frame = pd.DataFrame({"a": pd.Categorical([1, 2, 3, 4]), "b": [0.1, 0.5, 0.2, 0.9]})
+    assert fm.Learner(Logistic(frame, seed=0)).predict_proba([[1, 0.5]]).shape == (1, 2)

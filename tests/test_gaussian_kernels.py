@@ -10,12 +10,12 @@ from scipy import special, stats
 from scipy.spatial.distance import cdist
 
 from fastmocu._kernels import epilogues
+from fastmocu._kernels.finishing import NEVER, Settings
 from fastmocu._kernels.gaussian import gains, winners
 from fastmocu._kernels.gaussian.covariance import Points, covariance, product
 from fastmocu._kernels.simd import normal
 from fastmocu._kernels.simd.compile import Kernel
 from fastmocu._kernels.simd.vector import LANES, address, load, store
-from fastmocu._kernels.sweep import NEVER, Settings
 from fastmocu._scorers.gaussian import probit
 
 

@@ -219,6 +219,50 @@ def test_answers_with_no_noise_narrow_a_continuous_prior():
     assert len(learner.history.indices) == 100
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lone_surviving_sample_spreads_out_again(seed):
+    x = np.linspace(0, 1, 2001)[:, None]
+    learner = fm.Learner(
+        Parametric(lambda x, a: x > a, x[600:602], {"a": stats.uniform()}, seed=seed)
+    )
+    learner.tell([0, 1], [0, 1])
+    assert_allclose(
+        learner.model.summary(0.9)["a"], [0.30025, 1.44e-4, 0.300025, 0.300475], atol=2e-5
+    )
+
+
+@pytest.mark.parametrize("held", [0, 1 << 24])
+def test_added_rows_are_checked_at_once_and_alone(held, tune):
+    tune(held_probabilities=held)
+    rows = []
+
+    def mine(x, **parameters):
+        rows.append(len(x))
+        return np.where(x > 5, np.nan, chance(x, **parameters))
+
+    learner = fm.Learner(Parametric(mine, X[:20], GRID, goal=above))
+    with pytest.raises(ValueError, match=r"NaN at x=\[9.0\]"):
+        learner.add([[9.0]])
+    rows.clear()
+    learner.add(X[20:])
+    assert sum(rows) <= 12
+    assert_allclose(learner.scores(), fm.Learner(Parametric(chance, X, GRID, goal=above)).scores())
+
+
+def test_a_frame_keeps_its_order_of_columns():
+    frame = pytest.importorskip("pandas").DataFrame({"dose": X[:, 0], "age": 40.0})
+    learner = fm.Learner(Parametric(lambda x, **p: chance(x[:, :1], **p), frame, GRID))
+    with pytest.raises(ValueError, match="in the pool's order"):
+        learner.add(frame[["age", "dose"]])
+
+
+def test_priors_that_are_easily_misread():
+    shifted = stats.rv_discrete(values=([0, 1, 3], [0.2, 0.3, 0.5]))(loc=1)
+    with pytest.warns(UserWarning, match="just those two values"):
+        model = Parametric(chance, X, {**GRID, "slope": shifted, "lapse": (0, 0.1)})
+    assert_allclose(model.marginal("slope"), [[1, 2, 4], [0.2, 0.3, 0.5]])
+
+
 def test_a_file_of_version_2_opens_for_good():
     """It was written once. Never write it again."""
     learner = fm.Learner.load(DATA / "learner-v2-parametric.zip", likelihood=chance, goal=above)

@@ -10,8 +10,8 @@ from sweeps import assert_same_scores, cases, make_passes, plain
 
 import fastmocu as fm
 from fastmocu._data.pool import Pool
+from fastmocu._kernels.finishing import NEVER
 from fastmocu._kernels.multipliers import LISTED
-from fastmocu._kernels.sweep import NEVER
 from fastmocu._progress import SILENT
 from fastmocu._scorers.sampled import exact
 from fastmocu._scorers.sampled.gram import Gram

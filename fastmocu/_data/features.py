@@ -28,6 +28,11 @@ def like_pool(X: Any, name: str, width: int, columns: list[str]) -> Floats:
     features = feature_matrix(X, name)
     if features.shape[1] != width:
         raise ValueError(f"{name} has {features.shape[1]} features, but the pool has {width}")
+    refuse_moved_columns(X, name, columns)
+    return features
+
+
+def refuse_moved_columns(X: Any, name: str, columns: list[str]) -> None:
     known = set(columns)
     for i, (given, own) in enumerate(zip(column_names(X), columns, strict=False)):
         if given != own and given in known:
@@ -35,7 +40,6 @@ def like_pool(X: Any, name: str, width: int, columns: list[str]) -> Floats:
                 f"column {i} of {name} is {given!r}, but that of the pool is {own!r}. Put the "
                 "columns in the pool's order"
             )
-    return features
 
 
 def column_names(X: Any) -> list[str]:

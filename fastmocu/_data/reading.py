@@ -42,10 +42,13 @@ class Reading(NamedTuple):
         """Which features are in the user's units, and so may need scaling."""
         return np.ones(self.width, bool) if self.encoding is None else self.encoding.measures()
 
-    def read(self, X: Any, name: str, middle: Floats) -> Any:
+    def read(self, X: Any, name: str, middle: Floats, joining: bool = False) -> Any:
         """New rows. `middle` fills the gaps of a frame, if the pool was a frame of numbers."""
         if self.encoding is not None:
-            return self.encoding.encode(X, name)
+            features = self.encoding.encode(X, name)
+            if joining:
+                self.encoding.warn_of_strangers(X)
+            return features
         if self.sparse or is_sparse(X):
             matrix = sparse_matrix(X if is_sparse(X) else feature_matrix(X, name), name)
             if matrix.shape[1] != self.width:
@@ -105,7 +108,7 @@ def _is_frame(X: Any) -> bool:
 def _is_plain(frame: Any) -> bool:
     """Whether it is all finite numbers, and so needs neither an encoding nor the extra."""
     if hasattr(frame, "iloc"):
-        if any(kind.name == "category" or kind.kind not in "biufO" for kind in frame.dtypes):
+        if any(kind.kind not in "biufO" for kind in frame.dtypes):
             return False
     elif not all(kind.is_numeric() or str(kind) == "Boolean" for kind in frame.dtypes):
         return False

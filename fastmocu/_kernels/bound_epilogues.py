@@ -4,6 +4,7 @@ Each product may be off by the outcome's error times the column's.
 """
 
 from fastmocu._kernels import epilogues
+from fastmocu._kernels.finishing import Outcome, Settings, Target, covariance, in_two_steps
 from fastmocu._kernels.simd.compile import inline
 from fastmocu._kernels.simd.special import divergence
 from fastmocu._kernels.simd.vector import (
@@ -16,7 +17,6 @@ from fastmocu._kernels.simd.vector import (
     sqrt,
     where,
 )
-from fastmocu._kernels.sweep import Outcome, Settings, Target, covariance, in_two_steps
 
 
 @inline

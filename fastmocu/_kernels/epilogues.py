@@ -6,10 +6,10 @@ column a by Cov(l, a) / m. No form here subtracts two nearly equal uncertainties
 
 import math
 
+from fastmocu._kernels.finishing import Outcome, Settings, Target, covariance, in_two_steps
 from fastmocu._kernels.simd.compile import device, inline
 from fastmocu._kernels.simd.special import divergence, exp_excess, log_excess
 from fastmocu._kernels.simd.vector import Vector, fma, lane_bits, maximum, minimum, splat, where
-from fastmocu._kernels.sweep import Outcome, Settings, Target, covariance, in_two_steps
 
 _SAFE_EXPONENT = 600.0
 

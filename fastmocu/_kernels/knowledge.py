@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmocu._kernels.finishing import APART, STATE, Gain, Products, Settings, compiled_epilogue
 from fastmocu._kernels.scratch import floats_at, ints_at, scratch
 from fastmocu._kernels.simd.compile import Kernel, call, threads_for
 from fastmocu._kernels.simd.reductions import moments
@@ -20,16 +21,7 @@ from fastmocu._kernels.simd.vector import (
     splat,
     store,
 )
-from fastmocu._kernels.sweep import (
-    APART,
-    SMALLEST,
-    STATE,
-    Columns,
-    Gain,
-    Products,
-    Settings,
-    compiled_epilogue,
-)
+from fastmocu._kernels.sweep import SMALLEST, Columns
 from fastmocu._types import Floats
 
 

@@ -6,43 +6,43 @@ place, through an index, with only the columns that can matter.
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
-
-from numba import typeof, types
+from typing import NamedTuple
 
 from fastmocu import _tuning
 from fastmocu._kernels import multipliers
+from fastmocu._kernels.finishing import (
+    APART,
+    BINARY,
+    GENERAL,
+    NEGLIGIBLE,
+    SINGLE,
+    STAIRCASE,
+    STATE,
+    Gain,
+    Products,
+    Settings,
+    compiled_epilogue,
+)
 from fastmocu._kernels.multipliers import Operands
 from fastmocu._kernels.scratch import floats_at, ints_at, scratch
-from fastmocu._kernels.simd.compile import Kernel, call, inline, native, threads_for
+from fastmocu._kernels.simd.compile import Kernel, call, inline, threads_for
 from fastmocu._kernels.simd.tile import pack
 from fastmocu._kernels.simd.vector import (
     LANES,
     TILE,
     Pointer,
-    Vector,
     address,
     advance,
-    fma,
     lane_bits,
     load,
-    splat,
-    store,
     where,
 )
 from fastmocu._types import Floats, Ints
 
 SMALLEST = 1e-280  # a probability below this has no usable reciprocal, and counts as impossible
 
-# When a task may stop before the last target. Targets come in order of falling priority.
-NEVER = 0
-STAIRCASE = 1  # priority is the largest spread of a rival: stop when no label can flip
-NEGLIGIBLE = 2  # priority bounds the gain: stop when adding it would change no bit of any score
-
 _BLOCK = 96  # target columns multiplied before their epilogues run; the products stay in L1
 _TASK_BYTES = 192 * 1024  # a task's packed candidates stay in L2. Sparse lists need more reuse
-STATE = 3  # vectors per panel beside those per outcome: sum, sum of squares, is-informative
 
 
 class Candidates(NamedTuple):
@@ -74,69 +74,6 @@ class Columns(NamedTuple):
     priority: Floats  # [t]
     order: Ints  # the targets to visit, by falling priority
     layout: int  # which of the multipliers suits them
-
-
-class Settings(NamedTuple):
-    """What a criterion tells the sweep and its epilogue."""
-
-    first: int  # columns before this one are not used
-    screened: int  # columns from this one on are used only where they can flip the label
-    stop: int  # NEVER, STAIRCASE or NEGLIGIBLE
-    parameter: float  # the criterion's c or k
-    smooth: float  # the coefficient of the smooth term, if the epilogue is to add it
-    descent: float = 0.0  # the most that the flip term falls per unit of flip, for a large c
-
-
-class Target(NamedTuple):
-    """What an epilogue sees of one target: `size` columns."""
-
-    products: Pointer  # vectors, one lane per candidate
-    sign: float
-    mean: Pointer
-    extra: Pointer
-    error: Pointer
-    size: int
-
-
-class Outcome(NamedTuple):
-    mass: Vector
-    inverse: Vector  # 1 / mass, or 0 for an impossible outcome
-    error: Vector
-
-
-Gain: TypeAlias = Callable[[Target, Outcome, Settings], Vector]
-
-
-def in_two_steps(head: Gain, tail: Callable[[Target, Outcome, Settings, Vector], Vector]) -> Gain:
-    """The gain `tail(..., head(...))`, for one whose long chain of operations would stall the CPU.
-
-    With two classes the sweep does all heads of a block first, so that many chains overlap.
-    """
-
-    def gain(target: Target, outcome: Outcome, settings: Settings) -> Vector:
-        return tail(target, outcome, settings, head(target, outcome, settings))
-
-    gain.__name__ = gain.__qualname__ = tail.__name__.removesuffix("_tail").lstrip("_")
-    gain.__module__ = tail.__module__  # where pickle will look for it
-    _steps[gain] = head, tail
-    return inline(gain)
-
-
-_steps: dict[Gain, tuple[Any, Any]] = {}
-
-
-class Products(NamedTuple):
-    """A few targets' products with one panel of candidates."""
-
-    products: Pointer  # [F + 2, room, LANES]; the last two are the epilogue's to fill in
-    means: Pointer  # per column
-    extras: Pointer
-    errors: Pointer
-    weights: Pointer  # per target
-    ends: Pointer  # per target: where its columns end
-    size: int
-    free: int
-    room: int
 
 
 class Blocking(NamedTuple):
@@ -177,24 +114,6 @@ def _blocking(rows: tuple[int, ...], n_columns: int, layout: int) -> tuple[Block
     span = (free + 2) * room * LANES
     sizes = _Parts._make([panels * panel, group * span, *[room] * 7, notes(room, depth)])
     return Blocking(panels, panel, group, capacity, room, span), sizes
-
-
-@inline
-def covariance(target: Target, j: int) -> Vector:
-    """Cov(l, column j), one lane per candidate."""
-    return load(target.products, j) * target.sign
-
-
-@inline
-def _outcome(lanes: Pointer, y: int) -> Outcome:
-    at = STATE + 3 * y
-    return Outcome(load(lanes, at), load(lanes, at + 1), load(lanes, at + 2))
-
-
-@inline
-def _lone_column(block: Products, i: int, sign: float) -> Target:
-    constants = advance(block.means, i), advance(block.extras, i), advance(block.errors, i)
-    return Target(advance(block.products, i * LANES), sign, *constants, 1)
 
 
 @inline
@@ -306,75 +225,6 @@ def _sweep(
         i = candidates.order[start + k]
         out[0, i] += lanes[0]
         out[1, i] += lanes[LANES]
-
-
-# What an epilogue may assume, so that its inner loops unroll away.
-GENERAL = "general"
-BINARY = "binary"  # two outcomes, and at most two columns
-SINGLE = "single"  # two outcomes, and one column
-APART = "apart"  # one outcome
-
-
-@functools.cache
-def compiled_epilogue(gain: Gain, form: str) -> Any:
-    """Native code that applies `gain` to a block of products while they are still in L1."""
-    binary, apart = form in (BINARY, SINGLE), form == APART
-    single, (head, tail) = form == SINGLE, _steps.get(gain, (gain, gain))
-
-    def finish_in_steps(block: Products, lanes: Pointer, settings: Settings) -> None:
-        heads, one, other = (
-            advance(block.products, block.room * LANES),
-            _outcome(lanes, 0),
-            _outcome(lanes, 1),
-        )
-        for i in range(block.size):
-            store(heads, 2 * i, head(_lone_column(block, i, 1.0), one, settings))
-            store(heads, 2 * i + 1, head(_lone_column(block, i, -1.0), other, settings))
-        total, squares = load(lanes, 0), load(lanes, 1)
-        for i in range(block.size):
-            value = tail(_lone_column(block, i, -1.0), other, settings, load(heads, 2 * i + 1))
-            value += tail(_lone_column(block, i, 1.0), one, settings, load(heads, 2 * i))
-            value *= block.weights[i]
-            total, squares = total + value, fma(value, value, squares)
-        store(lanes, 0, total)
-        store(lanes, 1, squares)
-
-    def finish(block: Products, lanes: Pointer, settings: Settings) -> None:
-        total, squares = load(lanes, 0), load(lanes, 1)
-        free = 1 if binary or apart else block.free
-        last = block.products if binary else advance(block.products, free * block.room * LANES)
-        begin = 0
-        for i in range(block.size):
-            size = block.ends[i] - begin
-            if binary:
-                size = 2 if size > 1 and not single else 1
-            elif not apart:
-                for j in range(begin, begin + size):
-                    rest = load(block.products, j)
-                    for y in range(1, free):
-                        rest += load(block.products, y * block.room + j)
-                    store(last, j, rest)
-            means, extras = advance(block.means, begin), advance(block.extras, begin)
-            errors, value = advance(block.errors, begin), splat(0.0)
-            if not apart:
-                target = Target(advance(last, begin * LANES), -1.0, means, extras, errors, size)
-                value = gain(target, _outcome(lanes, free), settings)
-            for y in range(free):
-                products = advance(block.products, (y * block.room + begin) * LANES)
-                target = Target(products, 1.0, means, extras, errors, size)
-                value += gain(target, _outcome(lanes, y), settings)
-            value *= block.weights[i]
-            total += value
-            squares = fma(value, value, squares)
-            begin += size
-        store(lanes, 0, total)
-        store(lanes, 1, squares)
-
-    floats, count = types.CPointer(types.float64), types.int64
-    block = types.NamedTuple([floats] * 5 + [types.CPointer(count)] + [count] * 3, Products)
-    kinds = [block, floats, typeof(Settings(0, 0, NEVER, 0.0, 0.0))]
-    function = finish_in_steps if single and gain in _steps else finish
-    return native(function, f"{gain.__name__}_{form}", kinds)
 
 
 def sweep(

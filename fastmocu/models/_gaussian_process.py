@@ -212,7 +212,7 @@ class GaussianProcess(Model[_Fit]):
         return self._preparation.warp.undo(self._outline.features)
 
     def _posterior_at(self, points: Floats) -> GaussianPosterior:
-        return self._fit.posterior.at(self._preparation.rows(points, "bounds"))
+        return self._fit.posterior.at(self._preparation.rows(points, "bounds", joining=True))
 
     def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> _Fit:
         fitted, posterior, refitted_at = self._fit

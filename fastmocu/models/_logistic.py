@@ -158,8 +158,8 @@ class Logistic(SampledModel[_Fit]):
         """[N, D + 1]: the pool's scaled features, then a column of ones."""
         return self._outline.features
 
-    def _design_of(self, X: Any, name: str) -> Floats:
-        features = self._reading.read(X, name, self._scaling.shift)
+    def _design_of(self, X: Any, name: str, joining: bool = False) -> Floats:
+        features = self._reading.read(X, name, self._scaling.shift, joining)
         refuse_empty(features, name)
         with np.errstate(over="ignore"):
             return self._bounded(self._scaling.design(features), name)
@@ -185,7 +185,7 @@ class Logistic(SampledModel[_Fit]):
 
     def _added(self, X: Any, progress: Progress) -> Knowledge[_Fit]:
         (labels, fit, outline), share = self._knowledge, self._fit.posterior.share
-        design = np.r_[self._design, self._design_of(X, "X")]
+        design = np.r_[self._design, self._design_of(X, "X", joining=True)]
         if self._targets is None:
             share = with_new_share(share, len(design) - len(self._design))
         samples = fit.samples.of_pools(*self._pools(fit.coefs, design), share)

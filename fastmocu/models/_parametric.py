@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastmocu import _checks
 from fastmocu._data import limits
 from fastmocu._data.classes import class_labels
+from fastmocu._data.features import column_names, refuse_moved_columns
 from fastmocu._data.memory import check_draws
 from fastmocu._data.pool import mean_probs
 from fastmocu._data.posterior import Posterior
@@ -103,7 +104,7 @@ class Parametric(OnSamples[_Fit]):
         if goal is not None:
             self._goal = Function(goal, "goal")
         rows = _rows(X, "X")
-        self._row_shape = rows.shape[1:]
+        self._row_shape, self._columns = rows.shape[1:], column_names(X)
         self._targets = None if targets is None else self._like_pool(targets, "targets")
         n_targets = len(rows if self._targets is None else self._targets)
         share = _checks.weights(target_weights, "target_weights", n_targets, "target")
@@ -152,6 +153,7 @@ class Parametric(OnSamples[_Fit]):
     def _like_pool(self, X: Any, name: str) -> Floats:
         """With one input, a column and a flat sequence are the same."""
         rows = _rows(X, name)
+        refuse_moved_columns(X, name, self._columns)
         if rows.shape[1:] != self._row_shape and {rows.shape[1:], self._row_shape} != {(), (1,)}:
             raise ValueError(
                 f"{name} has shape {rows.shape}, but the pool's rows have shape {self._row_shape}"
@@ -210,10 +212,15 @@ class Parametric(OnSamples[_Fit]):
 
     def _added(self, X: Any, progress: Progress) -> Knowledge[_Fit]:
         (labels, fit, outline), new = self._knowledge, self._like_pool(X, "X")
-        rows, share = np.r_[self._pool, new], fit.posterior.share
-        share = with_new_share(share, len(new)) if self._targets is None else share
+        rows, (before, targets, share, weights) = np.r_[self._pool, new], fit.posterior
+        pool = self._likelihood.pool(rows, fit.values, before)
+        if self._targets is None:
+            targets = pool if targets is before else self._goal.pool(rows, fit.values, targets)
+            share = with_new_share(share, len(new))
         outline = replace(outline, n_candidates=len(rows), features=rows.reshape(len(rows), -1))
-        return Knowledge(labels, self._fit_of(fit.belief, rows, share), outline)
+        return Knowledge(
+            labels, fit._replace(posterior=Posterior(pool, targets, share, weights)), outline
+        )
 
     def _n_inputs(self) -> int:
         return self._outline.features.shape[1]
@@ -244,6 +251,7 @@ class Parametric(OnSamples[_Fit]):
     def _state(self) -> State:
         return {
             "rows": self._pool,
+            "columns": self._columns,
             "targets": self._targets,
             "target_weights": self._fit.posterior.share,
             "outcomes": self._outline.outcomes.tolist(),
@@ -267,6 +275,7 @@ class Parametric(OnSamples[_Fit]):
     @classmethod
     def _from_state(cls, state: State, history: Labels) -> Self:
         model, rows = cls.__new__(cls), _rows(state["rows"], "rows")
+        model._columns = [str(name) for name in state["columns"]]
         model._likelihood, model._goal = state["likelihood"], state["goal"]
         model._row_shape, model._probe = rows.shape[1:], Probe(**state["probe"])
         model._targets = (

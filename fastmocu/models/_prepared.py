@@ -47,7 +47,7 @@ class Preparation(NamedTuple):
 
     def rows(self, X: Any, name: str, joining: bool = False) -> Any:
         """New rows. Those that are `joining` the pool may show that a feature does vary."""
-        features = self.reading.read(X, name, self.warp.centre)
+        features = self.reading.read(X, name, self.warp.centre, joining)
         if joining and (flat := self.warp.flattened).any():
             varying = np.flatnonzero(flat)[
                 (features[:, flat] != self.warp.centre[flat]).any(axis=0)

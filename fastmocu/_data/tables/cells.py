@@ -1,5 +1,6 @@
 """The cells of one column, read as numbers, dates or words. Errors name the column and the row."""
 
+import re
 import unicodedata
 import warnings
 from typing import Any, NoReturn
@@ -14,6 +15,7 @@ pd = require("pandas", "tables")
 _OTHER_NOTATION = r"[-+(−]?[$€£¥]?\s?[-+]?\d[\d.,'\s]*(?:%|[$€£¥]|\)|-)?"  # noqa: RUF001
 _WITH_UNIT = r"^[-+]?\d[\d.,]*\s?((?:[^\W\d_]|°)[^\s\d]{0,5}\d?)$"
 _TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013", "''\"\"-")  # as a word processor had them
+_BOOLEANS = {"false": "0", "true": "1"}
 _STRAY_WORDS = 5  # more kinds than this among numbers are codes, and not slips
 
 
@@ -64,6 +66,8 @@ def numbers(column: Any) -> Floats:
     """NaN for a gap."""
     if column.dtype.kind == "c":
         _refuse_cell(column, 0, "but numbers must be real")
+    if column.dtype == object:
+        column = column.map(lambda cell: int(cell) if isinstance(cell, bool) else cell)
     values = _parsed(column)
     refuse(column, np.isnan(values) & column.notna(), "among numbers. Correct it or leave it empty")
     refuse(column, np.isinf(values), "but numbers must be finite. Correct it or leave it empty")
@@ -81,7 +85,8 @@ def holds_numbers(column: Any) -> bool:
         return bool(kinds)
     other = filled.map(str).str.strip().str.fullmatch(_OTHER_NOTATION).to_numpy(bool)
     if (other | is_number).mean() > 0.8 and kinds + strays > _STRAY_WORDS:
-        why = "which is a number in another notation. Write numbers plainly, as in 1234.5"
+        why = "which is a number in another notation. Write numbers plainly, as in 1234.5, "
+        why += "or put a word in front if they are names"
         if date_format(column) is None:
             refuse(filled, other & ~is_number, why)
     units = filled.map(str).str.strip().str.extract(_WITH_UNIT, expand=False)
@@ -143,9 +148,11 @@ def days(column: Any, form: str | None) -> Floats:
 def words(column: Any) -> tuple[Any, list[str]]:
     """The distinct cells as text, and each row's place among them. A gap is the empty text.
 
-    Case, spacing, curled quotes and how an accent is stored make no difference, nor 1.0 from 1.
+    Case, spacing, curled quotes and how an accent is stored make no difference. Nor do 1, 01, 1.0
+    and true, as which of them a reader gives depends on the other rows.
     """
     places, distinct = pd.factorize(column.astype(object))
     whole = (int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct)
     plain = (unicodedata.normalize("NFKC", str(x)).translate(_TYPED) for x in whole)
-    return places, [*(" ".join(text.casefold().split()) for text in plain), ""]
+    tidy = (" ".join(text.casefold().split()) for text in plain)
+    return places, [*(_BOOLEANS.get(text) or re.sub(r"^0+(?=\d+$)", "", text) for text in tidy), ""]

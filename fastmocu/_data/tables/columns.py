@@ -10,7 +10,7 @@ from fastmocu._types import Floats
 
 _MOST_WORDS = 40  # with more kinds, a column is text, whose spelling relates its cells
 _MOST_CATEGORIES = 256  # of a column that is declared as such, the commonest get a feature
-_SENTENCE = 4  # words
+_SENTENCE = 2  # words
 _PERIODS = (1.0, 7.0, 365.2425)  # in days
 
 

@@ -1,12 +1,13 @@
 """A whole table's encoding, which is fitted once and then serves for all new rows."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmocu._data.memory import check_memory
 from fastmocu._data.tables import cells
-from fastmocu._data.tables.columns import KINDS, Column, fitted
+from fastmocu._data.tables.columns import KINDS, Categories, Column, fitted
 from fastmocu._storage import State
 from fastmocu._types import Floats, Mask
 
@@ -39,6 +40,20 @@ class Encoding(NamedTuple):
         )
         parts = zip(self.names, self.columns, strict=True)
         return np.hstack([kind.encode(cells.series(X, given.index(own))) for own, kind in parts])
+
+    def warn_of_strangers(self, X: Any) -> None:
+        """For rows that join the pool: of a column that tells almost nothing about them."""
+        given = _names(X, "X")
+        for own, kind in zip(self.names, self.columns, strict=True):
+            if isinstance(kind, Categories):
+                places, words = cells.words(cells.series(X, given.index(own)))
+                unknown = ~np.isin(np.array(words, object), [*kind.levels, ""])[places]
+                if unknown.mean() > 0.5:
+                    warnings.warn(
+                        f"most of the new values in column {own!r} were not in the first pool, so "
+                        "the model cannot tell them apart. Make a new model on all rows to use them",
+                        stacklevel=6,
+                    )
 
     def state(self) -> State:
         names = {kind: name for name, kind in KINDS.items()}

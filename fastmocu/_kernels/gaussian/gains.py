@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmocu._kernels.finishing import Gain, Outcome, Settings, Target
 from fastmocu._kernels.scratch import floats_at, scratch
 from fastmocu._kernels.simd.compile import Kernel, inline, threads_for
 from fastmocu._kernels.simd.vector import (
@@ -26,7 +27,6 @@ from fastmocu._kernels.simd.vector import (
     store,
     where,
 )
-from fastmocu._kernels.sweep import Gain, Outcome, Settings, Target
 from fastmocu._types import Floats, Ints
 
 TERMS = 32  # of the series in rho

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastmocu._data.loss import Loss
 from fastmocu._kernels import epilogues
+from fastmocu._kernels.finishing import NEVER, Settings
 from fastmocu._kernels.gaussian.gains import Epilogue, Stakes
-from fastmocu._kernels.sweep import NEVER, Settings
 from fastmocu._scorers.gaussian.columns import class_columns, gap_columns
 from fastmocu._scorers.gaussian.decision import Decision
 from fastmocu._scorers.gaussian.forecast import Forecast

@@ -11,11 +11,12 @@ import numpy as np
 
 from fastmocu._data.pool import Pool
 from fastmocu._data.sampling import evenly
+from fastmocu._kernels.finishing import STAIRCASE
 from fastmocu._kernels.knowledge import gain_of_knowing
 from fastmocu._kernels.multipliers import NARROW
 from fastmocu._kernels.narrow import narrow
 from fastmocu._kernels.simd.short_tile import PER_WORD
-from fastmocu._kernels.sweep import STAIRCASE, Candidates, Columns, sweep
+from fastmocu._kernels.sweep import Candidates, Columns, sweep
 from fastmocu._progress import Progress
 from fastmocu._scorers.sampled.centring import centre_for_sweep, per_candidate, power
 from fastmocu._scorers.sampled.directions import main_directions

@@ -5,7 +5,8 @@ import functools
 import numpy as np
 
 from fastmocu._data.pool import Pool
-from fastmocu._kernels.sweep import NEVER, SMALLEST, STAIRCASE, Candidates, Settings, sweep
+from fastmocu._kernels.finishing import NEVER, STAIRCASE, Settings
+from fastmocu._kernels.sweep import SMALLEST, Candidates, sweep
 from fastmocu._progress import SILENT, Progress
 from fastmocu._scorers.sampled import gram as gram_module
 from fastmocu._scorers.sampled import many_samples

@@ -8,7 +8,8 @@ import numpy as np
 
 from fastmocu._data.loss import Loss
 from fastmocu._kernels import bound_epilogues, epilogues
-from fastmocu._kernels.sweep import NEGLIGIBLE, NEVER, SMALLEST, STAIRCASE, Gain, Settings
+from fastmocu._kernels.finishing import NEGLIGIBLE, NEVER, STAIRCASE, Gain, Settings
+from fastmocu._kernels.sweep import SMALLEST
 from fastmocu._kernels.targets import CLASSES, GAPS, Summary
 from fastmocu._types import Floats
 

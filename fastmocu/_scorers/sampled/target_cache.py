@@ -9,10 +9,11 @@ import numpy as np
 
 from fastmocu._data.loss import Loss
 from fastmocu._data.pool import Pool, rows_per_task
+from fastmocu._kernels.finishing import NEGLIGIBLE
 from fastmocu._kernels.multipliers import DENSE, SPARSE, SPARSE_GAPS, SPLIT
 from fastmocu._kernels.scratch import scratch
 from fastmocu._kernels.simd.compile import threads_for
-from fastmocu._kernels.sweep import NEGLIGIBLE, Columns
+from fastmocu._kernels.sweep import Columns
 from fastmocu._kernels.targets import (
     GAPS,
     PART,

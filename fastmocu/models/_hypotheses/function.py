@@ -43,7 +43,15 @@ class Function:
     def __call__(self, rows: Floats, values: Values) -> Floats:
         """[n, S] for two outcomes, or [n, S, C]."""
         arguments = {name: _checks.read_only(array) for name, array in values.items()}
-        result = self._function(_checks.read_only(rows), **arguments)
+        try:
+            result = self._function(_checks.read_only(rows), **arguments)
+        except Exception as error:
+            sizes = ", ".join(f"{name} {array.shape}" for name, array in values.items())
+            error.add_note(
+                f"{self} was called with x {rows.shape}, {sizes}. An input must be a column, as "
+                "x[:, :1] is, to broadcast against the parameters"
+            )
+            raise
         probs = _checks.real_array(result, f"the result of {self}").astype(np.float64, copy=False)
         shape = (len(rows), len(next(iter(values.values()))))
         probs = probs[..., 0] if probs.shape[2:] == (1,) else probs
@@ -82,6 +90,8 @@ class Function:
         if np.isnan(value):
             self._refuse("NaN", where, rows, values, "Mend it there, or narrow the prior")
         advice = "It must return probabilities, not logits: apply scipy.special.expit or softmax"
+        if self._role == "goal":
+            advice += ". For one of several choices, such as a dose, return a one-hot [n, S, C]"
         self._refuse(f"{value:.6g}", where, rows, values, advice)
 
     def _refuse(
@@ -96,11 +106,16 @@ class Function:
         step = self._step(values)
         return np.concatenate([self(rows[i : i + step], values) for i in range(0, len(rows), step)])
 
-    def pool(self, rows: Floats, values: Values) -> Pool:
+    def pool(self, rows: Floats, values: Values, first: Pool | None = None) -> Pool:
+        """`first` is that of the first rows. The others are then checked at once."""
         size = len(rows) * len(next(iter(values.values()))) * (self.n_outcomes - 1)
-        if size > _tuning.current().held_probabilities:
-            return Pool(LazyProbs(partial(self.table, values), rows), self._role, trusted=True)
-        return Pool(self.table(values, rows), self._role, trusted=True)
+        held = size <= _tuning.current().held_probabilities
+        if first is not None:
+            rest = self.table(values, rows[len(first) :])
+            if held and first.is_array:
+                return Pool(np.concatenate([first.source, rest]), self._role, trusted=True)
+        source = self.table(values, rows) if held else LazyProbs(partial(self.table, values), rows)
+        return Pool(source, self._role, trusted=True)
 
     def log_likelihood(self, values: Values, rows: Floats, outcomes: Ints, times: Ints) -> Floats:
         """[S]: of these outcomes at these rows, each told so many times."""

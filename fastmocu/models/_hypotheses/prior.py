@@ -1,5 +1,6 @@
 """Each parameter's prior, as a rising function of a standard normal variable z."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -76,6 +77,12 @@ def _parameter(given: Any, name: str) -> Parameter:
     weights = None
     if isinstance(given, tuple | list) and len(given) == 2 and all(map(np.iterable, given)):
         given, weights = given
+    elif isinstance(given, tuple) and len(given) == 2:
+        warnings.warn(
+            f"{name} is {given}, which is read as just those two values. For a range, use "
+            "np.linspace or stats.uniform; for two values, a list",
+            stacklevel=5,
+        )
     values = np.array(_checks.real_array(given, name), ndmin=1)
     if values.ndim != 1 or not len(values):
         raise ValueError(
@@ -108,7 +115,9 @@ def _distribution(given: Any, name: str) -> Parameter:
             raise ValueError(
                 f"{name} has over {_MOST_DISCRETE:,} likely values; use a continuous one"
             )
-        values = getattr(family, "xk", np.arange(int(low), int(high) + 1))
+        values = np.arange(int(low), int(high) + 1)
+        if hasattr(family, "xk"):  # it lists its values, before any shift
+            values = family.xk + (given.support()[0] - family.xk.min())
         return _parameter((values, given.pmf(values)), name)
     tails = ndtr(_KNOTS[: len(_KNOTS) // 2])
     quantiles, (low, high) = np.r_[rising(tails), middle, falling(tails[::-1])], given.support()

@@ -9,6 +9,7 @@ from fastmocu._types import Floats
 from fastmocu.models._inference import smc
 
 _MAX_ROUNDS = 150
+_SPREADING = 15  # rounds for which copies of a few samples must have stopped moving apart
 _DEGREES = 5  # of freedom: the fitted proposal has heavier tails than the samples
 
 
@@ -63,6 +64,10 @@ def move(
 
     start, density, moves = z, log_density(z), np.zeros(z.shape[1])
     memory += 2 / np.sqrt(len(density))  # the noise in the largest of a few correlations
+    spreads = [z.std(axis=1)]
+    few = (
+        np.unique(z, axis=1).shape[1] < z.shape[1] / 10
+    )  # then the start says nothing of the width
     for number in range(_MAX_ROUNDS):
         new, ratio = _PROPOSALS[number % len(_PROPOSALS)](z, rng)
         new_density = log_density(new)
@@ -71,7 +76,10 @@ def move(
         moves += accept & (np.abs(new - z) > 0.1 * z.std(axis=1, keepdims=True) + 1e-10).any(axis=0)
         z, density = np.where(accept, new, z), np.where(accept, new_density, density)
         progress.advance(0)
-        left = max(map(smc.correlation, start, z))
+        spreads.append(z.std(axis=1))
+        if few and (number < _SPREADING or (spreads[-1] > 1.1 * spreads[-_SPREADING]).any()):
+            continue
+        left = 1.0 if few else max(map(smc.correlation, start, z))
         if left < memory or np.quantile(moves, 0.1) >= 4 * len(z) + 10:
             return z, True
     return z, False
