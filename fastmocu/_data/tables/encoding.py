@@ -51,7 +51,7 @@ class Encoding(NamedTuple):
                 if unknown.mean() > 0.5:
                     warnings.warn(
                         f"most of the new values in column {own!r} were not in the first pool, so "
-                        "the model cannot tell them apart. Make a new model on all rows to use them",
+                        "the model cannot tell them apart. To use them, make a new model",
                         stacklevel=6,
                     )
 
