@@ -33,6 +33,7 @@ NEEDS_EXTRA = [
     (["-c", "import fastmocu; fastmocu.from_ensemble(object(), [[0.0]])"], "sklearn"),
     (["-c", "import fastmocu.interop.skactiveml"], "skactiveml"),
     (["-c", _MODAL], "modal"),
+    (["-c", "import fastmocu.interop.sklearn"], "sklearn"),
 ]
 
 
