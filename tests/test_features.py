@@ -144,7 +144,7 @@ def test_polars_and_columns_of_text_give_the_same_features():
     assert_allclose(Reading.of(pl.DataFrame(cells))[1], expected)
     written = plain.astype(object).map(str, na_action="ignore")
     written["colour"] = written["colour"].map(lambda x: f" {x.upper()}", na_action="ignore")
-    assert_allclose(Reading.of(written.fillna(" "))[1], expected)
+    assert_allclose(Reading.of(written.astype(object).fillna(" "))[1], expected)
     written["day"] = plain["day"].dt.strftime("%d/%m/%Y")
     assert_allclose(Reading.of(written)[1], expected)
 

@@ -43,7 +43,7 @@ def test_predictions_match_exact_draws_from_the_posterior(n_classes, tolerance):
 def test_adding_labels_equals_solving_for_the_same_sites(n_classes):
     labels, share = np.arange(40) % n_classes, np.full(60, 1 / 60)
     fit = fitted(labels[:30], n_classes)
-    posterior = GaussianPosterior.of(fit.process, X, X, share, SILENT)
+    posterior = GaussianPosterior.of(fit.process, X, X, share, None, SILENT)
     for part in (slice(30, 31), slice(31, 40)):
         fit = fit.extended(X[part], labels[part])
         posterior = posterior.extended(fit.process, SILENT)

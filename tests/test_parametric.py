@@ -127,6 +127,14 @@ def test_the_sample_of_a_grid_is_unbiased_and_keeps_its_tail():
     assert_allclose(total[3:], weights[3:], atol=8e-12)
 
 
+@pytest.mark.parametrize("n", [1, 31, 32, 1000])
+def test_draws_by_blocks_are_those_of_one_running_sum(n):
+    weights = np.random.default_rng(1).random(n) * (np.arange(n) % 100 < 40)
+    heights = (np.arange(1, 501) - np.random.default_rng(0).random(500)) / 500 * weights.sum()
+    drawn = grid._one_per_stratum(weights, 500, np.random.default_rng(0))
+    assert_array_equal(drawn, weights.cumsum().searchsorted(heights))
+
+
 def test_a_grid_stores_no_table():
     prior = {
         "middle": np.linspace(-2, 2, 1000),

@@ -78,7 +78,12 @@ class _Race:
         contest = self._contest
         if not self._unit > 1e-100:
             return
-        tally = self._draw(contest.alive, self._tuning.first_draw)
+        # Where draws are cheap beside reading a candidate, more of them may save a second reading.
+        visit = self._bounds.costs(len(contest.alive)).visit
+        tally = self._draw(
+            contest.alive,
+            int(np.clip(1.5 * visit / self._tuning.first_draw, 1, 3) * self._tuning.first_draw),
+        )
         rows, promise, likely = self._scout(tally)
         # An exact score costs a pass over the targets, so first see whether it would be of use.
         if not self._next_draws(tally, likely):
@@ -107,7 +112,7 @@ class _Race:
         places = contest.leaders(contest.alive, tally.total, count)
         size = _SCOUTING_SHARE * tally.drawn * len(contest.alive) / (len(places) + 256)
         rows = contest.alive[places]
-        more = self._draw(rows, int(np.clip(size, tally.drawn, 32 * tally.drawn)))
+        more = self._draw(rows, int(np.clip(size, tally.drawn, 32 * self._tuning.first_draw)))
         promise = self._unit * more.total / more.drawn
         return rows, promise, float(np.sort(contest.request.per_cost(promise, rows))[-contest.keep])
 

@@ -40,7 +40,7 @@ _JOINED_COLUMNS = 4096  # fewer would not pay for transposing the candidates
 
 # In units of one multiplication in float64.
 _EPILOGUE, _NARROW_EPILOGUE = 16, 24  # per column
-_VISIT = 70  # per sample, to read, centre and narrow a candidate's row
+_VISIT = 110  # per sample, to read, centre and narrow a candidate's row
 
 
 class NarrowBounds:

@@ -20,6 +20,7 @@ from fastmocu.models._inference import smc
 
 MAX_HYPOTHESES = 100_000_000
 _CHUNK = 1 << 15
+_BLOCK = 32
 
 
 class _Axes:
@@ -130,9 +131,15 @@ class Grid:
 
 def _one_per_stratum(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
     """Each is drawn by itself, as evenly spaced ones could fall into step with the grid."""
-    cumulative = np.cumsum(weights, out=weights)
-    heights = (np.arange(1, size + 1) - rng.random(size)) / size * cumulative[-1]
-    return cumulative.searchsorted(heights)
+    # A running sum of so many is slow, so find each draw's block first, and then its place there.
+    starts = np.arange(0, len(weights), _BLOCK)
+    ends = np.add.reduceat(weights, starts).cumsum()
+    heights = (np.arange(1, size + 1) - rng.random(size)) / size * ends[-1]
+    first = starts[ends.searchsorted(heights), None]
+    places = first + np.arange(_BLOCK)
+    running = np.where(places < len(weights), weights.take(places, mode="clip"), 0).cumsum(axis=1)
+    within = heights[:, None] - np.r_[0, ends][first // _BLOCK]
+    return first[:, 0] + (running < np.minimum(within, running[:, -1:])).sum(axis=1)
 
 
 def _sample(weights: Floats, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
