@@ -45,15 +45,6 @@ def _scratch(threads: int, count: int, depth: int, *own: int) -> tuple[Floats, _
     return scratch(threads, _Parts(count + TILE, (count + TILE) * LANES, depth * LANES, *own))
 
 
-def project(rows: Floats, basis: Floats) -> Floats:
-    """rows @ basis.T, over the last axis of `rows`."""
-    flat, size = rows.reshape(-1, rows.shape[-1]), rows.shape[-1]
-    threads = threads_for(flat.size * (1 + len(basis) / 20))
-    work, out = _scratch(threads, len(basis), size), np.empty((len(flat), len(basis)))
-    _project(threads, len(flat), LANES, flat, np.ascontiguousarray(basis), *work, out)
-    return out.reshape(*rows.shape[:-1], len(basis))
-
-
 def add_products(rows: Floats, columns: Floats, picks: Ints, out: Floats) -> None:
     """out[picks, :n] += columns[picks] @ rows.T. The width of `out` is whole vectors."""
     n, size = rows.shape
@@ -96,29 +87,6 @@ def _begin(
     for j in range(count):
         starts[j] = j * stride
     return starts, floats_at(work, thread, at.result), floats_at(work, thread, at.panel)
-
-
-@Kernel
-def _project(
-    thread: int,
-    start: int,
-    stop: int,
-    rows: Floats,
-    basis: Floats,
-    work: Floats,
-    at: _Parts,
-    out: Floats,
-) -> None:
-    """A task is `LANES` rows."""
-    size = rows.shape[1]
-    rank = len(basis)
-    starts, result, panel = _begin(thread, work, at, rank, size)
-    for lane in range(LANES):
-        pack(advance(address(rows), min(start + lane, stop - 1) * size), size, panel, lane)
-    multiply(panel, address(basis), starts, rank, size, result)
-    for lane in range(stop - start):
-        for j in range(rank):
-            out[start + lane, j] = result[j * LANES + lane]
 
 
 @Kernel

@@ -43,11 +43,6 @@ class Contest:
         """Whether so few are left that scoring them exactly beats another pass."""
         return len(self.alive) <= 4 * (self.request.tuning.scored_per_pass + self.keep)
 
-    @property
-    def is_scored(self) -> bool:
-        """Whether there is a score to beat."""
-        return self.to_beat > -np.inf
-
     def leaders(self, rows: Ints, promise: Floats, count: int) -> Ints:
         """Increasing places in `rows` of about `count` candidates of the most promising merit."""
         count += self.keep - 1
@@ -55,9 +50,12 @@ class Contest:
             return np.arange(len(rows))
         return np.sort(np.argpartition(-self.request.per_cost(promise, rows), count)[:count])
 
-    def score_leaders(self, rows: Ints, promise: Floats, passes: int = 1) -> None:
-        """Raise the score to beat, by scoring exactly the most promising of these candidates."""
-        best = rows[self.leaders(rows, promise, passes * self.request.tuning.scored_per_pass)]
+    def score_leaders(self, rows: Ints, promise: Floats, times: int = 1) -> None:
+        """Raise the score to beat, by scoring exactly the most promising of these candidates.
+
+        It takes `times` as many as usual.
+        """
+        best = rows[self.leaders(rows, promise, times * self.request.tuning.scored_per_pass)]
         if not self._merits.keys() >= set(best.tolist()):
             self._last_scored = best, self.scorer.scores(best, self.progress)
             merits = self.request.per_cost(self._last_scored[1], best)

@@ -47,12 +47,14 @@ def race(bounds: Bounds, share: Floats, contest: Contest) -> None:
     costs = bounds.costs(n)
     # Whoever gives an rtol expects to gain from it, and its test needs a quarter of the draws.
     allowed = tuning.idle_share * (5 if contest.request.rtol else 1)
-    first_round = (tuning.first_draw + costs.visit) / costs.exact
+    # Where draws are cheap beside reading a candidate, more of them may save a second reading.
+    first = int(np.clip(1.5 * costs.visit, tuning.first_draw, 3 * tuning.first_draw))
+    first_round = (first + costs.visit) / costs.exact
     one_pass = tuning.candidates_per_pass / n  # which the ceilings take
     if first_round + one_pass <= allowed or (
         4 * first_round <= allowed and one_pass < 0.25 and _scores_differ(bounds, share, contest)
     ):
-        _Race(bounds, share, contest).run()
+        _Race(bounds, share, contest).run(first)
 
 
 def _scores_differ(bounds: Bounds, share: Floats, contest: Contest) -> bool:
@@ -74,16 +76,11 @@ class _Race:
         risk = self._tuning.rtol_risk if contest.request.rtol else self._tuning.risk
         self._risk = risk / contest.keep
 
-    def run(self) -> None:
+    def run(self, first: int) -> None:
         contest = self._contest
         if not self._unit > 1e-100:
             return
-        # Where draws are cheap beside reading a candidate, more of them may save a second reading.
-        visit = self._bounds.costs(len(contest.alive)).visit
-        tally = self._draw(
-            contest.alive,
-            int(np.clip(1.5 * visit / self._tuning.first_draw, 1, 3) * self._tuning.first_draw),
-        )
+        tally = self._draw(contest.alive, first)
         rows, promise, likely = self._scout(tally)
         # An exact score costs a pass over the targets, so first see whether it would be of use.
         if not self._next_draws(tally, likely):
