@@ -19,6 +19,7 @@ from fastmocu._types import Floats, Ints
 
 _GROWTH = np.array([1.3, 1.5, 2, 3, 4, 6, 8])  # by which a round may multiply the draws so far
 _JUDGED = 4096  # candidates from which the next round is planned
+_TIED = 1e-3  # about the slack of a bound
 _SCOUTED = 512  # leaders of the first round, who get a closer look
 _SCOUTING_SHARE = 0.2  # of the work of that round
 
@@ -42,7 +43,8 @@ class ExactBounds:
         return self._moments(rows, every, progress)[0]
 
 
-def race(bounds: Bounds, share: Floats, contest: Contest) -> None:
+def race(bounds: Bounds, share: Floats, contest: Contest) -> bool:
+    """Also says whether the candidates seem too close for any bound to tell apart."""
     tuning, n = contest.request.tuning, len(contest.alive)
     costs = bounds.costs(n)
     # Whoever gives an rtol expects to gain from it, and its test needs a quarter of the draws.
@@ -54,7 +56,8 @@ def race(bounds: Bounds, share: Floats, contest: Contest) -> None:
     if first_round + one_pass <= allowed or (
         4 * first_round <= allowed and one_pass < 0.25 and _scores_differ(bounds, share, contest)
     ):
-        _Race(bounds, share, contest).run(first)
+        return _Race(bounds, share, contest).run(first)
+    return False
 
 
 def _scores_differ(bounds: Bounds, share: Floats, contest: Contest) -> bool:
@@ -76,22 +79,25 @@ class _Race:
         risk = self._tuning.rtol_risk if contest.request.rtol else self._tuning.risk
         self._risk = risk / contest.keep
 
-    def run(self, first: int) -> None:
+    def run(self, first: int) -> bool:
         contest = self._contest
         if not self._unit > 1e-100:
-            return
+            return False
         tally = self._draw(contest.alive, first)
+        merit = np.sort(contest.request.per_cost(tally.total, contest.alive))
+        if merit[len(merit) // 10] > (1 - _TIED) * merit[-1] > 0 and not contest.request.rtol:
+            return True
         rows, promise, likely = self._scout(tally)
         # An exact score costs a pass over the targets, so first see whether it would be of use.
         if not self._next_draws(tally, likely):
-            return
+            return False
         contest.score_leaders(rows, promise)
         while True:
             needed = contest.needed(contest.alive, contest.to_beat) / self._unit
             stay = ~betting.is_below(tally, needed, self._risk)
             contest.alive, tally = contest.alive[stay], tally.of(stay)
             if contest.decided or not (size := self._next_draws(tally, contest.to_beat)):
-                return
+                return False
             tally = tally.plus(self._draw(contest.alive, size))
             self._look_for_a_new_leader(tally)
 

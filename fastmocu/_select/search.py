@@ -49,5 +49,6 @@ def _bound(sums: TargetSums, contest: Contest) -> None:
     if contest.decided:
         return
     bounds, entered = sums.bounds(contest.alive), len(contest.alive)
-    race(bounds, sums.share, contest)
-    sift(bounds, contest, trusted=2 * len(contest.alive) <= entered)
+    all_tied = race(bounds, sums.share, contest)
+    if not all_tied:
+        sift(bounds, contest, trusted=2 * len(contest.alive) <= entered)
