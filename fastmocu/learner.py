@@ -1,6 +1,5 @@
 """The ask-and-tell loop."""
 
-import dataclasses
 import os
 import warnings
 from functools import partial
@@ -9,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastmocu import _checks, _plot, _storage, _tuning
+from fastmocu import _checks, _plot, _saving, _storage, _tuning
 from fastmocu._data.classes import told_labels
 from fastmocu._data.loss import Loss
-from fastmocu._labels import Labels
 from fastmocu._progress import Progress
 from fastmocu._select import box
 from fastmocu._select.choose import all_scores, choose
@@ -22,21 +20,7 @@ from fastmocu._select.scorer import Scoring
 from fastmocu._types import Floats, Ints, Mask, Seed
 from fastmocu.criteria import Criterion, _resolve, _resolve_loss
 from fastmocu.models._base import Knowledge, Model, Outline
-from fastmocu.models._dirichlet import DirichletBins
-from fastmocu.models._gaussian_process import GaussianProcess
-from fastmocu.models._logistic import Logistic
-from fastmocu.models._parametric import Parametric
 from fastmocu.models._particles import Particles
-
-# By the names that saved files use.
-_MODELS: dict[str, type[Model[Any]]] = {
-    "Particles": Particles,
-    "Logistic": Logistic,
-    "DirichletBins": DirichletBins,
-    "GaussianProcess": GaussianProcess,
-    "Parametric": Parametric,
-}
-_BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
 
 class History(NamedTuple):
@@ -190,17 +174,11 @@ class Learner:
         >>> point = learner.propose([(0.2, 0.8)])
         >>> learner.tell(learner.add(point), [1])
         """
-        model, size, (_, fit, _) = (
-            self._model,
-            _checks.count(batch_size, "batch_size"),
-            self._model._knowledge,
-        )
-        limits, loss = (
-            box.checked_bounds(bounds, model._n_inputs()),
-            self._setup(model._knowledge).loss,
-        )
+        model, size = self._model, _checks.count(batch_size, "batch_size")
+        limits = box.checked_bounds(bounds, model._n_inputs())
+        loss = self._setup(model._knowledge).loss
         # A scoring of its own leaves the pool's caches as they are.
-        scoring = model._scoring(fit, self._criterion, loss, self._rng, self._tuning)
+        scoring = model._scoring(model._fit, self._criterion, loss, self._rng, self._tuning)
 
         def score(points: Floats) -> Floats:
             return all_scores(scoring, model._posterior_at(points), self._progress)
@@ -318,9 +296,7 @@ class Learner:
         whole = np.c_[points.min(axis=0), points.max(axis=0)]
         limits = box.checked_bounds(whole if bounds is None else bounds, n_inputs)
         _checks.refuse(limits[:, 0] == limits[:, 1], limits[:, 0], "bounds", "a plot needs a range")
-        self.predict_proba(
-            points[:1]
-        )  # refuses a model that knows no class, before a figure is made
+        self.predict_proba(points[:1])  # refuses a model with no class, before a figure is made
         functions = self.predict_proba, partial(model.sample, seed=0)
         subject = _plot.Subject(
             *functions, model.classes, model.outcomes, points[log.rows], log.outcomes
@@ -343,26 +319,11 @@ class Learner:
         ...     fm.Learner.load(pathlib.Path(folder, "learner.zip")).history.indices
         array([1])
         """
-        rng = dict(self._rng.bit_generator.state)
-        if rng["bit_generator"] not in _BIT_GENERATORS:
-            raise TypeError(f"seed: only NumPy's own generators can be saved, not {self._rng}")
-        kind = next(name for name, kind in _MODELS.items() if isinstance(self._model, kind))
-        log = self._model._knowledge.labels
-        criterion: Any = self._criterion
-        state = {
-            "criterion": {"name": criterion._name, **dataclasses.asdict(criterion)},
-            "repeats": self._repeats,
-            "rtol": self._rtol,
-            "loss": self._loss_matrix,
-            "query_costs": self._all_costs(),
-            "progress": self._progress,
-            "rng": rng,
-            "warned": self._warned,
-            "history": {"indices": log.rows, "labels": log.outcomes, "mocu": log.mocu},
-            "skipped": log.skipped,
-            "model": {"kind": kind, **self._model._state()},
-        }
-        _storage.write(path, state)
+        options = _saving.Options(
+            self._repeats, self._rtol, self._loss_matrix, self._all_costs(), self._progress
+        )
+        saved = _saving.Saved(self._model, self._criterion, options, self._rng, self._warned)
+        _saving.write(path, saved)
 
     @classmethod
     def load(
@@ -391,33 +352,11 @@ class Learner:
         ValueError
             If the file is truncated, foreign or newer, or a pool or function is missing or changed.
         """
-        state = _storage.read(path)
         given = {"probs": probs, "targets": targets, "likelihood": likelihood, "goal": goal}
+        saved = _saving.read(path, given)
         with _storage.damage_reported(path):
-            reopen = _MODELS[state["model"]["kind"]]._reopening(state["model"])
-        state["model"].update(reopen(given))
-        with _storage.damage_reported(path):
-            return cls._from_state(state)
-
-    @classmethod
-    def _from_state(cls, state: _storage.State) -> "Learner":
-        saved = state["history"]
-        rows, outcomes = (_checks.positions(saved[k], k, 1 << 53) for k in ("indices", "labels"))
-        if not rows.shape == outcomes.shape == saved["mocu"].shape:
-            raise ValueError("the history's arrays differ in length")
-        skipped = np.unique(_checks.positions(state["skipped"], "skipped", 1 << 53))
-        history = Labels.of(rows, outcomes, saved["mocu"], skipped)
-        model = _MODELS[state["model"]["kind"]]._from_state(state["model"], history)
-        _checks.positions(skipped, "skipped", model._outline.n_candidates)
-        criterion = type(_resolve(state["criterion"].pop("name")))(**state["criterion"])
-        generators = {name: getattr(np.random, name) for name in _BIT_GENERATORS}
-        bits = generators[state["rng"]["bit_generator"]]()
-        bits.state = state["rng"]
-        options = ("repeats", "rtol", "loss", "query_costs", "progress")
-        learner = cls(
-            model, criterion, seed=np.random.Generator(bits), **{k: state[k] for k in options}
-        )
-        learner._warned = bool(state["warned"])
+            learner = cls(saved.model, saved.criterion, seed=saved.rng, **saved.options._asdict())
+        learner._warned = saved.warned
         return learner
 
     def _warn(self) -> None:

@@ -32,6 +32,7 @@ LAYERS = [
     ["__init__"],
     ["interop"],
     ["learner", "acquisition"],
+    ["_saving"],
     ["models"],
     ["_labels"],
     ["_scorers.sampled", "_scorers.bins", "_scorers.gaussian"],

@@ -1,0 +1,91 @@
+"""What a saved learner holds, and how it is put together again. See docs/file-format.md."""
+
+import dataclasses
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmocu import _checks, _storage, models
+from fastmocu._labels import Labels
+from fastmocu._types import Floats
+from fastmocu.criteria import _resolve
+from fastmocu.models._base import Model
+
+# By the names that saved files use.
+_MODELS: dict[str, type[Model[Any]]] = {
+    "Particles": models.Particles,
+    "Logistic": models.Logistic,
+    "DirichletBins": models.DirichletBins,
+    "GaussianProcess": models.GaussianProcess,
+    "Parametric": models.Parametric,
+}
+_BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+
+
+class Options(NamedTuple):
+    """The keywords of `Learner` that are stored as they are."""
+
+    repeats: bool
+    rtol: float
+    loss: Floats | None
+    query_costs: Floats | None
+    progress: bool | None
+
+
+class Saved(NamedTuple):
+    model: Model[Any]
+    criterion: Any
+    options: Options
+    rng: np.random.Generator
+    warned: bool
+
+
+def write(path: str | os.PathLike[str], saved: Saved) -> None:
+    rng = dict(saved.rng.bit_generator.state)
+    if rng["bit_generator"] not in _BIT_GENERATORS:
+        raise TypeError(f"seed: only NumPy's own generators can be saved, not {saved.rng}")
+    kind = next(name for name, kind in _MODELS.items() if isinstance(saved.model, kind))
+    log = saved.model._knowledge.labels
+    state = {
+        "criterion": {"name": saved.criterion._name, **dataclasses.asdict(saved.criterion)},
+        **saved.options._asdict(),
+        "rng": rng,
+        "warned": saved.warned,
+        "history": {"indices": log.rows, "labels": log.outcomes, "mocu": log.mocu},
+        "skipped": log.skipped,
+        "model": {"kind": kind, **saved.model._state()},
+    }
+    _storage.write(path, state)
+
+
+def read(path: str | os.PathLike[str], given: dict[str, Any]) -> Saved:
+    """`given` has the pools and functions that a file cannot hold."""
+    state = _storage.read(path)
+    with _storage.damage_reported(path):
+        kind = _MODELS[state["model"]["kind"]]
+        reopen = kind._reopening(state["model"])
+    state["model"].update(reopen(given))  # a fault here is the caller's, not the file's
+    with _storage.damage_reported(path):
+        labels = _labels(state)
+        model = kind._from_state(state["model"], labels)
+        _checks.positions(labels.skipped, "skipped", model._outline.n_candidates)
+        criterion = type(_resolve(state["criterion"].pop("name")))(**state["criterion"])
+        options = Options._make(state[name] for name in Options._fields)
+        return Saved(model, criterion, options, _generator(state["rng"]), bool(state["warned"]))
+
+
+def _labels(state: _storage.State) -> Labels:
+    history = state["history"]
+    rows, outcomes = (_checks.positions(history[k], k, 1 << 53) for k in ("indices", "labels"))
+    if not rows.shape == outcomes.shape == history["mocu"].shape:
+        raise ValueError("the history's arrays differ in length")
+    skipped = np.unique(_checks.positions(state["skipped"], "skipped", 1 << 53))
+    return Labels.of(rows, outcomes, history["mocu"], skipped)
+
+
+def _generator(state: _storage.State) -> np.random.Generator:
+    kinds = {name: getattr(np.random, name) for name in _BIT_GENERATORS}
+    bits = kinds[state["bit_generator"]]()
+    bits.state = state
+    return np.random.Generator(bits)
