@@ -222,3 +222,20 @@ def test_a_value_is_the_same_however_a_reader_typed_it():
 def test_categories_that_are_numbers_keep_a_frame_all_numeric():
     frame = pd.DataFrame({"a": pd.Categorical([1, 2, 3, 4]), "b": [0.1, 0.5, 0.2, 0.9]})
     assert fm.Learner(Logistic(frame, seed=0)).predict_proba([[1, 0.5]]).shape == (1, 2)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("holder", [list, np.array, pd.Series, pl.Series])
+def test_words_outside_a_frame_are_pointed_to_one(model, holder):
+    with pytest.raises(TypeError, match=r"real numbers.* must come in a data frame"):
+        model(holder(["my parcel is late", "charged me twice"]))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_frame_of_numbers_with_a_column_too_many_or_too_few_has_it_named(model):
+    pool = pd.DataFrame({"mass": [1.0, 2, 4], "length": [3.0, 1, 2]})
+    learner = fm.Learner(model(pool))
+    with pytest.raises(ValueError, match="the pool has no column 'label'"):
+        learner.predict(pool.assign(label=1))
+    with pytest.raises(ValueError, match="it lacks the column 'mass'"):
+        learner.add(pool[["length"]])

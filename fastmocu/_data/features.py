@@ -27,9 +27,18 @@ def like_pool(X: Any, name: str, width: int, columns: list[str]) -> Floats:
     """`feature_matrix` of rows that must have the pool's features, in the pool's order."""
     features = feature_matrix(X, name)
     if features.shape[1] != width:
-        raise ValueError(f"{name} has {features.shape[1]} features, but the pool has {width}")
+        odd = _odd_column(column_names(X), columns)
+        raise ValueError(f"{name} has {features.shape[1]} features, but the pool has {width}{odd}")
     refuse_moved_columns(X, name, columns)
     return features
+
+
+def _odd_column(given: list[str], own: list[str]) -> str:
+    """The end of a message, if both sides have names."""
+    missing, extra = [c for c in own if c not in given], [c for c in given if c not in own]
+    if given and missing:
+        return f": it lacks the column {missing[0]!r}"
+    return f": the pool has no column {extra[0]!r}" if own and extra else ""
 
 
 def refuse_moved_columns(X: Any, name: str, columns: list[str]) -> None:

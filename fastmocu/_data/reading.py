@@ -33,7 +33,7 @@ class Reading(NamedTuple):
             encoding = Encoding.of(X)
             features = encoding.encode(X, "X")
         else:
-            features = feature_matrix(X)
+            features = _array_pool(X)
         refuse_empty(features)
         return cls(features.shape[1], columns, encoding, is_sparse(features)), features
 
@@ -99,6 +99,16 @@ class Reading(NamedTuple):
             if len(encoding.measures()) != features.shape[1]:
                 raise ValueError("the table's encoding does not give the pool's features")
         return cls(features.shape[1], columns, encoding, is_sparse(features))
+
+
+def _array_pool(X: Any) -> Floats:
+    try:
+        return feature_matrix(X)
+    except TypeError as error:
+        if is_sparse(X):
+            raise
+        advice = "Words and dates must come in a data frame, such as table[['text']]"
+        raise TypeError(f"{error}. {advice}") from None
 
 
 def _is_frame(X: Any) -> bool:
