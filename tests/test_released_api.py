@@ -1,9 +1,9 @@
-"""Nothing that release 0.1.0 (commit 0cf38f8) made public may go or change. Adding is free.
+"""Nothing that a release made public may go or change. Adding is free.
 
-Run as a script, this prints the record of whichever fastmocu is on the path. The one in `data/`
-came from a checkout of that commit, and is never to be made again from a later one:
+Run as a script, this prints the record of whichever fastmocu is on the path. Each one in `data/`
+came from its release (0.1.0 is commit 0cf38f8), and is never to be made again from a later one:
 
-    PYTHONPATH=CHECKOUT python tests/test_released_api.py > tests/data/api-0.1.0.json
+    python tests/test_released_api.py > tests/data/api-VERSION.json
 """
 
 import argparse
@@ -29,7 +29,11 @@ from fastmocu.__main__ import main
 
 ROOT = Path(fm.__file__).parents[1]
 PROBS = np.random.default_rng(0).uniform(0.1, 0.9, (12, 8))
-BEHIND_AN_EXTRA = {"fastmocu.interop.skactiveml": "skactiveml", "fastmocu.interop.modal": "modAL"}
+BEHIND_AN_EXTRA = {
+    "fastmocu.interop.sklearn": "sklearn",
+    "fastmocu.interop.skactiveml": "skactiveml",
+    "fastmocu.interop.modal": "modAL",
+}
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 # Attributes that `__init__` sets show only on an instance.
@@ -38,11 +42,14 @@ EXAMPLES = {
         fm.experiments.SimulatedProblem(PROBS), ["random"], steps=1, runs=1
     ),
     "DirichletBins": lambda cls: cls([0, 1], np.ones((2, 2))),
+    "GaussianProcess": lambda cls: cls([[-1.0], [1.0]]),
     "LabelledProblem": lambda cls: cls(fm.models.Particles(PROBS), np.arange(12) % 2),
     "LazyProbs": lambda cls: cls(lambda rows: rows, PROBS),
     "Learner": lambda cls: cls(PROBS),
     "Logistic": lambda cls: cls([[-1.0], [1.0]], n_samples=50, seed=0),
+    "MOCUClassifier": lambda cls: cls(),
     "MOCUSampling": lambda cls: cls(),
+    "Parametric": lambda cls: cls(lambda x, a: x * a, [[0.5], [1.0]], {"a": [0.2, 0.8]}),
     "Particles": lambda cls: cls(PROBS),
     "SimulatedProblem": lambda cls: cls(PROBS),
 }
@@ -234,24 +241,43 @@ if __name__ == "__main__":
     print(json.dumps(record(), indent=1))
     raise SystemExit
 
-RELEASED = json.loads((Path(__file__).parent / "data" / "api-0.1.0.json").read_bytes())
+RECORDS = {
+    path.stem: json.loads(path.read_bytes())
+    for path in sorted(Path(__file__).with_name("data").glob("api-*.json"))
+}
+FIRST = RECORDS["api-0.1.0"]
 
 
-@pytest.mark.parametrize("path", RELEASED["names"])
-def test_name(path):
+def released(part):
+    """Every entry of that part in any release, each once."""
+    entries = []
+    for found in (record[part] for record in RECORDS.values()):
+        items = found.items() if isinstance(found, dict) else found
+        entries += [entry for entry in items if entry not in entries]
+    return entries
+
+
+def test_this_version_has_a_record():
+    assert f"api-{fm.__version__}" in RECORDS
+
+
+@pytest.mark.parametrize(("path", "description"), released("names"))
+def test_name(path, description):
     for module, needed in BEHIND_AN_EXTRA.items():
         if path.startswith(module) and importlib.util.find_spec(needed) is None:
             pytest.skip(f"{needed} is not installed")
-    assert name_breaks(RELEASED["names"][path], look_up(path)) == []
+    assert name_breaks(description, look_up(path)) == []
 
 
-@pytest.mark.parametrize(("name", "object_name"), RELEASED["criteria"].items())
+@pytest.mark.parametrize(("name", "object_name"), released("criteria"))
 def test_criterion_name(name, object_name):
-    criterion = getattr(fm.criteria, object_name or name.title())()
-    np.testing.assert_array_equal(fm.score(PROBS, name, seed=0), fm.score(PROBS, criterion, seed=0))
+    scores = fm.score(PROBS, name, seed=0)
+    assert scores.shape == (len(PROBS),)
+    if kind := getattr(fm.criteria, object_name or name.title(), None):  # "margin" is only a name
+        np.testing.assert_array_equal(scores, fm.score(PROBS, kind(), seed=0))
 
 
-@pytest.mark.parametrize("rule", RELEASED["batch rules"])
+@pytest.mark.parametrize("rule", released("batch rules"))
 def test_batch_rule(rule):
     assert len(set(fm.select(PROBS, batch_size=2, batch_rule=rule, seed=0).indices)) == 2
 
@@ -259,16 +285,16 @@ def test_batch_rule(rule):
 def test_extras():
     if not (ROOT / "pyproject.toml").is_file():
         pytest.skip("fastmocu is not run from a clone")
-    assert set(RELEASED["extras"]) <= set(extras())
+    assert set(released("extras")) <= set(extras())
 
 
-@pytest.mark.parametrize("command", RELEASED["commands"])
-def test_command(command):
-    assert option_breaks(RELEASED["commands"][command], command_line(main)[command]) == []
+@pytest.mark.parametrize(("command", "options"), released("commands"))
+def test_command(command, options):
+    assert option_breaks(options, command_line(main)[command]) == []
 
 
 def test_experiment_names():
-    assert set(RELEASED["experiments"]) <= set(experiment_names())
+    assert set(released("experiments")) <= set(experiment_names())
 
 
 @pytest.mark.parametrize(
@@ -289,8 +315,8 @@ def test_experiment_names():
     ],
 )
 def test_only_additions_to_a_signature_pass(now, is_compatible):
-    released = describe(lambda a, b=1, *, c=None, d=2: 0)
-    assert (name_breaks(released, describe(now)) == []) is is_compatible
+    before = describe(lambda a, b=1, *, c=None, d=2: 0)
+    assert (name_breaks(before, describe(now)) == []) is is_compatible
 
 
 @pytest.mark.parametrize(
@@ -303,13 +329,11 @@ def test_only_additions_to_a_signature_pass(now, is_compatible):
 )
 def test_a_removed_name_fails(owner, name, path, monkeypatch):
     monkeypatch.delattr(owner, name)
-    assert name_breaks(RELEASED["names"][path], look_up(path)) == ["is gone"]
+    assert name_breaks(FIRST["names"][path], look_up(path)) == ["is gone"]
 
 
 def test_a_longer_tuple_and_a_lost_export_fail():
-    history, package = (
-        RELEASED["names"][path] for path in ("fastmocu.learner.History", "fastmocu")
-    )
+    history, package = (FIRST["names"][path] for path in ("fastmocu.learner.History", "fastmocu"))
     assert name_breaks(history, history | {"tuple": [*history["tuple"], "more"]}) != []
     assert name_breaks(package, package | {"exports": package["exports"][1:]}) != []
 
@@ -321,9 +345,9 @@ def test_only_optional_additions_to_a_command_pass():
             parser.add_argument(f"--{flag}", **settings)
         return command_line(lambda argv: parser.parse_args(argv))[""]
 
-    released = options(out={"default": "results"})
-    assert option_breaks(released, options(out={"default": "results"}, more={})) == []
-    assert option_breaks(released, options(out={"default": "out"})) == ["lost or changed --out"]
-    assert option_breaks(released, options()) == ["lost or changed --out"]
+    before = options(out={"default": "results"})
+    assert option_breaks(before, options(out={"default": "results"}, more={})) == []
+    assert option_breaks(before, options(out={"default": "out"})) == ["lost or changed --out"]
+    assert option_breaks(before, options()) == ["lost or changed --out"]
     required = options(out={"default": "results"}, more={"required": True})
-    assert option_breaks(released, required) == ["now requires --more"]
+    assert option_breaks(before, required) == ["now requires --more"]
