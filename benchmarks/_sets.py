@@ -12,8 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _real_data
-
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
@@ -49,11 +47,17 @@ class Source(NamedTuple):
     def load(self) -> tuple[Floats, Ints]:
         """(X, y), with the classes as 0, 1, ... in sorted order."""
         try:
-            return _checked(*(_read(self.path) if self.path else _real_data.load(self.name)))
+            return _checked(*(_read(self.path) if self.path else _bundled(self.name)))
         except OSError as error:
             raise self.problem(error.strerror or error) from None
         except ValueError as error:
             raise self.problem(error) from None
+
+
+def _bundled(name: str) -> tuple[NDArray[Any], NDArray[Any]]:
+    from sklearn import datasets
+
+    return getattr(datasets, f"load_{name}")(return_X_y=True)
 
 
 def find(folder: Path | None, names: Sequence[str] | None) -> list[Source]:

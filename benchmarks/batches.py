@@ -7,9 +7,9 @@ import numpy as np
 
 import fastmocu as fm
 
+from ._batch_data import load, mean_and_error, print_chosen_table, split
 from ._markdown import row, table
 from ._pools import wide
-from ._real_data import load, mean_and_error, print_chosen_table, split
 
 RULES = ("greedy", "top", "power")
 

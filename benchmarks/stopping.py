@@ -4,8 +4,6 @@ The runs are those of `benchmarks.labels`, with weighted MOCU on a `GaussianProc
 """
 
 import argparse
-import sys
-from pathlib import Path
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -14,7 +12,7 @@ import fastmocu as fm
 
 from . import _sets
 from ._markdown import row, table
-from ._sets import BATCH, BadSet, Floats, Split
+from ._sets import BATCH, Floats, Split
 
 
 def curves(split: Split) -> Floats:
@@ -30,14 +28,14 @@ def curves(split: Split) -> Floats:
     return np.array(steps)
 
 
-def report(sources: list[_sets.Source], seeds: int) -> None:
+def report(sources: list[_sets.Source], seeds: range, quick: bool) -> None:
     table(
-        f"Means over {seeds} seeds. The first figure is the rank correlation of MOCU with the true "
-        "error over a run's batches, and the others are in % after the last one.",
+        f"Means over {len(seeds)} seeds. The first figure is the rank correlation of MOCU with the "
+        "true error over a run's batches, and the others are in % after the last one.",
         *("Set", "Labels", "Correlation", "MOCU", "Predicted error", "True error"),
     )
     for source in sources:
-        runs = np.array([curves(_sets.split(*source.load(), seed)) for seed in range(seeds)])
+        runs = np.array([curves(_sets.split(*source.load(), seed, quick)) for seed in seeds])
         correlation = np.mean([spearmanr(run[:, 0], run[:, 2]).statistic for run in runs])
         last = (f"{100 * value:.1f}" for value in runs[:, -1].mean(axis=0))
         row(source.cell, BATCH * runs.shape[1], f"{correlation:.2f}", *last)
@@ -45,15 +43,8 @@ def report(sources: list[_sets.Source], seeds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.stopping", description=__doc__)
-    option = parser.add_argument
-    option("--folder", type=Path, metavar="DIR", help="holds .npz files with arrays X and y")
-    option("--sets", nargs="+", action="extend", metavar="NAME", help="default: all")
-    option("--seeds", type=int, default=3, choices=range(1, 1001), metavar="N", help="default: 3")
-    args = parser.parse_args()
-    try:
-        report(_sets.find(args.folder, args.sets), args.seeds)
-    except BadSet as error:
-        sys.exit(f"error: {error}")
+    with _sets.command_line(parser) as (args, sources, seeds):
+        report(sources, seeds, args.quick)
 
 
 if __name__ == "__main__":

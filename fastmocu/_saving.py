@@ -63,6 +63,7 @@ def read(path: str | os.PathLike[str], given: dict[str, Any]) -> Saved:
     """`given` has the pools and functions that a file cannot hold."""
     state = _storage.read(path)
     with _storage.damage_reported(path):
+        state = _from_version_1(state) if state["version"] == 1 else state
         kind = _MODELS[state["model"]["kind"]]
         reopen = kind._reopening(state["model"])
     state["model"].update(reopen(given))  # a fault here is the caller's, not the file's
@@ -73,6 +74,13 @@ def read(path: str | os.PathLike[str], given: dict[str, Any]) -> Saved:
         criterion = type(_resolve(state["criterion"].pop("name")))(**state["criterion"])
         options = Options._make(state[name] for name in Options._fields)
         return Saved(model, criterion, options, _generator(state["rng"]), bool(state["warned"]))
+
+
+def _from_version_1(state: _storage.State) -> _storage.State:
+    """With the keys that version 2 added, each saying that its feature is not used."""
+    unused = {"added": None, "table": None, "open": False, "targets": None, "target_weights": None}
+    unused |= {"targets_grow": True, "level": None}
+    return {**state, "skipped": np.empty(0, np.int64), "model": {**unused, **state["model"]}}
 
 
 def _labels(state: _storage.State) -> Labels:

@@ -74,14 +74,7 @@ def read(path: str | os.PathLike[str]) -> State:
             # Checksums first: a damaged shape would otherwise be believed, and allocated.
             if (name := archive.testzip()) is not None:
                 raise ValueError(f"{name} fails its checksum")
-            return _from_version_1(lower(header)) if version == 1 else lower(header)
-
-
-def _from_version_1(state: State) -> State:
-    """With the keys that version 2 added, each saying that its feature is not used."""
-    unused = {"added": None, "table": None, "open": False, "targets": None, "target_weights": None}
-    unused |= {"targets_grow": True, "level": None}
-    return {**state, "skipped": np.empty(0, np.int64), "model": {**unused, **state["model"]}}
+            return lower(header)
 
 
 @contextlib.contextmanager

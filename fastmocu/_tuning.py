@@ -1,4 +1,4 @@
-"""Every threshold that decides how a result is reached, in one object.
+"""The thresholds that choose between ways of reaching a result, in one object.
 
 The defaults suit real pools. Tests and benchmarks hand in other values, so that inputs small
 enough to check take the paths that large ones do.

@@ -50,8 +50,8 @@ class Learner:
     criterion, rtol, loss, query_costs, seed, progress
         As for `fastmocu.select`. `loss` also applies to `mocu` and `predict`.
     repeats : bool
-        Whether a candidate can be labelled again, as a noisy experiment can be repeated. If not,
-        copies of a row that is labelled, skipped or in the same batch are asked last.
+        Whether a candidate can be labelled again, as a noisy experiment can be repeated. If not, a
+        model of features asks copies of a row that is labelled, skipped or in the same batch last.
 
     Examples
     --------
@@ -118,7 +118,7 @@ class Learner:
 
     @property
     def mocu(self) -> float:
-        """The Bayes classifier's expected excess loss. Stop when it is small enough."""
+        """The Bayes classifier's expected excess loss. Stop when it levels off."""
         return self._scoring.mocu(self._model._fit.posterior)
 
     @property

@@ -12,8 +12,8 @@ from fastmocu._select import ties
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import Batch, Conditioning, Scorer, TargetSample
 from fastmocu._select.search import leaders
-from fastmocu._select.shortlist import discount_copies, far_apart
 from fastmocu._select.thinning import sample_targets
+from fastmocu._select.varied import discount_copies, far_apart
 from fastmocu._types import Floats, Ints
 
 _MAX_FAR_APART = 1024  # finding them takes time quadratic in the number of picks

@@ -15,11 +15,6 @@ from fastmocu._types import Floats, Ints
 
 AnyPosterior = TypeVar("AnyPosterior")
 
-_QUICKER = (
-    "To shorten it, pass a few thousand rows as targets, or use fewer posterior samples. With many "
-    "classes, models.GaussianProcess is far quicker than samples"
-)
-
 
 def all_scores(
     scoring: Scoring[AnyPosterior], posterior: AnyPosterior, shown: bool | None
@@ -30,7 +25,7 @@ def all_scores(
         scores = scorer.scores(None, progress)
         return scores, float(np.abs(scores).max())
 
-    with Progress(shown, _QUICKER) as progress:
+    with Progress(shown, scoring.quicker) as progress:
         return scoring.run(posterior, task)
 
 
@@ -62,7 +57,7 @@ def choose(
         merit = request.merit(scores, rows)
         return (rows, scores, merit), abs(float(scores[merit.argmax()]))
 
-    with Progress(shown, _QUICKER) as progress:
+    with Progress(shown, scoring.quicker) as progress:
         rows, scores, merit = scoring.run(posterior, task)
     if merit is not None:
         places = (ties.power if request.rule == "power" else ties.top)(merit, request.size, rng)

@@ -80,6 +80,7 @@ class _Race:
         self._risk = risk / contest.keep
 
     def run(self, first: int) -> bool:
+        """True if it gave up because the first round found nearly all candidates tied."""
         contest = self._contest
         if not self._unit > 1e-100:
             return False

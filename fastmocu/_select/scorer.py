@@ -142,6 +142,7 @@ HEALTHY = Diagnosis()
 
 class Scoring(Protocol[AnyPosterior]):
     may_rerun: bool  # whether `run` can run a task twice
+    quicker: str  # how a user can shorten a long call
 
     def run(
         self, posterior: AnyPosterior, task: Callable[[Scorer], tuple[Result, float]], /

@@ -21,15 +21,15 @@ from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.models._base import Knowledge, Outline, refuse_given, with_new_share
 from fastmocu.models._hypotheses.belief import Belief, Impossible
+from fastmocu.models._hypotheses.fingerprint import Fingerprint
 from fastmocu.models._hypotheses.function import Function, Values
 from fastmocu.models._hypotheses.grid import Grid
 from fastmocu.models._hypotheses.prior import Prior
-from fastmocu.models._hypotheses.probe import Probe
 from fastmocu.models._hypotheses.swarm import Swarm
 from fastmocu.models._sampled import OnSamples
 
 
-class Estimate(NamedTuple):
+class ParameterSummary(NamedTuple):
     """A parameter's posterior mean and standard deviation, and an equal-tailed interval."""
 
     mean: float
@@ -110,7 +110,9 @@ class Parametric(OnSamples[_Fit]):
         share = _checks.weights(target_weights, "target_weights", n_targets, "target")
         self._prior, self._n_samples = Prior.of(prior), _checks.count(n_samples, "n_samples", 2)
         self._entropy: list[int] = _checks.generator(seed).integers(2**32, size=4).tolist()
-        self._probe = Probe.of(self._likelihood, self._goal, rows, self._targets, self._prior)
+        self._fingerprint = Fingerprint.of(
+            self._likelihood, self._goal, rows, self._targets, self._prior
+        )
         outline = self._outline_of(rows, outcomes)
         self._knowledge = Knowledge(Labels(), self._fit_of(self._blank(), rows, share), outline)
 
@@ -122,13 +124,13 @@ class Parametric(OnSamples[_Fit]):
             )
         return self._fit.belief.marginal(name)
 
-    def summary(self, level: float = 0.95) -> dict[str, Estimate]:
+    def summary(self, level: float = 0.95) -> dict[str, ParameterSummary]:
         """Each parameter's `mean` and `sd`, and the interval from `low` to `high` that holds at
         least this much of its posterior, with equal tails.
         """
         if not 0 < _checks.number(level, "level") < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level}")
-        return {name: _estimate(*self.marginal(name), level) for name in self._prior.parameters}
+        return {name: _summary(*self.marginal(name), level) for name in self._prior.parameters}
 
     def sample(
         self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
@@ -258,17 +260,17 @@ class Parametric(OnSamples[_Fit]):
             "prior": self._prior.state(),
             "n_samples": self._n_samples,
             "entropy": self._entropy,
-            "probe": self._probe._asdict(),
+            "probe": self._fingerprint._asdict(),
             **self._fit.belief.state(),
         }
 
     @classmethod
     def _reopening(cls, state: State) -> Callable[[dict[str, Any]], State]:
-        probe, prior = Probe(**state["probe"]), Prior.from_state(state["prior"])
+        fingerprint, prior = Fingerprint(**state["probe"]), Prior.from_state(state["prior"])
 
         def check(given: dict[str, Any]) -> State:
             refuse_given(given, "likelihood", "goal")
-            return dict(zip(("likelihood", "goal"), probe.checked(given, prior), strict=True))
+            return dict(zip(("likelihood", "goal"), fingerprint.checked(given, prior), strict=True))
 
         return check
 
@@ -277,7 +279,7 @@ class Parametric(OnSamples[_Fit]):
         model, rows = cls.__new__(cls), _rows(state["rows"], "rows")
         model._columns = [str(name) for name in state["columns"]]
         model._likelihood, model._goal = state["likelihood"], state["goal"]
-        model._row_shape, model._probe = rows.shape[1:], Probe(**state["probe"])
+        model._row_shape, model._fingerprint = rows.shape[1:], Fingerprint(**state["probe"])
         model._targets = (
             None if state["targets"] is None else model._like_pool(state["targets"], "targets")
         )
@@ -305,11 +307,11 @@ def _rows(X: Any, name: str) -> Floats:
     return _checks.finite(rows, name, rows.shape, "[rows, inputs]")
 
 
-def _estimate(values: NDArray[Any], probabilities: Floats, level: float) -> Estimate:
+def _summary(values: NDArray[Any], probabilities: Floats, level: float) -> ParameterSummary:
     order = np.argsort(values)
     values, probabilities = values[order].astype(np.float64), probabilities[order]
     mean, tail = float((values * probabilities).sum()), (1 - level) / 2
     low = values[probabilities.cumsum().searchsorted(tail, "right")]
     high = values[-1 - probabilities[::-1].cumsum().searchsorted(tail, "right")]
     sd = np.sqrt((np.square(values - mean) * probabilities).sum())
-    return Estimate(mean, float(sd), float(low), float(high))
+    return ParameterSummary(mean, float(sd), float(low), float(high))

@@ -89,6 +89,7 @@ class _BaselineScoring:
     """Keeps each bin's score and regret, and works out again only those of bins that changed."""
 
     may_rerun = False
+    quicker = "To shorten it, use fewer bins or a smaller batch"
 
     def __init__(self, index: BinIndex, criterion: Criterion, loss: Loss) -> None:
         self._share = index.sizes / len(index.slots)

@@ -19,7 +19,7 @@ from fastmocu._scorers.gaussian.pairs import Pairs
 from fastmocu._scorers.gaussian.process import GaussianPosterior, Moments
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import Conditioning, TargetSample
-from fastmocu._select.shortlist import Shortlist
+from fastmocu._select.varied import Shortlist
 from fastmocu._types import Floats, Ints
 
 # A label tells the sign of a noisy value and not the value: at best 2 / pi of the information.

@@ -16,7 +16,6 @@ from fastmocu._scorers.gaussian.process import GaussianPosterior
 from fastmocu._scorers.gaussian.rough import RoughScores
 from fastmocu._scorers.gaussian.view import View
 from fastmocu._scorers.random import RandomScorer
-from fastmocu._select.halving import halve
 from fastmocu._select.race import ExactBounds
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import (
@@ -32,6 +31,7 @@ from fastmocu._select.scorer import (
     TargetSample,
     TargetSums,
 )
+from fastmocu._select.shortlisting import shortlist
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
 
@@ -63,7 +63,7 @@ class _LookAheadScorer(_OnView, TargetSums):
         raced = min(1.0, _RACE_DRAWS / len(self.share))
         large = self.cost * raced > request.tuning.gaussian_sweep_work
         rough, cost = RoughScores(self._pairs, self), self._pairs.correlation_cost
-        stage = partial(halve, rough, len(self.share), cost, rough.enough)
+        stage = partial(shortlist, rough, len(self.share), cost, rough.enough)
         return [stage] if large and not request.rtol else []
 
     def conditioning(self, request: Request) -> Conditioning:
@@ -120,8 +120,9 @@ class _BaldScorer(_AloneScorer):
         return batch.bald_conditioning(self._view.posterior, request)
 
 
-class _BaselineScoring:
+class _ViewScoring:
     may_rerun = False
+    quicker = "To shorten it, give the model a few thousand rows as targets, or a smaller pool"
 
     def __init__(self, make_scorer: Callable[[View], Scorer], loss: Loss) -> None:
         self._make_scorer, self._loss = make_scorer, loss
@@ -147,7 +148,7 @@ class _BaselineScoring:
         return HEALTHY
 
 
-class _LookAheadScoring(_BaselineScoring):
+class _LookAheadScoring(_ViewScoring):
     def diagnose(self, posterior: GaussianPosterior, row: int, score: float) -> Diagnosis:
         return Diagnosis(score == 0 and self.mocu(posterior) > CONVERGED * self._loss.scale)
 
@@ -187,13 +188,13 @@ class _Scorings:
         return self._look_ahead(rules.brier)
 
     def bald(self) -> Scoring[Any]:
-        return _BaselineScoring(partial(_BaldScorer, Forecast.information), self._loss)
+        return _ViewScoring(partial(_BaldScorer, Forecast.information), self._loss)
 
     def of_prediction(self, function: Callable[[Floats], Floats]) -> Scoring[Any]:
-        return _BaselineScoring(partial(_AloneScorer, partial(_of_probs, function)), self._loss)
+        return _ViewScoring(partial(_AloneScorer, partial(_of_probs, function)), self._loss)
 
     def random(self) -> Scoring[Any]:
-        return _BaselineScoring(partial(_random, self._rng), self._loss)
+        return _ViewScoring(partial(_random, self._rng), self._loss)
 
 
 def gaussian_scoring(

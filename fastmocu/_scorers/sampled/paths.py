@@ -19,8 +19,8 @@ from fastmocu._scorers.sampled.passes import LocalPasses, Passes
 from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import Conditioning, Scorer, TargetSample
-from fastmocu._select.shortlist import Shortlist
 from fastmocu._select.thinning import thin
+from fastmocu._select.varied import Shortlist
 from fastmocu._tuning import Effort
 from fastmocu._types import Floats, Ints
 

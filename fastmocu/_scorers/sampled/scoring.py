@@ -26,6 +26,10 @@ from fastmocu.criteria import Criterion, _entropy
 
 class _LookAheadScoring:
     may_rerun = True
+    quicker = (
+        "To shorten it, pass a few thousand rows as targets, or use fewer posterior samples. With "
+        "many classes, models.GaussianProcess is far quicker than samples"
+    )
 
     def __init__(self, rule: rules.Rule, loss: Loss, budget: int, tuning: Tuning) -> None:
         self._loss = loss
@@ -71,6 +75,7 @@ class _BaselineScoring:
     """For a criterion that ignores the targets. One `Survey` serves its scores and MOCU."""
 
     may_rerun = True
+    quicker = "To shorten it, use fewer candidates or posterior samples"
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ _ROWS, _HYPOTHESES = 96, 101  # unequal, so that a result with its axes swapped 
 _TOLERANCE = 1e-6  # a function may round differently on another machine
 
 
-class Probe(NamedTuple):
+class Fingerprint(NamedTuple):
     z: Floats  # [P, hypotheses]
     rows: Floats
     likelihood: Floats
@@ -29,7 +29,7 @@ class Probe(NamedTuple):
         rows: Floats,
         targets: Floats | None,
         prior: Prior,
-    ) -> "Probe":
+    ) -> "Fingerprint":
         z = np.random.default_rng(0).standard_normal((len(prior.parameters), _HYPOTHESES))
         targets = rows if targets is None else targets
         rows, targets = (

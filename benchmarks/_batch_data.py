@@ -1,4 +1,4 @@
-"""Real data sets, summaries and the command line, shared by the label-efficiency benchmarks."""
+"""The data and the command line of `benchmarks.batches`."""
 
 import argparse
 from collections.abc import Callable, Sequence

@@ -16,7 +16,7 @@ _GROWTH = 4  # of the sample from one round to the next
 _KEPT = 1 / 16  # of the candidates
 
 
-def halve(
+def shortlist(
     estimate: Callable[[Ints, int, Contest], Floats],
     n_targets: int,
     pair_cost: float,
