@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
 from fastmocu._scorers.sampled import scorers
-from fastmocu._select.shortlist import discount_copies
 from fastmocu._select.thinning import thin
+from fastmocu._select.varied import discount_copies
 from fastmocu._tuning import Effort, Tuning
 
 CONDITIONING = [*naive.LOOK_AHEAD, "bald"]
