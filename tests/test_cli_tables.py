@@ -291,6 +291,11 @@ def test_added_columns_do_not_take_the_users_names(cli):
     assert (header[0], header[-1]) == ("row 2", "probability 2")
 
 
+def test_a_negative_seed_is_bad_input(cli):
+    status, _, err = cli("ask", TEXT, "--seed", "-1")
+    assert status == 1 and "--seed must not be negative" in err
+
+
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the tables are not here")
 def test_twenty_asked_labels_classify_the_penguins(cli):
     frame = pd.read_csv(SHARED / "penguins_raw.csv", dtype=str, keep_default_na=False)

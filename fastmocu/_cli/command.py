@@ -16,6 +16,16 @@ class Command(NamedTuple):
     run: Callable[[argparse.Namespace], int]  # returns the exit status
 
 
+class OutOfRange(Exception):
+    """Bad input and not bad usage. It is no ValueError, which argparse would take for the latter."""
+
+
+def seed(text: str) -> int:
+    if (value := int(text)) < 0:
+        raise OutOfRange(f"--seed must not be negative, but is {value}")
+    return value
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be a whole number from 1 up, not {text!r}")

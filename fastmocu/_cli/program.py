@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import fastmocu
 from fastmocu._cli import ask, demo, predict, reproduce, select
-from fastmocu._cli.command import Command
+from fastmocu._cli.command import Command, OutOfRange
 from fastmocu._cli.messages import USER_ERRORS, print_error
 
 COMMANDS = (ask.COMMAND, predict.COMMAND, demo.COMMAND, select.COMMAND, reproduce.COMMAND)
@@ -17,7 +17,11 @@ COMMANDS = (ask.COMMAND, predict.COMMAND, demo.COMMAND, select.COMMAND, reproduc
 
 def run(argv: Sequence[str] | None, commands: Sequence[Command] = COMMANDS) -> int:
     """Run the one of `commands` that `argv` names, and return the exit status."""
-    args = _parser(commands).parse_args(argv)
+    try:
+        args = _parser(commands).parse_args(argv)
+    except OutOfRange as error:
+        print_error(error)
+        return 1
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="replace")  # an ASCII terminal cannot print a table's ±
     try:

@@ -4,7 +4,7 @@ import argparse
 
 import fastmocu
 from fastmocu._cli.arrays import open_array
-from fastmocu._cli.command import Command, path, positive
+from fastmocu._cli.command import Command, path, positive, seed
 from fastmocu._cli.messages import print_warning, printing_warnings
 
 _ARBITRARY = "the pick is arbitrary"  # the library's warnings of this use the same words
@@ -20,12 +20,10 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     option("--weights", type=path, metavar="FILE.npy", help="the samples' weights, [S]")
     option("--targets", type=path, metavar="FILE.npy", help="what to predict; by default the pool")
-    option("--seed", type=int, metavar="N", help="makes random choices repeatable")
+    option("--seed", type=seed, metavar="N", help="makes random choices repeatable")
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.seed is not None and args.seed < 0:
-        raise ValueError(f"--seed must not be negative, but is {args.seed}")
     with printing_warnings() as printed:
         pick = fastmocu.select(
             open_array(args.probs),

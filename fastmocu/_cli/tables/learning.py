@@ -4,7 +4,7 @@ import argparse
 from typing import NamedTuple
 
 from fastmocu import Learner
-from fastmocu._cli.command import path, positive
+from fastmocu._cli.command import path, positive, seed
 from fastmocu._cli.tables.features import model_of_columns, model_of_embeddings
 from fastmocu._cli.tables.labels import Labels, read_labels
 from fastmocu._cli.tables.reading import read_table
@@ -32,14 +32,12 @@ def add_table_options(parser: argparse.ArgumentParser, n_help: str) -> None:
         help="columns not to learn from, such as identifiers and notes",
     )
     option("--features", type=path, metavar="FILE.npy", help="embeddings, in place of the columns")
-    option("--seed", type=int, default=0, metavar="N", help="for random choices; default: 0")
+    option("--seed", type=seed, default=0, metavar="N", help="for random choices; default: 0")
     option("--out", type=path, metavar="FILE", help=".csv, .tsv, .parquet or .xlsx; default: print")
 
 
 def learn(args: argparse.Namespace) -> Learned:
     """Read the table, say how, and tell a learner its labels."""
-    if args.seed < 0:
-        raise ValueError(f"--seed must not be negative, but is {args.seed}")
     if args.out is not None:
         check_output(args.out, {"the table": args.table, "the features file": args.features})
     table = read_table(args.table, args.label)
