@@ -122,6 +122,9 @@ FORMS = {
     "an extra separator": TEXT.replace("\n", ",\n"),
     "label spellings": changed("kind", {2: " SMALL", 3: "Large\xa0"}),
     "NA for no label": changed("kind", lambda cell: cell or "NA"),
+    "failed formulas for no label": changed("kind", {8: "#REF!", 9: "#DIV/0!", 10: "#NAME?"}),
+    "invisible characters": changed("kind", {2: "small\u200b", 3: "large\0", 9: "\ufeff"}),
+    "two files joined": TEXT + "\ufeff" + as_text([HEADER]).upper(),
     "a decomposed accent": changed("place", {0: "Orle\u0301ans"}),
     "totals and a note": TEXT + "Total,150.1,30000,,,\n\nSource: a survey\n",
     "two parts": [HEADER, *ROWS[:9], HEADER, *ROWS[9:]],
@@ -176,6 +179,9 @@ def test_workbooks_and_parquet_predict_the_same(cli):
         ({9: "can't", 10: "can\u2019t"}, "can't: 2"),
         ({9: "Small"}, "small: 5 (also as 'Small')"),
         ({9: "1", 10: "1.0"}, "1: 2 (also as '1.0')"),
+        ({9: "1", 10: "1,00", 11: "1,000"}, "1: 2 (also as '1,00')"),
+        ({9: "+ve", 10: "'+ve"}, "+ve: 2"),
+        ({9: "??"}, "'??' (row 11) counts as a class"),
         (dict.fromkeys(range(1, 8), ""), "all the labels are of one class"),
     ],
 )
@@ -294,6 +300,12 @@ def test_added_columns_do_not_take_the_users_names(cli):
 def test_a_negative_seed_is_bad_input(cli):
     status, _, err = cli("ask", TEXT, "--seed", "-1")
     assert status == 1 and "--seed must not be negative" in err
+
+
+def test_doubtful_cells_of_other_columns_are_reported(cli):
+    err = cli("ask", changed("place", {4: "Nice."}))[2]
+    assert "'Nice' (row 3) and 'Nice.' (row 6) count as two categories" in err
+    assert "with gaps ('#DIV/0!' is a gap)" in cli("ask", changed("mass", {4: "#DIV/0!"}))[2]
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the tables are not here")

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from fastmocu._cli.arrays import open_array
-from fastmocu._cli.messages import print_note
+from fastmocu._cli.messages import print_note, print_warning
 from fastmocu._cli.tables.notation import Column, plain_numbers
-from fastmocu._cli.tables.spelling import marks_gap, text, tidy
+from fastmocu._cli.tables.spelling import folded, lookalikes, marks_gap, text, tidy
 from fastmocu._cli.tables.table import Table
 from fastmocu._extras import require
 from fastmocu.models import GaussianProcess
@@ -52,9 +52,22 @@ def model_of_columns(table: Table, ignored: set[int]) -> GaussianProcess:
         notes = ["decimal commas"] * (name in with_commas)
         notes += [f"{mark!r} is a gap" for mark in gap_marks[name]]
         remarks[used[name]] = description + f" ({'; '.join(notes)})" * bool(notes)
+        if "categories" in description:
+            _warn_of_lookalikes(name, columns[name])
     for i, name in enumerate(table.names):
         print_note(f"  {tidy(name) or f'column {i + 1}'}: {remarks[i]}")
     return model
+
+
+def _warn_of_lookalikes(name: str, column: Column) -> None:
+    rows: dict[str, int] = {}
+    for n, cell in column.items():
+        rows.setdefault(folded(cell), n)
+    for pair in lookalikes(rows):
+        both = " and ".join(f"{column[rows[word]]!r} (row {rows[word]})" for word in pair)
+        print_warning(
+            f"in column {name!r}, {both} count as two categories. If they are one, spell them alike"
+        )
 
 
 def _filled_cells(table: Table, position: int) -> tuple[Column, list[str]]:

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastmocu._cli.messages import print_note, print_warning
-from fastmocu._cli.tables.spelling import counted, folded, marks_gap, text
+from fastmocu._cli.tables.spelling import counted, folded, lookalikes, marks_gap, text
 from fastmocu._cli.tables.table import Table
 
 _SKIP = "?"
@@ -21,7 +21,7 @@ class Labels(NamedTuple):
 
 def read_labels(table: Table) -> Labels:
     name, cells = table.names[table.label], table.column(table.label)
-    keys = [re.sub(r"^(-?\d+)[.,]0$", r"\1", folded(cell)) for cell in cells]
+    keys = [_key(cell) for cell in cells]
     written: dict[str, Counter[str]] = defaultdict(Counter)
     for key, cell in zip(keys, cells, strict=True):
         written[key][text(cell).strip()] += 1
@@ -51,20 +51,22 @@ def read_labels(table: Table) -> Labels:
     return Labels(rows, [keys[i] for i in rows], skipped, spellings)
 
 
+def _key(cell: Any) -> str:
+    """Without a whole number's decimals, or the apostrophe that keeps it from being a formula."""
+    return re.sub(r"^(-?\d+)[.,]00?$|^'(?=[-=+@])", r"\1", folded(cell))
+
+
 def _warn_of_doubts(mentions: dict[str, str]) -> None:
-    alike: dict[str, str] = {}
     for key, mention in mentions.items():
         if marks_gap(key):
             print_warning(
                 f"{mention} counts as unlabelled. If it is a class, give it another name; to skip "
                 f"a row, write {_SKIP}"
             )
-            continue
-        if key in ("none", "-"):
+        elif re.fullmatch(r"none|-|\?\?+", key):
             print_warning(f"{mention} counts as a class. If it means unlabelled, empty those cells")
-        letters = re.sub(r"[\s_-]|[.,;!?]+$", "", key)
-        if re.search(r"[^\W\d]", letters) and alike.setdefault(letters, mention) != mention:
-            print_warning(
-                f"{alike[letters]} and {mention} count as two classes. If they are one, spell "
-                "them alike"
-            )
+    for one, other in lookalikes(key for key in mentions if not marks_gap(key)):
+        print_warning(
+            f"{mentions[one]} and {mentions[other]} count as two classes. If they are one, spell "
+            "them alike"
+        )

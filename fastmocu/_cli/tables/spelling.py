@@ -1,10 +1,14 @@
 """Cells as text, and when two of them say the same."""
 
+import re
 import unicodedata
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 # As R, pandas, databases and spreadsheets export a gap. "None" is too often an answer.
 _GAP_MARKS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null"})
+_FAILED_FORMULA = re.compile(r"#(div/0|value|ref|num|null|spill|calc)!|#name\?", re.IGNORECASE)
+_INVISIBLE = re.compile("[\0\xad\u200b\u200e\u200f\u2060\ufeff]")  # they come with pasted text
 
 
 def text(cell: Any) -> str:
@@ -19,8 +23,8 @@ def text(cell: Any) -> str:
 
 
 def tidy(cell: Any) -> str:
-    """With plain spaces, none to spare, and one way to write each letter."""
-    return " ".join(unicodedata.normalize("NFKC", text(cell)).split())
+    """With plain spaces, none to spare, nothing invisible, and one way to write each letter."""
+    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text(cell))).split())
 
 
 def folded(cell: Any) -> str:
@@ -28,7 +32,16 @@ def folded(cell: Any) -> str:
 
 
 def marks_gap(word: str) -> bool:
-    return word.casefold() in _GAP_MARKS
+    return word.casefold() in _GAP_MARKS or bool(_FAILED_FORMULA.fullmatch(word))
+
+
+def lookalikes(words: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Pairs of distinct words that differ only in spaces, dashes or punctuation at the end."""
+    first: dict[str, str] = {}
+    for word in words:
+        letters = re.sub(r"[\s_-]|[.,;!?]+$", "", word)
+        if re.search(r"[^\W\d]", letters) and first.setdefault(letters, word) != word:
+            yield first[letters], word
 
 
 def counted(n: int, noun: str) -> str:

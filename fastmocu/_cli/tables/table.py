@@ -109,8 +109,13 @@ def _check_widths(rows: dict[int, list[Any]], header: list[str], separator: str)
         )
 
 
+def _same(cell: Any, name: str) -> bool:
+    return folded(cell) == folded(name)
+
+
 def _not_data(rows: dict[int, list[Any]], names: list[str], label: int) -> dict[int, str]:
-    found = {n: "the header again" for n, row in rows.items() if row == names and len(row) > 1}
+    again = (n for n, row in rows.items() if all(map(_same, row, names)) and len(row) > 1)
+    found = dict.fromkeys(again, "the header again")
     is_wide = min(map(_filled, list(rows.values())[:5]), default=0) >= 3
     for n in reversed(rows):
         first, *others = filter(None, map(folded, rows[n]))
