@@ -308,6 +308,22 @@ def test_doubtful_cells_of_other_columns_are_reported(cli):
     assert "with gaps ('#DIV/0!' is a gap)" in cli("ask", changed("mass", {4: "#DIV/0!"}))[2]
 
 
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda n: f"{n // 60}:{n % 60:02}",
+        lambda n: datetime.time(0, *divmod(n, 60)),
+        lambda n: datetime.timedelta(hours=n),
+    ],
+)
+def test_times_and_durations_are_numbers(cli, written):
+    header, *rows = changed("mass", lambda cell: written(int(cell)))
+    pd.DataFrame(rows, columns=header).to_parquet("t.parquet")
+    result = cli("predict", None, name="t.parquet")
+    assert predictions(result) == predictions(cli("predict"))
+    assert "mass: numbers (times)" in result[2]
+
+
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the tables are not here")
 def test_twenty_asked_labels_classify_the_penguins(cli):
     frame = pd.read_csv(SHARED / "penguins_raw.csv", dtype=str, keep_default_na=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 from fastmocu._cli.arrays import open_array
 from fastmocu._cli.messages import print_note, print_warning
-from fastmocu._cli.tables.notation import Column, plain_numbers
+from fastmocu._cli.tables.notation import Column, plain_numbers, plain_times
 from fastmocu._cli.tables.spelling import folded, lookalikes, marks_gap, text, tidy
 from fastmocu._cli.tables.table import Table
 from fastmocu._extras import require
@@ -39,6 +39,7 @@ def model_of_columns(table: Table, ignored: set[int]) -> GaussianProcess:
         raise ValueError("no column is left to learn from. Ignore fewer, or pass --features")
 
     pd = require("pandas", "tables")
+    times = plain_times(columns)
     try:
         with_commas = plain_numbers(columns, table.separator)
         cells = {name: [column.get(n) for n in table.numbers] for name, column in columns.items()}
@@ -49,7 +50,7 @@ def model_of_columns(table: Table, ignored: set[int]) -> GaussianProcess:
         raise ValueError(f"{error}. To do without that column, name it after --ignore") from error
 
     for name, description in model._preparation.reading.descriptions().items():
-        notes = ["decimal commas"] * (name in with_commas)
+        notes = ["decimal commas"] * (name in with_commas) + ["times"] * (name in times)
         notes += [f"{mark!r} is a gap" for mark in gap_marks[name]]
         remarks[used[name]] = description + f" ({'; '.join(notes)})" * bool(notes)
         if "categories" in description:

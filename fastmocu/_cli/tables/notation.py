@@ -1,4 +1,4 @@
-"""Numbers with decimal commas or marks between their thousands, written plainly."""
+"""Numbers with decimal commas or marks between their thousands, and times, as plain numbers."""
 
 import re
 from collections.abc import Iterable
@@ -14,6 +14,8 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}  # by the decimal mark
 _GROUPING = {".": ",", ",": "."}
+_TIME = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_SECONDS = (86_400, 3600, 60, 1)  # in each of its groups
 
 
 def is_number(cell: str) -> bool:
@@ -32,6 +34,19 @@ def _shown(cells: Iterable[str]) -> dict[str, str]:
         if len(marks := _marks(cell)) == 1:
             shown.setdefault(marks[0], cell)
     return shown
+
+
+def plain_times(columns: dict[str, Column]) -> list[str]:
+    """Rewrite the columns of times of day or durations as seconds, and return their names."""
+    names = []
+    for name, column in columns.items():
+        times = {n: time for n, cell in column.items() if (time := _TIME.fullmatch(str(cell)))}
+        if times and len(times) == len(column):
+            names.append(name)
+            for n, time in times.items():
+                parts = zip(time.groups("0"), _SECONDS, strict=True)
+                column[n] = sum(float(part) * unit for part, unit in parts)
+    return names
 
 
 def plain_numbers(columns: dict[str, Column], separator: str) -> list[str]:
