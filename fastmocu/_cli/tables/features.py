@@ -1,6 +1,8 @@
 """The model of a table's rows, made from its columns or from embeddings."""
 
+import itertools
 import numbers
+import re
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,7 @@ def model_of_embeddings(table: Table, path: Path) -> GaussianProcess:
 
 def model_of_columns(table: Table, ignored: set[int]) -> GaussianProcess:
     remarks = {i: "not used, as it has no name" for i, name in enumerate(table.names) if not name}
+    remarks |= dict.fromkeys(_earlier_predictions(table), "not used, as 'predict' added it")
     remarks |= dict.fromkeys(ignored, "ignored") | {table.label: "the labels"}
     used = {tidy(name): i for i, name in enumerate(table.names) if i not in remarks}
     columns, gap_marks = {}, {}
@@ -58,6 +61,18 @@ def model_of_columns(table: Table, ignored: set[int]) -> GaussianProcess:
     for i, name in enumerate(table.names):
         print_note(f"  {tidy(name) or f'column {i + 1}'}: {remarks[i]}")
     return model
+
+
+def _earlier_predictions(table: Table) -> list[int]:
+    """Where `predict` wrote the table, the columns that it added."""
+    predicted = re.escape(f"predicted {folded(table.names[table.label])}")
+    names = [folded(name) for name in table.names]
+    added = []
+    for i, pair in enumerate(itertools.pairwise(names)):
+        if re.fullmatch(rf"{predicted}( \d+)?\nprobability( \d+)?", "\n".join(pair)):
+            added += [i, i + 1]
+    numbering = names[: len(added) // 2]  # each run puts one in front
+    return added + [i for i, name in enumerate(numbering) if re.fullmatch(r"row( \d+)?", name)]
 
 
 def _warn_of_lookalikes(name: str, column: Column) -> None:

@@ -1,6 +1,9 @@
 """The options of the table commands, and the learner that they describe."""
 
 import argparse
+import contextlib
+import io
+from pathlib import Path
 from typing import NamedTuple
 
 from fastmocu import Learner
@@ -8,6 +11,7 @@ from fastmocu._cli.command import path, positive, seed
 from fastmocu._cli.tables.features import model_of_columns, model_of_embeddings
 from fastmocu._cli.tables.labels import Labels, read_labels
 from fastmocu._cli.tables.reading import read_table
+from fastmocu._cli.tables.spelling import tidy
 from fastmocu._cli.tables.table import Table
 from fastmocu._cli.tables.writing import check_output
 
@@ -47,9 +51,29 @@ def learn(args: argparse.Namespace) -> Learned:
     else:
         model = model_of_embeddings(table, args.features)
     labels = read_labels(table)
+    if args.out is not None:
+        _check_no_label_is_lost(args.out, table, labels)
     learner = Learner(model, seed=args.seed)
     if labels.rows:
         learner.tell(labels.rows, labels.keys)
     if labels.skipped:
         learner.skip(labels.skipped)
     return Learned(table, labels, learner)
+
+
+def _check_no_label_is_lost(out: Path, table: Table, labels: Labels) -> None:
+    """People type labels into the rows that they were given, instead of into the table."""
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            old = read_table(out, table.names[table.label])
+            typed = read_labels(old).rows
+    except (OSError, ValueError):
+        return
+    answered = {*labels.rows, *labels.skipped}
+    still_open = {str(n) for i, n in enumerate(table.numbers) if i not in answered}
+    for i in typed:
+        if old.names[0].startswith("row") and (n := tidy(old.rows[i][0])) in still_open:
+            raise ValueError(
+                f"--out {out} has a label for row {n} that the table lacks. Copy its labels into "
+                "the table, delete it, or name a new file"
+            )
