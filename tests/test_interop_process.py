@@ -147,6 +147,7 @@ def test_a_loss_follows_the_sorted_classes_once_all_are_seen():
         ({"X": np.where(X[3, 1] == X, np.nan, X)}, ValueError, r"X\[3, 1\] is NaN.*data frame"),
         ({"X": ["some text"] * 150}, TypeError, "needs features"),
         ({"y": Y / 4}, ValueError, "does not look like a class"),
+        ({"y": np.nan_to_num(Y, nan=-1)}, ValueError, "otherwise than by missing_label=nan"),
         ({"ensemble": LogisticRegression()}, TypeError, "With no ensemble"),
     ],
 )
@@ -296,3 +297,11 @@ def test_modal_says_when_it_cannot_see_the_labels():
         mocu_sampling(ActiveLearner(DummyClassifier().fit(X, TRUTH)), X)
     with pytest.raises(ValueError, match="multi-label"):
         mocu_sampling(modal(labels=np.eye(3)[TRUTH]), X)
+
+
+@pytest.mark.parametrize("odd", [None, np.nan, pd.NA, "", np.float32(0.5)], ids=repr)
+def test_modal_takes_no_gap_or_measurement_for_a_class(odd):
+    learner = modal()
+    learner.y_training = [odd, *"abcabcabc"]
+    with pytest.raises(ValueError, match="does not look like a class"):
+        mocu_sampling(learner, X)

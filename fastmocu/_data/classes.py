@@ -36,22 +36,31 @@ def _as_array(labels: list[Any]) -> NDArray[Any]:
     return plain if plain.tolist() == labels else np.array(labels, object)
 
 
+def is_class(label: Any) -> bool:
+    """Whether it can name a class that was not declared: a whole number or a word."""
+    label = label.item() if isinstance(label, np.generic) else label
+    if type(label) is float:
+        return label.is_integer()
+    return type(label) in (str, int, bool) and label != ""
+
+
 def met_classes(known: list[Any], told: list[Any]) -> NDArray[Any]:
     """The `known` classes and those among the labels `told`, sorted with the numbers first."""
     found = dict.fromkeys(known)
     for i, label in enumerate(told):
         label = label.item() if isinstance(label, np.generic) else label
-        if type(label) not in (str, int, float, bool) or label != label or label == "":
-            raise ValueError(
-                f"labels[{i}] is {label!r}, but a label must be a number or a word. For a row "
-                "that has none, use skip"
-            )
-        if isinstance(label, float) and not label.is_integer():
+        if is_class(label):
+            found.setdefault(label)
+        elif type(label) is float and not math.isnan(label):
             raise ValueError(
                 f"labels[{i}] is {label}, which looks like a measurement and not a class. If it "
                 "is one, give the model its list of classes"
             )
-        found.setdefault(label)
+        else:
+            raise ValueError(
+                f"labels[{i}] is {label!r}, but a label must be a number or a word. For a row "
+                "that has none, use skip"
+            )
     if len(found) >= limits.MAX_CLASSES:
         raise ValueError(
             f"that makes {len(found):,} classes; the most is {limits.MAX_CLASSES - 1:,}"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu import _checks
+from fastmocu._data.classes import is_class, met_classes
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.criteria import Criterion
 from fastmocu.interop import _reuse
@@ -76,9 +77,12 @@ def query(
 def _coded(task: Task) -> tuple[list[Any], Ints]:
     """The classes in sorted order, and the number of each row's."""
     for label in task.labels:
-        if label is None or (isinstance(label, float) and not label.is_integer()):
-            raise ValueError(f"{label} is among the labels, but it does not look like a class")
-    classes = sorted(set(task.labels), key=lambda label: (isinstance(label, str), label))
+        if not is_class(label):  # `met_classes` would give advice that needs a `Learner`
+            raise ValueError(
+                f"{label!r} is among the labels, but it does not look like a class, which is a "
+                "whole number or a word"
+            )
+    classes = met_classes([], task.labels).tolist()
     numbers = {label: number for number, label in enumerate(classes)}
     codes = np.full(task.pool.size, UNLABELLED)
     codes[task.labelled] = [numbers[label] for label in task.labels]

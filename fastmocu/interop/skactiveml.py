@@ -176,7 +176,10 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         )
         if candidates is None:
             if is_labeled(np.asarray(y), self.missing_label).all():
-                raise ValueError("y has no missing label: every sample is already labelled")
+                raise ValueError(
+                    "y has no missing label: every sample is already labelled, unless gaps are "
+                    f"marked otherwise than by missing_label={self.missing_label!r}"
+                )
         elif count_rows(candidates) == 0:
             raise ValueError("candidates is empty")
         elif not are_rows:
