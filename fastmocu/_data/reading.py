@@ -1,6 +1,7 @@
 """How a model reads its pool, so that it can read all later rows in the same way."""
 
 import numbers
+import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Reading(NamedTuple):
         if is_sparse(X) and sparse_from < np.inf:
             features = sparse_matrix(X, "X")
             features = features if features.shape[1] >= sparse_from else features.toarray()
-        elif _is_frame(X) and 0 not in X.shape and not _is_plain(X):
+        elif is_frame(X) and 0 not in X.shape and not _is_plain(X):
             from fastmocu._data.tables.encoding import Encoding
 
             encoding = Encoding.of(X)
@@ -56,7 +57,7 @@ class Reading(NamedTuple):
                     f"{name} has {matrix.shape[1]} features, but the pool has {self.width}"
                 )
             return matrix if self.sparse else matrix.toarray()
-        if self.columns and _is_frame(X) and not _is_plain(X):
+        if self.columns and is_frame(X) and not _is_plain(X):
             from fastmocu._data.tables.columns import Numbers
             from fastmocu._data.tables.encoding import Encoding
 
@@ -111,8 +112,10 @@ def _array_pool(X: Any) -> Floats:
         raise TypeError(f"{error}. {advice}") from None
 
 
-def _is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and (hasattr(X, "iloc") or hasattr(X, "to_series"))
+def is_frame(X: Any) -> bool:
+    """Whether it is a data frame of pandas or polars, neither of which this imports."""
+    libraries = map(sys.modules.get, ("pandas", "polars"))
+    return any(isinstance(X, getattr(library, "DataFrame", ())) for library in libraries)
 
 
 def _is_plain(frame: Any) -> bool:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fastmocu import _checks
 from fastmocu._data.copies import row_keys
 from fastmocu._data.features import column_names, feature_matrix, refuse_empty
+from fastmocu._data.reading import is_frame
 from fastmocu._data.sparse_rows import SparseRows, is_sparse, sparse_matrix
 from fastmocu._types import Ints, Mask
 from fastmocu.interop._wrappers import is_instance
@@ -60,10 +61,6 @@ def matched(wanted: Iterable[Hashable], offered: Iterable[Hashable]) -> Ints:
     for place, key in reversed(list(enumerate(offered))):
         places[key].append(place)
     return np.array([places[key].pop() if places[key] else -1 for key in wanted], np.int64)
-
-
-def is_frame(X: Any) -> bool:
-    return _is_pandas(X) or is_instance(X, "polars", "DataFrame")
 
 
 def _is_pandas(X: Any) -> bool:

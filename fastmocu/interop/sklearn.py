@@ -5,11 +5,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmocu._data.reading import is_frame
 from fastmocu._extras import require
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion, _resolve
 from fastmocu.interop import _process
-from fastmocu.interop._rows import Rows, is_frame
+from fastmocu.interop._rows import Rows
 from fastmocu.interop._seeding import draw_seed
 from fastmocu.learner import Learner
 from fastmocu.models import GaussianProcess
