@@ -91,3 +91,23 @@ def test_bad_calls_are_refused():
         classifier.set_params(criterion="best").fit(X, TRUTH)
     with pytest.raises(NotFittedError):
         classifier.predict(X)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_frame_that_changes_after_the_fit_changes_no_query(library):
+    frame = pytest.importorskip(library).DataFrame
+    pool, rows = (frame(dict(zip("abcd", part.T, strict=True))) for part in (X, X[KNOWN]))
+    classifier = MOCUClassifier(random_state=0).fit(rows, WORDS[KNOWN])
+    before = classifier.query(pool, 4)
+    cells = rows.loc if library == "pandas" else rows
+    cells[0, "c"] = 50.0
+    assert_array_equal(classifier.query(pool, 4), before)
+
+
+def test_random_picks_repeat_with_the_seed_but_differ_between_rounds():
+    classifier = MOCUClassifier("random", random_state=0)
+    first, again, later = (
+        classifier.fit(X[KNOWN[:n]], WORDS[KNOWN[:n]]).query(X + 0.01, 5).tolist()
+        for n in (6, 6, 8)
+    )
+    assert first == again != later

@@ -1,5 +1,6 @@
 """A scikit-learn classifier that also says which rows to label next."""
 
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -80,7 +81,7 @@ class MOCUClassifier(ClassifierMixin, BaseEstimator):
         X = self._checked(X, reset=True)
         check_consistent_length(X, y)
         classes, codes = np.unique(y, return_inverse=True)
-        rows = Rows.read(X.copy() if hasattr(X, "iloc") else X, "X")
+        rows = Rows.read(deepcopy(X) if is_frame(X) else X, "X")
         learner = Learner(GaussianProcess(rows.data, len(classes) if len(classes) > 1 else None))
         learner.tell(np.arange(len(codes)), codes)
         self.classes_, self._rows, self._codes, self._learner = classes, rows, codes, learner
@@ -124,7 +125,9 @@ class MOCUClassifier(ClassifierMixin, BaseEstimator):
         if is_fitted:
             pool, labelled = given.merged(self._rows, "the fitted X", np.zeros(given.size, bool))
             task = _process.Task(pool, labelled, self._codes.tolist(), task.candidates, given)
-        seed = draw_seed(check_random_state(self.random_state))
+        # One seed for every round would draw the same positions, so neighbours in a shrinking pool.
+        entropy = draw_seed(check_random_state(self.random_state)), len(task.labels)
+        seed = np.random.default_rng(entropy)
         return _process.query(task, self.criterion, batch_size, seed=seed).picks
 
     def _checked(self, X: Any, reset: bool = False) -> Any:
