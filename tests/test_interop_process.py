@@ -305,3 +305,26 @@ def test_modal_takes_no_gap_or_measurement_for_a_class(odd):
     learner.y_training = [odd, *"abcabcabc"]
     with pytest.raises(ValueError, match="does not look like a class"):
         mocu_sampling(learner, X)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("pool", FORMS.values(), ids=FORMS)
+def test_modal_starts_from_empty_training_rows_and_a_model_of_any_library(pool):
+    class Own:
+        def fit(self, X, y):
+            return self
+
+    learner = ActiveLearner(Own(), mocu_sampling)
+    first = mocu_sampling(learner, pool, 2, seed=0)
+    learner.X_training, learner.y_training = take(pool, KNOWN[:0]), TRUTH[:0]
+    assert_array_equal(mocu_sampling(learner, pool, 2, seed=0), first)
+
+
+def test_an_array_joins_a_frame_only_if_that_is_all_numbers():
+    assert_array_equal(
+        utilities(pool=pd.DataFrame(X), candidates=X[OPEN]), utilities(candidates=X[OPEN])
+    )
+    gaps = TABLE[list("abcd")]
+    for pool, candidates in [(gaps, X[OPEN]), (X, gaps)]:
+        with pytest.raises(TypeError, match="only one of candidates and the pool is a data frame"):
+            utilities(pool=pool, candidates=candidates)

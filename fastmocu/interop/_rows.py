@@ -102,7 +102,15 @@ def _joined(first: Any, second: Any, name: str) -> Any:
         )
     if is_frame(first) and is_frame(second):
         return _joined_frames(first, second, name)
-    parts = [_matrix(part, name) if is_frame(part) else part for part in (first, second)]
+    if is_frame(first) or is_frame(second):
+        try:
+            first, second = _matrix(first, name), _matrix(second, name)
+        except (TypeError, ValueError):
+            raise TypeError(
+                f"only one of {name} and the pool is a data frame, and it holds more than finite "
+                "numbers. Pass both as data frames"
+            ) from None
+    parts = [first, second]
     if not any(map(is_sparse, parts)):
         return np.concatenate(parts)
     from scipy.sparse import csr_array, vstack

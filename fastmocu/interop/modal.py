@@ -111,7 +111,9 @@ def mocu_sampling(
 
 def _features(learner: Any, X: Any, X_eval: Any) -> dict[str, Rows] | None:
     """The rows by their names, or None if they need a pipeline that is not fitted yet."""
-    given = {"X": X, "X_training": getattr(learner, "X_training", None), "X_eval": X_eval}
+    known = getattr(learner, "X_training", None)
+    known = known if known is not None and count_rows(known) else None
+    given = {"X": X, "X_training": known, "X_eval": X_eval}
     given = {name: rows for name, rows in given.items() if rows is not None}
     layers = list(_wrappers.layers(learner.estimator))
     pipelines = list(filter(_wrappers.is_pipeline, layers))
@@ -153,7 +155,7 @@ def _ask_process(
         labels = told_labels(one_label_per_row(learner.y_training, "y_training"))
         if len(labels) != len(labelled):
             raise ValueError(f"X_training has {len(labelled)} rows, but y_training {len(labels)}")
-    elif _is_fitted(learner.estimator):
+    elif hasattr(learner.estimator, "classes_"):
         warnings.warn(
             "the learner holds a fitted single model but no X_training, so this query knows no "
             "labels. Give the learner X_training and y_training",
