@@ -328,3 +328,13 @@ def test_an_array_joins_a_frame_only_if_that_is_all_numbers():
     for pool, candidates in [(gaps, X[OPEN]), (X, gaps)]:
         with pytest.raises(TypeError, match="only one of candidates and the pool is a data frame"):
             utilities(pool=pool, candidates=candidates)
+
+
+@pytest.mark.parametrize("mistake", [{"n_instances": 151}, {"batch_rule": "best"}])
+def test_a_refused_batch_keeps_the_fit(mistake):
+    learner = modal()
+    mocu_sampling(learner, X)
+    model = model_of(learner)
+    with pytest.raises(ValueError, match="batch_"):
+        mocu_sampling(learner, X, **mistake)
+    assert model_of(learner) is model

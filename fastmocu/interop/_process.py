@@ -68,9 +68,11 @@ def query(
 
     number = np.full(len(places), -1)
     number[rows] = np.arange(len(rows))
-    pick = learner.ask(batch_size, batch_rule=batch_rule, exclude=number < 0)
-    scores = learner.scores()[rows] if score_all else pick.scores.copy()
-    _reuse.keep(owner, fit)
+    try:
+        pick = learner.ask(batch_size, batch_rule=batch_rule, exclude=number < 0)
+        scores = learner.scores()[rows] if score_all else pick.scores.copy()
+    finally:  # or a refused batch would change the picks that follow
+        _reuse.keep(owner, fit)
     return Answer(number[pick.indices], scores)
 
 
