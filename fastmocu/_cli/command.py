@@ -17,7 +17,7 @@ class Command(NamedTuple):
 
 
 class OutOfRange(Exception):
-    """Bad input and not bad usage. It is no ValueError, which argparse would take for the latter."""
+    """Bad input. It is no ValueError, which argparse would report as bad usage."""
 
 
 def seed(text: str) -> int:
