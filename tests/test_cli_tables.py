@@ -333,18 +333,18 @@ def test_earlier_predictions_are_not_learned_from(cli, out):
         assert predictions(cli("predict", None, name=name)) == expected
 
 
-@pytest.mark.parametrize("command", ["ask", "predict"])
-def test_labels_typed_into_the_output_are_not_overwritten(cli, command):
+@pytest.mark.parametrize(("command", "typed"), [("ask", "large"), ("predict", "?")])
+def test_labels_typed_into_the_output_are_not_overwritten(cli, command, typed):
     assert [cli(command, TEXT, "--out", "o.xlsx")[0] for _ in range(2)] == [0, 0]
     book = openpyxl.load_workbook("o.xlsx")
     cells = next(row for row in book.active if row[6].value is None)
-    cells[6].value, n = "large", cells[0].value
+    cells[6].value, n = typed, cells[0].value
     book.save("o.xlsx")
     before = Path("o.xlsx").read_bytes()
     status, _, err = cli(command, TEXT, "--out", "o.xlsx")
     assert status == 1 and f"a label for row {n} that the table lacks" in err
     assert Path("o.xlsx").read_bytes() == before
-    assert cli(command, changed("kind", {n - 2: "large"}), "--out", "o.xlsx")[0] == 0
+    assert cli(command, changed("kind", {n - 2: typed}), "--out", "o.xlsx")[0] == 0
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the tables are not here")

@@ -66,12 +66,12 @@ def _check_no_label_is_lost(out: Path, table: Table, labels: Labels) -> None:
     try:
         with contextlib.redirect_stderr(io.StringIO()):
             old = read_table(out, table.names[table.label])
-            typed = read_labels(old).rows
+            typed = read_labels(old)
     except (OSError, ValueError):
         return
     answered = {*labels.rows, *labels.skipped}
     still_open = {str(n) for i, n in enumerate(table.numbers) if i not in answered}
-    for i in typed:
+    for i in typed.rows + typed.skipped:
         if old.names[0].startswith("row") and (n := tidy(old.rows[i][0])) in still_open:
             raise ValueError(
                 f"--out {out} has a label for row {n} that the table lacks. Copy its labels into "
