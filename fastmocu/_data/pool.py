@@ -19,6 +19,8 @@ from fastmocu._types import Floats, Ints
 # A kernel call covers at most one chunk of candidates and one of targets, and Ctrl-C waits for it.
 CHUNK_BYTES = 8 << 20
 
+_ONE = np.float64(1).view(np.uint64)
+
 ShapeCheck: TypeAlias = Callable[[str, tuple[int, ...]], None]
 
 
@@ -29,6 +31,11 @@ def rows_per_task(chunk: Floats) -> int:
 
 def _sum_tolerance(raw: NDArray[Any]) -> float:
     return _checks.sum_tolerance(raw.dtype.name in ("float16", "bfloat16"))
+
+
+def _are_probabilities(values: Floats) -> bool:
+    """As whole numbers, the bits of 0 to 1 come before all others, so one pass mostly does."""
+    return values.view(np.uint64).max() <= _ONE or 0 <= values.min() <= values.max() <= 1
 
 
 def _refuse_estimator(source: Any, name: str) -> None:
@@ -216,6 +223,8 @@ class Pool:
         return raw
 
     def _gather(self, rows: Ints) -> NDArray[Any]:
+        if self.is_array and len(rows) > 1 and (np.diff(rows) == 1).all():
+            return self.source[rows[0] : rows[-1] + 1]
         if isinstance(self.source, np.ndarray) or is_dask(self.source):
             return _checks.real_array(self._take(rows), self.name)
         # Other sources only promise slices. Stored ones are read a window at a time, but a
@@ -230,7 +239,7 @@ class Pool:
 
     def _convert(self, raw: NDArray[Any], rows: range | Ints) -> Floats:
         values = np.require(raw, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
-        if not self._checked and not 0 <= values.min() <= values.max() <= 1:
+        if not self._checked and not _are_probabilities(values):
             self._refuse_values(values, rows)
         if values.ndim == 2 or values.shape[2] == 1:
             return values.reshape(len(values), 1, -1)

@@ -22,7 +22,7 @@ from fastmocu._kernels.simd.vector import (
     store,
 )
 from fastmocu._kernels.sweep import SMALLEST, Candidates
-from fastmocu._types import Floats
+from fastmocu._types import Floats, Ints
 
 _MARGIN = 1 + 1e-9  # so that rounding never screens out a pair that could flip
 
@@ -176,6 +176,34 @@ def centre_apart(
         swing[likeliest] = _last_swing(swing[likeliest], others, mass[likeliest], n_outcomes)
         for y in range(n_outcomes):
             out.error[first + y, 0], out.reach[first + y] = 0.0, swing[y] * _MARGIN
+
+
+@Kernel
+def centre_samples(
+    thread: int,
+    start: int,
+    stop: int,
+    probs: Floats,
+    weights: Floats,
+    pivot: Floats,
+    rest: Floats,
+    likeliest: Ints,
+    out: Floats,
+) -> None:
+    """Some samples of the rows that `centre_apart` gives, as w ((l - pivot) - rest)."""
+    _, stored, size = probs.shape
+    for i in range(start, stop):
+        for y in range(stored):
+            first, second = pivot[i, y], rest[i, y]
+            for s in range(size):
+                out[i, y, s] = ((probs[i, y, s] - first) - second) * weights[s]
+        if stored > 1:
+            last = likeliest[i]
+            for s in range(size):
+                out[i, last, s] = 0.0
+            for y in range(stored):
+                for s in range(0 if y == last else size):
+                    out[i, last, s] -= out[i, y, s]
 
 
 class InformationParts(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastmocu._kernels.scratch import floats_at, ints_at, scratch
 from fastmocu._kernels.simd.compile import Kernel, inline, threads_for
-from fastmocu._kernels.simd.tile import multiply, pack
+from fastmocu._kernels.simd.tile import multiply, multiply_panels, pack
 from fastmocu._kernels.simd.vector import (
     LANES,
     TILE,
@@ -27,8 +27,8 @@ from fastmocu._kernels.simd.vector import (
 from fastmocu._kernels.sweep import SMALLEST, Candidates
 from fastmocu._types import Floats, Ints
 
-_PANELS, _COLUMNS = 4, 96  # that `add_products` takes at a time
-_GRAM_ROWS = 256  # rows that `gram` transposes at a time
+_PANELS, _COLUMNS = 6, 96  # that `add_products` takes at a time
+_GRAM_ROWS = 128  # rows that `gram` copies at a time
 
 
 class _Parts(NamedTuple):
@@ -57,12 +57,14 @@ def add_products(rows: Floats, columns: Floats, picks: Ints, out: Floats) -> Non
 def lower_gram(rows: Floats, picks: Ints, weights: Floats) -> Floats:
     """The lower triangle of the sum of weight * outer(row, row) over rows[picks]."""
     size = rows.shape[1]
-    shares = max(1, min(len(picks) // _GRAM_ROWS, (1 << 20) // size**2, 8))
+    wide = size + -size % LANES
+    shares = max(1, min(len(picks) // (4 * _GRAM_ROWS), (1 << 20) // size**2, 8))
+    shares = 1 << shares.bit_length() - 1  # which most numbers of threads can share evenly
     threads = threads_for(len(picks) * size * (size / 40 + 1))
-    work = _scratch(threads, size, _GRAM_ROWS, _GRAM_ROWS * size)
-    parts = np.zeros((shares, size, size))
+    work = _scratch(threads, size, _GRAM_ROWS, _GRAM_ROWS * wide)
+    parts = np.zeros((shares, size, wide))
     _gram(threads, shares, 1, rows, picks, weights, *work, parts)
-    return parts.sum(axis=0)
+    return np.tril(parts.sum(axis=0)[:, :size])
 
 
 def quadratic(candidates: Candidates, matrix: Floats, sizes: Floats) -> Floats:
@@ -133,26 +135,31 @@ def _gram(
 ) -> None:
     """Each out[k] gets one share of the sum. The number of shares fixes the order of summation."""
     size, share, shares = rows.shape[1], start, len(out)
-    starts, result, panel = _begin(thread, work, at, size, _GRAM_ROWS)
-    transposed = floats_at(work, thread, at.first)
-    for first in range(share * _GRAM_ROWS, len(picks), shares * _GRAM_ROWS):
-        depth = min(_GRAM_ROWS, len(picks) - first)
-        for left in range(0, size, LANES):
-            width = min(LANES, size - left)
+    starts, result, panel = _begin(thread, work, at, 0, size)
+    panels, n_panels = floats_at(work, thread, at.first), out.shape[2] // LANES
+    end = (share + 1) * len(picks) // shares
+    for first in range(share * len(picks) // shares, end, _GRAM_ROWS):
+        # The rows' items become lanes, so nothing is transposed.
+        depth = min(_GRAM_ROWS, end - first)
+        for k in range(depth):
+            row = advance(address(rows), picks[first + k] * size)
+            for p in range(size // LANES):
+                store(panels, p * _GRAM_ROWS + k, load(row, p))
+            if size % LANES:
+                last = advance(panels, ((n_panels - 1) * _GRAM_ROWS + k) * LANES)
+                store(last, 0, splat(0.0))
+                for lane in range(size % LANES):
+                    last[lane] = row[size - size % LANES + lane]
+        for p in range(n_panels):
             for k in range(depth):
-                row = advance(address(rows), picks[first + k] * size + left)
-                for lane in range(LANES):
-                    value = row[lane] if lane < width else 0.0
-                    panel[k * LANES + lane] = value * weights[first + k]
-                    if lane < width:
-                        transposed[(left + lane) * _GRAM_ROWS + k] = value
-            count = left + width
-            for j in range(count):
-                starts[j] = j * _GRAM_ROWS
-            multiply(panel, transposed, starts, count, depth, result)
-            for lane in range(width):
-                for j in range(left + lane + 1):
-                    out[share, left + lane, j] += result[j * LANES + lane]
+                store(panel, k, load(panels, p * _GRAM_ROWS + k) * weights[first + k])
+            left = p * LANES
+            for j in range(left, size):
+                starts[j - left] = j // LANES * _GRAM_ROWS * LANES + j % LANES
+            multiply_panels(panel, panels, starts, size - left, depth, result)
+            for j in range(left, size):
+                total = advance(address(out), (share * size + j) * out.shape[2])
+                store(total, p, load(total, p) + load(result, j - left))
 
 
 @Kernel

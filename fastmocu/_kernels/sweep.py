@@ -101,14 +101,21 @@ class _Parts(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def _blocking(rows: tuple[int, ...], n_columns: int, layout: int) -> tuple[Blocking, _Parts]:
-    """For candidates of shape `rows`; and the sizes of one thread's scratch."""
-    n, free, depth = rows
+def _blocking(
+    n_panels: int, rows: tuple[int, int], n_columns: int, layout: int, threads: int
+) -> tuple[Blocking, _Parts]:
+    """For candidates whose `rows` are [F, S]; and the sizes of one thread's scratch."""
+    free, depth = rows
     panel = LANES * (free * depth + 3 * (free + 1) + STATE)
     _, group, notes = multipliers.MULTIPLIERS[layout]
-    panels = min(_TASK_BYTES // (8 * panel), 24) * (4 if layout in multipliers.LISTED else 1)
-    panels = min(panels, n // (20 * LANES))
-    panels = max(group, panels - panels % group)
+    panels = min(_TASK_BYTES // (8 * panel), 24)
+    if layout in multipliers.LISTED:
+        # Each task makes the lists anew, so there are few tasks, and as many for each thread.
+        tasks = threads * -(-n_panels // (threads * max(4 * panels, 1)))
+        panels = -(-n_panels // (tasks * group)) * group
+    else:
+        panels = min(panels, n_panels // 20)
+        panels = max(group, panels - panels % group)
     capacity = max(_BLOCK, n_columns)
     room = capacity + TILE
     span = (free + 2) * room * LANES
@@ -240,7 +247,7 @@ def sweep(
         raise ValueError(f"the candidates have {depth} samples, but the targets {target_depth}")
     each = n_targets * free * width * (depth / 24 + 1)  # nanoseconds per candidate, roughly
     threads = threads_for(n * each)
-    blocking, sizes = _blocking(candidates.rows.shape, width, columns.layout)
+    blocking, sizes = _blocking(-(-n // LANES), (free, depth), width, columns.layout, threads)
     work = scratch(threads, sizes)
     outcomes, form = candidates.mass.shape[1], GENERAL
     if outcomes == 1:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from fastmocu._kernels.scratch import floats_at
-from fastmocu._kernels.simd.compile import Kernel, device
+from fastmocu._kernels.simd.compile import Kernel, device, inline
 from fastmocu._kernels.simd.reductions import lowest, moments
 from fastmocu._kernels.simd.vector import (
     LANES,
@@ -14,7 +14,10 @@ from fastmocu._kernels.simd.vector import (
     lane_bits,
     lane_sum,
     load,
+    maximum,
+    prefetch,
     splat,
+    store,
 )
 from fastmocu._types import Floats, Ints
 
@@ -116,8 +119,27 @@ def _contenders(utilities: Pointer, n_classes: int, size: int, out: Pointer) -> 
     return count
 
 
-@device
-def _write(utilities: Pointer, t: int, kind: int, measure_low: bool, out: Summary) -> None:
+@inline
+def _write_two_classes(probs: Pointer, utility: Floats, t: int, out: Summary) -> None:
+    """GAPS straight from the probability of class 1, for at least `LANES` samples."""
+    size, label = out.values.shape[1], out.labels[t]
+    values = advance(address(out.values), out.first[t] * size)
+    own, rival = (
+        two_class_utility(utility, label, GAPS),
+        two_class_utility(utility, 1 - label, GAPS),
+    )
+    for start in range(0, size, LANES):
+        s = min(start, size - LANES)
+        for line in range(0, LANES, 8):
+            prefetch(advance(probs, size + s + line))
+        p = load(advance(probs, s), 0)
+        gap = ((p - own[0]) * own[1] + own[2]) - ((p - rival[0]) * rival[1] + rival[2])
+        store(advance(values, s), 0, maximum(0.0 - gap, 0.0))
+        store(advance(values, size + s), 0, gap)
+
+
+@inline
+def _write(utilities: Pointer, t: int, kind: int, out: Summary) -> None:
     size, width, label = out.values.shape[1], out.width[t], out.labels[t]
     values = advance(address(out.values), out.first[t] * size)
     if kind == GAPS:
@@ -135,18 +157,23 @@ def _write(utilities: Pointer, t: int, kind: int, measure_low: bool, out: Summar
         source = advance(utilities, (1 - label) * size if width == 1 else 0)
         for s in range(width * size):
             values[s] = source[s]
-    # A constant changes no covariance, and a row that hardly varies is more accurate without it.
-    for j in range(width):
-        row = advance(values, j * size)
+
+
+@inline
+def _shift(t: int, measure_low: bool, out: Summary) -> None:
+    """A constant changes no covariance, and a row that hardly varies is more exact without it."""
+    size = out.values.shape[1]
+    for j in range(out.width[t]):
+        row = advance(address(out.values), (out.first[t] + j) * size)
         if measure_low:
-            out.low[t, j] = lowest(row, size)
+            out.low[t, j] = lowest(row, size, 1.0)
         shift = out.low[t, j]
         if shift > 0:
             for s in range(size):
                 row[s] -= shift
 
 
-@device
+@inline
 def _measure(w: Pointer, t: int, kind: int, out: Summary) -> int:
     """Fill in target t's moments. Returns a better label than the stored one, if there is one."""
     size, width = out.values.shape[1], out.width[t]
@@ -173,6 +200,20 @@ def _measure(w: Pointer, t: int, kind: int, out: Summary) -> int:
     return better
 
 
+@inline
+def _all_agree(probs: Pointer, size: int) -> bool:
+    """On which of two classes is likelier."""
+    return lowest(probs, size, 1.0) >= 0.5 or lowest(probs, size, -1.0) >= -0.5
+
+
+@inline
+def _likely_label(probs: Pointer, w: Pointer, size: int, utility: Floats) -> int:
+    """The Bayes label of two, but for rounding."""
+    no, yes = two_class_utility(utility, 0, GAPS), two_class_utility(utility, 1, GAPS)
+    mean = moments(w, probs, size, 0.5, 1.0)[0] + 0.5
+    return int((mean - yes[0]) * yes[1] + yes[2] > (mean - no[0]) * no[1] + no[2])
+
+
 class SummaryParts(NamedTuple):
     utilities: int  # [C, S]
 
@@ -197,6 +238,7 @@ def summarise(
     """
     _, stored, size = probs.shape
     n_classes, kind, w = len(utility), recipe.kind, address(weights)
+    direct = stored == 1 and kind == GAPS and size >= LANES
     for t in range(start, stop):
         label = out.labels[t]
         if label == SETTLED:
@@ -206,7 +248,12 @@ def summarise(
             if label == out.labels[t]:
                 continue
         utilities = advance(address(probs), t * stored * size)
-        if stored == 1 or not recipe.zero_one:
+        if direct and label < 0:
+            if recipe.settle and recipe.zero_one and _all_agree(utilities, size):
+                out.labels[t] = SETTLED
+                continue
+            label = _likely_label(utilities, w, size, utility)
+        if not direct and (stored == 1 or not recipe.zero_one):
             source, utilities = utilities, floats_at(work, thread, at.utilities)
             fill_utilities(source, stored, size, utility, kind, utilities)
         classes, choices = advance(address(out.classes), t * n_classes), n_classes
@@ -227,13 +274,17 @@ def summarise(
         # word. Rounding could make them go in a circle, hence the limit.
         for _ in range(n_classes):
             out.labels[t] = label
-            _write(utilities, t, kind, mode != PART, out)
+            if direct:
+                _write_two_classes(utilities, utility, t, out)
+            else:
+                _write(utilities, t, kind, out)
+            _shift(t, mode != PART, out)
             if mode != PART:
                 label = _measure(w, t, kind, out)
             if label == out.labels[t] or mode == REPLAY:
                 break
         low = advance(address(out.low), t * out.low.shape[1])
-        if recipe.settle and lowest(low, out.width[t]) >= 0:
+        if recipe.settle and lowest(low, out.width[t], 1.0) >= 0:
             for j in range(out.width[t]):
                 out.low[t, j] = out.mean[t, j] = out.variance[t, j] = 0.0
             out.labels[t], out.width[t] = SETTLED, 0

@@ -1,5 +1,7 @@
 """Scores and picks from any way of scoring. The batch rules part here."""
 
+from __future__ import annotations  # or each call would build those of its inner function
+
 import warnings
 from typing import TypeVar
 

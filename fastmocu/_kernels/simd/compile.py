@@ -159,7 +159,7 @@ class Kernel:
 
     def __call__(self, threads: int, n: int, step: int, *args: Any) -> None:
         parallel = threads > 1 and n > step
-        if not parallel and self._borrowings and self._drivers.keys() == {True}:
+        if not parallel and False not in self._drivers and self._drivers and self._borrowings:
             threads, parallel, self._borrowings = 1, may_use_pool(), self._borrowings - 1
         parallel = bool(parallel and pool_lock.acquire(blocking=False))
         if not parallel:

@@ -1,4 +1,7 @@
-"""Sums over the samples of one row, in a fixed order."""
+"""Sums over the samples of one row, in a fixed order.
+
+A row's last vector ends with the row, and so may overlap the one before it.
+"""
 
 import math
 
@@ -6,38 +9,55 @@ from fastmocu._kernels.simd.compile import device, inline
 from fastmocu._kernels.simd.vector import (
     LANES,
     Pointer,
+    Vector,
+    advance,
     fma,
     lane_min,
+    lane_numbers,
     lane_sum,
     load,
     minimum,
     splat,
+    where,
 )
+
+
+@inline
+def last_weights(w: Pointer, n: int) -> Vector:
+    """For n >= LANES: those of the last vector, with 0 where whole vectors have covered them."""
+    return where(lane_numbers() > LANES - 1.0 - n % LANES, load(advance(w, n - LANES), 0), 0.0)
 
 
 @inline
 def moments(w: Pointer, a: Pointer, n: int, centre: float, scale: float) -> tuple[float, float]:
     """sum w v and sum w v^2, for v = scale (a - centre)."""
+    if n < LANES:
+        linear = square = 0.0
+        for s in range(n):
+            x = (a[s] - centre) * scale
+            linear += w[s] * x
+            square += w[s] * x * x
+        return linear, square
     first = second = splat(0.0)
     for i in range(n // LANES):
         v = (load(a, i) - centre) * scale
         weighted = load(w, i) * v
         first += weighted
         second = fma(weighted, v, second)
-    linear, square = lane_sum(first), lane_sum(second)
-    for s in range(n - n % LANES, n):
-        x = (a[s] - centre) * scale
-        linear += w[s] * x
-        square += w[s] * x * x
-    return linear, square
+    v = (load(advance(a, n - LANES), 0) - centre) * scale
+    weighted = last_weights(w, n) * v
+    return lane_sum(first + weighted), lane_sum(fma(weighted, v, second))
 
 
 @device
-def lowest(a: Pointer, n: int) -> float:
-    lanes = splat(math.inf)
+def lowest(a: Pointer, n: int, sign: float) -> float:
+    """The least of sign * a."""
+    low = math.inf
+    if n < LANES:
+        for s in range(n):
+            low = sign * a[s] if sign * a[s] < low else low
+        return low
+    lanes = load(advance(a, n - LANES), 0) * sign
     for i in range(n // LANES):
-        lanes = minimum(load(a, i), lanes)
-    low = lane_min(lanes)
-    for s in range(n - n % LANES, n):
-        low = a[s] if a[s] < low else low
-    return low
+        lanes = minimum(load(a, i) * sign, lanes)
+    return lane_min(lanes)

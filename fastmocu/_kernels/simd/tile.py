@@ -8,7 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from fastmocu._kernels.simd.compile import device, intrinsic
+from fastmocu._kernels.simd.compile import device, inline, intrinsic
 from fastmocu._kernels.simd.numba_private import cgutils
 from fastmocu._kernels.simd.pointers import emit_item, emit_load, emit_offset
 from fastmocu._kernels.simd.vector import (
@@ -28,11 +28,16 @@ _BLOCK = 2048 // LANES  # this many samples of a panel are 16 kB, and stay in th
 
 
 @intrinsic
-def _tile(_: Any, panel: Any, source: Any, starts: Any, depth: Any, out: Any, add: Any) -> Any:
-    """A panel times `TILE` rows of `source`, summed in registers. With `add`, on top of `out`."""
+def _tile(
+    _: Any, panel: Any, source: Any, starts: Any, step: Any, depth: Any, out: Any, add: Any
+) -> Any:
+    """A panel times `TILE` rows of `source`, summed in registers. With `add`, on top of `out`.
+
+    A row's items are `step` apart.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        panel, source, starts, depth, out, add = args
+        panel, source, starts, step, depth, out, add = args
         numbers = [ir.IntType(64)(i) for i in range(TILE)]
         offsets = [emit_item(builder, starts, i, ir.IntType(64)) for i in numbers]
         rows = [emit_offset(builder, source, offset, DOUBLE) for offset in offsets]
@@ -45,14 +50,15 @@ def _tile(_: Any, panel: Any, source: Any, starts: Any, depth: Any, out: Any, ad
                 builder.store(emit_vector(builder, slot), total)
         with cgutils.for_range(builder, depth) as loop:
             lanes = emit_vector(builder, emit_slot(builder, panel, loop.index))
+            place = builder.mul(loop.index, step)
             for total, row in zip(sums, rows, strict=True):
-                factor = emit_splat(builder, emit_item(builder, row, loop.index, DOUBLE))
+                factor = emit_splat(builder, emit_item(builder, row, place, DOUBLE))
                 so_far = emit_load(builder, total, DOUBLES)
                 builder.store(emit_fma(builder, lanes, factor, so_far), total)
         for total, slot in zip(sums, slots, strict=True):
             builder.store(emit_load(builder, total, DOUBLES), slot, align=8)
 
-    return types.void(panel, source, starts, types.int64, out, types.boolean), emit
+    return types.void(panel, source, starts, types.int64, types.int64, out, types.boolean), emit
 
 
 @device
@@ -64,13 +70,34 @@ def multiply(
     `starts` and `out` need room to round `count` up to a whole tile. Each sum runs in order of k,
     so its bits do not depend on its place in the tile.
     """
+    _multiply(panel, source, starts, 1, count, depth, out)
+
+
+@device
+def multiply_panels(
+    panel: Pointer, source: Pointer, starts: Pointer, count: int, depth: int, out: Pointer
+) -> None:
+    """The same, where the rows of `source` are lanes of panels too."""
+    _multiply(panel, source, starts, LANES, count, depth, out)
+
+
+@inline
+def _multiply(
+    panel: Pointer,
+    source: Pointer,
+    starts: Pointer,
+    step: int,
+    count: int,
+    depth: int,
+    out: Pointer,
+) -> None:
     for i in range(count, count + -count % TILE):
         starts[i] = starts[0]
     for k in range(0, depth, _BLOCK):
-        part, shifted = advance(panel, k * LANES), advance(source, k)
+        part, shifted = advance(panel, k * LANES), advance(source, k * step)
         for i in range(0, count, TILE):
             size = min(_BLOCK, depth - k)
-            _tile(part, shifted, advance(starts, i), size, advance(out, i * LANES), k > 0)
+            _tile(part, shifted, advance(starts, i), step, size, advance(out, i * LANES), k > 0)
 
 
 @device

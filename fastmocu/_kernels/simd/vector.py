@@ -127,6 +127,12 @@ def splat(_: Any, x: Any) -> Any:
 
 
 @intrinsic
+def lane_numbers(_: Any) -> Any:
+    """0, 1, 2, ..."""
+    return _vector(), _lowering(lambda builder: DOUBLES([float(i) for i in range(LANES)]))
+
+
+@intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, with one rounding where the CPU can."""
     return _vector(a, b, c), _lowering(emit_fma)

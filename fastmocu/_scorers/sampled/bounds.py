@@ -88,8 +88,12 @@ class NarrowBounds:
         return Costs(exactly, of_sweep(narrow, self._uses_gram(n, narrow=True)), visit / draw)
 
     def ceilings(self) -> Floats:
-        parts = self._passes.over_targets(functools.partial(ceilings_at, self._power))
-        return np.concatenate(parts) * (self._passes.loss.scale * (1 + _ROUNDING))
+        passes = self._passes
+        # A race goes on to two passes for exact scores, of which neither alone would pay for G.
+        if self._uses_gram(int(2 * passes.tuning.candidates_per_pass) + 1, narrow=False):
+            passes.expect_gram()
+        parts = passes.over_targets(functools.partial(ceilings_at, self._power))
+        return np.concatenate(parts) * (passes.loss.scale * (1 + _ROUNDING))
 
     def on_sample(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
         passes = self._passes.with_targets(sample.rows, sample.share * self._passes.loss.scale)

@@ -107,6 +107,7 @@ def gram_pays(passes: Passes, n: int, probe: Probe | None = None, column: float 
     building = 0.0
     if not passes.has_gram:
         building = columns * size / (2 * n * (passes.candidates.n_classes - 1))
+        building *= probe.live if probe else 1
     cost = 1.5 * (size + building) / column
     if cost >= columns or rule.settings.stop != NEVER:
         return cost < columns

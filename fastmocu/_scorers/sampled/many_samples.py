@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmocu._data.pool import Pool
+from fastmocu._data.pool import Pool, rows_per_task
+from fastmocu._kernels.candidates import centre_samples
 from fastmocu._kernels.multipliers import DENSE
 from fastmocu._kernels.products import add_products
+from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._kernels.simd.vector import LANES
 from fastmocu._kernels.sweep import Candidates, Columns, sweep
 from fastmocu._kernels.targets import Summary
@@ -107,15 +109,15 @@ def _products(
     used &= (place >= settings.first) & (place < summary.width[order, None])
     picks = (summary.first[order, None] + place)[used]
     out = np.zeros((summary.width.sum(), n + -n % LANES))
-    blocks = pool.by_samples(tile.rows, _SAMPLES), targets.pool.by_samples(rows, _SAMPLES)
-    for (samples, ours), (_, theirs) in zip(*blocks, strict=True):
-        centred = ours - tile.pivot[..., None]
-        centred -= tile.rest[..., None]
-        centred *= targets.weights[samples]
-        if ours.shape[1] > 1:  # as in `centre_apart`, the likeliest outcome follows from the others
-            likeliest = np.arange(len(ours)), tile.lanes.mass.reshape(len(ours), -1).argmax(axis=1)
-            centred[likeliest] = 0
-            centred[likeliest] = -centred.sum(axis=1)
+    likeliest = tile.lanes.mass.reshape(len(tile.pivot), -1).argmax(axis=1)
+    blocks = pool.by_samples(tile.rows, _SAMPLES)
+    same = pool is targets.pool and tile.rows == rows
+    others = None if same else targets.pool.by_samples(rows, _SAMPLES)
+    for samples, ours in blocks:
+        theirs = ours if others is None else next(others)[1]
+        centred, weights = np.empty(ours.shape), targets.weights[samples]
+        arguments = ours, weights, tile.pivot, tile.rest, likeliest, centred
+        centre_samples(threads_for(ours.size), len(ours), rows_per_task(ours), *arguments)
         values = targets.values_of_samples(theirs, summary)
         add_products(centred.reshape(n, -1), values, picks, out)
         progress.advance(work * ours.shape[2] / pool.n_samples)

@@ -49,6 +49,9 @@ class Passes(Protocol):
     def has_gram(self) -> bool:
         """Whether `gram` has little or nothing left to do."""
 
+    def expect_gram(self) -> None:
+        """Say that G will be wanted, so that the next pass over the targets may add it up."""
+
     def gram(self, rebuild: bool = False) -> Gram:
         """G of all the targets. `rebuild` rids it of the rounding that updates have left."""
 
@@ -95,6 +98,9 @@ class LocalPasses:
     @property
     def has_gram(self) -> bool:
         return self._cache.has_gram
+
+    def expect_gram(self) -> None:
+        self._cache.expect_gram()
 
     def gram(self, rebuild: bool = False) -> Gram:
         return self._cache.gram(rebuild)

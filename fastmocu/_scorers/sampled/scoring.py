@@ -47,11 +47,12 @@ class _LookAheadScoring:
         return _survey(targets_alone, None, self._loss, self._tuning).mocu()
 
     def diagnose(self, posterior: Posterior, row: int, score: float) -> Diagnosis:
+        if abs(score) > self._clearly_real:
+            return HEALTHY
+
         def is_zero(passes: Passes) -> tuple[bool, float]:
             return diagnosis.is_rounding(passes, row, score), np.inf
 
-        if abs(score) > self._clearly_real:
-            return HEALTHY
         zero = self._cache.run(posterior, is_zero, leave_out_more=False)
         stuck = zero and self.mocu(posterior) > CONVERGED * self._loss.scale
         warning = diagnosis.why_no_information(posterior.candidates, row, 0.0)

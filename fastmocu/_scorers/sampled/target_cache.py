@@ -20,6 +20,7 @@ from fastmocu._kernels.targets import (
     REBUILD,
     REPLAY,
     REWEIGHT,
+    SETTLED,
     Recipe,
     Summary,
     SummaryParts,
@@ -50,6 +51,7 @@ class _Slot:
     version: int = -1  # of the weights that the labels and regret belong to
     regret: float = 0.0
     priority: float = 0.0  # the highest
+    priorities: Floats | None = None  # of all its targets, if the block is not kept
     block: Block | None = None  # kept while the budget lasts
 
 
@@ -108,7 +110,7 @@ class TargetCache:
         return other
 
     def blocks(self, above: float = -1.0) -> Iterator[Block]:
-        """In order. Blocks known to have no priority `above` the given one may be left out.
+        """In order. Targets known to have no priority `above` the given one may be left out.
 
         A block's values may be overwritten by those of the next.
         """
@@ -116,7 +118,10 @@ class TargetCache:
             current = slot.version == self._version
             if current and slot.priority <= above:
                 continue
-            yield slot.block if current and slot.block is not None else self._visit(slot)
+            if not current:
+                yield self._visit(slot)
+            else:
+                yield self._replay(slot, above) if slot.block is None else slot.block
 
     def regret(self) -> float:
         """The sum of share times K, for GAPS."""
@@ -130,6 +135,14 @@ class TargetCache:
     @property
     def has_gram(self) -> bool:
         return self._gram is not None
+
+    def expect_gram(self) -> None:
+        """Add up G as the blocks are first visited, or now if some have been."""
+        if self._gram is None and all(slot.version < 0 for slot in self._slots):
+            size = self.pool.n_samples
+            self._gram = Gram(np.zeros((size, size)), np.zeros(size))
+        else:
+            self.gram()
 
     def gram(self, rebuild: bool = False) -> Gram:
         """G of the regret column for GAPS, and of every column for CLASSES."""
@@ -151,12 +164,11 @@ class TargetCache:
         if slot.block is not None:
             summary, mode = slot.block.summary, REWEIGHT
         else:
-            if self._spare is None or len(self._spare) < len(probs) * self.width:
-                self._spare = np.empty((len(probs) * self.width, self.pool.n_samples))
-            summary = self._blank(slot.labels, self._spare[: len(probs) * self.width])
-            mode = REPLAY if slot.version == self._version else REBUILD
+            summary, mode = self._blank(slot.labels, self._spare_rows(len(probs))), REBUILD
         self._summarise(probs, mode, summary)
-        if before is not None:
+        if self._gram is not None and slot.version < 0:
+            self._gram = self._gram.plus(self._gram_of(summary, share))
+        elif before is not None:
             self._update_gram(probs, share, before, slot.labels)
         keep = slot.block is not None
         if not keep and (size := self._bytes(summary)) <= self._room:
@@ -169,9 +181,23 @@ class TargetCache:
         slot.version, slot.regret = self._version, float(share.dot(summary.mean[:, 0]))
         order = block.columns.order
         slot.priority = block.columns.priority[order[0]] if len(order) else 0.0
-        if keep:
-            slot.block = block
+        slot.block, slot.priorities = (block, None) if keep else (None, block.columns.priority)
         return block
+
+    def _replay(self, slot: _Slot, above: float) -> Block:
+        """A block that is up to date but was not kept, with only the targets that are wanted."""
+        assert slot.priorities is not None
+        probs = self.pool.read(slot.rows.start, slot.rows.stop)
+        labels = np.where(slot.priorities > above, slot.labels, SETTLED)
+        summary = self._blank(labels, self._spare_rows(len(probs)))
+        self._summarise(probs, REPLAY, summary)
+        columns = self.columns(summary, self.share[slot.rows], self._layout(probs))
+        return Block(slot.rows, summary, columns)
+
+    def _spare_rows(self, n_targets: int) -> Floats:
+        if self._spare is None or len(self._spare) < n_targets * self.width:
+            self._spare = np.empty((n_targets * self.width, self.pool.n_samples))
+        return self._spare[: n_targets * self.width]
 
     def _bytes(self, summary: Summary) -> int:
         used = int(summary.width.sum()) if _worth_compacting(summary) else len(summary.values)

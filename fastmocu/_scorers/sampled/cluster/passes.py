@@ -87,6 +87,9 @@ class DaskPasses:
     def has_gram(self) -> bool:
         return self._gram is not None
 
+    def expect_gram(self) -> None:
+        """Here G always takes a pass of its own."""
+
     def gram(self, rebuild: bool = False) -> Gram:
         if self._gram is None:  # it is never updated, so there is no drift to rebuild it for
             graph = Graph(self._kept, self.tuning)
