@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from fastmocu._kernels import epilogues
 from fastmocu._kernels.finishing import NEVER, Settings
 from fastmocu._kernels.gaussian import gains, winners
-from fastmocu._kernels.gaussian.covariance import Points, covariance, product
+from fastmocu._kernels.gaussian.covariance import Points, covariance, product, side_of
 from fastmocu._kernels.simd import normal
 from fastmocu._kernels.simd.compile import Kernel
 from fastmocu._kernels.simd.vector import LANES, address, load, store
@@ -44,7 +44,10 @@ def test_covariance(n, m, d, e):
     plain = 3 * (1 + distance) * np.exp(-distance) + a.place @ b.place.T / 2
     plain = (plain + a.factors @ b.factors.T) * np.outer(a.scale, b.scale)
     assert_allclose(covariance(a, b, 3.0, 0.5), plain, atol=1e-12)
-    assert_allclose(covariance(a, b, 3.0, 0.5, rough=True), plain, atol=1e-4)
+    rough = [side_of(p._replace(factors=p.factors[:, :1]), p.factors[:, 1:], True) for p in (a, b)]
+    assert_allclose(covariance(*rough, 3.0, 0.5), plain, atol=1e-4)
+    with pytest.raises(ValueError, match="both sides must be rough"):
+        covariance(rough[0], b, 3.0, 0.5)
 
 
 @pytest.mark.parametrize("n", [0, 1, 37, 300])

@@ -41,7 +41,7 @@ def shortlist(
         order = contest.rng.permutation(len(rows))
         merit = contest.request.per_cost(estimates, rows)[order]
         kept = max(int(len(rows) * _KEPT), finalists)
-        contest.alive = np.sort(rows[order[np.argsort(-merit, kind="stable")[:kept]]])
+        contest.alive = np.sort(rows[order[np.argpartition(-merit, kept)[:kept]]])
         if size >= n_targets:
             return
         size *= _GROWTH

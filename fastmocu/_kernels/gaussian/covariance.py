@@ -58,8 +58,8 @@ class _Parts(NamedTuple):
     starts: int
 
 
-class _Side(NamedTuple):
-    """`Points` in the precision of the products."""
+class Side(NamedTuple):
+    """`Points` made ready for the kernel, in the precision of its products."""
 
     place: NDArray[Any]
     factors: NDArray[Any]
@@ -67,15 +67,20 @@ class _Side(NamedTuple):
     norms: Floats  # of the places, squared
 
 
-def covariance(
-    rows: Points, columns: Points, smooth: float, linear: float, rough: bool = False
-) -> Floats:
-    """[len(rows), len(columns)]. An entry's bits depend on its own two points alone.
-
-    With `rough` the products are in float32, which takes about half the time.
-    """
+def side_of(points: Points, more_factors: Floats | None = None, rough: bool = False) -> Side:
+    """With `rough` the products are in float32, which takes about half the time."""
+    (place, factors, scale), whole = points, np.ascontiguousarray
     precision = np.float32 if rough else np.float64
-    return _run(_side(rows, precision), _side(columns, precision), _Mix(smooth, linear, False))
+    norms = np.einsum("nd,nd->n", place, place) if place.size else scale
+    if more_factors is not None:
+        factors = np.concatenate([factors, more_factors], axis=1, dtype=precision)
+    return Side(whole(place, precision), whole(factors, precision), whole(scale), whole(norms))
+
+
+def covariance(rows: Points | Side, columns: Points | Side, smooth: float, linear: float) -> Floats:
+    """[len(rows), len(columns)]. An entry's bits depend on its own two points alone."""
+    sides = [x if isinstance(x, Side) else side_of(x) for x in (rows, columns)]
+    return _run(sides[0], sides[1], _Mix(smooth, linear, False))
 
 
 def covariance_from_dots(
@@ -86,7 +91,9 @@ def covariance_from_dots(
     Those norms stand where the places would.
     """
     sides = [
-        _side(points._replace(place=np.empty((len(points.scale), 0))))._replace(norms=points.place)
+        side_of(points._replace(place=np.empty((len(points.scale), 0))))._replace(
+            norms=points.place
+        )
         for points in (rows, columns)
     ]
     return _run(sides[0], sides[1], _Mix(smooth, linear, False, True), np.ascontiguousarray(dots))
@@ -94,14 +101,16 @@ def covariance_from_dots(
 
 def product(rows: Floats, columns: Floats, triangular: bool = False) -> Floats:
     """rows @ columns.T. `triangular` promises that `columns` is lower triangular."""
-    sides = (_side(Points(np.empty((len(a), 0)), a, np.ones(len(a)))) for a in (rows, columns))
+    sides = (side_of(Points(np.empty((len(a), 0)), a, np.ones(len(a)))) for a in (rows, columns))
     return _run(next(sides), next(sides), _Mix(0.0, 0.0, triangular))
 
 
-def _run(rows: _Side, columns: _Side, mix: _Mix, out: Floats | None = None) -> Floats:
+def _run(rows: Side, columns: Side, mix: _Mix, out: Floats | None = None) -> Floats:
     shapes = [(side.place.shape[1], side.factors.shape[1]) for side in (rows, columns)]
     if shapes[0] != shapes[1]:
         raise ValueError(f"points of widths {shapes[0]} and {shapes[1]} have no covariance")
+    if rows.factors.dtype != columns.factors.dtype:
+        raise ValueError("both sides must be rough, or neither")
     (width, depth), rough = shapes[0], rows.factors.dtype == np.float32
     out = np.empty((len(rows.scale), len(columns.scale))) if out is None else out
     each = 1 + out.shape[1] * (2 + (width + depth) / 20)  # nanoseconds for one row, roughly
@@ -111,19 +120,12 @@ def _run(rows: _Side, columns: _Side, mix: _Mix, out: Floats | None = None) -> F
     # Python gets control between slices of rows, to act on Ctrl-C.
     size = _ITEM_ROWS * max(1, int(_tuning.current().slice_nanoseconds / each / _ITEM_ROWS))
     for start in range(0, len(out), size):
-        part, side = out[start : start + size], _Side._make(a[start : start + size] for a in rows)
+        part, side = out[start : start + size], Side._make(a[start : start + size] for a in rows)
         items = -(-len(part) // _ITEM_ROWS) * -(-out.shape[1] // lanes)
         # Threads that wrote neighbouring columns would fight over their cache lines.
         step = max(1, min(16, items // (4 * threads)))
         _kernel(rough)(threads, items, step, side, columns, mix, *work, part)
     return out
-
-
-def _side(points: Points, precision: type = np.float64) -> _Side:
-    place, factors, scale = points
-    norms = np.einsum("nd,nd->n", place, place) if place.size else scale
-    whole = np.ascontiguousarray
-    return _Side(whole(place, precision), whole(factors, precision), whole(scale), whole(norms))
 
 
 @inline
@@ -157,8 +159,8 @@ def _kernel(rough: bool) -> Kernel:
         thread: int,
         start: int,
         stop: int,
-        rows: _Side,
-        columns: _Side,
+        rows: Side,
+        columns: Side,
         mix: _Mix,
         work: Floats,
         at: _Parts,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmocu._data.sparse_rows import product_cost
-from fastmocu._kernels.gaussian.covariance import Points
+from fastmocu._kernels.gaussian.covariance import Points, Side
 from fastmocu._kernels.gaussian.gains import Queries, Stakes, gains, nearby_gains
 from fastmocu._kernels.simd.vector import LANES
 from fastmocu._progress import Progress
@@ -26,12 +26,12 @@ _HELD_NUMBERS = 1 << 23  # of the smaller side, which is kept while the larger p
 class Candidates(NamedTuple):
     """Padded to whole vectors with copies of the last."""
 
-    points: Points
+    points: Points | Side
     queries: Queries
 
 
 class Targets(NamedTuple):
-    points: Points
+    points: Points | Side
     stakes: Stakes
     share: Floats
 
@@ -53,29 +53,31 @@ class Pairs:
         n_classes = self.view.loss.n_classes
         return self.correlation_cost + (120 if n_classes == 2 else 25 * n_classes)
 
-    def candidates(self, rows: Ints, solved: bool) -> Candidates:
+    def candidates(self, rows: Ints, solved: bool, rough: bool = False) -> Candidates:
         rows = np.r_[rows, rows[-1:].repeat(-len(rows) % LANES)]
         features, forecast = self.posterior.candidates.features, self.view.of_candidates(rows)
-        points = self.posterior.process.side(features[rows], 1 / forecast.noisy_sd, solved)
+        points = self.posterior.process.side(features[rows], 1 / forecast.noisy_sd, solved, rough)
         return Candidates(points, columns.queries(forecast))
 
-    def targets(self, rows: Ints, share: Floats, solved: bool) -> Targets:
+    def targets(self, rows: Ints, share: Floats, solved: bool, rough: bool = False) -> Targets:
         forecast, decision = self.view.of_targets(rows)
         ceiling = self.rule.ceiling(forecast, decision.regret)
         stakes = self.rule.columns(forecast, decision, ceiling)
         stakes = stakes._replace(nearby=nearby(ceiling, decision.regret, self.view.loss))
-        points = self._target_points(rows, solved)
+        points = self._target_points(rows, solved, rough)
         return Targets(points, stakes, share * self.view.loss.scale)
 
-    def _target_points(self, rows: Ints, solved: bool) -> Points:
+    def _target_points(self, rows: Ints, solved: bool, rough: bool) -> Points | Side:
         features, moments = taken(self.view.targets, rows)
-        return self.posterior.process.side(features, 1 / columns.target_sd(moments), solved)
+        return self.posterior.process.side(features, 1 / columns.target_sd(moments), solved, rough)
 
-    def _nearby_targets(self, rows: Ints, share: Floats, solved: bool) -> tuple[Points, Floats]:
-        """What the nearby term alone needs: the points, and its weight on each."""
+    def _nearby_targets(
+        self, rows: Ints, share: Floats, solved: bool
+    ) -> tuple[Points | Side, Floats]:
+        """What the nearby term alone needs: the rough points, and its weight on each."""
         (forecast, decision), loss = self.view.of_targets(rows), self.view.loss
         weights = nearby(self.rule.ceiling(forecast, decision.regret), decision.regret, loss)
-        return self._target_points(rows, solved), share * loss.scale * weights
+        return self._target_points(rows, solved, rough=True), share * loss.scale * weights
 
     def split_sums(
         self, rows: Ints, small: TargetSample, large: TargetSample, progress: Progress
@@ -84,32 +86,29 @@ class Pairs:
         then that term on the large sample. With many classes it is much the cheaper part.
         """
         solve_targets, out = len(rows) > len(large.rows), np.empty((3, len(rows)))
-        few = self.targets(*small, solved=solve_targets)
+        few = self.targets(*small, solve_targets, rough=True)
         many, weights = self._nearby_targets(*large, solved=solve_targets)
         rest = few.stakes._replace(nearby=np.zeros(len(few.share)))
         for part in self._parts(len(rows)):
-            points, queries = self.candidates(rows[part], solved=not solve_targets)
+            points, queries = self.candidates(rows[part], not solve_targets, rough=True)
             total = np.zeros((3, len(points.scale)))
-            for block, rho in self._correlations(points, few.points, rough=True):
+            for block, rho in self._correlations(points, few.points):
                 share = few.share[block]
                 total[0] += gains(self.rule.epilogue, queries, taken(rest, block), share, rho)[0]
                 total[1] += nearby_gains(share * few.stakes.nearby[block], rho)
-            for block, rho in self._correlations(points, many, rough=True):
+            for block, rho in self._correlations(points, many):
                 total[2] += nearby_gains(weights[block], rho)
             out[:, part] = total[:, : part.stop - part.start]
             progress.advance(part.stop - part.start)
         return out
 
     def _correlations(
-        self, points: Points, targets: Points, rough: bool
+        self, points: Points | Side, targets: Points | Side
     ) -> Iterator[tuple[slice, Floats]]:
         """Blocks of the targets, each with its rho [t, n]."""
         for start in range(0, len(targets.scale), _TARGET_BLOCK):
             block = slice(start, start + _TARGET_BLOCK)
-            yield (
-                block,
-                self.posterior.process.covariance(taken(targets, block), points, rough),
-            )
+            yield block, self.posterior.process.covariance(taken(targets, block), points)
 
     def _parts(self, n: int) -> list[slice]:
         """Chunks of candidates."""
@@ -117,10 +116,10 @@ class Pairs:
         size = max(64, min(self.posterior.process.chunk_rows, _MOST_CANDIDATES, affordable))
         return [slice(i, min(i + size, n)) for i in range(0, n, size)]
 
-    def gains(self, candidates: Candidates, targets: Targets, rough: bool) -> Floats:
+    def gains(self, candidates: Candidates, targets: Targets) -> Floats:
         """[2, padded n]"""
         total = np.zeros((2, len(candidates.points.scale)))
-        for block, rho in self._correlations(candidates.points, targets.points, rough):
+        for block, rho in self._correlations(candidates.points, targets.points):
             stakes, share = taken(targets.stakes, block), targets.share[block]
             total += gains(self.rule.epilogue, candidates.queries, stakes, share, rho)
         return total
@@ -137,17 +136,17 @@ class Pairs:
         ours = self._parts(n)
         theirs = list(process.chunks(t))
 
-        everyone = sample.share is self.view.share
+        everyone = sample.share is self.view.share and not rough
         keep = everyone and few_candidates and t * process.row_size <= 2 * _HELD_NUMBERS
 
         def make_candidates(part: slice) -> Candidates:
-            return self.candidates(rows[part], few_candidates)
+            return self.candidates(rows[part], few_candidates, rough)
 
         def make_targets(part: slice) -> Targets:
             number = part.start // process.chunk_rows
             if keep and number < len(self._every_target):
                 return self._every_target[number]
-            targets = self.targets(sample.rows[part], sample.share[part], not few_candidates)
+            targets = self.targets(sample.rows[part], sample.share[part], not few_candidates, rough)
             if keep:
                 self._every_target.append(targets)
             return targets
@@ -162,7 +161,7 @@ class Pairs:
             )
         for (part, candidates), (_, targets) in blocks:
             count = part.stop - part.start
-            out[:, part] += self.gains(candidates, targets, rough)[:, :count]
+            out[:, part] += self.gains(candidates, targets)[:, :count]
             progress.advance(count * len(targets.share) / t)
         return out
 

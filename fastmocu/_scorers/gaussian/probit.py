@@ -1,5 +1,7 @@
 """Closed forms for one normal latent value f, whose label is 1 with the chance Phi(f)."""
 
+import math
+
 import numpy as np
 
 from fastmocu._kernels.gaussian.gains import TERMS
@@ -96,5 +98,7 @@ def _hermite(x: Floats, factor: Floats) -> Floats:
     x, out = np.clip(x, -_FAR, _FAR), np.empty((TERMS, len(x)))
     out[0], out[1] = factor, factor * x
     for n in range(2, TERMS):
-        out[n] = (x * out[n - 1] - np.sqrt(n - 1) * out[n - 2]) / np.sqrt(n)
+        row = np.multiply(x, out[n - 1], out=out[n])
+        row -= math.sqrt(n - 1) * out[n - 2]
+        row *= 1 / math.sqrt(n)
     return out

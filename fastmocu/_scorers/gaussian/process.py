@@ -10,7 +10,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastmocu._data.sparse_rows import SparseRows, product_cost, squared_norms, stacked
-from fastmocu._kernels.gaussian.covariance import Points, covariance, covariance_from_dots, product
+from fastmocu._kernels.gaussian.covariance import (
+    Points,
+    Side,
+    covariance,
+    covariance_from_dots,
+    product,
+    side_of,
+)
 from fastmocu._progress import SILENT, Progress
 from fastmocu._types import Floats, Ints
 
@@ -31,9 +38,10 @@ class Prior(Protocol):
     def points(self, features: Floats) -> Points: ...
 
 
-def covariance_under(prior: Prior, rows: Points, columns: Points, rough: bool = False) -> Floats:
+def covariance_under(prior: Prior, rows: Any, columns: Any) -> Floats:
+    """Of `Points`, or of what `Process.side` gives."""
     if not isinstance(rows.place, SparseRows):
-        return covariance(rows, columns, prior.smooth, prior.linear, rough)
+        return covariance(rows, columns, prior.smooth, prior.linear)
     dots = rows.place.dots(columns.place)
     rows, columns = (side._replace(place=squared_norms(side.place)) for side in (rows, columns))
     return covariance_from_dots(rows, columns, dots, prior.smooth, prior.linear)
@@ -77,9 +85,9 @@ class Process(NamedTuple):
     def chunks(self, n: int) -> Iterator[slice]:
         return (slice(i, min(i + self.chunk_rows, n)) for i in range(0, n, self.chunk_rows))
 
-    def covariance(self, rows: Points, columns: Points, rough: bool = False) -> Floats:
+    def covariance(self, rows: Points | Side, columns: Points | Side) -> Floats:
         """The prior's, unless their factors say otherwise."""
-        return covariance_under(self.prior, rows, columns, rough)
+        return covariance_under(self.prior, rows, columns)
 
     def whitened(self, points: Points, first: int = 0) -> Floats:
         """[len(points), n - first]: v, from its entry `first` on."""
@@ -111,10 +119,13 @@ class Process(NamedTuple):
         place, factors = map(squared_norms, points[:2])
         return self.prior.smooth + self.prior.linear * place + factors
 
-    def side(self, features: Floats, scale: Floats, solved: bool) -> Points:
+    def side(
+        self, features: Floats, scale: Floats, solved: bool, rough: bool = False
+    ) -> Points | Side:
         """Rows whose `covariance` is the posterior's, times both scales.
 
         Exactly one side of a pair must be `solved`. That costs n^2 a row, so choose the smaller.
+        Both or neither may be `rough`, which allows products in float32.
         """
         points = self.prior.points(features)
         if solved:
@@ -122,7 +133,9 @@ class Process(NamedTuple):
             part = -product(self.whitened(points), self.whitener.T)
         else:
             part = self.covariance(points, self.labelled)
-        return Points(points.place, np.concatenate([points.factors, part], axis=1), scale)
+        if isinstance(points.place, SparseRows):
+            return Points(points.place, np.concatenate([points.factors, part], axis=1), scale)
+        return side_of(points._replace(scale=scale), part, rough)
 
 
 class Rows(NamedTuple):

@@ -14,7 +14,9 @@ def _rebuilt(record: tuple, items: list[Any]) -> Any:
 
 
 def taken(record: Record, rows: slice | Ints) -> Record:
-    """These rows of every array."""
+    """These rows of every array. Neighbouring rows are not copied."""
+    if not isinstance(rows, slice) and len(rows) > 1 and (np.diff(rows) == 1).all():
+        rows = slice(rows[0], rows[-1] + 1)
     return _rebuilt(record, [taken(x, rows) if isinstance(x, tuple) else x[rows] for x in record])
 
 

@@ -118,11 +118,12 @@ class Matern:
         return self._stretch * self._weights[:, None] * product(axes * axis_scales, axes)
 
     def points(self, features: Floats) -> Points:
-        x = features / self.geometry.radius
+        stretch = self._stretch if self._metric is None else 1.0
+        x = stretch / self.geometry.radius * features
         factors = np.empty((len(x), 2))
-        factors[:, 0] = np.sqrt(self._radial) * (_radial(x) - self.geometry.radial_mean)
+        factors[:, 0] = np.sqrt(self._radial) * (_radial(x, stretch) - self.geometry.radial_mean)
         factors[:, 1] = np.sqrt(self._constant)
-        place = self._stretch * x if self._metric is None else product(x, self._metric)
+        place = x if self._metric is None else product(x, self._metric)
         return Points(place, factors, np.ones(len(x)))
 
     def gradient(self, features: Floats, effect: Floats) -> Floats:
@@ -161,5 +162,5 @@ def _radius(sample: Floats) -> float:
     return size * float(np.sqrt(np.square(np.minimum(norms, _OUTLYING * usual)).mean()))
 
 
-def _radial(x: Floats) -> Floats:
-    return np.log(squared_norms(x) + _RADIAL_OFFSET)
+def _radial(x: Floats, unit: float = 1.0) -> Floats:
+    return np.log(squared_norms(x) / unit**2 + _RADIAL_OFFSET)
