@@ -14,7 +14,7 @@ from fastmocu._scorers.sampled.scoring import sampled_scoring
 from fastmocu.criteria import _resolve, _resolve_loss
 
 
-def make_passes(probs, criterion, screened=True, loss=None, **options):
+def make_passes(probs, criterion, screened=True, loss=None, budget=1 << 30, **options):
     names = ("weights", "targets", "target_weights")
     posterior = Posterior.checked(probs, *(options.get(name) for name in names))
     criterion, pool, tuning = _resolve(criterion), posterior.targets, _tuning.current()
@@ -23,7 +23,7 @@ def make_passes(probs, criterion, screened=True, loss=None, **options):
     rule = scoring.run(posterior, lambda scorer: (scorer.passes.rule, np.inf))
     if rule.flips and not screened:
         rule = rule._replace(settings=rule.settings._replace(screened=pool.n_classes, stop=NEVER))
-    return passes_over(posterior, rule, loss, 1 << 30, tuning)
+    return passes_over(posterior, rule, loss, budget, tuning)
 
 
 def plain(probs, criterion, **options):

@@ -190,3 +190,11 @@ def test_a_selection_is_immutable():
         pick.stuck = True
     with pytest.raises(ValueError, match="read-only"):
         pick.indices[0] = 0
+
+
+def test_the_ends_of_the_range_are_exact():
+    probs = np.array([[-0.0, 1.0, 0.3], [0.0, 0.6, 0.9]])
+    np.testing.assert_array_equal(fm.score(probs), fm.score(np.abs(probs)))
+    for value in (np.nextafter(1, 2), -5e-324):
+        with pytest.raises(ValueError, match=r"probs\[1, 1\] is .* outside"):
+            fm.score(np.where(probs == 0.6, value, probs))

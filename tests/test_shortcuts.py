@@ -12,11 +12,13 @@ import fastmocu as fm
 from fastmocu._data.pool import Pool
 from fastmocu._kernels.finishing import NEVER
 from fastmocu._kernels.multipliers import LISTED
+from fastmocu._kernels.simd.vector import LANES
 from fastmocu._progress import SILENT
 from fastmocu._scorers.sampled import exact
 from fastmocu._scorers.sampled.gram import Gram
 from fastmocu._scorers.sampled.probe import Probe
 from fastmocu._scorers.sampled.survey import EntropyTable
+from fastmocu._scorers.sampled.target_cache import TargetCache
 
 
 @pytest.mark.parametrize("name", ["wmocu", "elr"])
@@ -26,6 +28,41 @@ def test_the_staircase_changes_no_bit(make, name):
         passes = make_passes(probs, name, **options)
         screened = passes.over_pairs(exact.pairwise_sums, None, SILENT)[0] * passes.loss.scale
         assert_array_equal(screened, plain(probs, name, **options))
+
+
+@pytest.mark.parametrize("name", ["wmocu", "elr", "smocu"])
+@pytest.mark.parametrize("make", [pools.logistic, pools.coarse, pools.rare])
+def test_targets_that_are_packed_again_change_no_bit(make, name, small_chunks):
+    for probs, options in cases(make, 150):
+        passes = make_passes(probs, name, budget=0, **options)
+        for rows in (np.arange(3), None):  # few candidates leave out the most targets
+            scores = passes.over_pairs(exact.pairwise_sums, rows, SILENT)[0] * passes.loss.scale
+            assert_array_equal(scores, plain(probs, name, **options)[: len(scores)])
+
+
+@pytest.mark.parametrize("visited", [False, True])
+@pytest.mark.parametrize("budget", [0, 1 << 30])
+def test_a_matrix_that_is_added_up_on_the_way_is_the_same(budget, visited, small_chunks):
+    for probs, options in cases(pools.logistic, 150):
+        passes = make_passes(probs, "wmocu", budget=budget, **options)
+        if visited:
+            passes.over_targets(TargetCache.regret)
+        passes.expect_gram()
+        passes.over_pairs(exact.pairwise_sums, np.arange(3), SILENT)
+        expected = make_passes(probs, "wmocu", **options).gram().matrix
+        assert_same_scores(passes.gram().matrix, expected)
+
+
+@pytest.mark.parametrize("loss", [None, [[0, 1], [4, 0]], [[0, 1], [2, 3]]])
+@pytest.mark.parametrize("size", [LANES - 1, LANES, LANES + 1, 3 * LANES - 1])
+def test_two_classes_at_every_length_of_the_last_vector(size, loss):
+    rng = np.random.default_rng(size)
+    probs, weights = pools.logistic(rng, 40, size), pools.uneven(rng, size)
+    probs[:4] = [[0.5], [0.5], [0.6], [0.4]]
+    probs[1:4, -1] = 0.9, 0.1, 0.5  # only the last sample could change a label
+    for name in ("wmocu", "smocu"):
+        expected = naive.score(probs, name, weights=weights, loss=loss)
+        assert_allclose(fm.score(probs, name, weights=weights, loss=loss), expected, atol=1e-13)
 
 
 def test_the_staircase_is_a_small_part_of_a_narrow_prior():
