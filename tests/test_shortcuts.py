@@ -15,6 +15,7 @@ from fastmocu._kernels.multipliers import LISTED
 from fastmocu._kernels.simd.vector import LANES
 from fastmocu._progress import SILENT
 from fastmocu._scorers.sampled import exact
+from fastmocu._scorers.sampled.centring import centre_for_sweep, without_twins
 from fastmocu._scorers.sampled.gram import Gram
 from fastmocu._scorers.sampled.probe import Probe
 from fastmocu._scorers.sampled.survey import EntropyTable
@@ -155,6 +156,21 @@ def test_sparse_rows_keep_the_digits_of_votes_by_light_trees(name):
     targets = np.eye(6)[np.where(weights < 1, rng.integers(1, 6, (25, 1)), 0)]
     dense = fm.score(probs, name, weights=weights, targets=targets + 1e-200)
     assert_same_scores(fm.score(probs, name, weights=weights, targets=targets), dense)
+
+
+@pytest.mark.parametrize("even", [True, False])
+def test_a_lone_vote_is_swept_once(even):
+    rng = np.random.default_rng(5)
+    probs = forest(rng, 90, 12, 8, impure=0.1)
+    weights = np.full(12, 1 / 12) if even else naive.normalised(pools.uneven(rng, 12), 12)
+    chunk = centre_for_sweep(Pool(probs, "probs").read(0, 90), weights)
+    fewer, left_out, twins = without_twins(chunk, weights)
+    assert len(left_out) > len(chunk.order) / 10
+    assert sorted([*fewer.order, *left_out]) == sorted(chunk.order)
+    assert set(twins) <= set(fewer.order)
+    assert_same_scores(
+        fm.score(probs, weights=weights), naive.score(probs, "wmocu", weights=weights)
+    )
 
 
 def test_only_the_rivals_that_matter_are_kept():

@@ -8,7 +8,7 @@ from fastmocu._kernels.scratch import scratch
 from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._kernels.simd.vector import padded
 from fastmocu._kernels.sweep import Candidates
-from fastmocu._types import Floats
+from fastmocu._types import Floats, Ints
 
 _WORTH_SORTING = 128
 _APART_FROM = 5  # outcomes; with fewer, the product that subtraction saves is worth more
@@ -50,6 +50,21 @@ def centre_for_sweep(
     threads = threads_for(1.5 * probs.size)
     kernels.centre_apart(threads, n, rows_per_task(probs), probs, weights, chunk)
     return chunk._replace(order=chunk.reach.argsort()[::-1][: np.count_nonzero(chunk.reach)].copy())
+
+
+def without_twins(chunk: Candidates, weights: Floats) -> tuple[Candidates, Ints, Ints]:
+    """Outcomes that only one sample allows, such as a lone tree's vote, recur from row to row.
+
+    Returns the chunk with each of them visited once, those left out, and the visited twin of each.
+    """
+    lone = chunk.order[np.isin(chunk.mass[chunk.order, 0], weights)]
+    rows = chunk.rows[lone, 0]
+    _, first, group = np.unique(rows.argmax(axis=1), return_index=True, return_inverse=True)
+    twins = lone[first[group]]
+    same = (rows == rows[first[group]]).all(axis=1) & (twins != lone)
+    same &= chunk.mass[lone, 0] == chunk.mass[twins, 0]
+    order = chunk.order[~np.isin(chunk.order, lone[same])]
+    return chunk._replace(order=order), lone[same], twins[same]
 
 
 def per_candidate(sums: Floats, n: int) -> Floats:

@@ -10,7 +10,12 @@ from fastmocu._kernels.sweep import SMALLEST, Candidates, sweep
 from fastmocu._progress import SILENT, Progress
 from fastmocu._scorers.sampled import gram as gram_module
 from fastmocu._scorers.sampled import many_samples
-from fastmocu._scorers.sampled.centring import centre, centre_for_sweep, per_candidate
+from fastmocu._scorers.sampled.centring import (
+    centre,
+    centre_for_sweep,
+    per_candidate,
+    without_twins,
+)
 from fastmocu._scorers.sampled.gram import Gram
 from fastmocu._scorers.sampled.passes import Passes
 from fastmocu._scorers.sampled.probe import Probe
@@ -71,6 +76,8 @@ def sums(
         out = np.zeros((3, len(chunk.reach)))
         if gram is not None and first:
             out[::2] = rule.settings.smooth * gram.apply(chunk)
+        if has_twins := chunk.mass.shape[1] == 1 and len(chunk.order) > len(targets.weights):
+            chunk, left_out, twins = without_twins(chunk, targets.weights)
         for block in targets.blocks(least_priority(chunk) if settings.stop == STAIRCASE else 0.0):
             sweep(rule.gain, chunk, block.columns, settings, out)
             done = len(probs) * len(block.columns.weight) / len(targets)
@@ -78,6 +85,8 @@ def sums(
             left -= done
         if left > 0:
             progress.advance(left)
+        if has_twins:
+            out[:, left_out] = out[:, twins]
         parts.append(per_candidate(out, len(probs)))
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
