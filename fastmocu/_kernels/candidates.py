@@ -16,8 +16,12 @@ from fastmocu._kernels.simd.vector import (
     address,
     advance,
     fma,
+    lane_min,
     lane_sum,
     load,
+    magnitude,
+    minimum,
+    prefetch,
     splat,
     store,
 )
@@ -33,9 +37,26 @@ def normalise(
 ) -> None:
     """Turn raw [n, S, C] into probs [n, C, S]. drift[i] is how far row i's sums are from 1."""
     _, n_samples, n_classes = raw.shape
+    size, whole = n_samples * n_classes, n_samples - n_samples % LANES
     for i in range(start, stop):
-        worst = 0.0
-        for s in range(n_samples):
+        source, rows = advance(address(raw), i * size), advance(address(probs), i * size)
+        lowest = splat(0.0)
+        for s in range(0, whole, LANES):
+            block, sums = advance(source, s * n_classes), splat(0.0)
+            for y in range(n_classes):
+                for line in range(0, LANES, 8):
+                    prefetch(advance(block, (n_classes + y) * LANES + line))
+                for lane in range(LANES):
+                    rows[y * n_samples + s + lane] = block[lane * n_classes + y]
+            for y in range(n_classes):
+                sums += load(advance(rows, y * n_samples + s), 0)
+            scales = 1.0 / sums
+            for y in range(n_classes):
+                row = advance(rows, y * n_samples + s)
+                store(row, 0, load(row, 0) * scales)
+            lowest = minimum(0.0 - magnitude(sums - 1.0), lowest)
+        worst = -lane_min(lowest)
+        for s in range(whole, n_samples):
             total = 0.0
             for y in range(n_classes):
                 total += raw[i, s, y]
