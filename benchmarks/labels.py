@@ -21,6 +21,7 @@ from ._sets import BATCH, Source, Split
 
 CRITERIA = ("wmocu", "margin", "random")
 METHODS = (*CRITERIA, *PEERS)
+OPEN = "wmocu-open"  # with no classes given; run only on request
 
 
 class Result(NamedTuple):
@@ -39,8 +40,10 @@ class Result(NamedTuple):
 def learner_errors(criterion: str, split: Split) -> list[float]:
     import fastmocu as fm
 
-    model = fm.models.GaussianProcess(split.X, split.classes)
-    learner = fm.Learner(model, criterion, seed=split.seed, progress=False)
+    model = fm.models.GaussianProcess(split.X, None if criterion == OPEN else split.classes)
+    learner = fm.Learner(
+        model, "wmocu" if criterion == OPEN else criterion, seed=split.seed, progress=False
+    )
     errors = []
     for _ in range(split.batches):
         picks = learner.ask(BATCH).indices
@@ -106,7 +109,12 @@ def report(sources: Sequence[Source], seeds: range, methods: Sequence[str], quic
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.labels", description=__doc__)
-    parser.add_argument("--methods", **_sets.SEVERAL, choices=METHODS, help="default: %(choices)s")
+    parser.add_argument(
+        "--methods",
+        **_sets.SEVERAL,
+        choices=(*METHODS, OPEN),
+        help=f"of %(choices)s; default: all but {OPEN}",
+    )
     with _sets.command_line(parser) as (args, sources, seeds):
         report(sources, seeds, list(dict.fromkeys(args.methods or METHODS)), args.quick)
 

@@ -54,7 +54,7 @@ class Tuning(NamedTuple):
     # Dask
     dask_pinned_bytes: int = 512 << 20  # of an array that is not persisted, kept between passes
     dask_gathered_bytes: int = 16 << 20  # of rows from several chunks, that may become one part
-    dask_pass_work: float = 1e9  # multiplications that take as long as scheduling one pass
+    dask_pass_work: float = 2e9  # multiplications that take as long as scheduling one pass
 
     # Greedy batches
     batch_effort: Effort = Effort(64, 512, 2048)
