@@ -1,5 +1,6 @@
 """Per-target kernel: Bayes labels, K, and the columns that the sweep multiplies by."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -218,73 +219,81 @@ class SummaryParts(NamedTuple):
     utilities: int  # [C, S]
 
 
-@Kernel
-def summarise(
-    thread: int,
-    start: int,
-    stop: int,
-    probs: Floats,
-    weights: Floats,
-    utility: Floats,
-    recipe: Recipe,
-    mode: int,
-    work: Floats,
-    at: SummaryParts,
-    out: Summary,
-) -> None:
-    """Bring `out` up to date. With REWEIGHT, only targets whose label flips are rewritten.
+def summariser(probs: Floats, kind: int) -> Kernel:
+    """The kernel for this chunk. Two classes have a shorter one, which compiles sooner."""
+    return _summariser(probs.shape[1] == 1 and kind == GAPS and probs.shape[2] >= LANES)
 
-    REBUILD and REPLAY take a summary that is all 0 but for its labels and `first`.
-    """
-    _, stored, size = probs.shape
-    n_classes, kind, w = len(utility), recipe.kind, address(weights)
-    direct = stored == 1 and kind == GAPS and size >= LANES
-    for t in range(start, stop):
-        label = out.labels[t]
-        if label == SETTLED:
-            continue
-        if mode == REWEIGHT:
-            label = _measure(w, t, kind, out)
-            if label == out.labels[t]:
+
+@functools.cache
+def _summariser(direct: bool) -> Kernel:
+    def summarise(
+        thread: int,
+        start: int,
+        stop: int,
+        probs: Floats,
+        weights: Floats,
+        utility: Floats,
+        recipe: Recipe,
+        mode: int,
+        work: Floats,
+        at: SummaryParts,
+        out: Summary,
+    ) -> None:
+        """Bring `out` up to date. With REWEIGHT, only targets whose label flips are rewritten.
+
+        REBUILD and REPLAY take a summary that is all 0 but for its labels and `first`.
+        """
+        _, stored, size = probs.shape
+        n_classes, kind, w = len(utility), recipe.kind, address(weights)
+        for t in range(start, stop):
+            label = out.labels[t]
+            if label == SETTLED:
                 continue
-        utilities = advance(address(probs), t * stored * size)
-        if direct and label < 0:
-            if recipe.settle and recipe.zero_one and _all_agree(utilities, size):
-                out.labels[t] = SETTLED
-                continue
-            label = _likely_label(utilities, w, size, utility)
-        if not direct and (stored == 1 or not recipe.zero_one):
-            source, utilities = utilities, floats_at(work, thread, at.utilities)
-            fill_utilities(source, stored, size, utility, kind, utilities)
-        classes, choices = advance(address(out.classes), t * n_classes), n_classes
-        if mode in (REBUILD, REPLAY):
-            if recipe.contenders_only:
-                choices = out.width[t] = _contenders(utilities, n_classes, size, classes)
-            else:
-                out.width[t] = out.mean.shape[1]
-                for j in range(n_classes):
-                    classes[j] = j
-        if label < 0:
-            top, label = -math.inf, 0
-            for j in range(choices):
-                value = moments(w, advance(utilities, classes[j] * size), size, 0.0, 1.0)[0]
-                if value > top:
-                    top, label = value, j
-        # Mean gaps resolve ties that the means themselves round away, so they have the last
-        # word. Rounding could make them go in a circle, hence the limit.
-        for _ in range(n_classes):
-            out.labels[t] = label
-            if direct:
-                _write_two_classes(utilities, utility, t, out)
-            else:
-                _write(utilities, t, kind, out)
-            _shift(t, mode != PART, out)
-            if mode != PART:
+            if mode == REWEIGHT:
                 label = _measure(w, t, kind, out)
-            if label == out.labels[t] or mode == REPLAY:
-                break
-        low = advance(address(out.low), t * out.low.shape[1])
-        if recipe.settle and lowest(low, out.width[t], 1.0) >= 0:
-            for j in range(out.width[t]):
-                out.low[t, j] = out.mean[t, j] = out.variance[t, j] = 0.0
-            out.labels[t], out.width[t] = SETTLED, 0
+                if label == out.labels[t]:
+                    continue
+            utilities = advance(address(probs), t * stored * size)
+            if direct and label < 0:
+                if recipe.settle and recipe.zero_one and _all_agree(utilities, size):
+                    out.labels[t] = SETTLED
+                    continue
+                label = _likely_label(utilities, w, size, utility)
+            if not direct and (stored == 1 or not recipe.zero_one):
+                source, utilities = utilities, floats_at(work, thread, at.utilities)
+                fill_utilities(source, stored, size, utility, kind, utilities)
+            classes, choices = advance(address(out.classes), t * n_classes), n_classes
+            if mode in (REBUILD, REPLAY):
+                if not direct and recipe.contenders_only:
+                    choices = out.width[t] = _contenders(utilities, n_classes, size, classes)
+                else:
+                    out.width[t] = out.mean.shape[1]
+                    for j in range(n_classes):
+                        classes[j] = j
+            if label < 0:
+                top, label = -math.inf, 0
+                for j in range(choices):
+                    value = moments(w, advance(utilities, classes[j] * size), size, 0.0, 1.0)[0]
+                    if value > top:
+                        top, label = value, j
+            # Mean gaps resolve ties that the means themselves round away, so they have the last
+            # word. Rounding could make them go in a circle, hence the limit.
+            for _ in range(n_classes):
+                out.labels[t] = label
+                if direct:
+                    _write_two_classes(utilities, utility, t, out)
+                else:
+                    _write(utilities, t, kind, out)
+                _shift(t, mode != PART, out)
+                if mode != PART:
+                    label = _measure(w, t, kind, out)
+                if label == out.labels[t] or mode == REPLAY:
+                    break
+            low = advance(address(out.low), t * out.low.shape[1])
+            if recipe.settle and lowest(low, out.width[t], 1.0) >= 0:
+                for j in range(out.width[t]):
+                    out.low[t, j] = out.mean[t, j] = out.variance[t, j] = 0.0
+                out.labels[t], out.width[t] = SETTLED, 0
+
+    summarise.__name__ = "summarise_two_classes" if direct else "summarise"
+    return Kernel(summarise)

@@ -24,7 +24,7 @@ from fastmocu._kernels.targets import (
     Recipe,
     Summary,
     SummaryParts,
-    summarise,
+    summariser,
 )
 from fastmocu._scorers.sampled.gram import Gram
 from fastmocu._scorers.sampled.rules import Rule
@@ -234,7 +234,7 @@ class TargetCache:
             raise ValueError(f"a chunk of targets has shape {probs.shape}, unlike the rest")
         work = scratch(threads, self._scratch_sizes)
         arguments = (probs, self.weights, self.loss.utility, self._recipe, mode, *work, summary)
-        summarise(threads, len(probs), rows_per_task(probs), *arguments)
+        summariser(probs, self.rule.kind)(threads, len(probs), rows_per_task(probs), *arguments)
 
     def columns(self, summary: Summary, share: Floats, layout: int) -> Columns:
         rule = self.rule
