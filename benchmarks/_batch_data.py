@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ._sets import bundled
+
 
 def load(name, folder=None):
     """(X, y). "letter-EF" is those letters of UCI Letter, read from `folder` or downloaded."""
@@ -14,9 +16,7 @@ def load(name, folder=None):
         X, y = load_letters(folder)
         kept = np.isin(y, list(name.removeprefix("letter-")))
         return X[kept], y[kept]
-    from sklearn import datasets
-
-    return getattr(datasets, f"load_{name}")(return_X_y=True)
+    return bundled(name)
 
 
 def split(X, y, n_pool, seed):

@@ -47,14 +47,14 @@ class Source(NamedTuple):
     def load(self) -> tuple[Floats, Ints]:
         """(X, y), with the classes as 0, 1, ... in sorted order."""
         try:
-            return _checked(*(_read(self.path) if self.path else _bundled(self.name)))
+            return _checked(*(_read(self.path) if self.path else bundled(self.name)))
         except OSError as error:
             raise self.problem(error.strerror or error) from None
         except ValueError as error:
             raise self.problem(error) from None
 
 
-def _bundled(name: str) -> tuple[NDArray[Any], NDArray[Any]]:
+def bundled(name: str) -> tuple[NDArray[Any], NDArray[Any]]:
     from sklearn import datasets
 
     return getattr(datasets, f"load_{name}")(return_X_y=True)

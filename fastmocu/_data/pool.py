@@ -12,6 +12,7 @@ from fastmocu._checks import read_only
 from fastmocu._data.dask_blocks import dask_rows, is_dask
 from fastmocu._data.lazy import LazyProbs
 from fastmocu._data.limits import check_shape
+from fastmocu._data.sampling import as_slice
 from fastmocu._kernels.candidates import normalise
 from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._types import Floats, Ints
@@ -223,9 +224,9 @@ class Pool:
         return raw
 
     def _gather(self, rows: Ints) -> NDArray[Any]:
-        if self.is_array and len(rows) > 1 and (np.diff(rows) == 1).all():
-            return self.source[rows[0] : rows[-1] + 1]
-        if isinstance(self.source, np.ndarray) or is_dask(self.source):
+        if self.is_array:
+            return self.source[as_slice(rows)]
+        if is_dask(self.source):
             return _checks.real_array(self._take(rows), self.name)
         # Other sources only promise slices. Stored ones are read a window at a time, but a
         # function is not run across long gaps.

@@ -1,4 +1,4 @@
-"""A fixed, even choice of rows."""
+"""Choices of rows: an even one, and the cheapest way to take one."""
 
 import numpy as np
 
@@ -8,3 +8,10 @@ from fastmocu._types import Ints
 def evenly(n: int, size: int) -> Ints:
     """Up to `size` increasing positions below n, spread with no period that data could share."""
     return np.unique((np.arange(min(n, size)) * 0.6180339887498949 % 1 * n).astype(np.int64))
+
+
+def as_slice(rows: slice | Ints) -> slice | Ints:
+    """The same rows as a slice if they follow one another, so that taking them copies nothing."""
+    if isinstance(rows, slice) or len(rows) < 2 or not (np.diff(rows) == 1).all():
+        return rows
+    return slice(rows[0], rows[-1] + 1)

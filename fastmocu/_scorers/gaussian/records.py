@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fastmocu._data.sampling import as_slice
 from fastmocu._types import Ints
 
 Record = TypeVar("Record", bound=tuple)
@@ -15,8 +16,7 @@ def _rebuilt(record: tuple, items: list[Any]) -> Any:
 
 def taken(record: Record, rows: slice | Ints) -> Record:
     """These rows of every array. Neighbouring rows are not copied."""
-    if not isinstance(rows, slice) and len(rows) > 1 and (np.diff(rows) == 1).all():
-        rows = slice(rows[0], rows[-1] + 1)
+    rows = as_slice(rows)
     return _rebuilt(record, [taken(x, rows) if isinstance(x, tuple) else x[rows] for x in record])
 
 
