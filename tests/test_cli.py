@@ -16,7 +16,8 @@ import pytest
 
 import fastmocu as fm
 from fastmocu.__main__ import main
-from fastmocu._cli import program, reproduce
+from fastmocu._cli import program
+from fastmocu._cli.experiments import REPRODUCE, reproduce
 from fastmocu.experiments._papers.catalogue import EXPERIMENTS
 from fastmocu.experiments._papers.stamps import code_digest
 from fastmocu.experiments._papers.study import Experiment
@@ -34,7 +35,7 @@ def cli(capsys, tmp_path, monkeypatch):
     def call(line, *more, catalogue=None):
         start = main
         if catalogue is not None:
-            command = reproduce.COMMAND._replace(run=partial(reproduce.run, catalogue=catalogue))
+            command = REPRODUCE._replace(run=partial(reproduce, catalogue=catalogue))
             start = partial(program.run, commands=[command])
         try:
             status = start([*line.split(), *map(str, more)])

@@ -186,9 +186,10 @@ def test_a_frame_of_numbers_is_its_array(make):
     [
         ([*map(str, range(19)), "twelve"], "'twelve' in row 19, among numbers"),
         ([*range(19), np.inf], "inf in row 19, but numbers must be finite"),
-        ([f"{i},5" for i in range(20)], "'0,5' in row 0, which is a number in another notation"),
+        ([f"({i})" for i in range(20)], "in row 0, which is a number in another notation"),
         ([*(f"2020-01-{i + 1:02}" for i in range(19)), "soon"], "'soon' in row 19, among dates"),
         ([f"{i % 9 + 1:02}/03/2020" for i in range(20)], "whether the day or the month is first"),
+        ([f"{i + 1},500" for i in range(20)], "'1,500' in row 0, and nothing shows whether"),
         ([[1, 2]] * 20, "a cell must be one value"),
     ],
 )
@@ -239,3 +240,20 @@ def test_a_frame_of_numbers_with_a_column_too_many_or_too_few_has_it_named(model
         learner.predict(pool.assign(label=1))
     with pytest.raises(ValueError, match="it lacks the column 'mass'"):
         learner.add(pool[["length"]])
+
+
+def test_a_frame_follows_the_rules_for_the_cells_of_a_file():
+    written = {"a": ["12,5", "1.234,5", "NA", " 7\u200b"], "b": ["1.500", "900", "20", "#N/A"]}
+    clean = {"a": [12.5, 1234.5, None, 7], "b": [1500, 900, 20, None]}
+    reading, features = Reading.of(pd.DataFrame(written))
+    assert_array_equal(features, Reading.of(pd.DataFrame(clean))[1])
+    later = pd.DataFrame({"a": ["1,500"], "b": ["2.000"]})
+    assert reading.read(later, "X", None).tolist() == [[1.5, 0, 2000, 0]]
+
+
+def test_an_encoding_from_an_older_file_reads_cells_as_it_did():
+    table = {"0": {"kind": "categories", "levels": ["", "a", "a\u200b", "na"]}}
+    reading = Reading.from_state({"columns": ["c"], "table": table}, np.zeros((1, 4)))
+    for each in (reading, Reading.from_state(reading.state(), np.zeros((1, 4)))):
+        found = each.read(pd.DataFrame({"c": [" ", "A", "a\u200b", "NA"]}), "X", None)
+        assert_allclose(found, np.sqrt(2) * np.eye(4))

@@ -19,8 +19,8 @@ UTILITIES = [
     "_extras",
     "_files",
     "_progress",
-    "_sheets",
     "_storage",
+    "_tables",
     "_tuning",
     "_types",
 ]
@@ -41,7 +41,8 @@ LAYERS = [
     ["_data"],
     ["_kernels"],
     ["_kernels.simd"],
-    ["_plot", "_progress", "_sheets", "_storage"],
+    ["_tables"],
+    ["_plot", "_progress", "_storage"],
     ["_checks", "_extras", "_files", "_tuning"],
     ["_types"],
 ]

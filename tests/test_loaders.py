@@ -12,8 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fastmocu.experiments import load_knowledge, load_letters
-from fastmocu.experiments._datasets import uci
+from fastmocu.experiments import _uci, load_knowledge, load_letters
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the UCI files are not here")
@@ -60,7 +59,7 @@ def server(monkeypatch, tmp_path):
         httpd.requests, httpd.status, httpd.body, httpd.missing = [], 200, ZIP, 0
         httpd.finished = threading.Event()
         httpd.cache = tmp_path / "cache" / "fastmocu"
-        httpd.archive = uci.Archive(f"http://127.0.0.1:{httpd.server_port}/", timeout=30)
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}/"
         httpd.allowed = [httpd.server_address]
 
         def resolve_only_the_server(host, port, *args, **options):
@@ -77,8 +76,13 @@ def server(monkeypatch, tmp_path):
         httpd.shutdown()
 
 
-def download(server, **changes):
-    return uci.load(uci.KNOWLEDGE, None, server.archive._replace(**changes))
+def served(data, server):
+    return data._replace(url=data.url.replace(_uci._UCI, server.url))
+
+
+def download(server, **options):
+    pytest.importorskip("pooch")
+    return _uci.load(served(_uci.KNOWLEDGE, server), None, **options)
 
 
 def assert_is_the_table(loaded):
@@ -217,7 +221,7 @@ def test_an_xlsx_is_read_alone_or_in_a_zip(tmp_path):
 
 def test_a_named_folder_is_never_filled_from_the_network(server, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"Fetch .*letter\+recognition.zip"):
-        uci.load(uci.LETTERS, tmp_path / "absent", server.archive)
+        _uci.load(served(_uci.LETTERS, server), tmp_path / "absent")
     assert server.requests == []
 
 

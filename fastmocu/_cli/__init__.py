@@ -1,1 +1,1 @@
-"""The command line. `program` lists the commands, and each has a module of its own."""
+"""The command line. `program` lists the commands."""

@@ -34,9 +34,3 @@ def positive(text: str) -> int:
 
 def path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # shells leave the ~ of --out=~/results alone
-
-
-def add_experiment_options(parser: argparse.ArgumentParser) -> None:
-    option = parser.add_argument
-    option("--runs", type=positive, metavar="N", help="how many runs to average")
-    option("--out", type=path, default="results", metavar="DIR", help="default: %(default)s")

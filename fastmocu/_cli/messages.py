@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from fastmocu._tables.cells import escaped
+
 # These describe bad input. Any other exception is a bug, and keeps its traceback.
 # A warning is raised only if the user asks for that, as with `python -W error`.
 USER_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError, UserWarning)
@@ -16,8 +18,8 @@ _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def harmless(text: str) -> str:
-    """With control characters as escapes, which a terminal shows and does not obey."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+    """Write control characters as escapes, which a terminal shows and does not obey."""
+    return escaped(_CONTROLS, text)
 
 
 def print_note(message: str) -> None:

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fastmocu
-from fastmocu._cli import ask, demo, predict, reproduce, select
 from fastmocu._cli.command import Command, OutOfRange
+from fastmocu._cli.experiments import DEMONSTRATE, REPRODUCE
+from fastmocu._cli.labelling import ASK, PREDICT
 from fastmocu._cli.messages import USER_ERRORS, print_error
+from fastmocu._cli.select import SELECT
 
-COMMANDS = (ask.COMMAND, predict.COMMAND, demo.COMMAND, select.COMMAND, reproduce.COMMAND)
+COMMANDS = (ASK, PREDICT, DEMONSTRATE, SELECT, REPRODUCE)
 
 
 def run(argv: Sequence[str] | None, commands: Sequence[Command] = COMMANDS) -> int:

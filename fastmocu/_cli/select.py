@@ -41,6 +41,6 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-COMMAND = Command(
+SELECT = Command(
     "select", "Print the position and score of the candidates to label next.", add_options, run
 )

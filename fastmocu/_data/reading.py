@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastmocu._data.features import column_names, feature_matrix, like_pool, refuse_empty
+from fastmocu._data.memory import check_memory
 from fastmocu._data.sparse_rows import is_sparse, sparse_matrix
 from fastmocu._storage import State
 from fastmocu._types import Floats, Mask
 
 if TYPE_CHECKING:
-    from fastmocu._data.tables.encoding import Encoding
+    from fastmocu._tables.encoding import Encoding
 
 
 class Reading(NamedTuple):
@@ -29,10 +30,10 @@ class Reading(NamedTuple):
             features = sparse_matrix(X, "X")
             features = features if features.shape[1] >= sparse_from else features.toarray()
         elif is_frame(X) and 0 not in X.shape and not _is_plain(X):
-            from fastmocu._data.tables.encoding import Encoding
+            from fastmocu._tables.encoding import Encoding
 
             encoding = Encoding.of(X)
-            features = encoding.encode(X, "X")
+            features = _encoded(encoding, X, "X")
         else:
             features = _array_pool(X)
         refuse_empty(features)
@@ -46,7 +47,7 @@ class Reading(NamedTuple):
     def read(self, X: Any, name: str, middle: Floats, joining: bool = False) -> Any:
         """New rows. `middle` fills the gaps of a frame, if the pool was a frame of numbers."""
         if self.encoding is not None:
-            features = self.encoding.encode(X, name)
+            features = _encoded(self.encoding, X, name)
             if joining:
                 self.encoding.warn_of_strangers(X)
             return features
@@ -58,11 +59,9 @@ class Reading(NamedTuple):
                 )
             return matrix if self.sparse else matrix.toarray()
         if self.columns and is_frame(X) and not _is_plain(X):
-            from fastmocu._data.tables.columns import Numbers
-            from fastmocu._data.tables.encoding import Encoding
+            from fastmocu._tables.encoding import Encoding
 
-            kinds: list[Any] = [Numbers(value, False) for value in middle]
-            return Encoding(self.columns, kinds).encode(X, name)
+            return _encoded(Encoding.of_numbers(self.columns, middle), X, name)
         return like_pool(X, name, self.width, self.columns)
 
     def n_inputs(self) -> int:
@@ -94,12 +93,19 @@ class Reading(NamedTuple):
     def from_state(cls, state: State, features: Any) -> "Reading":
         columns, encoding = [str(name) for name in state.get("columns", ())], None
         if state["table"] is not None:
-            from fastmocu._data.tables.encoding import Encoding
+            from fastmocu._tables.encoding import Encoding
 
             encoding = Encoding.from_state(columns, state["table"])
             if len(encoding.measures()) != features.shape[1]:
                 raise ValueError("the table's encoding does not give the pool's features")
         return cls(features.shape[1], columns, encoding, is_sparse(features))
+
+
+def _encoded(encoding: "Encoding", X: Any, name: str) -> Floats:
+    n, width = len(X) if is_frame(X) else 0, len(encoding.measures())
+    advice = "Drop the columns of text that do not matter, or pass a part of the rows."
+    check_memory(24 * n * width, f"Encoding {n:,} rows as {width:,} features", advice)
+    return encoding.encode(X, name)
 
 
 def _array_pool(X: Any) -> Floats:

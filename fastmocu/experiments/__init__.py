@@ -8,7 +8,7 @@ from fastmocu.experiments._comparing.comparison import Comparison, Estimate
 from fastmocu.experiments._comparing.plots import plot_curves, plot_scores
 from fastmocu.experiments._comparing.problems import LabelledProblem, SimulatedProblem
 from fastmocu.experiments._comparing.runner import compare
-from fastmocu.experiments._datasets.uci import load_knowledge, load_letters
+from fastmocu.experiments._uci import load_knowledge, load_letters
 
 __all__ = [
     "Comparison",

@@ -6,9 +6,9 @@ from typing import Any
 
 from fastmocu import SoftMOCU, WeightedMOCU
 from fastmocu.experiments._comparing.runner import Method
-from fastmocu.experiments._datasets.uci import load_knowledge, load_letters
 from fastmocu.experiments._papers import illustrations, real, synthetic
 from fastmocu.experiments._papers.study import Experiment, Study
+from fastmocu.experiments._uci import load_knowledge, load_letters
 
 _PAPER: dict[str, Method] = {
     "weighted MOCU": WeightedMOCU(c=1),

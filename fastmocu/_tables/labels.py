@@ -4,9 +4,8 @@ import re
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
-from fastmocu._cli.messages import print_note, print_warning
-from fastmocu._cli.tables.spelling import counted, folded, lookalikes, marks_gap, text
-from fastmocu._cli.tables.table import Table
+from fastmocu._tables.cells import folded, lookalikes, marks_gap, text, warn
+from fastmocu._tables.table import Table
 
 _SKIP = "?"
 _MOST_FRACTIONS = 20  # with more kinds, they are measurements and not grades
@@ -16,7 +15,11 @@ class Labels(NamedTuple):
     rows: list[int]  # positions in the table
     keys: list[str]  # their classes, in the form that all spellings share
     skipped: list[int]
-    spellings: dict[str, str]  # the commonest of each class
+    spellings: dict[str, Counter[str]]  # how often each class is written in each way
+
+    def name(self, key: str) -> str:
+        """Return a class's commonest spelling."""
+        return self.spellings[key].most_common(1)[0][0]
 
 
 def read_labels(table: Table) -> Labels:
@@ -31,19 +34,9 @@ def read_labels(table: Table) -> Labels:
             f"column {name!r} holds measurements, and not classes. Name another with --label, or "
             "group the values into a few classes"
         )
-    spellings = {key: written[key].most_common(1)[0][0] for key in classes}
+    spellings = {key: written[key] for key in classes}
     rows = [i for i, key in enumerate(keys) if key in spellings]
     skipped = [i for i, key in enumerate(keys) if key == _SKIP]
-
-    print_note(
-        f"Found {counted(len(rows), 'label')} in {name!r}, with {len(skipped):,} skipped and "
-        f"{len(keys) - len(rows) - len(skipped):,} unlabelled"
-    )
-    for key, spelling in spellings.items():
-        others = ", ".join(repr(other) for other in written[key] if other != spelling)
-        print_note(
-            f"  {spelling}: {written[key].total():,}" + f" (also as {others})" * bool(others)
-        )
     first_row = dict(zip(reversed(keys), reversed(table.numbers), strict=True))
     _warn_of_doubts(
         {key: f"{next(iter(written[key]))!r} (row {first_row[key]})" for key in written}
@@ -52,21 +45,21 @@ def read_labels(table: Table) -> Labels:
 
 
 def _key(cell: Any) -> str:
-    """Without a whole number's decimals, or the apostrophe that keeps it from being a formula."""
+    """Fold a label, and drop a whole number's decimals or an apostrophe before a formula."""
     return re.sub(r"^(-?\d+)[.,]00?$|^'(?=[-=+@])", r"\1", folded(cell))
 
 
 def _warn_of_doubts(mentions: dict[str, str]) -> None:
     for key, mention in mentions.items():
         if marks_gap(key):
-            print_warning(
+            warn(
                 f"{mention} counts as unlabelled. If it is a class, give it another name; to skip "
                 f"a row, write {_SKIP}"
             )
         elif re.fullmatch(r"none|-|\?\?+", key):
-            print_warning(f"{mention} counts as a class. If it means unlabelled, empty those cells")
+            warn(f"{mention} counts as a class. If it means unlabelled, empty those cells")
     for one, other in lookalikes(key for key in mentions if not marks_gap(key)):
-        print_warning(
+        warn(
             f"{mentions[one]} and {mentions[other]} count as two classes. If they are one, spell "
             "them alike"
         )

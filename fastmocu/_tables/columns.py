@@ -4,8 +4,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastmocu._data.tables import cells
-from fastmocu._data.tables.text import Text
+from fastmocu._tables import dates, numbers, series
+from fastmocu._tables.free_text import Text
 from fastmocu._types import Floats
 
 _MOST_WORDS = 40  # with more kinds, a column is text, whose spelling relates its cells
@@ -36,20 +36,25 @@ def _filled(values: Floats, middle: float, gaps: bool) -> list[Floats]:
 class Numbers(NamedTuple):
     middle: float  # stands in for a gap
     gaps: bool  # whether a second feature marks them
+    decimal: str = ""  # the mark to assume where the cells do not show theirs
+    times: bool = False  # whether 9:30 and the like are read, as seconds
 
     @classmethod
-    def of(cls, column: Any) -> "Numbers":
-        values = cells.numbers(column)
-        return cls(float(np.nanquantile(values, 0.5, method="lower")), bool(np.isnan(values).any()))
+    def of(cls, column: Any, decimal: str, times: bool = False) -> "Numbers":
+        values = numbers.numbers(column, decimal, times)
+        middle = float(np.nanquantile(values, 0.5, method="lower"))
+        return cls(middle, bool(np.isnan(values).any()), decimal, times)
 
     def measures(self) -> list[bool]:
         return [True] + [False] * self.gaps
 
     def encode(self, column: Any) -> Floats:
-        return np.column_stack(_filled(cells.numbers(column), *self))
+        values = numbers.numbers(column, self.decimal, self.times)
+        return np.column_stack(_filled(values, self.middle, self.gaps))
 
     def describe(self) -> str:
-        return "numbers, with gaps" if self.gaps else "numbers"
+        notation = " (times)" if self.times else " (decimal commas)" * (self.decimal == ",")
+        return "numbers" + ", with gaps" * self.gaps + notation
 
 
 class Dates(NamedTuple):
@@ -60,7 +65,7 @@ class Dates(NamedTuple):
 
     @classmethod
     def of(cls, column: Any, form: str | None) -> "Dates":
-        days = cells.days(column, form)
+        days = dates.days(column, form)
         known = days[~np.isnan(days)]
         periods = [p for p in _PERIODS if np.ptp(known) >= 2 * p and np.ptp(known % p) > p / 12]
         return cls(form, float(np.median(known)), len(known) < len(days), periods)
@@ -69,7 +74,7 @@ class Dates(NamedTuple):
         return [True] + [False] * (self.gaps + 2 * len(self.periods))
 
     def encode(self, column: Any) -> Floats:
-        days = cells.days(column, self.form)
+        days = dates.days(column, self.form)
         angles = [2 * np.pi * days / period for period in self.periods]
         cycles = [np.nan_to_num(wave(angle)) / 2 for angle in angles for wave in (np.sin, np.cos)]
         return np.column_stack([*_filled(days, self.middle, self.gaps), *cycles])
@@ -83,7 +88,7 @@ class Categories(NamedTuple):
 
     @classmethod
     def of(cls, column: Any) -> "Categories":
-        places, words = cells.words(column)
+        places, words = series.words(column)
         levels, merged = np.unique(np.array(words, object), return_inverse=True)
         times = np.bincount(merged[places], minlength=len(levels))
         kept = np.argsort(-times, kind="stable")[: min(_MOST_CATEGORIES, np.count_nonzero(times))]
@@ -93,7 +98,7 @@ class Categories(NamedTuple):
         return [False] * len(self.levels)
 
     def encode(self, column: Any) -> Floats:
-        places, words = cells.words(column)
+        places, words = series.words(column)
         position = {level: i for i, level in enumerate(self.levels)}
         found = np.array([position.get(word, -1) for word in words])[places]
         # Two even levels then vary as much as one standardised number.
@@ -111,18 +116,21 @@ class Categories(NamedTuple):
 KINDS: dict[str, Any] = {"numbers": Numbers, "dates": Dates, "categories": Categories, "text": Text}
 
 
-def fitted(column: Any) -> Column:
+def fitted(column: Any, decimal: str) -> Column:
+    """Choose a column's kind and fit it. `decimal` is the mark to assume for its numbers."""
     if column.isna().all():
         return Categories.of(column)
-    if cells.holds_dates(column):
+    if dates.holds_dates(column):
         return Dates.of(column, None)
-    if cells.holds_numbers(column):
-        return Numbers.of(column)
-    if not cells.holds_words(column):
+    if not series.is_declared(column) and numbers.holds_times(column):
+        return Numbers.of(column, "", times=True)
+    if numbers.holds_numbers(column, decimal):
+        return Numbers.of(column, decimal)
+    if not series.holds_words(column):
         return Categories.of(column)
-    if (form := cells.date_format(column)) is not None:
+    if (form := dates.date_format(column)) is not None:
         return Dates.of(column, form)
-    kinds = set(cells.words(column)[1]) - {""}
+    kinds = set(series.words(column)[1]) - {""}
     prose = (
         2 * len(kinds) > column.count() and np.mean([len(k.split()) for k in kinds]) >= _SENTENCE
     )

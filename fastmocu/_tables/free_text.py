@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmocu._data.sampling import evenly
-from fastmocu._data.tables import cells
 from fastmocu._extras import require
+from fastmocu._tables import series
 from fastmocu._types import Floats, Ints
 
 _DIMENSIONS = 256
@@ -38,8 +37,9 @@ class Text(NamedTuple):
 
     @classmethod
     def of(cls, column: Any) -> "Text":
-        texts = sorted(set(cells.words(column)[1]))
-        counts = _counts([texts[i] for i in evenly(len(texts), _FITTED_TEXTS)])
+        texts = sorted(set(series.words(column)[1]))
+        sample = np.sort(np.random.default_rng(0).permutation(len(texts))[:_FITTED_TEXTS])
+        counts = _counts([texts[i] for i in sample])
         found, times = np.unique(counts.indices, return_counts=True)
         kept = np.sort(np.argsort(-times, kind="stable")[:_RUNS])
         runs = found[kept].astype(np.int64)
@@ -53,7 +53,7 @@ class Text(NamedTuple):
         return [False] * self.directions.shape[1]
 
     def encode(self, column: Any) -> Floats:
-        (places, texts), directions = cells.words(column), self.directions.astype(np.float64)
+        (places, texts), directions = series.words(column), self.directions.astype(np.float64)
         parts = (_counts(texts[i : i + _CHUNK]) for i in range(0, len(texts), _CHUNK))
         found = np.concatenate([_weighted(p, self.runs, self.weights) @ directions for p in parts])
         found *= _NORM / np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-9)

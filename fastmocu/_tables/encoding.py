@@ -1,63 +1,69 @@
 """A whole table's encoding, which is fitted once and then serves for all new rows."""
 
-import warnings
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmocu._data.memory import check_memory
-from fastmocu._data.tables import cells
-from fastmocu._data.tables.columns import KINDS, Categories, Column, fitted
 from fastmocu._storage import State
+from fastmocu._tables import cells, numbers, series
+from fastmocu._tables.columns import KINDS, Categories, Column, Numbers, fitted
 from fastmocu._types import Floats, Mask
 
 
 class Encoding(NamedTuple):
     names: list[str]
     columns: list[Column]
+    tidied: bool = True  # false in files from before NA was a gap in a frame
 
     @classmethod
     def of(cls, X: Any) -> "Encoding":
         names = _names(X, "X")
-        return cls(names, [fitted(cells.series(X, i)) for i in range(len(names))])
+        columns = [series.column_of(X, i, True) for i in range(len(names))]
+        shown = [numbers.marks_shown(column) for column in columns]
+        anywhere = set[str]().union(*shown)
+        # Where semicolons separated the cells of a file, a point is as likely to mark thousands.
+        unknown = numbers.EITHER if getattr(X, "attrs", {}).get("separator") == ";" else ""
+        marks = [min(m) if len(m := own or anywhere) == 1 else unknown for own in shown]
+        return cls(names, list(map(fitted, columns, marks)))
+
+    @classmethod
+    def of_numbers(cls, names: list[str], middle: Floats) -> "Encoding":
+        """Make the encoding that reads only numbers, and fills their gaps with `middle`."""
+        return cls(names, [Numbers(value, False) for value in middle])
 
     def measures(self) -> Mask:
         """Which features are in the user's units. The others have their scale already."""
         return np.array([flag for column in self.columns for flag in column.measures()], bool)
 
     def encode(self, X: Any, name: str) -> Floats:
-        """Columns are found by name, and others are ignored."""
+        parts = zip(self.columns, self._series(X, name), strict=True)
+        return np.hstack([kind.encode(column) for kind, column in parts])
+
+    def _series(self, X: Any, name: str) -> Iterator[Any]:
+        """Find the columns by name, and ignore any others."""
         if not hasattr(X, "columns"):
             raise TypeError(f"{name} must be a data frame with the pool's columns: {self.names}")
         given = _names(X, name)
         if missing := [column for column in self.names if column not in given]:
             raise ValueError(f"{name} has no column {missing[0]!r}; its columns are {given}")
-        width = len(self.measures())
-        check_memory(
-            24 * len(X) * width,
-            f"Encoding {len(X):,} rows as {width:,} features",
-            "Drop the columns of text that do not matter, or pass a part of the rows.",
-        )
-        parts = zip(self.names, self.columns, strict=True)
-        return np.hstack([kind.encode(cells.series(X, given.index(own))) for own, kind in parts])
+        return (series.column_of(X, given.index(own), self.tidied) for own in self.names)
 
     def warn_of_strangers(self, X: Any) -> None:
         """For rows that join the pool: of a column that tells almost nothing about them."""
-        given = _names(X, "X")
-        for own, kind in zip(self.names, self.columns, strict=True):
+        for own, kind, column in zip(self.names, self.columns, self._series(X, "X"), strict=True):
             if isinstance(kind, Categories):
-                places, words = cells.words(cells.series(X, given.index(own)))
+                places, words = series.words(column)
                 unknown = ~np.isin(np.array(words, object), [*kind.levels, ""])[places]
                 if unknown.mean() > 0.5:
-                    warnings.warn(
+                    cells.warn(
                         f"most of the new values in column {own!r} were not in the first pool, so "
-                        "the model cannot tell them apart. To use them, make a new model",
-                        stacklevel=6,
+                        "the model cannot tell them apart. To use them, make a new model"
                     )
 
     def state(self) -> State:
         names = {kind: name for name, kind in KINDS.items()}
-        return {
+        return {"tidied": self.tidied} | {
             str(i): {"kind": names[type(column)], **column._asdict()}
             for i, column in enumerate(self.columns)
         }
@@ -65,9 +71,13 @@ class Encoding(NamedTuple):
     @classmethod
     def from_state(cls, names: list[str], state: State) -> "Encoding":
         saved = [state[str(i)] for i in range(len(names))]
-        kinds = [KINDS[fields["kind"]] for fields in saved]
-        pairs = zip(kinds, saved, strict=True)
-        return cls(names, [kind._make(fields[f] for f in kind._fields) for kind, fields in pairs])
+        columns = [_column(KINDS[fields["kind"]], fields) for fields in saved]
+        return cls(names, columns, bool(state.get("tidied", False)))
+
+
+def _column(kind: Any, saved: State) -> Column:
+    """Make a saved column again. An older file lacks the fields that have defaults."""
+    return kind._make((kind._field_defaults | saved)[field] for field in kind._fields)
 
 
 def _names(X: Any, name: str) -> list[str]:

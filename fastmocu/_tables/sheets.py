@@ -11,15 +11,35 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from fastmocu._extras import require
+from fastmocu._tables.cells import warn
 
 Rows = list[list[Any]]
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 _PREVIEW = 1000  # rows by which a separator is judged
 
 
-def decoded(content: bytes) -> tuple[str, str]:
-    """The text, and the name of its encoding."""
+def read_sheets(
+    content: bytes, suffix: str, expected: Callable[[list[str]], bool]
+) -> tuple[dict[str, Rows], str]:
+    """Return a file's sheets by their descriptions, and its separator if it is delimited text."""
+    if not content:
+        raise ValueError("it is empty")
+    if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        return workbook(content), ""
+    if suffix in (".parquet", ".pq"):
+        return {"Parquet": _parquet(content)}, ""
+    if content.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise ValueError(
+            "it is not text. Unpack it if it is an archive, or end its name in .xlsx, .xls or "
+            ".parquet if it is one of those"
+        )
+    rows, separator = delimited(_decoded(content), "".join(_SEPARATORS), expected, strict=True)
+    return {f"separated by {_SEPARATORS[separator]}": rows}, separator
+
+
+def _decoded(content: bytes) -> str:
     fitting = require("charset_normalizer", "tables").from_bytes(
         content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
@@ -27,19 +47,23 @@ def decoded(content: bytes) -> tuple[str, str]:
         raise ValueError("it is not text in a usual encoding. Save it as CSV UTF-8, or as .xlsx")
     # Not its own ranking, by how natural the text looks: that can turn valid UTF-8 down.
     best = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding))
-    return str(best), best.encoding
+    if best.encoding == "cp1252":
+        warn(
+            "the file is not UTF-8, and is read as Windows-1252. If its letters come out wrong, "
+            "save it as CSV UTF-8"
+        )
+    return str(best)
 
 
 def delimited(
     text: str, separators: str, expected: Callable[[list[str]], bool], strict: bool
 ) -> tuple[Rows, str]:
-    """The rows, split at whichever separator gives the most `expected` ones, and that separator.
+    """Split rows at whichever separator gives the most `expected` ones, and return that too.
 
     If none gives any, it is the one that splits the rows most evenly. A tie goes to the first.
     """
-    text = re.sub(r'\A"?sep=."?(\r\n|\r|\n)', "", text).rstrip(
-        "\x1a"
-    )  # a spreadsheet shows neither
+    # A spreadsheet shows neither the line that names a separator nor DOS's mark for the end.
+    text = re.sub(r'\A"?sep=."?(\r\n|\r|\n)', "", text).rstrip("\x1a")
 
     def split(separator: str, strict: bool) -> Iterator[list[str]]:
         lines = io.StringIO(text, newline="")
@@ -67,12 +91,12 @@ def delimited(
 
 
 def workbook(content: bytes) -> dict[str, Rows]:
-    """The sheets of an .xlsx or .xls file, by name. A formula gives its saved value."""
+    """Read the sheets of a workbook. A formula gives its saved value."""
     calamine = require("python_calamine", "tables")
     try:
         book = calamine.load_workbook(io.BytesIO(content))
         return {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            f"sheet {name!r}": book.get_sheet_by_name(name).to_python(skip_empty_area=False)
             for name in book.sheet_names
         }
     except (KeyboardInterrupt, MemoryError):
@@ -81,7 +105,7 @@ def workbook(content: bytes) -> dict[str, Rows]:
         raise ValueError(f"the workbook is damaged or has a password ({error})") from error
 
 
-def parquet(content: bytes) -> Rows:
+def _parquet(content: bytes) -> Rows:
     """The column names are row 1, as they would be in a spreadsheet."""
     arrow, reader = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
     try:

@@ -1,14 +1,16 @@
-"""The table within a sheet: its header and its rows of data, without what lies around them."""
+"""The table within a file: its header and its rows of data, without what lies around them."""
 
 import difflib
+import numbers
 import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from fastmocu._cli.messages import print_warning
-from fastmocu._cli.tables.spelling import counted, folded, text, tidy
-from fastmocu._sheets import Rows
+from fastmocu._extras import require
+from fastmocu._tables.cells import counted, folded, text, tidy, warn
+from fastmocu._tables.sheets import Rows, read_sheets
 
 _TITLE_ROWS = 100  # the most that may lie above the header
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|average:?|mean:?")
@@ -21,17 +23,64 @@ class Table(NamedTuple):
     numbers: list[int]  # of the rows, as a spreadsheet shows them
     label: int  # the position of its column
     separator: str  # "" unless the file is text
+    place: str  # where in the file it was found, for a message
 
     def column(self, position: int) -> list[Any]:
         return [row[position] for row in self.rows]
 
-    def position(self, name: str, option: str) -> int:
-        if (found := position_of(name, self.names)) is None:
-            raise ValueError(f"{option}: {no_column(name, self.names)}")
+    def position(self, name: str) -> int:
+        if (found := _position_of(name, self.names)) is None:
+            raise ValueError(_no_column(name, self.names))
         return found
 
+    def frame(self, positions: Sequence[int]) -> Any:
+        """Return these columns as a pandas frame for a model, with the row numbers as its index."""
+        columns = {tidy(self.names[i]): list(map(_frame_cell, self.column(i))) for i in positions}
+        frame = require("pandas", "tables").DataFrame(columns, self.numbers, dtype=object)
+        frame.attrs["separator"] = self.separator
+        return frame
 
-def position_of(name: str, names: Sequence[Any]) -> int | None:
+
+def _frame_cell(cell: Any) -> Any:
+    """Make a cell text, unless that says less: a number has no notation, and a list is no word."""
+    is_typed = isinstance(cell, numbers.Number | list | dict) and not isinstance(cell, bool)
+    return cell if is_typed else text(cell)
+
+
+def read_table(path: Path, label: str) -> Table:
+    """Read the table that has a column called `label`, from the first sheet that has one."""
+
+    def is_header(row: list[str]) -> bool:
+        return len(row) > 1 and _position_of(label, row) is not None
+
+    try:
+        sheets, separator = read_sheets(path.read_bytes(), path.suffix.casefold(), is_header)
+        place, top = _place(sheets, label)
+        return _table_of(sheets[place], top, label, separator, place)
+    except OSError as error:
+        raise OSError(f"cannot read {path}: {error.strerror or error}") from error
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _place(sheets: dict[str, Rows], label: str) -> tuple[str, int]:
+    """Find the first sheet that has the label column, and the position of its header."""
+    tops = {place: _header_with(label, rows) for place, rows in sheets.items()}
+    if found := [(place, top) for place, top in tops.items() if top is not None]:
+        for place, _ in found[1:]:
+            warn(f"{place} has that column too. To read it, make it the first sheet")
+        return found[0]
+    place = max(sheets, key=lambda place: len(sheets[place]))
+    if (top := _likely_header(sheets[place])) is None:
+        raise ValueError("it is empty")
+    where = f"row {top + 1}" + f" of {place}" * (len(sheets) > 1)
+    raise ValueError(
+        f"{_no_column(label, sheets[place][top])}, in {where}. To start labelling, add an empty "
+        "column of that name. If the names are in a later row, delete the rows above it"
+    )
+
+
+def _position_of(name: str, names: Sequence[Any]) -> int | None:
     """Case and spacing matter only between names that differ in nothing else."""
     for form in (tidy, folded):
         if form(name) and form(name) in (formed := [form(cell) for cell in names]):
@@ -39,7 +88,7 @@ def position_of(name: str, names: Sequence[Any]) -> int | None:
     return None
 
 
-def no_column(name: str, names: Sequence[Any]) -> str:
+def _no_column(name: str, names: Sequence[Any]) -> str:
     real = {folded(cell): tidy(cell) for cell in names if tidy(cell)}
     close = difflib.get_close_matches(folded(name), real, n=1)
     hint = f" Did you mean {real[close[0]]!r}?" if close else ""
@@ -52,23 +101,23 @@ def _filled(row: list[Any]) -> int:
     return sum(bool(text(cell).strip()) for cell in row)
 
 
-def likely_header(rows: Rows) -> int | None:
-    """The first row that is about as full as any, or None in an empty sheet."""
+def _likely_header(rows: Rows) -> int | None:
+    """Find the first row that is about as full as any, or None in an empty sheet."""
     sizes = [_filled(row) for row in rows[:_TITLE_ROWS]]
     return next((i for i, size in enumerate(sizes) if 2 * size > max(sizes)), None)
 
 
-def header_with(label: str, rows: Rows) -> int | None:
-    """The first row that has this name, and is neither a title nor below a row as full."""
+def _header_with(label: str, rows: Rows) -> int | None:
+    """Find the first row that has this name, and is neither a title nor below a row as full."""
     sizes = [_filled(row) for row in rows[:_TITLE_ROWS]]
     for i, size in enumerate(sizes):
-        if size >= min(2, max(sizes)) and position_of(label, rows[i]) is not None:
+        if size >= min(2, max(sizes)) and _position_of(label, rows[i]) is not None:
             return i if max(sizes[:i], default=0) < max(2, 0.8 * size) else None
     return None
 
 
-def table_of(sheet: Rows, top: int, label: str, separator: str) -> Table:
-    """The table whose header is ``sheet[top]``."""
+def _table_of(sheet: Rows, top: int, label: str, separator: str, place: str) -> Table:
+    """Take the table whose header is ``sheet[top]``."""
     header = [text(cell) for cell in sheet[top]]
     rows = {n: row for n, row in enumerate(sheet[top + 1 :], top + 2) if _filled(row)}
     _check_widths(rows, header, separator)
@@ -81,14 +130,15 @@ def table_of(sheet: Rows, top: int, label: str, separator: str) -> Table:
     for name, times in Counter(map(tidy, names)).items():
         if name and times > 1:
             raise ValueError(f"{times} columns are called {name!r}. Give each its own name")
-    position = position_of(label, names)
+    position = _position_of(label, names)
     assert position is not None
     for n, what in _not_data(rows, names, position).items():
-        print_warning(f"row {n} is left out, as it looks like {what}")
+        warn(f"row {n} is left out, as it looks like {what}")
         del rows[n]
     if not rows:
         raise ValueError(f"it has no rows below the column names in row {top + 1}")
-    return Table(names, list(rows.values()), list(rows), position, separator)
+    place = f"({place}), below the column names in row {top + 1}"
+    return Table(names, list(rows.values()), list(rows), position, separator, place)
 
 
 def _check_widths(rows: dict[int, list[Any]], header: list[str], separator: str) -> None:
@@ -103,7 +153,7 @@ def _check_widths(rows: dict[int, list[Any]], header: list[str], separator: str)
             )
     named = max(i for i, name in enumerate(header) if tidy(name))
     if short := [n for n, row in rows.items() if len(row) <= named]:
-        print_warning(
+        warn(
             f"the header has more cells than {counted(len(short), 'row')}, from row {short[0]}. "
             "The last cells are taken to be empty; if others are missing, add their separators"
         )

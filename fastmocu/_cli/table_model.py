@@ -1,17 +1,13 @@
 """The model of a table's rows, made from its columns or from embeddings."""
 
 import itertools
-import numbers
 import re
 from pathlib import Path
-from typing import Any
 
 from fastmocu._cli.arrays import open_array
 from fastmocu._cli.messages import print_note, print_warning
-from fastmocu._cli.tables.notation import Column, plain_numbers, plain_times
-from fastmocu._cli.tables.spelling import folded, lookalikes, marks_gap, text, tidy
-from fastmocu._cli.tables.table import Table
-from fastmocu._extras import require
+from fastmocu._tables.cells import folded, lookalikes, marks_gap, tidy
+from fastmocu._tables.table import Table
 from fastmocu.models import GaussianProcess
 
 
@@ -35,36 +31,28 @@ def model_of_columns(table: Table, ignored: set[int]) -> GaussianProcess:
     remarks |= dict.fromkeys(_earlier_predictions(table), "not used, as 'predict' added it")
     remarks |= dict.fromkeys(ignored, "ignored") | {table.label: "the labels"}
     used = {tidy(name): i for i, name in enumerate(table.names) if i not in remarks}
-    columns, gap_marks = {}, {}
-    for name, i in used.items():
-        columns[name], gap_marks[name] = _filled_cells(table, i)
-    if not any(columns.values()):
+    words = {name: list(map(tidy, table.column(i))) for name, i in used.items()}
+    if not any(word and not marks_gap(word) for column in words.values() for word in column):
         raise ValueError("no column is left to learn from. Ignore fewer, or pass --features")
-
-    pd = require("pandas", "tables")
-    times = plain_times(columns)
     try:
-        with_commas = plain_numbers(columns, table.separator)
-        cells = {name: [column.get(n) for n in table.numbers] for name, column in columns.items()}
-        model = GaussianProcess(pd.DataFrame(cells, table.numbers, dtype=object))
+        model = GaussianProcess(table.frame(list(used.values())))
     except ValueError as error:
         if not str(error).startswith("column "):
             raise
         raise ValueError(f"{error}. To do without that column, name it after --ignore") from error
 
     for name, description in model._preparation.reading.descriptions().items():
-        notes = ["decimal commas"] * (name in with_commas) + ["times"] * (name in times)
-        notes += [f"{mark!r} is a gap" for mark in gap_marks[name]]
-        remarks[used[name]] = description + f" ({'; '.join(notes)})" * bool(notes)
+        notes = "; ".join(f"{w!r} is a gap" for w in sorted(set(words[name])) if marks_gap(w))
+        remarks[used[name]] = description + f" ({notes})" * bool(notes)
         if "categories" in description:
-            _warn_of_lookalikes(name, columns[name])
+            _warn_of_lookalikes(name, dict(zip(table.numbers, words[name], strict=True)))
     for i, name in enumerate(table.names):
         print_note(f"  {tidy(name) or f'column {i + 1}'}: {remarks[i]}")
     return model
 
 
 def _earlier_predictions(table: Table) -> list[int]:
-    """Where `predict` wrote the table, the columns that it added."""
+    """Find the columns that `predict` added, if it wrote the table."""
     predicted = re.escape(f"predicted {folded(table.names[table.label])}")
     names = [folded(name) for name in table.names]
     added = []
@@ -75,30 +63,12 @@ def _earlier_predictions(table: Table) -> list[int]:
     return added + [i for i, name in enumerate(numbering) if re.fullmatch(r"row( \d+)?", name)]
 
 
-def _warn_of_lookalikes(name: str, column: Column) -> None:
+def _warn_of_lookalikes(name: str, column: dict[int, str]) -> None:
     rows: dict[str, int] = {}
     for n, cell in column.items():
         rows.setdefault(folded(cell), n)
-    for pair in lookalikes(rows):
+    for pair in lookalikes(word for word in rows if not marks_gap(word)):
         both = " and ".join(f"{column[rows[word]]!r} (row {rows[word]})" for word in pair)
         print_warning(
             f"in column {name!r}, {both} count as two categories. If they are one, spell them alike"
         )
-
-
-def _filled_cells(table: Table, position: int) -> tuple[Column, list[str]]:
-    """Also the words in the column that stand for gaps."""
-    column: Column = {}
-    marks = set()
-    for n, cell in zip(table.numbers, table.column(position), strict=True):
-        if marks_gap(word := tidy(cell)):
-            marks.add(word)
-        elif word:
-            column[n] = cell if _is_typed(cell) else word
-    return column, sorted(marks)
-
-
-def _is_typed(cell: Any) -> bool:
-    """Whether its text would say less: a number has no notation to doubt, and a list is no word."""
-    is_number = isinstance(cell, numbers.Number) and text(cell) not in ("True", "False")
-    return is_number or isinstance(cell, list | dict)

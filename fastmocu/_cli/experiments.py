@@ -1,28 +1,56 @@
-"""``fastmocu reproduce``."""
+"""``fastmocu demo`` and ``fastmocu reproduce``.
+
+Each imports the experiments only when it runs, so that the other commands start without them.
+"""
 
 import argparse
 import difflib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from fastmocu._cli.command import Command, add_experiment_options, path
+from fastmocu._cli.command import Command, path, positive
 from fastmocu._cli.messages import USER_ERRORS, print_error
 
 if TYPE_CHECKING:
     from fastmocu.experiments._papers.study import Experiment
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
-    add_experiment_options(parser)
+def _add_options(parser: argparse.ArgumentParser) -> None:
+    option = parser.add_argument
+    option("--runs", type=positive, metavar="N", help="how many runs to average")
+    option("--out", type=path, default="results", metavar="DIR", help="default: %(default)s")
+
+
+def _add_reproduce_options(parser: argparse.ArgumentParser) -> None:
+    _add_options(parser)
     option = parser.add_argument
     option("name", nargs="?", metavar="NAME", help="an experiment or 'all'; omit it for a list")
     option("--data", type=path, metavar="DIR", help="the UCI files; by default, download them")
     option("--redo", action="store_true", help="with 'all': keep no saved result")
 
 
-def run(args: argparse.Namespace, catalogue: "Mapping[str, Experiment] | None" = None) -> int:
+def _demo(args: argparse.Namespace) -> int:
+    from fastmocu.experiments._comparing.comparison import aligned
+    from fastmocu.experiments._papers.catalogue import DEMO
+    from fastmocu.experiments._papers.report import check_output, run_studies, save
+    from fastmocu.experiments._papers.stamps import Stamp, code_digest
+
+    check_output(args.out)
+    stamp = Stamp.of("demo", DEMO, args.runs, code_digest())
+    print(DEMO.summary)
+    print("The first run compiles the kernels, which takes a little longer.\n", flush=True)
+    (result,) = run_studies(DEMO, args.runs, None)
+    spent = [5, *range(10, result.steps + 1, 10)]
+    rows = [["% error after labels", *map(str, spent)]]
+    for name in result.names:
+        rows.append([name, *(f"{100 * error:.1f}" for error in result.curve(name).mean[spent])])
+    print(aligned(rows), save(stamp, DEMO, [result], args.out), sep="\n\n")
+    print(f"\nSaved {args.out / 'demo.png'} and {args.out / 'demo.json'}")
+    return 0
+
+
+def reproduce(args: argparse.Namespace, catalogue: "Mapping[str, Experiment] | None" = None) -> int:
     """List the experiments of `catalogue`, by default the papers', or run one or all of them."""
-    # Imported here so that the other commands start without the experiments.
     from fastmocu.experiments._papers.catalogue import EXPERIMENTS
 
     catalogue = EXPERIMENTS if catalogue is None else catalogue
@@ -73,6 +101,15 @@ def _run_each(args: argparse.Namespace, experiments: "Mapping[str, Experiment]")
     return 1 if failed else 0
 
 
-COMMAND = Command(
-    "reproduce", "Rerun an experiment of the weighted and soft MOCU papers.", add_options, run
+DEMONSTRATE = Command(
+    "demo",
+    "Compare weighted MOCU with margin sampling and random queries on real data, offline.",
+    _add_options,
+    _demo,
+)
+REPRODUCE = Command(
+    "reproduce",
+    "Rerun an experiment of the weighted and soft MOCU papers.",
+    _add_reproduce_options,
+    reproduce,
 )

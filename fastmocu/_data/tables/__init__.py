@@ -1,1 +1,0 @@
-"""Data frames with words, dates, text and gaps, as numbers. It needs the `tables` extra."""

@@ -1,1 +1,0 @@
-"""Find, download and read the data sets that the papers use."""
