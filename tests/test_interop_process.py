@@ -29,7 +29,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from fastmocu.interop import _reuse
+from fastmocu.interop import _process
 from fastmocu.interop.modal import mocu_sampling
 from fastmocu.interop.skactiveml import MOCUSampling
 
@@ -69,7 +69,7 @@ def take(pool, rows):
 
 
 def model_of(owner):
-    return _reuse._FITS[owner].model
+    return _process._KEPT[owner].model
 
 
 @pytest.mark.filterwarnings("error")

@@ -14,7 +14,7 @@ from scipy.special import expit, logit, softmax
 import fastmocu as fm
 from fastmocu.models import Parametric, Particles
 from fastmocu.models._hypotheses import grid
-from fastmocu.models._hypotheses.prior import Prior
+from fastmocu.models._hypotheses.prior import JointPrior
 
 pytestmark = pytest.mark.filterwarnings("ignore:the effective sample size")
 
@@ -42,7 +42,7 @@ def above(x, **parameters):
 
 
 def every(prior):
-    parameters = Prior.of(prior).parameters
+    parameters = JointPrior.of(prior).parameters
     values = np.meshgrid(*(p.values for p in parameters.values()), indexing="ij")
     weights = np.prod(np.meshgrid(*(p.weights for p in parameters.values()), indexing="ij"), axis=0)
     return dict(zip(parameters, map(np.ravel, values), strict=True)), weights.ravel()
@@ -85,7 +85,7 @@ def test_a_small_grid_is_particles_on_its_table(likelihood, goal, criterion):
 @pytest.mark.parametrize("shape", [(100_000,), (3, 40_000), (40, 41, 43), (2, 1 << 15, 1), (5, 7)])
 def test_chunks_of_a_grid_are_its_hypotheses_in_order(shape):
     prior = {f"p{i}": np.arange(n) / 2 for i, n in enumerate(shape)}
-    axes = grid.Grid.of(Prior.of(prior), 10, [0]).axes
+    axes = grid.GridPosterior.of(JointPrior.of(prior), 10, [0]).axes
     starts = range(0, axes.size, 1 << 15)
     chunks = [axes.between(start, min(start + (1 << 15), axes.size)) for start in starts]
     for name, expected in every(prior)[0].items():

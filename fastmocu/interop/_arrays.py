@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from fastmocu._checks import first, sum_tolerance
 from fastmocu._types import Floats
-from fastmocu.interop._refusals import NO_MULTI_LABEL
 
+NO_MULTI_LABEL = "multi-label classification is not supported"
 _KINDS = ("probs", "log_probs", "logits")
 
 
@@ -152,7 +152,7 @@ def _check_range(given: Floats, kind: str) -> None:
 
 
 def _two_classes(class_1: Floats, kind: str) -> Floats:
-    """Both classes from class 1's values, each accurate however close the other is to 1."""
+    """Both classes' probabilities from class 1's values, with no loss of a tiny one to rounding."""
     if kind == "logits":
         from scipy.special import expit
 
@@ -189,5 +189,5 @@ def _normalise(given: Floats, axis: int, kind: str, tolerance: float) -> None:
 
 
 def _row_name(at: tuple[int, ...], axis: int) -> str:
-    """Such as `values[4, :, 2]`, for all the classes at one row and sample."""
+    """Name all the classes at one row and sample for a message, as in `values[4, :, 2]`."""
     return f"values[{', '.join(':' if a == axis else str(i) for a, i in enumerate(at))}]"

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from fastmocu._extras import require
 from fastmocu._types import Floats
 from fastmocu.interop import _wrappers
-from fastmocu.interop._refusals import is_multi_label, multi_label_message, refusal
+from fastmocu.interop._arrays import NO_MULTI_LABEL
+from fastmocu.interop._rows import count_rows
+from fastmocu.interop._wrappers import is_instance, is_search
 
 
 class Members(NamedTuple):
@@ -62,7 +64,8 @@ def from_ensemble(estimator: Any, X: Any) -> tuple[Floats, Floats]:
     >>> pick = fm.select(probs, weights=weights, exclude=range(0, 150, 10))
     """
     read = _from_list if isinstance(estimator, list | tuple) else _from_estimator
-    probs, _, weights = read(estimator, X)
+    members = read(estimator, X)
+    probs, weights = members.probs, members.weights
     if probs.shape[1] < 2:
         raise ValueError("estimator has only one member, and several are needed")
     weights = np.ones(probs.shape[1]) if weights is None else weights
@@ -70,20 +73,15 @@ def from_ensemble(estimator: Any, X: Any) -> tuple[Floats, Floats]:
 
 
 def is_single_classifier(estimator: Any) -> bool:
-    """Whether it is a classifier, fitted or not, with no members that could be samples."""
+    """Whether this is a classifier, fitted or not, with no members that could be samples."""
     from sklearn.base import BaseEstimator, is_regressor
 
     *_, inner = None, *_wrappers.layers(estimator)
-    if _wrappers.is_search(inner):  # it has no best model yet
+    if is_search(inner):  # it has no best model yet
         return is_single_classifier(inner.estimator)
     if not hasattr(inner, "fit") or (isinstance(inner, BaseEstimator) and is_regressor(inner)):
         return False
     return _reader(inner) is None
-
-
-def count_rows(X: Any) -> int:
-    """`len`, which sparse matrices refuse."""
-    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
 def _from_estimator(estimator: Any, X: Any) -> Members:
@@ -98,7 +96,7 @@ def _from_estimator(estimator: Any, X: Any) -> Members:
         return _from_estimator(inner, X)
 
     if (read := _reader(estimator)) is None:
-        raise refusal(estimator)
+        raise _refusal(estimator)
     check_is_fitted(estimator)
     return read(estimator, X)
 
@@ -138,7 +136,7 @@ def _from_skactiveml_wrapper(wrapper: Any, X: Any) -> Members:
 
 def _from_forest(estimator: Any, X: Any) -> Members:
     if estimator.n_outputs_ != 1:
-        raise ValueError(multi_label_message(f"estimator predicts {estimator.n_outputs_} outputs"))
+        raise ValueError(_multi_label_message(f"estimator predicts {estimator.n_outputs_} outputs"))
     # The forest checks and converts X once; its trees know nothing of column names.
     leaves = estimator.apply(X)
     probs = np.empty((*leaves.shape, len(estimator.classes_)))
@@ -201,8 +199,8 @@ def _check_list(members: Sequence[Any]) -> None:
         name = f"estimator[{s}], a {type(member).__name__},"
         if not hasattr(member, "predict_proba") and not hasattr(member, "predict"):
             raise TypeError(f"{name} is not a classifier: it has no predict_proba or predict")
-        if any(map(is_multi_label, _wrappers.layers(member))):
-            raise TypeError(multi_label_message(f"{name} predicts several labels per row"))
+        if any(map(_is_multi_label, _wrappers.layers(member))):
+            raise TypeError(_multi_label_message(f"{name} predicts several labels per row"))
         if not hasattr(member, "classes_"):
             raise ValueError(f"{name} is not fitted, or not a classifier: it has no classes_")
         if isinstance(member.classes_[0], str) != isinstance(members[0].classes_[0], str):
@@ -210,3 +208,68 @@ def _check_list(members: Sequence[Any]) -> None:
                 f"{name} has the classes {member.classes_}, which cannot be matched with "
                 f"estimator[0]'s {members[0].classes_}"
             )
+
+
+def _is_multi_label(model: Any) -> bool:
+    """Whether `model` predicts several labels for each row."""
+    classes = getattr(model, "classes_", None)
+    has_classes_per_output = isinstance(classes, list) and any(map(np.ndim, classes))
+    has_sigmoid_per_output = (
+        getattr(model, "out_activation_", None) == "logistic" and model.n_outputs_ > 1
+    )
+    return (
+        has_classes_per_output
+        or has_sigmoid_per_output
+        or getattr(model, "multilabel_", False)
+        or is_instance(model, "sklearn.multioutput", "MultiOutputClassifier", "ClassifierChain")
+    )
+
+
+def _multi_label_message(subject: str) -> str:
+    return (
+        f"{subject}, and {NO_MULTI_LABEL}. Fit an ensemble, such as a random forest, on one "
+        "column of the labels at a time"
+    )
+
+
+def _refusal(estimator: Any) -> Exception:
+    """The error for an estimator that is neither a known ensemble nor a wrapper around one."""
+    from sklearn.base import BaseEstimator, is_regressor
+    from sklearn.exceptions import NotFittedError
+
+    name = type(estimator).__name__
+    subject = f"estimator is a {name}"
+    if is_search(estimator):
+        if not getattr(estimator, "refit", True):
+            return ValueError(f"{subject} with refit=False, so it keeps no model: use refit=True")
+        return NotFittedError(f"{subject} that is not fitted: call its fit method first")
+    if isinstance(estimator, BaseEstimator) and is_regressor(estimator):
+        return TypeError(f"{subject}, but it must be an ensemble of classifiers")
+    if not hasattr(estimator, "fit"):
+        return TypeError(f"{subject}, but it must be an ensemble or a list of classifiers")
+    if _is_multi_label(estimator):
+        return TypeError(_multi_label_message(f"{subject} that predicts several labels per row"))
+    return TypeError(
+        f"{subject}, {_why_no_samples(estimator)}. Use a random forest, or a list of copies of "
+        "this model, each fitted on its own sklearn.utils.resample(X, y, stratify=y). Once every "
+        f"class has many labels, BaggingClassifier({name}(...)) works too. With no "
+        "ensemble at all, MOCUSampling and models.GaussianProcess choose from the features alone"
+    )
+
+
+def _why_no_samples(estimator: Any) -> str:
+    if any(mark in type(estimator).__name__ for mark in ("Boost", "XGB", "LGBM")):
+        return "and the stages of boosting are not posterior samples"
+    if is_instance(estimator, "sklearn.calibration", "CalibratedClassifierCV"):
+        return (
+            "which calibrates a model's overall prediction, so the members of an ensemble inside "
+            "it do not average to its probabilities"
+        )
+    if is_instance(estimator, "sklearn.ensemble", "StackingClassifier"):
+        return (
+            "and in stacking the base models are inputs to a final model, not posterior samples "
+            "that are averaged"
+        )
+    if hasattr(estimator, "estimator") or hasattr(estimator, "estimators"):
+        return "which wraps or combines other models in a way that from_ensemble does not know"
+    return "not an ensemble of classifiers, and a single model gives only one sample"

@@ -1,29 +1,32 @@
 """Queries by a `GaussianProcess`, for loops that bring rows and labels but no posterior."""
 
+import contextlib
 from collections.abc import Hashable
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmocu import _checks
 from fastmocu._data.classes import is_class, met_classes
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.criteria import Criterion
-from fastmocu.interop import _reuse
-from fastmocu.interop._reuse import UNLABELLED
-from fastmocu.interop._rows import Rows
+from fastmocu.interop._rows import HashedRows, matched
 from fastmocu.learner import Learner
 from fastmocu.models import GaussianProcess
 
+UNLABELLED = -1
 
-class Task(NamedTuple):
-    """What a loop knows at one query."""
 
-    pool: Rows
+class QueryData(NamedTuple):
+    """The rows and labels that a framework passes to one query."""
+
+    pool: HashedRows
     labelled: Ints  # positions in the pool
     labels: list[Any]
     candidates: Ints  # distinct positions in the pool
-    targets: Rows | None = None  # None for the pool
+    targets: HashedRows | None = None  # None for the pool
     target_weights: Any = None
 
     @property
@@ -31,13 +34,42 @@ class Task(NamedTuple):
         return len(set(self.labels))
 
 
-class Answer(NamedTuple):
-    picks: Ints  # positions among the candidates
-    scores: Floats  # of the picks, or of every candidate if that was asked for
+class KeptModel(NamedTuple):
+    """A strategy's last model, which its next query goes on from if the rows and labels allow."""
+
+    model: GaussianProcess
+    setting: Hashable  # all that the model was made from, but for its pool's rows
+    keys: NDArray[np.uint64]  # [N], of those rows
+    codes: Ints  # [N], the class that each was told to have, or UNLABELLED
+
+    def places(self, setting: Hashable, keys: NDArray[np.uint64], codes: Ints) -> Ints | None:
+        """Where in the model's pool each of these rows is, or None if the model is of no use.
+
+        The rows must be the same, in any order, and must still have every label that was told.
+        """
+        if setting != self.setting or len(keys) != len(self.keys):
+            return None
+        told, labelled = (np.flatnonzero(c != UNLABELLED) for c in (self.codes, codes))
+        found = matched(
+            zip(self.keys[told].tolist(), self.codes[told].tolist(), strict=True),
+            zip(keys[labelled].tolist(), codes[labelled].tolist(), strict=True),
+        )
+        if (found < 0).any():
+            return None
+        places = np.full(len(keys), -1)
+        places[labelled[found]] = told
+        ours, theirs = np.flatnonzero(self.codes == UNLABELLED), np.flatnonzero(places < 0)
+        by_key = ours[np.argsort(self.keys[ours], kind="stable")]
+        places[theirs[np.argsort(keys[theirs], kind="stable")]] = by_key
+        return places if np.array_equal(self.keys[places], keys) else None
+
+
+# Beside its owner and not in it, so that no clone or pickle carries a model.
+_KEPT: WeakKeyDictionary[Any, KeptModel] = WeakKeyDictionary()
 
 
 def query(
-    task: Task,
+    task: QueryData,
     criterion: str | Criterion,
     batch_size: int,
     *,
@@ -49,11 +81,17 @@ def query(
     rtol: float = 0.0,
     seed: Seed = None,
     progress: bool | None = None,
-) -> Answer:
-    """`owner` keeps the fit for its next query. `query_costs` are those of the candidates."""
+) -> tuple[Ints, Floats]:
+    """Pick positions among the candidates, with their scores or, if `score_all`, every one's.
+
+    The model is kept for the next query of `owner`. `query_costs` are those of the candidates.
+    """
     classes, codes = _coded(task)
+    last = None
+    with contextlib.suppress(TypeError):  # an owner that cannot be a key, such as None, keeps none
+        last = _KEPT.pop(owner, None)  # so no other thread has it meanwhile
     # Leaving room for a class not yet met does as well as none, but a loss needs fixed classes.
-    fit, places = _fit(task, classes, codes, loss is None, _reuse.take(owner))
+    kept, places = _model_for(task, classes, codes, loss is None, last)
 
     rows, costs = places[task.candidates], None
     if query_costs is not None:
@@ -61,10 +99,10 @@ def query(
         costs[rows] = query_costs
     repeats = bool((codes[task.candidates] != UNLABELLED).any())
     options: dict[str, Any] = dict(rtol=rtol, loss=loss, seed=seed, progress=progress)
-    learner = Learner(fit.model, criterion, repeats=repeats, query_costs=costs, **options)
-    new = np.flatnonzero(codes != fit.codes[places])
+    learner = Learner(kept.model, criterion, repeats=repeats, query_costs=costs, **options)
+    new = np.flatnonzero(codes != kept.codes[places])
     learner.tell(places[new], codes[new])
-    fit.codes[places] = codes
+    kept.codes[places] = codes
 
     number = np.full(len(places), -1)
     number[rows] = np.arange(len(rows))
@@ -72,12 +110,13 @@ def query(
         pick = learner.ask(batch_size, batch_rule=batch_rule, exclude=number < 0)
         scores = learner.scores()[rows] if score_all else pick.scores.copy()
     finally:  # or a refused batch would change the picks that follow
-        _reuse.keep(owner, fit)
-    return Answer(number[pick.indices], scores)
+        with contextlib.suppress(TypeError):
+            _KEPT[owner] = kept
+    return number[pick.indices], scores
 
 
-def _coded(task: Task) -> tuple[list[Any], Ints]:
-    """The classes in sorted order, and the number of each row's."""
+def _coded(task: QueryData) -> tuple[list[Any], Ints]:
+    """The classes in sorted order, and each row's class number or UNLABELLED."""
     for label in task.labels:
         if not is_class(label):  # `met_classes` would give advice that needs a `Learner`
             raise ValueError(
@@ -91,10 +130,10 @@ def _coded(task: Task) -> tuple[list[Any], Ints]:
     return classes, codes
 
 
-def _fit(
-    task: Task, classes: list[Any], codes: Ints, is_open: bool, last: _reuse.Fit | None
-) -> tuple[_reuse.Fit, Ints]:
-    """The last fit if it can go on, or one with no labels; and each row's place in its pool."""
+def _model_for(
+    task: QueryData, classes: list[Any], codes: Ints, is_open: bool, last: KeptModel | None
+) -> tuple[KeptModel, Ints]:
+    """The last model if it can go on, or else a new one; and each row's place in its pool."""
     pool, targets, weights = task.pool, task.targets, task.target_weights
     if weights is not None:
         targets = pool if targets is None else targets  # weights tie them to this order
@@ -112,5 +151,5 @@ def _fit(
         targets=None if targets is None else targets.data,
         target_weights=weights,
     )
-    fit = _reuse.Fit(model, setting, pool.keys, np.full(pool.size, UNLABELLED))
-    return fit, np.arange(pool.size)
+    kept = KeptModel(model, setting, pool.keys, np.full(pool.size, UNLABELLED))
+    return kept, np.arange(pool.size)

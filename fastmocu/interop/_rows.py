@@ -14,16 +14,19 @@ from fastmocu._data.features import column_names, feature_matrix, refuse_empty
 from fastmocu._data.reading import is_frame
 from fastmocu._data.sparse_rows import SparseRows, is_sparse, sparse_matrix
 from fastmocu._types import Ints, Mask
+from fastmocu.interop._arrays import NO_MULTI_LABEL
 from fastmocu.interop._wrappers import is_instance
 
 
-class Rows(NamedTuple):
+class HashedRows(NamedTuple):
+    """Rows with a hash of each, by which a later query recognises them."""
+
     data: Any  # a data frame, or a float64 matrix that is dense or in compressed rows
     keys: NDArray[np.uint64]  # equal for equal rows of one `form`
 
     @classmethod
-    def read(cls, X: Any, name: str) -> "Rows":
-        """Rows with several axes, such as images, are flattened."""
+    def read(cls, X: Any, name: str) -> "HashedRows":
+        """Check and hash `X`. Rows with several axes, such as images, are flattened."""
         data = X if is_frame(X) else _matrix(X, name)
         refuse_empty(data, name)
         return cls(data, _keys(data))
@@ -38,8 +41,8 @@ class Rows(NamedTuple):
         kinds = tuple(map(str, self.data.dtypes)) if is_frame(self.data) else ()
         return type(self.data), self.data.shape[1], tuple(column_names(self.data)), kinds
 
-    def merged(self, more: "Rows", name: str, free: Mask) -> tuple["Rows", Ints]:
-        """These rows and then `more`, and the positions of `more` among them.
+    def merged(self, more: "HashedRows", name: str, free: Mask) -> tuple["HashedRows", Ints]:
+        """Append `more` to these rows. Return the whole, and the positions of `more` in it.
 
         One of `more` that equals a `free` row is taken to be that row, and is not added.
         """
@@ -50,9 +53,11 @@ class Rows(NamedTuple):
         positions = np.r_[free_rows, 0][found]
         positions[new] = n + np.arange(len(new))
         if len(new) == more.size:
-            return Rows(data, keys), positions
+            return HashedRows(data, keys), positions
         kept = np.r_[np.arange(n), n + new]
-        return Rows(data.iloc[kept] if _is_pandas(data) else data[kept], keys[kept]), positions
+        return HashedRows(
+            data.iloc[kept] if _is_pandas(data) else data[kept], keys[kept]
+        ), positions
 
 
 def matched(wanted: Iterable[Hashable], offered: Iterable[Hashable]) -> Ints:
@@ -119,7 +124,7 @@ def _joined(first: Any, second: Any, name: str) -> Any:
 
 
 def _joined_frames(first: Any, second: Any, name: str) -> Any:
-    """Columns are found by name."""
+    """Stack two frames, matching their columns by name."""
     ours, theirs = list(first.columns), list(second.columns)
     if _is_pandas(first) != _is_pandas(second):
         raise TypeError(f"{name} and the pool must be data frames of one library")
@@ -131,3 +136,17 @@ def _joined_frames(first: Any, second: Any, name: str) -> Any:
     # Categories that differ between the two come out as plain values, and codes then as numbers.
     categories = [column for column, kind in first.dtypes.items() if kind.name == "category"]
     return joined.astype(dict.fromkeys(categories, "category"))
+
+
+def one_label_per_row(y: Any, name: str) -> Any:
+    shape = np.shape(y)
+    if len(shape) < 2:
+        return y
+    if shape[1:] != (1,):
+        raise ValueError(f"{name} has shape {shape}, but needs one label per row: {NO_MULTI_LABEL}")
+    return np.ravel(y)
+
+
+def count_rows(X: Any) -> int:
+    """The number of rows, also of a sparse matrix, which has no `len`."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)

@@ -1,8 +1,10 @@
-"""Finding the model inside pipelines, parameter searches and other wrappers."""
+"""Reaching the models inside pipelines, parameter searches and other wrappers."""
 
 import sys
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 
 def is_instance(value: Any, module: str, *names: str) -> bool:
@@ -23,7 +25,7 @@ def is_pipeline(estimator: Any) -> bool:
 
 
 def is_search(estimator: Any) -> bool:
-    """By name, so that the searches of other libraries count too."""
+    """Whether this is a parameter search. Its name decides, so other libraries' count too."""
     return type(estimator).__name__.endswith("SearchCV")
 
 
@@ -75,3 +77,26 @@ def count_fitted_classes(ensemble: Any) -> int:
     # The innermost model is asked, because a wrapper may list classes that were only declared.
     innermost = [list(layers(model))[-1] for model in as_list(ensemble)]
     return len({label for model in innermost for label in getattr(model, "classes_", ())})
+
+
+def seed_in_place(value: Any, rng: np.random.RandomState) -> None:
+    """Give a seed of its own to each `random_state` in `value` that is None, at any depth.
+
+    `get_params(deep=True)` would miss a search's splitter and the models in its parameter grid.
+    """
+    if isinstance(value, type) or is_frozen(value):
+        return  # a clone shares these with the user's own model
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            seed_in_place(item, rng)
+    elif hasattr(value, "get_params"):
+        params = value.get_params(deep=False)
+        if "random_state" in params and params["random_state"] is None:
+            value.set_params(random_state=draw_seed(rng))
+        seed_in_place(params, rng)
+    elif hasattr(value, "get_n_splits") and getattr(value, "random_state", 0) is None:
+        value.random_state = draw_seed(rng)
+
+
+def draw_seed(rng: np.random.RandomState) -> int:
+    return int(rng.randint(2**31))

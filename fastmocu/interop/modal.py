@@ -12,11 +12,9 @@ from fastmocu._types import Floats, Ints
 from fastmocu.acquisition import select
 from fastmocu.criteria import Criterion
 from fastmocu.interop import _process, _wrappers
-from fastmocu.interop._cold_start import random_picks
-from fastmocu.interop._ensembles import count_rows, from_ensemble, is_single_classifier
-from fastmocu.interop._loss import choose_loss, loss_for_labels
-from fastmocu.interop._refusals import one_label_per_row
-from fastmocu.interop._rows import Rows
+from fastmocu.interop._ensembles import from_ensemble, is_single_classifier
+from fastmocu.interop._rows import HashedRows, count_rows, one_label_per_row
+from fastmocu.interop._strategy import choose_loss, loss_for_labels, random_picks
 from fastmocu.interop._wrappers import as_list, count_fitted_classes
 
 __all__ = ["mocu_sampling"]
@@ -109,8 +107,8 @@ def mocu_sampling(
     return pick.indices.copy(), pick.scores.copy()
 
 
-def _features(learner: Any, X: Any, X_eval: Any) -> dict[str, Rows] | None:
-    """The rows by their names, or None if they need a pipeline that is not fitted yet."""
+def _features(learner: Any, X: Any, X_eval: Any) -> dict[str, HashedRows] | None:
+    """Each argument's rows under its name, or None if they need a pipeline not yet fitted."""
     known = getattr(learner, "X_training", None)
     known = known if known is not None and count_rows(known) else None
     given = {"X": X, "X_training": known, "X_eval": X_eval}
@@ -119,7 +117,7 @@ def _features(learner: Any, X: Any, X_eval: Any) -> dict[str, Rows] | None:
     pipelines = list(filter(_wrappers.is_pipeline, layers))
     if not pipelines or not getattr(learner, "on_transformed", False):
         try:
-            return {name: Rows.read(rows, name) for name, rows in given.items()}
+            return {name: HashedRows.read(rows, name) for name, rows in given.items()}
         except (TypeError, ValueError):
             if not pipelines and not _wrappers.is_search(layers[-1]):
                 raise
@@ -127,12 +125,12 @@ def _features(learner: Any, X: Any, X_eval: Any) -> dict[str, Rows] | None:
         return None
     for pipeline in pipelines:
         given = {name: _wrappers.transformed(pipeline, rows) for name, rows in given.items()}
-    return {name: Rows.read(rows, name) for name, rows in given.items()}
+    return {name: HashedRows.read(rows, name) for name, rows in given.items()}
 
 
 def _ask_process(
     learner: Any,
-    rows: dict[str, Rows],
+    rows: dict[str, HashedRows],
     n_instances: int,
     criterion: str | Criterion,
     *,
@@ -161,7 +159,7 @@ def _ask_process(
             "labels. Give the learner X_training and y_training",
             stacklevel=3,
         )
-    task = _process.Task(pool, labelled, labels, candidates, targets, target_weights)
+    task = _process.QueryData(pool, labelled, labels, candidates, targets, target_weights)
     options["loss"] = loss_for_labels(loss, criterion, learner.estimator, task.n_classes)
     options["query_costs"] = None if costs is None else costs[candidates]
     picks, scores = _process.query(task, criterion, n_instances, owner=learner, **options)

@@ -13,13 +13,17 @@ from fastmocu._types import Floats, Ints
 from fastmocu.acquisition import score, select
 from fastmocu.criteria import Criterion
 from fastmocu.interop import _process
-from fastmocu.interop._cold_start import random_picks
-from fastmocu.interop._ensembles import count_rows, from_ensemble
-from fastmocu.interop._loss import choose_loss, loss_for_labels
-from fastmocu.interop._refusals import one_label_per_row
-from fastmocu.interop._rows import Rows
-from fastmocu.interop._seeding import draw_seed, seed_in_place
-from fastmocu.interop._wrappers import as_list, fit_failed, is_frozen, layers
+from fastmocu.interop._ensembles import from_ensemble
+from fastmocu.interop._rows import HashedRows, count_rows, one_label_per_row
+from fastmocu.interop._strategy import choose_loss, loss_for_labels, random_picks
+from fastmocu.interop._wrappers import (
+    as_list,
+    draw_seed,
+    fit_failed,
+    is_frozen,
+    layers,
+    seed_in_place,
+)
 
 require("skactiveml", "skactiveml")
 
@@ -205,8 +209,8 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         candidates: Any,
         positions: Ints | None,
         X_eval: Any,
-    ) -> _process.Task:
-        """The query, for a Gaussian process."""
+    ) -> _process.QueryData:
+        """Put the arguments of `query` in the form that the Gaussian process takes."""
         has_label = is_labeled(y, self.missing_label_)
         _check_weights(sample_weight, y)
         if sample_weight is not None and (np.asarray(sample_weight)[has_label] != 1).any():
@@ -214,14 +218,14 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
                 "sample_weight cannot be honoured with no ensemble, as the Gaussian process counts "
                 "every label once. Leave it out, or pass an ensemble"
             )
-        pool = given = Rows.read(X, "X")
-        targets = None if X_eval is None else Rows.read(X_eval, "X_eval")
+        pool = given = HashedRows.read(X, "X")
+        targets = None if X_eval is None else HashedRows.read(X_eval, "X_eval")
         if positions is None:
-            rows = Rows.read(candidates, "candidates")
+            rows = HashedRows.read(candidates, "candidates")
             pool, positions = given.merged(rows, "candidates", ~has_label)
             targets = given if targets is None and pool.size > given.size else targets
         labelled = np.flatnonzero(has_label)
-        return _process.Task(pool, labelled, y[labelled].tolist(), positions, targets)
+        return _process.QueryData(pool, labelled, y[labelled].tolist(), positions, targets)
 
     def _fit(self, ensemble: Any, X: Any, y: NDArray[Any], sample_weight: Any) -> Any:
         """A fitted clone, or None while fewer than two classes have been seen."""

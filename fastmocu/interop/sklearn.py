@@ -11,8 +11,8 @@ from fastmocu._extras import require
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion, _resolve
 from fastmocu.interop import _process
-from fastmocu.interop._rows import Rows
-from fastmocu.interop._seeding import draw_seed
+from fastmocu.interop._rows import HashedRows
+from fastmocu.interop._wrappers import draw_seed
 from fastmocu.learner import Learner
 from fastmocu.models import GaussianProcess
 
@@ -81,7 +81,7 @@ class MOCUClassifier(ClassifierMixin, BaseEstimator):
         X = self._checked(X, reset=True)
         check_consistent_length(X, y)
         classes, codes = np.unique(y, return_inverse=True)
-        rows = Rows.read(deepcopy(X) if is_frame(X) else X, "X")
+        rows = HashedRows.read(deepcopy(X) if is_frame(X) else X, "X")
         learner = Learner(GaussianProcess(rows.data, len(classes) if len(classes) > 1 else None))
         learner.tell(np.arange(len(codes)), codes)
         self.classes_, self._rows, self._codes, self._learner = classes, rows, codes, learner
@@ -120,16 +120,17 @@ class MOCUClassifier(ClassifierMixin, BaseEstimator):
             X_pool = self._checked(X_pool)
         elif not is_frame(X_pool):
             X_pool = check_array(X_pool, input_name="X_pool", **_MATRIX)
-        given = Rows.read(X_pool, "X_pool")
-        task = _process.Task(given, np.empty(0, np.int64), [], np.arange(given.size))
+        given = HashedRows.read(X_pool, "X_pool")
+        task = _process.QueryData(given, np.empty(0, np.int64), [], np.arange(given.size))
         if is_fitted:
             pool, labelled = given.merged(self._rows, "the fitted X", np.zeros(given.size, bool))
-            task = _process.Task(pool, labelled, self._codes.tolist(), task.candidates, given)
+            task = _process.QueryData(pool, labelled, self._codes.tolist(), task.candidates, given)
         # One seed for every round would draw the same positions, so neighbours in a shrinking pool.
         entropy = draw_seed(check_random_state(self.random_state)), len(task.labels)
         seed = np.random.default_rng(entropy)
-        return _process.query(task, self.criterion, batch_size, seed=seed).picks
+        picks, _ = _process.query(task, self.criterion, batch_size, seed=seed)
+        return picks
 
     def _checked(self, X: Any, reset: bool = False) -> Any:
-        """What the cells of a frame may hold is for the model to say."""
+        """Apply scikit-learn's checks, but leave the cells of a frame for the model to check."""
         return validate_data(self, X, reset=reset, skip_check_array=is_frame(X), **_MATRIX)

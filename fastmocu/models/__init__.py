@@ -1,7 +1,6 @@
 """Posteriors that a `Learner` can hold."""
 
-from fastmocu.models._binning import bin_features
-from fastmocu.models._dirichlet import DirichletBins
+from fastmocu.models._dirichlet import DirichletBins, bin_features
 from fastmocu.models._gaussian_process import GaussianProcess
 from fastmocu.models._logistic import Logistic
 from fastmocu.models._parametric import Parametric

@@ -1,11 +1,13 @@
-"""Independent Dirichlet bins, whose posterior is exact."""
+"""Independent Dirichlet bins, whose posterior is exact, and the grids that give rows their bins."""
 
+import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu import _checks
+from fastmocu._data.features import feature_matrix, refuse_empty
 from fastmocu._data.loss import Loss
 from fastmocu._labels import Labels
 from fastmocu._progress import Progress
@@ -19,27 +21,28 @@ from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
 from fastmocu.models._base import Knowledge, Model, Outline
 
+_EPS = float(np.finfo(np.float64).eps)
 _ALPHA_RANGE = (1e-100, 1e12)  # above it, one more label is nearly lost to rounding
 
 
-class _Tally(NamedTuple):
-    """Of the occupied bins. Counts are kept apart from the prior so that forgetting is exact."""
+class _BinCounts(NamedTuple):
+    """The occupied bins' label counts, kept apart from the prior so that forgetting is exact."""
 
     bins: BinIndex
     prior: Floats  # [B, C]
     counts: Ints  # [B, C]
     posterior: Floats  # [B, C]: the prior plus the counts
 
-    def counted(self, rows: Ints, outcomes: Ints, change: int) -> "_Tally":
+    def counted(self, rows: Ints, outcomes: Ints, change: int) -> "_BinCounts":
         counts = self.counts.copy()
         if len(rows) == 1:
             counts[self.bins.slots[rows[0]], outcomes[0]] += change
         else:
             np.add.at(counts, (self.bins.slots[rows], outcomes), change)
-        return _Tally(self.bins, self.prior, counts, self.prior + counts)
+        return _BinCounts(self.bins, self.prior, counts, self.prior + counts)
 
 
-class DirichletBins(Model[_Tally]):
+class DirichletBins(Model[_BinCounts]):
     """Each bin has its own class probabilities, with an independent Dirichlet (or Beta) prior.
 
     The posterior is exact, nothing is sampled, and a step's cost grows with the number of bins.
@@ -71,14 +74,14 @@ class DirichletBins(Model[_Tally]):
             raise ValueError("bins is empty: a pool needs at least one row")
         self._knowledge = self._knowing(numbers, np.zeros(self._prior.shape, np.int64), Labels())
 
-    def _knowing(self, bins: Ints, counts: Ints, labels: Labels) -> Knowledge[_Tally]:
-        """`counts` are of all bins."""
+    def _knowing(self, bins: Ints, counts: Ints, labels: Labels) -> Knowledge[_BinCounts]:
+        """The model's knowledge, from each row's bin and the counts of all bins, empty ones too."""
         index, classes = BinIndex.of(bins), np.arange(self._prior.shape[1])
         prior, counts = self._prior[index.occupied], counts[index.occupied]
-        tally = _Tally(index, prior, counts, prior + counts)
-        return Knowledge(labels, tally, Outline(len(bins), classes, classes))
+        fit = _BinCounts(index, prior, counts, prior + counts)
+        return Knowledge(labels, fit, Outline(len(bins), classes, classes))
 
-    def _added(self, X: Any, progress: Progress) -> Knowledge[_Tally]:
+    def _added(self, X: Any, progress: Progress) -> Knowledge[_BinCounts]:
         state = self._state()
         bins = np.r_[state["bins"], self._bin_numbers(X, "X")]
         return self._knowing(bins, state["counts"], self._knowledge.labels)
@@ -105,7 +108,7 @@ class DirichletBins(Model[_Tally]):
 
     def _scoring(
         self,
-        fit: _Tally,
+        fit: _BinCounts,
         criterion: Criterion,
         loss: Loss,
         rng: np.random.Generator,
@@ -118,10 +121,12 @@ class DirichletBins(Model[_Tally]):
             )
         return bin_scoring(fit.bins, criterion, loss, rng)
 
-    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> _Tally:
+    def _fit_with(
+        self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress
+    ) -> _BinCounts:
         return self._fit.counted(rows, outcomes, 1)
 
-    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _Tally:
+    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _BinCounts:
         return self._fit.counted(gone.rows, gone.outcomes, -1)
 
     def _predict_proba(self, X: Any) -> Floats:
@@ -163,3 +168,66 @@ def _concentrations(value: Any) -> Floats:
     why = f"concentrations must be positive, from {low:g} to {high:g}"
     _checks.refuse(~((alpha >= low) & (alpha <= high)), alpha, "alpha", why)
     return alpha
+
+
+def bin_features(X: ArrayLike, n_bins: ArrayLike, *, ranges: ArrayLike | None = None) -> Ints:
+    """Each row's cell in a grid of equal-width bins, for `DirichletBins`.
+
+    Parameters
+    ----------
+    X : array_like, [N, D]
+    n_bins : int or sequence of int
+        Bins per feature, the same for all or one number each.
+    ranges : array_like, [2] or [D, 2], optional
+        The grid's (low, high), for all features or for each. The default is each column's own
+        range, so give `ranges` whenever two matrices must be binned alike.
+
+    Returns
+    -------
+    ndarray of int, [N]
+        Cells are numbered from 0 with the last feature changing fastest. A value on an edge goes to
+        the upper bin, and one outside the range to the nearest.
+
+    Examples
+    --------
+    >>> import fastmocu as fm
+    >>> fm.models.bin_features([[0.1, 0.2], [0.1, 0.9], [0.5, 1.0]], 2, ranges=(0, 1))
+    array([0, 1, 3])
+    """
+    features = feature_matrix(X)
+    refuse_empty(features)
+    width = features.shape[1]
+    given = _checks.array(n_bins, "n_bins")
+    if given.shape not in ((), (width,)):
+        raise ValueError(
+            f"n_bins must be one number or {width}, one per feature, but has shape {given.shape}"
+        )
+    sizes = [_checks.count(size, "n_bins") for size in np.broadcast_to(given, width).tolist()]
+    if math.prod(sizes) > 2**31:
+        raise ValueError(
+            f"n_bins over {width} features makes more than 2**31 cells; use fewer of either"
+        )
+    cells = np.zeros(len(features), np.int64)
+    for column, size, (low, high) in zip(features.T, sizes, _ranges(ranges, features), strict=True):
+        cells = cells * size + np.searchsorted(_edges(low, high, size), column, side="right")
+    return cells
+
+
+def _edges(low: float, high: float, size: int) -> Floats:
+    """The inner edges, lowered by their rounding: 0.2 is on an edge of [0.1, 0.4] cut in three."""
+    half = high / 2 - low / 2  # the whole width can overflow
+    offsets = half * (np.arange(1, size if low < high else 1) / size)
+    rounding = min(4 * _EPS * max(abs(low), abs(high)), 1e-3 * half / size)
+    return low + offsets + offsets - rounding
+
+
+def _ranges(ranges: Any, features: Floats) -> Floats:
+    if ranges is None:
+        return np.column_stack([features.min(axis=0), features.max(axis=0)])
+    given = _checks.real_array(ranges, "ranges")
+    every = (features.shape[1], 2)
+    given = _checks.finite(given, "ranges", (2,) if given.ndim == 1 else every, "(low, high) pairs")
+    empty = np.zeros(given.shape, bool)
+    empty[..., 1] = given[..., 1] <= given[..., 0]
+    _checks.refuse(empty, given, "ranges", "each high must be above its low")
+    return np.broadcast_to(given, every)

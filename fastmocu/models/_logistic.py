@@ -23,14 +23,14 @@ from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.models._base import Knowledge, Outline, with_new_share
 from fastmocu.models._inference import hmc, smc
-from fastmocu.models._inference.logit import Observations, Prior, link, log_likelihood
+from fastmocu.models._inference.logit import CoefficientPrior, Observations, link, log_likelihood
 from fastmocu.models._sampled import SampledModel, Samples
 
 _CHUNK = 1 << 17  # probabilities at a time, in a prediction
 _MAX_LOGIT = 1e12
 
 
-class _Fit(NamedTuple):
+class _LogisticFit(NamedTuple):
     samples: Samples
     coefs: Floats  # [K, D + 1, S]
     absorbed: Counts  # the labels that the coefficients were drawn given; the weights hold the rest
@@ -42,7 +42,7 @@ class _Fit(NamedTuple):
         return self.samples.posterior
 
 
-class Logistic(SampledModel[_Fit]):
+class Logistic(SampledModel[_LogisticFit]):
     """Bayesian logistic regression, or softmax regression for more than two classes.
 
     Each label reweights the posterior samples. When their effective size falls below half, they are
@@ -148,14 +148,14 @@ class Logistic(SampledModel[_Fit]):
         size = len(weights) if n_samples is None else _checks.count(n_samples, "n_samples")
         check_draws(len(design), size, len(self._outline.classes))
         if n_samples is not None:
-            coefs, weights = coefs[..., smc.stratified(weights, size, rng)], np.full(size, 1 / size)
+            coefs, weights = coefs[..., smc.resample(weights, size, rng)], np.full(size, 1 / size)
         probs = link(design @ coefs)
         probs = np.concatenate([1 - probs, probs]) if len(probs) == 1 else probs
         return np.ascontiguousarray(probs.transpose(1, 2, 0)), weights
 
     @property
     def _design(self) -> Floats:
-        """[N, D + 1]: the pool's scaled features, then a column of ones."""
+        """The design matrix [N, D + 1]: the pool's scaled features, then a column of ones."""
         return self._outline.features
 
     def _design_of(self, X: Any, name: str, joining: bool = False) -> Floats:
@@ -183,29 +183,29 @@ class Logistic(SampledModel[_Fit]):
     def _n_inputs(self) -> int:
         return self._reading.n_inputs()
 
-    def _added(self, X: Any, progress: Progress) -> Knowledge[_Fit]:
-        (labels, fit, outline), share = self._knowledge, self._fit.posterior.share
+    def _added(self, X: Any, progress: Progress) -> Knowledge[_LogisticFit]:
+        fit, share = self._fit, self._fit.posterior.share
         design = np.r_[self._design, self._design_of(X, "X", joining=True)]
         if self._targets is None:
             share = with_new_share(share, len(design) - len(self._design))
         samples = fit.samples.of_pools(*self._pools(fit.coefs, design), share)
-        outline = replace(outline, n_candidates=len(design), features=design)
-        return Knowledge(labels, fit._replace(samples=samples), outline)
+        outline = replace(self._outline, n_candidates=len(design), features=design)
+        return self._knowledge._replace(fit=fit._replace(samples=samples), outline=outline)
 
     @property
     def _samples(self) -> Samples:
         return self._fit.samples
 
-    def _from_prior(self, n_samples: int, design: Floats, share: Floats) -> _Fit:
+    def _from_prior(self, n_samples: int, design: Floats, share: Floats) -> _LogisticFit:
         coefs = self._prior.draw(n_samples, smc.stream(self._entropy, 0))
-        return _Fit(self._equally_weighted(coefs, design, share), coefs, Counter())
+        return _LogisticFit(self._equally_weighted(coefs, design, share), coefs, Counter())
 
     def _equally_weighted(self, coefs: Floats, design: Floats, share: Floats) -> Samples:
         weights = np.full(coefs.shape[-1], 1 / coefs.shape[-1])
         return Samples.of(Posterior(*self._pools(coefs, design), share, weights))
 
     def _pools(self, coefs: Floats, design: Floats) -> tuple[Pool, Pool]:
-        """The candidates and the targets."""
+        """The probabilities of the candidates and of the targets under these coefficients."""
         pool = _pool(coefs, design, "X")
         return pool, pool if self._targets is None else _pool(coefs, self._targets, "targets")
 
@@ -213,24 +213,28 @@ class Logistic(SampledModel[_Fit]):
         rows, classes, times = count_table(counts).T
         return Observations(self._design[rows], classes, times.astype(np.float64))
 
-    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> _Fit:
+    def _fit_with(
+        self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress
+    ) -> _LogisticFit:
         fit, told = self._fit, Observations(self._design[rows], outcomes, np.ones(len(rows)))
         return self._weighted(
             fit, fit.samples.log_weights + log_likelihood(fit.coefs, told), labels, progress
         )
 
-    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _Fit:
+    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _LogisticFit:
         fit, counts = self._fit, labels.counts()
         if not fit.absorbed <= counts:
             # The samples have left the region that these labels ruled out. No weights can bring
             # it back, and the effective sample size would not show that. So start from the prior.
             fit = self._from_prior(fit.coefs.shape[-1], self._design, fit.posterior.share)
             fit = fit._replace(moves=self._fit.moves)
-        pending = self._observations(counts - fit.absorbed)
-        return self._weighted(fit, log_likelihood(fit.coefs, pending), labels, progress)
+        unabsorbed = self._observations(counts - fit.absorbed)
+        return self._weighted(fit, log_likelihood(fit.coefs, unabsorbed), labels, progress)
 
-    def _weighted(self, fit: _Fit, log_weights: Floats, labels: Labels, progress: Progress) -> _Fit:
-        """`fit` with these weights or, if they are too uneven, with all labels absorbed."""
+    def _weighted(
+        self, fit: _LogisticFit, log_weights: Floats, labels: Labels, progress: Progress
+    ) -> _LogisticFit:
+        """Give `fit` these weights or, if they are too uneven, resample and move its samples."""
         if not self._resample or smc.healthy(log_weights):
             return fit._replace(samples=fit.samples.weighted(log_weights))
         counts = labels.counts()
@@ -239,9 +243,8 @@ class Logistic(SampledModel[_Fit]):
             fit.coefs, self._prior, old, new, smc.stream(self._entropy, fit.moves + 1), progress
         )
         samples = self._equally_weighted(coefs, self._design, fit.posterior.share)
-        return _Fit(
-            samples.weighted(np.zeros(len(log_weights))), coefs, counts, fit.moves + 1, mixed
-        )
+        samples = samples.weighted(np.zeros(len(log_weights)))
+        return _LogisticFit(samples, coefs, counts, fit.moves + 1, mixed)
 
     def _predict_proba(self, X: Any) -> Floats:
         coefs, weights = self._fit.coefs, self._fit.posterior.weights
@@ -308,10 +311,8 @@ class Logistic(SampledModel[_Fit]):
         model._reading, model._targets = Reading.from_state(state, design[:, :-1]), None
         if state["targets"] is not None:
             model._targets = like_pool(state["targets"], "targets", width + 1, [])
-        n_targets, saved = (
-            len(design if model._targets is None else model._targets),
-            state["target_weights"],
-        )
+        n_targets = len(design if model._targets is None else model._targets)
+        saved = state["target_weights"]
         share = _checks.weights(saved, "target_weights", n_targets, "target")
         share = share if saved is None else np.array(saved, np.float64)  # normalising would round
         model._scaling = Scaling(
@@ -323,13 +324,13 @@ class Logistic(SampledModel[_Fit]):
         shape = (*model._prior.mean.shape, len(state["weights"]))
         coefs = _checks.finite(state["coefficients"], "coefficients", shape, "[K, D + 1, S]")
         moves = _checks.count(state["moves"], "moves", 0)
-        absorbed, pending = (
+        absorbed, unabsorbed = (
             checked_counts(state[key], len(design), len(labels)) for key in ("absorbed", "pending")
         )
         samples = model._equally_weighted(coefs, design, share).as_saved(state)
-        fit = _Fit(samples, coefs, absorbed, moves, bool(state["mixed"]))
+        fit = _LogisticFit(samples, coefs, absorbed, moves, bool(state["mixed"]))
         outline = Outline(len(design), labels, labels, design)
-        model._knowledge = Knowledge(history.completed_by(absorbed + pending), fit, outline)
+        model._knowledge = Knowledge(history.completed_by(absorbed + unabsorbed), fit, outline)
         return model
 
 
@@ -341,25 +342,27 @@ def _pool(coefs: Floats, design: Floats, name: str) -> Pool:
 
 
 def _probabilities(coefs: Floats, design: Floats) -> Floats:
-    """[n, S] for two classes, and [n, S, C] for more."""
+    """The probabilities of rows: [n, S] for two classes, and [n, S, C] for more."""
     probs = link(design @ coefs)
     return probs[0] if len(probs) == 1 else probs.transpose(1, 2, 0)
 
 
-def _prior(mean: Any, scale: Any, n_classes: int, width: int) -> Prior:
+def _prior(mean: Any, scale: Any, n_classes: int, width: int) -> CoefficientPrior:
     scale = _checks.number(scale, "prior_scale")
     if scale <= 0:
         raise ValueError(f"prior_scale must be positive, but is {scale}")
     shape = (1 if n_classes == 2 else n_classes, width + 1)
     if mean is None:
-        return Prior(np.zeros(shape), scale)
+        return CoefficientPrior(np.zeros(shape), scale)
     given = _checks.real_array(mean, "prior_mean")
     expected = shape[1:] if n_classes == 2 and given.shape != shape else shape
     what = "one coefficient per feature and then the intercept"
-    return Prior(_checks.finite(given, "prior_mean", expected, what).reshape(shape), scale)
+    return CoefficientPrior(
+        _checks.finite(given, "prior_mean", expected, what).reshape(shape), scale
+    )
 
 
-def _sample_count(value: Any, n_classes: int, prior: Prior) -> int:
+def _sample_count(value: Any, n_classes: int, prior: CoefficientPrior) -> int:
     n_samples, most = _checks.count(value, "n_samples", 2), limits.MAX_ROW // n_classes
     if n_samples > most:
         raise ValueError(f"n_samples is {n_samples:,}; with {n_classes} classes, {most:,} at most")

@@ -20,13 +20,12 @@ from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.models._base import Knowledge, Outline, refuse_given, with_new_share
-from fastmocu.models._hypotheses.belief import Belief, Impossible
-from fastmocu.models._hypotheses.fingerprint import Fingerprint
-from fastmocu.models._hypotheses.function import Function, Values
-from fastmocu.models._hypotheses.grid import Grid
-from fastmocu.models._hypotheses.prior import Prior
-from fastmocu.models._hypotheses.swarm import Swarm
-from fastmocu.models._sampled import OnSamples
+from fastmocu.models._hypotheses.function import Fingerprint, UserFunction
+from fastmocu.models._hypotheses.grid import GridPosterior
+from fastmocu.models._hypotheses.posterior import Impossible, ParameterPosterior
+from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior
+from fastmocu.models._hypotheses.samples import SampledPosterior
+from fastmocu.models._sampled import ScoredOnSamples
 
 
 class ParameterSummary(NamedTuple):
@@ -38,13 +37,13 @@ class ParameterSummary(NamedTuple):
     high: float
 
 
-class _Fit(NamedTuple):
-    belief: Belief
-    values: Values  # the hypotheses that are scored
+class _ParametricFit(NamedTuple):
+    parameters: ParameterPosterior
+    values: Hypotheses  # those that are scored
     posterior: Posterior
 
 
-class Parametric(OnSamples[_Fit]):
+class Parametric(ScoredOnSamples[_ParametricFit]):
     """Your own likelihood function, with a prior on each of its named parameters.
 
     Parameters
@@ -100,21 +99,26 @@ class Parametric(OnSamples[_Fit]):
         n_samples: int = 2000,
         seed: Seed = None,
     ) -> None:
-        self._likelihood = self._goal = Function(likelihood, "likelihood")
+        self._likelihood = self._goal = UserFunction(likelihood, "likelihood")
         if goal is not None:
-            self._goal = Function(goal, "goal")
+            self._goal = UserFunction(goal, "goal")
         rows = _rows(X, "X")
         self._row_shape, self._columns = rows.shape[1:], column_names(X)
         self._targets = None if targets is None else self._like_pool(targets, "targets")
         n_targets = len(rows if self._targets is None else self._targets)
         share = _checks.weights(target_weights, "target_weights", n_targets, "target")
-        self._prior, self._n_samples = Prior.of(prior), _checks.count(n_samples, "n_samples", 2)
+        self._prior, self._n_samples = (
+            JointPrior.of(prior),
+            _checks.count(n_samples, "n_samples", 2),
+        )
         self._entropy: list[int] = _checks.generator(seed).integers(2**32, size=4).tolist()
         self._fingerprint = Fingerprint.of(
             self._likelihood, self._goal, rows, self._targets, self._prior
         )
         outline = self._outline_of(rows, outcomes)
-        self._knowledge = Knowledge(Labels(), self._fit_of(self._blank(), rows, share), outline)
+        self._knowledge = Knowledge(
+            Labels(), self._fit_of(self._before_labels(), rows, share), outline
+        )
 
     def marginal(self, name: str) -> tuple[NDArray[Any], Floats]:
         """A parameter's values and their posterior probabilities: a grid's own, or the samples'."""
@@ -122,7 +126,7 @@ class Parametric(OnSamples[_Fit]):
             raise ValueError(
                 f"name is {name!r}, but the parameters are {list(self._prior.parameters)}"
             )
-        return self._fit.belief.marginal(name)
+        return self._fit.parameters.marginal(name)
 
     def summary(self, level: float = 0.95) -> dict[str, ParameterSummary]:
         """Each parameter's `mean` and `sd`, and the interval from `low` to `high` that holds at
@@ -144,7 +148,7 @@ class Parametric(OnSamples[_Fit]):
         size = len(weights) if n_samples is None else _checks.count(n_samples, "n_samples")
         check_draws(len(rows), size, self._likelihood.n_outcomes)
         if n_samples is not None:
-            values, weights = self._fit.belief.draws(size, rng), np.full(size, 1 / size)
+            values, weights = self._fit.parameters.draws(size, rng), np.full(size, 1 / size)
         probs = self._likelihood.table(values, rows)
         return probs if probs.ndim == 3 else np.stack([1 - probs, probs], axis=-1), weights
 
@@ -153,7 +157,7 @@ class Parametric(OnSamples[_Fit]):
         return self._outline.features.reshape(-1, *self._row_shape)
 
     def _like_pool(self, X: Any, name: str) -> Floats:
-        """With one input, a column and a flat sequence are the same."""
+        """Check rows against the pool's shape. With one input, a column equals a flat sequence."""
         rows = _rows(X, name)
         refuse_moved_columns(X, name, self._columns)
         if rows.shape[1:] != self._row_shape and {rows.shape[1:], self._row_shape} != {(), (1,)}:
@@ -173,56 +177,67 @@ class Parametric(OnSamples[_Fit]):
         classes = names if self._goal is self._likelihood else np.arange(self._goal.n_outcomes)
         return Outline(len(rows), names, classes, rows.reshape(len(rows), -1))
 
-    def _blank(self) -> Belief:
-        return (Grid if self._prior.is_grid else Swarm).of(
-            self._prior, self._n_samples, self._entropy
-        )
+    def _before_labels(self) -> ParameterPosterior:
+        kind = GridPosterior if self._prior.is_grid else SampledPosterior
+        return kind.of(self._prior, self._n_samples, self._entropy)
 
     def _fit_of(
-        self, belief: Belief, rows: Floats, share: Floats, known: _Fit | None = None
-    ) -> _Fit:
-        """`known` has the same rows, so its tables serve for the same hypotheses."""
-        values, weights = belief.scored()
+        self,
+        parameters: ParameterPosterior,
+        rows: Floats,
+        share: Floats,
+        known: _ParametricFit | None = None,
+    ) -> _ParametricFit:
+        """Tabulate the hypotheses that are scored, unless `known`, of the same rows, has them."""
+        values, weights = parameters.scored()
         if known is not None and values is known.values:
-            return _Fit(belief, values, known.posterior._replace(weights=weights))
+            return _ParametricFit(parameters, values, known.posterior._replace(weights=weights))
         candidates = targets = self._likelihood.pool(rows, values)
         if self._goal is not self._likelihood or self._targets is not None:
             targets = self._goal.pool(rows if self._targets is None else self._targets, values)
-        return _Fit(belief, values, Posterior(candidates, targets, share, weights))
+        return _ParametricFit(parameters, values, Posterior(candidates, targets, share, weights))
 
-    def _evidence(self, counts: Counts, values: Values) -> Floats:
+    def _log_likelihood(self, counts: Counts, values: Hypotheses) -> Floats:
         rows, outcomes, times = count_table(counts).T
         return self._likelihood.log_likelihood(values, self._pool[rows], outcomes, times)
 
-    def _updated(self, belief: Belief, new: Counts, progress: Progress) -> _Fit:
+    def _updated(
+        self, parameters: ParameterPosterior, new: Counts, progress: Progress
+    ) -> _ParametricFit:
         try:
-            belief = belief.told(self._evidence, new, progress) if new else belief
-            return self._fit_of(belief, self._pool, self._fit.posterior.share, self._fit)
+            parameters = parameters.told(self._log_likelihood, new, progress) if new else parameters
+            return self._fit_of(parameters, self._pool, self._fit.posterior.share, self._fit)
         except Impossible:
             raise ValueError(
                 f"these labels are impossible: {self._likelihood} gives them a probability of 0 "
                 "under every hypothesis or sample that is left. Check them, or allow for lapses"
             ) from None
 
-    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> _Fit:
+    def _fit_with(
+        self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress
+    ) -> _ParametricFit:
         new = Counter(zip(rows.tolist(), outcomes.tolist(), strict=True))
-        return self._updated(self._fit.belief, new, progress)
+        return self._updated(self._fit.parameters, new, progress)
 
-    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _Fit:
+    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _ParametricFit:
         # A likelihood of 0 cannot be divided out, and samples have left what it ruled out.
-        return self._updated(self._fit.belief.afresh(), labels.counts(), progress)
+        return self._updated(self._fit.parameters.afresh(), labels.counts(), progress)
 
-    def _added(self, X: Any, progress: Progress) -> Knowledge[_Fit]:
-        (labels, fit, outline), new = self._knowledge, self._like_pool(X, "X")
-        rows, (before, targets, share, weights) = np.r_[self._pool, new], fit.posterior
-        pool = self._likelihood.pool(rows, fit.values, before)
-        if self._targets is None:
-            targets = pool if targets is before else self._goal.pool(rows, fit.values, targets)
-            share = with_new_share(share, len(new))
-        outline = replace(outline, n_candidates=len(rows), features=rows.reshape(len(rows), -1))
-        return Knowledge(
-            labels, fit._replace(posterior=Posterior(pool, targets, share, weights)), outline
+    def _added(self, X: Any, progress: Progress) -> Knowledge[_ParametricFit]:
+        fit, before, new = self._fit, self._fit.posterior, self._like_pool(X, "X")
+        rows = np.r_[self._pool, new]
+        after = before._replace(
+            candidates=self._likelihood.pool(rows, fit.values, before.candidates)
         )
+        if self._targets is None:
+            same = before.targets is before.candidates
+            targets = (
+                after.candidates if same else self._goal.pool(rows, fit.values, before.targets)
+            )
+            after = after._replace(targets=targets, share=with_new_share(before.share, len(new)))
+        features = rows.reshape(len(rows), -1)
+        outline = replace(self._outline, n_candidates=len(rows), features=features)
+        return self._knowledge._replace(fit=fit._replace(posterior=after), outline=outline)
 
     def _n_inputs(self) -> int:
         return self._outline.features.shape[1]
@@ -235,15 +250,15 @@ class Parametric(OnSamples[_Fit]):
         return self._fit.posterior._replace(candidates=pool)
 
     def _predict_proba(self, X: Any) -> Floats:
-        _, values, (_, targets, _, weights) = self._fit
-        pool = targets if X is None else self._goal.pool(self._like_pool(X, "X"), values)
-        return mean_probs(pool, weights)
+        values, posterior = self._fit.values, self._fit.posterior
+        pool = posterior.targets if X is None else self._goal.pool(self._like_pool(X, "X"), values)
+        return mean_probs(pool, posterior.weights)
 
     def _agreement_is_learned(self) -> bool:
         return len(self._knowledge.labels) > 0
 
     def _warning(self) -> str | None:
-        if self._fit.belief.mixed:
+        if self._fit.parameters.mixed:
             return None
         return (
             "the posterior samples did not mix, so intervals may be too narrow. Raise n_samples, "
@@ -261,16 +276,16 @@ class Parametric(OnSamples[_Fit]):
             "n_samples": self._n_samples,
             "entropy": self._entropy,
             "probe": self._fingerprint._asdict(),
-            **self._fit.belief.state(),
+            **self._fit.parameters.state(),
         }
 
     @classmethod
     def _reopening(cls, state: State) -> Callable[[dict[str, Any]], State]:
-        fingerprint, prior = Fingerprint(**state["probe"]), Prior.from_state(state["prior"])
+        fingerprint, prior = Fingerprint(**state["probe"]), JointPrior.from_state(state["prior"])
 
         def check(given: dict[str, Any]) -> State:
             refuse_given(given, "likelihood", "goal")
-            return dict(zip(("likelihood", "goal"), fingerprint.checked(given, prior), strict=True))
+            return fingerprint.checked(given, prior)
 
         return check
 
@@ -280,21 +295,18 @@ class Parametric(OnSamples[_Fit]):
         model._columns = [str(name) for name in state["columns"]]
         model._likelihood, model._goal = state["likelihood"], state["goal"]
         model._row_shape, model._fingerprint = rows.shape[1:], Fingerprint(**state["probe"])
-        model._targets = (
-            None if state["targets"] is None else model._like_pool(state["targets"], "targets")
-        )
-        n_targets = len(rows if model._targets is None else model._targets)
-        share = _checks.finite(
-            state["target_weights"], "target_weights", (n_targets,), "one per target"
-        )
-        model._prior = Prior.from_state(state["prior"])
+        targets = state["targets"]
+        model._targets = None if targets is None else model._like_pool(targets, "targets")
+        shape = (len(rows if model._targets is None else model._targets),)
+        share = _checks.finite(state["target_weights"], "target_weights", shape, "one per target")
+        model._prior = JointPrior.from_state(state["prior"])
         model._n_samples = _checks.count(state["n_samples"], "n_samples", 2)
         model._entropy = [_checks.count(word, "entropy", 0) for word in state["entropy"]]
         outline = model._outline_of(rows, state["outcomes"])
         _checks.positions(history.rows, "indices", len(rows))
         _checks.positions(history.outcomes, "labels", len(outline.outcomes))
-        belief = model._blank().as_saved(state, history.counts())
-        model._knowledge = Knowledge(history, model._fit_of(belief, rows, share), outline)
+        parameters = model._before_labels().as_saved(state, history.counts())
+        model._knowledge = Knowledge(history, model._fit_of(parameters, rows, share), outline)
         return model
 
 

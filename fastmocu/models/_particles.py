@@ -57,11 +57,11 @@ class Particles(SampledModel[Samples]):
         target_weights: ArrayLike | None = None,
     ) -> None:
         posterior = Posterior.checked(probs, weights, targets, target_weights)
-        outcomes, classes = (np.arange(pool.n_classes) for pool in posterior[:2])
+        self._given = posterior.candidates, posterior.targets  # the pools before any row was added
+        outcomes, classes = (np.arange(pool.n_classes) for pool in self._given)
         outline = Outline(len(posterior.candidates), outcomes, classes)
         self._knowledge = Knowledge(Labels(), Samples.of(posterior), outline)
         self._targets_grow = targets is None
-        self._given = posterior[:2]  # the pools before any row was added
         self._log_prior = self._fit.log_weights
         self._saved_pools: State | None = None  # a fingerprint is read once, at the first save
         # The last sample found to be the answer, and after how many labels.
@@ -88,8 +88,8 @@ class Particles(SampledModel[Samples]):
 
     def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> Samples:
         # A likelihood of 0 cannot be divided out, so start again from the prior.
-        evidence = self._log_likelihood(*count_table(labels.counts()).T)
-        return self._samples.weighted(self._log_prior + evidence)
+        log_lik = self._log_likelihood(*count_table(labels.counts()).T)
+        return self._samples.weighted(self._log_prior + log_lik)
 
     def _log_likelihood(self, indices: Ints, outcomes: Ints, times: Ints | None = None) -> Floats:
         pool = self._samples.posterior.candidates
@@ -117,13 +117,13 @@ class Particles(SampledModel[Samples]):
         return np.asarray(pool.source[len(given) : len(pool)])
 
     def _with_rows(self, rows: Floats) -> Knowledge[Samples]:
-        (labels, samples, outline), given = self._knowledge, self._given[0]
-        _, targets, share, _ = samples.posterior
+        samples, given = self._samples, self._given[0]
+        targets, share = samples.posterior.targets, samples.posterior.share
         pool = stacked_pool(given, np.r_[self._added_rows(), rows], in_memory(given.source))
         if self._targets_grow:
             targets, share = pool, with_new_share(share, len(rows))
-        outline = replace(outline, n_candidates=len(pool))
-        return Knowledge(labels, samples.of_pools(pool, targets, share), outline)
+        outline = replace(self._outline, n_candidates=len(pool))
+        return self._knowledge._replace(fit=samples.of_pools(pool, targets, share), outline=outline)
 
     def _predict_proba(self, X: Any) -> Floats:
         pool = self._samples.posterior.targets

@@ -34,16 +34,16 @@ class Samples(NamedTuple):
 
     def weighted(self, log_weights: Floats) -> "Samples":
         """The same samples with other weights, which need not be normalised."""
-        out, (candidates, targets, share, _) = np.empty(2 * len(log_weights) + 1), self.posterior
+        out, old = np.empty(2 * len(log_weights) + 1), self.posterior
         logs, weights = out[: len(log_weights)], out[len(log_weights) : -1]
         reweight(1, 1, 1, log_weights, logs, weights, out[-1:])
-        return Samples(Posterior(candidates, targets, share, weights), logs, float(out[-1]))
+        posterior = Posterior(old.candidates, old.targets, old.share, weights)
+        return Samples(posterior, logs, float(out[-1]))
 
     def of_pools(self, candidates: Pool, targets: Pool, share: Floats) -> "Samples":
         """The same samples and weights, on other rows."""
-        return self._replace(
-            posterior=Posterior(candidates, targets, share, self.posterior.weights)
-        )
+        posterior = Posterior(candidates, targets, share, self.posterior.weights)
+        return self._replace(posterior=posterior)
 
     @property
     def collapsed(self) -> bool:
@@ -55,7 +55,7 @@ class Samples(NamedTuple):
         return {"weights": self.posterior.weights, "log_weights": self.log_weights}
 
     def as_saved(self, state: State) -> "Samples":
-        """Both forms of the weights are taken as saved: deriving one from the other would round."""
+        """Restore both forms of the weights, as deriving one from the other would round."""
         _checks.weights(state["weights"], "weights", len(self.log_weights), "posterior sample")
         posterior = self.posterior._replace(weights=np.array(state["weights"], np.float64))
         return Samples.of(posterior)._replace(log_weights=self.checked_logs(state["log_weights"]))
@@ -67,19 +67,19 @@ class Samples(NamedTuple):
         return logs
 
 
-class OnSamples(Model[Fit]):
+class ScoredOnSamples(Model[Fit]):
     """A model whose fits are scored on weighted samples."""
 
     def _scoring(
         self, fit: Fit, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
     ) -> Scoring[Posterior]:
-        for pool in fit.posterior[:2]:
+        for pool in (fit.posterior.candidates, fit.posterior.targets):
             criterion._check_pool(pool.name, pool.source.shape)
         return sampled_scoring(criterion, loss, rng, tuning.learner_cache_bytes, tuning)
 
 
-class SampledModel(OnSamples[Fit]):
-    """One that is nothing but those samples, and so shows their weights."""
+class SampledModel(ScoredOnSamples[Fit]):
+    """A model whose whole posterior is weighted samples, and which shows their weights."""
 
     @property
     @abstractmethod

@@ -57,7 +57,7 @@ def _fingerprint(pool: Pool) -> Floats:
 
 
 class SavedPool(NamedTuple):
-    """Exactly one of `values` and `fingerprint` is set."""
+    """A pool's entry in a file. Exactly one of `values` and `fingerprint` is set."""
 
     shape: list[int]  # N, S, C
     values: Any

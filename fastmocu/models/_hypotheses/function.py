@@ -1,30 +1,31 @@
-"""A user's likelihood or goal, whose every result is checked."""
+"""A user's likelihood or goal, whose every result is checked, and its fingerprint in a file."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastmocu import _checks, _tuning
 from fastmocu._data.lazy import LazyProbs
 from fastmocu._data.pool import Pool
+from fastmocu._data.sampling import evenly
 from fastmocu._types import Floats, Ints
-
-Values: TypeAlias = dict[str, NDArray[Any]]  # [S] for each parameter
+from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior
 
 _CHUNK = 1 << 15  # probabilities per call, so that the function's temporaries stay in the cache
+_ROWS, _HYPOTHESES = 96, 101  # of a fingerprint: unequal, so that swapped axes show
+_TOLERANCE = 1e-6  # a function may round differently on another machine
 
 
-def place(where: tuple[int, ...], rows: Floats, values: Values) -> str:
+def place(where: tuple[int, ...], rows: Floats, values: Hypotheses) -> str:
     """The row and the parameters behind one result, for a message."""
     parameters = ", ".join(f"{name}={array[where[1]]:.6g}" for name, array in values.items())
     return f"at x={rows[where[0]].tolist()} with {parameters}"
 
 
-class Function:
-    """`role` is the argument that it was given as. The first call fixes its number of outcomes."""
+class UserFunction:
+    """A likelihood or a goal, as `role` says. The first call fixes its number of outcomes."""
 
     def __init__(self, function: Callable[..., Any], role: str) -> None:
         if not callable(function):
@@ -40,8 +41,8 @@ class Function:
     def n_outcomes(self) -> int:
         return self._tail[0] if self._tail else 2
 
-    def __call__(self, rows: Floats, values: Values) -> Floats:
-        """[n, S] for two outcomes, or [n, S, C]."""
+    def __call__(self, rows: Floats, values: Hypotheses) -> Floats:
+        """Call the function and check its probabilities: [n, S] for two outcomes, or [n, S, C]."""
         arguments = {name: _checks.read_only(array) for name, array in values.items()}
         try:
             result = self._function(_checks.read_only(rows), **arguments)
@@ -82,7 +83,7 @@ class Function:
         self._tail = probs.shape[2:]
         return probs
 
-    def _within_rounding(self, probs: Floats, rows: Floats, values: Values) -> Floats:
+    def _within_rounding(self, probs: Floats, rows: Floats, values: Hypotheses) -> Floats:
         bad = ~((probs >= -1e-12) & (probs <= 1 + 1e-12))
         if not bad.any():
             return np.clip(probs, 0, 1)
@@ -95,19 +96,22 @@ class Function:
         self._refuse(f"{value:.6g}", where, rows, values, advice)
 
     def _refuse(
-        self, what: str, where: tuple[int, ...], rows: Floats, values: Values, advice: str
+        self, what: str, where: tuple[int, ...], rows: Floats, values: Hypotheses, advice: str
     ) -> NoReturn:
         raise ValueError(f"{self} returned {what} {place(where, rows, values)}. {advice}")
 
-    def _step(self, values: Values) -> int:
+    def _step(self, values: Hypotheses) -> int:
         return max(1, _CHUNK // len(next(iter(values.values()))))
 
-    def table(self, values: Values, rows: Floats) -> Floats:
+    def table(self, values: Hypotheses, rows: Floats) -> Floats:
         step = self._step(values)
         return np.concatenate([self(rows[i : i + step], values) for i in range(0, len(rows), step)])
 
-    def pool(self, rows: Floats, values: Values, first: Pool | None = None) -> Pool:
-        """`first` is that of the first rows. The others are then checked at once."""
+    def pool(self, rows: Floats, values: Hypotheses, first: Pool | None = None) -> Pool:
+        """The probabilities of `rows` as a pool.
+
+        If `first` is the pool of the leading rows, only the rest are computed, and checked at once.
+        """
         size = len(rows) * len(next(iter(values.values()))) * (self.n_outcomes - 1)
         held = size <= _tuning.current().held_probabilities
         if first is not None:
@@ -117,8 +121,10 @@ class Function:
         source = self.table(values, rows) if held else LazyProbs(partial(self.table, values), rows)
         return Pool(source, self._role, trusted=True)
 
-    def log_likelihood(self, values: Values, rows: Floats, outcomes: Ints, times: Ints) -> Floats:
-        """[S]: of these outcomes at these rows, each told so many times."""
+    def log_likelihood(
+        self, values: Hypotheses, rows: Floats, outcomes: Ints, times: Ints
+    ) -> Floats:
+        """Each hypothesis's log-likelihood [S] of outcomes at rows, each told so many times."""
         total, step = np.zeros(len(next(iter(values.values())))), self._step(values)
         for start in range(0, len(rows), step):
             probs, part = self(rows[start : start + step], values), slice(start, start + step)
@@ -129,3 +135,63 @@ class Function:
             with np.errstate(divide="ignore"):
                 total += np.einsum("n,ns->s", times[part].astype(float), np.log(chances))
         return total
+
+
+class Fingerprint(NamedTuple):
+    """A few results of the user's functions. A saved file holds these in place of their code."""
+
+    z: Floats  # [P, hypotheses]
+    rows: Floats
+    likelihood: Floats
+    targets: Floats
+    goal: Floats | None  # None if it is the likelihood
+
+    @classmethod
+    def of(
+        cls,
+        likelihood: UserFunction,
+        goal: UserFunction,
+        rows: Floats,
+        targets: Floats | None,
+        prior: JointPrior,
+    ) -> "Fingerprint":
+        z = np.random.default_rng(0).standard_normal((len(prior.parameters), _HYPOTHESES))
+        targets = rows if targets is None else targets
+        rows, targets = (
+            x if len(x) <= _ROWS else x[evenly(len(x), _ROWS)] for x in (rows, targets)
+        )
+        results = likelihood(rows, prior.at(z))
+        return cls(
+            z, rows, results, targets, None if goal is likelihood else goal(targets, prior.at(z))
+        )
+
+    def checked(self, given: dict[str, Any], prior: JointPrior) -> dict[str, UserFunction]:
+        """The likelihood and the goal that were passed again, if they give the same results."""
+        if self.goal is None and given["goal"] not in (None, given["likelihood"]):
+            raise ValueError("goal was passed, but the saved model has none")
+        likelihood = self._same(given, "likelihood", self.rows, prior)
+        goal = likelihood if self.goal is None else self._same(given, "goal", self.targets, prior)
+        return {"likelihood": likelihood, "goal": goal}
+
+    def _same(
+        self, given: dict[str, Any], role: str, rows: Floats, prior: JointPrior
+    ) -> UserFunction:
+        if given[role] is None:
+            raise ValueError(
+                f"{role} is needed, as a file holds no code. Call Learner.load(path, {role}=...) "
+                "with the same function"
+            )
+        function, saved, values = (
+            UserFunction(given[role], role),
+            getattr(self, role),
+            prior.at(self.z),
+        )
+        results = function(rows, values)
+        if results.shape != saved.shape:
+            why = f"it gives the shape {results.shape} and not {saved.shape}"
+        elif (differs := np.abs(results - saved) > _TOLERANCE).any():
+            at = _checks.first(differs)
+            why = f"it gives {results[at]:.6g} and not {saved[at]:.6g} {place(at, rows, values)}"
+        else:
+            return function
+        raise ValueError(f"{function} is not the function that was saved: {why}")

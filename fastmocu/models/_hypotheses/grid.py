@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,8 @@ from fastmocu._labels import Counts
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints
-from fastmocu.models._hypotheses.belief import Evidence, normalised
-from fastmocu.models._hypotheses.function import Values
-from fastmocu.models._hypotheses.prior import Prior
+from fastmocu.models._hypotheses.posterior import LogLikelihood, normalised
+from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior
 from fastmocu.models._inference import smc
 
 MAX_HYPOTHESES = 100_000_000
@@ -24,9 +23,9 @@ _BLOCK = 32
 
 
 class _Axes:
-    """Hypotheses are numbered with the last parameter changing fastest."""
+    """The grid's hypotheses, numbered with the last parameter changing fastest."""
 
-    def __init__(self, prior: Prior) -> None:
+    def __init__(self, prior: JointPrior) -> None:
         self.values = {name: parameter.values for name, parameter in prior.parameters.items()}
         self.weights: list[Any] = [parameter.weights for parameter in prior.parameters.values()]
         self.shape = [len(values) for values in self.values.values()]
@@ -45,18 +44,18 @@ class _Axes:
             if len(values) * self._strides[name] <= _CHUNK
         }
 
-    def at(self, numbers: Ints) -> Values:
+    def at(self, numbers: Ints) -> Hypotheses:
         return {
             name: values[numbers // self._strides[name] % len(values)]
             for name, values in self.values.items()
         }
 
     @functools.cached_property
-    def every(self) -> Values:
+    def every(self) -> Hypotheses:
         return self.at(np.arange(self.size))
 
-    def between(self, start: int, stop: int) -> Values:
-        """`at` a range of up to a chunk, with no division for each."""
+    def between(self, start: int, stop: int) -> Hypotheses:
+        """The hypotheses in a range of up to a chunk. It is quicker than `at`, which divides."""
         found = {}
         for name, values in self.values.items():
             stride = self._strides[name]
@@ -76,7 +75,7 @@ class _Axes:
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class GridPosterior:
     axes: _Axes
     n_samples: int
     entropy: list[int]
@@ -85,24 +84,24 @@ class Grid:
     mixed = True
 
     @classmethod
-    def of(cls, prior: Prior, n_samples: int, entropy: list[int]) -> "Grid":
+    def of(cls, prior: JointPrior, n_samples: int, entropy: list[int]) -> Self:
         axes = _Axes(prior)
         return cls(axes, n_samples, entropy, axes.log_prior())
 
-    def afresh(self) -> "Grid":
+    def afresh(self) -> Self:
         return replace(self, log_weights=self.axes.log_prior(), n_labels=0)
 
-    def told(self, evidence: Evidence, new: Counts, progress: Progress) -> "Grid":
+    def told(self, log_lik: LogLikelihood, new: Counts, progress: Progress) -> Self:
         logs = np.empty(self.axes.size)
         progress.start("weighing", len(logs))
         for start in range(0, len(logs), _CHUNK):
             part = slice(start, min(start + _CHUNK, len(logs)))
             values = self.axes.between(part.start, part.stop)
-            np.add(self.log_weights[part], evidence(new, values), out=logs[part])
+            np.add(self.log_weights[part], log_lik(new, values), out=logs[part])
             progress.advance(part.stop - start)
         return replace(self, log_weights=logs, n_labels=self.n_labels + new.total())
 
-    def scored(self) -> tuple[Values, Floats]:
+    def scored(self) -> tuple[Hypotheses, Floats]:
         weights = normalised(self.log_weights)
         if len(weights) <= self.n_samples:
             return self.axes.every, weights
@@ -111,7 +110,7 @@ class Grid:
             numbers, weights = numbers.repeat(2), np.full(2, 0.5)
         return self.axes.at(numbers), weights
 
-    def draws(self, size: int, rng: np.random.Generator) -> Values:
+    def draws(self, size: int, rng: np.random.Generator) -> Hypotheses:
         return self.axes.at(_one_per_stratum(normalised(self.log_weights), size, rng))
 
     def marginal(self, name: str) -> tuple[NDArray[Any], Floats]:
@@ -122,7 +121,7 @@ class Grid:
     def state(self) -> State:
         return {"log_weights": self.log_weights}
 
-    def as_saved(self, state: State, counts: Counts) -> "Grid":
+    def as_saved(self, state: State, counts: Counts) -> Self:
         logs = np.asarray(state["log_weights"], np.float64)
         if logs.shape != self.log_weights.shape or not np.isfinite(logs.max()):
             raise ValueError("the log-weights do not fit the grid")
@@ -130,7 +129,7 @@ class Grid:
 
 
 def _one_per_stratum(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
-    """Each is drawn by itself, as evenly spaced ones could fall into step with the grid."""
+    """Draw positions by stratified sampling. Evenly spaced draws could echo the grid's period."""
     # A running sum of so many is slow, so find each draw's block first, and then its place there.
     starts = np.arange(0, len(weights), _BLOCK)
     ends = np.add.reduceat(weights, starts).cumsum()

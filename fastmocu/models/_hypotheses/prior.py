@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 from fastmocu import _checks
 from fastmocu._storage import State
 from fastmocu._types import Floats
-from fastmocu.models._hypotheses.function import Values
+
+Hypotheses: TypeAlias = dict[str, NDArray[Any]]  # an array [S] for each parameter
 
 _KNOTS = np.linspace(-8, 8, 8193)  # of z. A distribution is kept as its quantiles at these
 _TAIL = 1e-12  # that is cut from an endless discrete distribution
 _MOST_DISCRETE = 1 << 20
 
 
-class Parameter(NamedTuple):
+class ParameterPrior(NamedTuple):
+    """The prior of one parameter."""
+
     values: NDArray[Any]  # of a grid, or the quantiles of a continuous distribution
     weights: Floats | None  # None if it is continuous
 
@@ -32,11 +35,13 @@ class Parameter(NamedTuple):
         return self.values[order[np.minimum(places, len(order) - 1)]]
 
 
-class Prior(NamedTuple):
-    parameters: dict[str, Parameter]
+class JointPrior(NamedTuple):
+    """Independent priors, by the names of their parameters."""
+
+    parameters: dict[str, ParameterPrior]
 
     @classmethod
-    def of(cls, prior: Any) -> "Prior":
+    def of(cls, prior: Any) -> "JointPrior":
         if (
             not isinstance(prior, Mapping)
             or not prior
@@ -49,8 +54,8 @@ class Prior(NamedTuple):
     def is_grid(self) -> bool:
         return all(parameter.weights is not None for parameter in self.parameters.values())
 
-    def at(self, z: Floats) -> Values:
-        """From z [P, S]."""
+    def at(self, z: Floats) -> Hypotheses:
+        """The hypotheses that standard normal values z [P, S] stand for."""
         return {name: p.at(row) for (name, p), row in zip(self.parameters.items(), z, strict=True)}
 
     def state(self) -> State:
@@ -60,18 +65,18 @@ class Prior(NamedTuple):
         }
 
     @classmethod
-    def from_state(cls, state: State) -> "Prior":
+    def from_state(cls, state: State) -> "JointPrior":
         parameters = {}
         for saved in (state[str(i)] for i in range(len(state))):
             values, weights = saved["values"], saved["weights"]
             _checks.finite(
                 values, "values", (_KNOTS if weights is None else weights).shape, "as saved"
             )
-            parameters[str(saved["name"])] = Parameter(values, weights)
+            parameters[str(saved["name"])] = ParameterPrior(values, weights)
         return cls(parameters)
 
 
-def _parameter(given: Any, name: str) -> Parameter:
+def _parameter(given: Any, name: str) -> ParameterPrior:
     if hasattr(given, "ppf") or hasattr(given, "icdf"):
         return _distribution(given, name)
     weights = None
@@ -91,10 +96,10 @@ def _parameter(given: Any, name: str) -> Parameter:
         )
     floats = _checks.finite(values, name, values.shape, "one per value")
     weights = _checks.weights(weights, f"the weights of {name}", len(values), "value")
-    return Parameter(values if values.dtype.kind in "biu" else floats, weights)
+    return ParameterPrior(values if values.dtype.kind in "biu" else floats, weights)
 
 
-def _distribution(given: Any, name: str) -> Parameter:
+def _distribution(given: Any, name: str) -> ParameterPrior:
     from scipy import stats
     from scipy.special import ndtr
 
@@ -123,4 +128,6 @@ def _distribution(given: Any, name: str) -> Parameter:
     quantiles, (low, high) = np.r_[rising(tails), middle, falling(tails[::-1])], given.support()
     known = np.isfinite(quantiles)  # far out, some distributions give up
     quantiles = np.maximum.accumulate(np.interp(_KNOTS, _KNOTS[known], quantiles[known]))
-    return Parameter(np.clip(quantiles, np.nextafter(low, high), np.nextafter(high, low)), None)
+    return ParameterPrior(
+        np.clip(quantiles, np.nextafter(low, high), np.nextafter(high, low)), None
+    )

@@ -7,8 +7,8 @@ from fastmocu._progress import SILENT, Progress
 from fastmocu._types import Floats
 from fastmocu.models._inference import smc
 from fastmocu.models._inference.logit import (
+    CoefficientPrior,
     Observations,
-    Prior,
     curvature,
     gradient,
     log_likelihood,
@@ -20,7 +20,7 @@ _MAX_LEAPS = 64
 _MAX_ROUNDS = 40
 
 
-class _Frame:
+class _Whitened:
     """The posterior in coordinates z in which it is about as wide in every direction.
 
     Only the span of the labelled rows has coordinates: across it the posterior is the prior, and is
@@ -28,7 +28,7 @@ class _Frame:
     samples, held between the Hessian's (the Cramer-Rao bound) and the prior's (Brascamp-Lieb).
     """
 
-    def __init__(self, coefs: Floats, prior: Prior, observed: Observations) -> None:
+    def __init__(self, coefs: Floats, prior: CoefficientPrior, observed: Observations) -> None:
         span = np.linalg.qr(observed.rows.T)[0]
         root = np.sqrt(curvature(coefs, observed))[:, None] * (observed.rows @ span)
         _, singular, turn = np.linalg.svd(root, full_matrices=False)
@@ -65,7 +65,7 @@ class _Frame:
 
 
 def _propose(
-    frame: _Frame, z: Floats, density: Floats, step: float, rng: np.random.Generator
+    whitened: _Whitened, z: Floats, density: Floats, step: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats, float]:
     """One Hamiltonian proposal per sample: the new z, its log-density, and the mean acceptance."""
     trajectory = _tuning.current().trajectory
@@ -75,11 +75,11 @@ def _propose(
     energy = 0.5 * (momentum**2).sum(axis=(0, 1)) - density
     with np.errstate(all="ignore"):  # a trajectory that diverges is rejected below
         end = z.copy()
-        momentum += 0.5 * steps * frame.gradient(end)
+        momentum += 0.5 * steps * whitened.gradient(end)
         for left in reversed(range(leaps)):
             end += steps * momentum
-            momentum += (steps if left else 0.5 * steps) * frame.gradient(end)
-        end_density = frame.log_density(end)
+            momentum += (steps if left else 0.5 * steps) * whitened.gradient(end)
+        end_density = whitened.log_density(end)
         error = 0.5 * (momentum**2).sum(axis=(0, 1)) - end_density - energy
         chance = np.nan_to_num(np.exp(-np.maximum(error, 0)))
     accept = rng.random(len(chance)) < chance
@@ -88,7 +88,7 @@ def _propose(
 
 def move(
     coefs: Floats,
-    prior: Prior,
+    prior: CoefficientPrior,
     observed: Observations,
     memory: float,
     rng: np.random.Generator,
@@ -96,37 +96,38 @@ def move(
 ) -> tuple[Floats, bool]:
     """Move the samples until their correlation with where they began is under `memory`.
 
-    Also says whether that was reached.
+    Return them, and whether that was reached.
     """
-    frame = _Frame(coefs, prior, observed)
-    z, step = frame.start, frame.step
-    density = first_density = frame.log_density(z)
+    whitened = _Whitened(coefs, prior, observed)
+    z, step = whitened.start, whitened.step
+    density = first_density = whitened.log_density(z)
     memory += 1 / np.sqrt(len(density))  # the noise in a correlation
     mixed = False
     for _ in range(_MAX_ROUNDS):
-        z, density, acceptance = _propose(frame, z, density, step, rng)
+        z, density, acceptance = _propose(whitened, z, density, step, rng)
         progress.advance(0)
         step = min(1.0, step * np.exp(1.5 * (acceptance - _ACCEPTANCE)))
         # Positions can swing to the far side and keep their distance, so watch the density too.
-        left = max(smc.correlation(frame.start, z), smc.correlation(first_density, density))
+        left = max(smc.correlation(whitened.start, z), smc.correlation(first_density, density))
         if mixed := bool(left < memory):
             break
-    return frame.coefficients(z, rng), mixed
+    return whitened.coefficients(z, rng), mixed
 
 
 def absorb(
     coefs: Floats,
-    prior: Prior,
+    prior: CoefficientPrior,
     old: Observations,
     new: Observations,
     rng: np.random.Generator,
     progress: Progress = SILENT,
 ) -> tuple[Floats, bool]:
-    """`smc.absorb` of `new`, for samples given `old`. The posterior is log-concave."""
+    """Turn samples given the `old` labels into samples given the `new` ones too."""
     rows, classes = np.r_[old.rows, new.rows], np.r_[old.classes, new.classes]
 
     def tempered(coefs: Floats, power: float, memory: float) -> tuple[Floats, bool]:
         observed = Observations(rows, classes, np.r_[old.power, power * new.power])
         return move(coefs, prior, observed, memory, rng, progress)
 
+    # The posterior is log-concave, so it has the one mode that hurrying needs.
     return smc.absorb(coefs, lambda c: log_likelihood(c, new), tempered, rng, progress, hurry=True)

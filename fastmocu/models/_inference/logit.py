@@ -14,8 +14,8 @@ from fastmocu._types import Floats, Ints
 _BLOCK = 1 << 16  # logits held at a time
 
 
-class Prior(NamedTuple):
-    """Independent normal coefficients."""
+class CoefficientPrior(NamedTuple):
+    """An independent normal prior on each coefficient."""
 
     mean: Floats  # [K, D]
     scale: float

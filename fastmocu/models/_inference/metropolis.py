@@ -55,8 +55,10 @@ def move(
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Floats, bool]:
-    """As `smc.absorb` asks. Modes that the moves seldom leave keep the shares that the weights gave
-    them, so it is also enough that every sample has moved many times.
+    """Move the samples until their correlation with their start is under `memory`.
+
+    Return them, and whether they mixed. Modes that the moves seldom leave keep the shares that the
+    weights gave them, so it is also enough that every sample has moved many times.
     """
 
     def log_density(z: Floats) -> Floats:
@@ -65,9 +67,8 @@ def move(
     start, density, moves = z, log_density(z), np.zeros(z.shape[1])
     memory += 2 / np.sqrt(len(density))  # the noise in the largest of a few correlations
     spreads = [z.std(axis=1)]
-    few = (
-        np.unique(z, axis=1).shape[1] < z.shape[1] / 10
-    )  # then the start says nothing of the width
+    # Copies of a few samples say nothing of the posterior's width.
+    few = np.unique(z, axis=1).shape[1] < z.shape[1] / 10
     for number in range(_MAX_ROUNDS):
         new, ratio = _PROPOSALS[number % len(_PROPOSALS)](z, rng)
         new_density = log_density(new)

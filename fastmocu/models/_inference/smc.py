@@ -35,8 +35,8 @@ def _safe_step(log_lik: Floats, limit: float) -> float:
     return step
 
 
-def stratified(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
-    """Systematic resampling: each sample has within one of its expected number of copies."""
+def resample(weights: Floats, size: int, rng: np.random.Generator) -> Ints:
+    """Resample systematically: each sample gets within one of its expected number of copies."""
     points = (rng.random() + np.arange(size)) / size
     return np.minimum(np.searchsorted(np.cumsum(weights), points), len(weights) - 1)
 
@@ -62,7 +62,7 @@ def absorb(
     while True:
         log_lik = log_likelihood(samples)
         step = _safe_step(log_lik, 1 - power)
-        samples = np.take(samples, stratified(_weights(step * log_lik), len(log_lik), rng), axis=-1)
+        samples = np.take(samples, resample(_weights(step * log_lik), len(log_lik), rng), axis=-1)
         covered, before = step == 1 - power, power
         power = 1.0 if covered else min(1.0, power + max(step, power * hurry))
         if not before:
@@ -74,12 +74,12 @@ def absorb(
 
 
 def correlation(a: Floats, b: Floats) -> float:
-    """Across samples (the last axis), pooled over the other axes; 1 if either does not vary."""
+    """The correlation along the last axis, pooled over the others; 1 if either is constant."""
     a, b = a - a.mean(axis=-1, keepdims=True), b - b.mean(axis=-1, keepdims=True)
     norm = np.sqrt(np.vdot(a, a) * np.vdot(b, b))
     return float(np.vdot(a, b) / norm) if norm > 0 else 1.0
 
 
 def stream(entropy: list[int], number: int) -> np.random.Generator:
-    """Each move has its own random numbers, so one that is interrupted leaves no trace."""
+    """The random numbers of one move. Each has its own, so an interrupted one leaves no trace."""
     return np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(number,)))

@@ -10,33 +10,33 @@ from fastmocu._labels import Counts
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats
-from fastmocu.models._hypotheses.function import Values
+from fastmocu.models._hypotheses.prior import Hypotheses
 
 # [S]: the log-likelihood of some labels under these values of the parameters.
-Evidence: TypeAlias = Callable[[Counts, Values], Floats]
+LogLikelihood: TypeAlias = Callable[[Counts, Hypotheses], Floats]
 
 
 class Impossible(Exception):
     """No hypothesis that is left allows the labels."""
 
 
-class Belief(Protocol):
-    """A value: labels give a new one."""
+class ParameterPosterior(Protocol):
+    """A posterior over the parameters. It never changes: labels give a new one."""
 
     @property
     def mixed(self) -> bool:
-        """False if its samples may not represent the posterior."""
+        """Whether the last move mixed. If not, the samples may not represent the posterior."""
 
-    def told(self, evidence: Evidence, new: Counts, progress: Progress) -> Self: ...
+    def told(self, log_lik: LogLikelihood, new: Counts, progress: Progress) -> Self: ...
 
     def afresh(self) -> Self:
-        """With no labels."""
+        """The posterior with no labels, which is the prior."""
 
-    def scored(self) -> tuple[Values, Floats]:
+    def scored(self) -> tuple[Hypotheses, Floats]:
         """The hypotheses to score with, and their weights. Unchanged values are the same object."""
 
-    def draws(self, size: int, rng: np.random.Generator) -> Values:
-        """Equally weighted."""
+    def draws(self, size: int, rng: np.random.Generator) -> Hypotheses:
+        """Draw equally weighted hypotheses."""
 
     def marginal(self, name: str) -> tuple[NDArray[Any], Floats]: ...
 
@@ -46,6 +46,7 @@ class Belief(Protocol):
 
 
 def normalised(log_weights: Floats) -> Floats:
+    """Weights that sum to 1. If all are 0, it raises `Impossible`."""
     if (top := log_weights.max()) == -np.inf:
         raise Impossible
     weights = log_weights - top

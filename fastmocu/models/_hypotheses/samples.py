@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,29 +12,28 @@ from fastmocu._labels import Counts, checked_counts, count_table
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats
-from fastmocu.models._hypotheses.belief import Evidence, Impossible, normalised
-from fastmocu.models._hypotheses.function import Values
-from fastmocu.models._hypotheses.prior import Prior
+from fastmocu.models._hypotheses.posterior import Impossible, LogLikelihood, normalised
+from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior
 from fastmocu.models._inference import metropolis, smc
 
 _SEARCHES = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Swarm:
-    prior: Prior
+class SampledPosterior:
+    prior: JointPrior
     entropy: list[int]
     z: Floats  # [P, S]
-    values: Values
+    values: Hypotheses
     log_weights: Floats  # [S]
     absorbed: Counts  # the labels that z was drawn given
-    pending: Counts  # those that only the weights hold
+    unabsorbed: Counts  # those that only the weights hold
     moves: int = 0
     mixed: bool = True
 
     @classmethod
-    def of(cls, prior: Prior, n_samples: int, entropy: list[int]) -> "Swarm":
-        """The first samples cover each parameter's prior evenly."""
+    def of(cls, prior: JointPrior, n_samples: int, entropy: list[int]) -> Self:
+        """Draw the first samples, which cover each parameter's prior evenly."""
         from scipy.special import ndtri
 
         rng, shape = smc.stream(entropy, 0), (len(prior.parameters), n_samples)
@@ -42,49 +41,52 @@ class Swarm:
         z = ndtri((strata + rng.uniform(1e-9, 1 - 1e-9, shape)) / n_samples)
         return cls(prior, entropy, z, prior.at(z), np.zeros(n_samples), Counter(), Counter())
 
-    def afresh(self) -> "Swarm":
-        return Swarm.of(self.prior, len(self.log_weights), self.entropy)
+    def afresh(self) -> Self:
+        return self.of(self.prior, len(self.log_weights), self.entropy)
 
-    def told(self, evidence: Evidence, new: Counts, progress: Progress) -> "Swarm":
-        logs, pending = self.log_weights + evidence(new, self.values), self.pending + new
+    def told(self, log_lik: LogLikelihood, new: Counts, progress: Progress) -> Self:
+        logs, unabsorbed = self.log_weights + log_lik(new, self.values), self.unabsorbed + new
         if logs.max() > -np.inf and smc.healthy(logs):
-            return replace(self, log_weights=logs, pending=pending)
+            return replace(self, log_weights=logs, unabsorbed=unabsorbed)
         if logs.max() > -np.inf:
-            return self._renewed(evidence, pending, progress)
+            return self._renewed(log_lik, unabsorbed, progress)
         if new.total() > 1:  # each half may leave some samples, where all together leave none
             labels = list(new.elements())
             first, second = Counter(labels[::2]), Counter(labels[1::2])
-            return self.told(evidence, first, progress).told(evidence, second, progress)
-        swarm = self
+            return self.told(log_lik, first, progress).told(log_lik, second, progress)
+        moved = self
         for _ in range(_SEARCHES):  # what the label allows may lie between the samples
-            swarm = swarm._renewed(evidence, swarm.pending, progress)
-            if evidence(new, swarm.values).max() > -np.inf:
-                return swarm.told(evidence, new, progress)
+            moved = moved._renewed(log_lik, moved.unabsorbed, progress)
+            if log_lik(new, moved.values).max() > -np.inf:
+                return moved.told(log_lik, new, progress)
         raise Impossible
 
-    def _renewed(self, evidence: Evidence, pending: Counts, progress: Progress) -> "Swarm":
-        """With equal weights, and these labels absorbed."""
+    def _renewed(self, log_lik: LogLikelihood, unabsorbed: Counts, progress: Progress) -> Self:
+        """Resample and move, so that the samples are equally weighted and absorb these labels."""
         rng = smc.stream(self.entropy, self.moves + 1)
 
-        def log_likelihood(z: Floats) -> Floats:
-            return evidence(pending, self.prior.at(z))
+        def of_new_labels(z: Floats) -> Floats:
+            return log_lik(unabsorbed, self.prior.at(z))
 
         def move(z: Floats, power: float, memory: float) -> tuple[Floats, bool]:
             def tempered(z: Floats) -> Floats:
                 values = self.prior.at(z)
-                return evidence(self.absorbed, values) + power * evidence(pending, values)
+                return log_lik(self.absorbed, values) + power * log_lik(unabsorbed, values)
 
             return metropolis.move(z, tempered, memory, rng, progress)
 
-        z, mixed = smc.absorb(self.z, log_likelihood, move, rng, progress)
-        fresh = z, self.prior.at(z), np.zeros(z.shape[1]), self.absorbed + pending, Counter[Any]()
-        return Swarm(self.prior, self.entropy, *fresh, self.moves + 1, mixed)
+        z, mixed = smc.absorb(self.z, of_new_labels, move, rng, progress)
+        moved = self._at(z, np.zeros(z.shape[1]), self.absorbed + unabsorbed, Counter())
+        return replace(moved, moves=self.moves + 1, mixed=mixed)
 
-    def scored(self) -> tuple[Values, Floats]:
+    def _at(self, z: Floats, logs: Floats, absorbed: Counts, unabsorbed: Counts) -> Self:
+        return type(self)(self.prior, self.entropy, z, self.prior.at(z), logs, absorbed, unabsorbed)
+
+    def scored(self) -> tuple[Hypotheses, Floats]:
         return self.values, normalised(self.log_weights)
 
-    def draws(self, size: int, rng: np.random.Generator) -> Values:
-        chosen = smc.stratified(normalised(self.log_weights), size, rng)
+    def draws(self, size: int, rng: np.random.Generator) -> Hypotheses:
+        chosen = smc.resample(normalised(self.log_weights), size, rng)
         return {name: values[chosen] for name, values in self.values.items()}
 
     def marginal(self, name: str) -> tuple[NDArray[Any], Floats]:
@@ -102,16 +104,10 @@ class Swarm:
             "mixed": self.mixed,
         }
 
-    def as_saved(self, state: State, counts: Counts) -> "Swarm":
+    def as_saved(self, state: State, counts: Counts) -> Self:
         z = _checks.finite(state["z"], "z", self.z.shape, "[P, S]")
         logs, absorbed = state["log_weights"], checked_counts(state["absorbed"], 1 << 53, 1 << 53)
         if logs.shape != self.log_weights.shape or not np.isfinite(logs.max()) or absorbed - counts:
             raise ValueError("the samples do not fit the labels")
-        known = z, self.prior.at(z), logs, absorbed, counts - absorbed
-        return Swarm(
-            self.prior,
-            self.entropy,
-            *known,
-            _checks.count(state["moves"], "moves", 0),
-            bool(state["mixed"]),
-        )
+        saved, moves = self._at(z, logs, absorbed, counts - absorbed), state["moves"]
+        return replace(saved, moves=_checks.count(moves, "moves", 0), mixed=bool(state["mixed"]))

@@ -1,4 +1,4 @@
-"""Which loss a query strategy uses: the one given, the classifier's own, or 0-1 loss."""
+"""What the query strategies share: their first, random picks, and their choice of a loss."""
 
 import warnings
 from typing import Any
@@ -6,18 +6,41 @@ from typing import Any
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._types import Floats
+from fastmocu._types import Floats, Ints
+from fastmocu.acquisition import select
 from fastmocu.criteria import Criterion, _resolve, _resolve_loss
 from fastmocu.interop._wrappers import as_list, is_instance, layers
 
 
-def check_loss(loss: Any, criterion: str | Criterion) -> None:
-    """Raise if the two are not valid together, however many classes there turn out to be."""
+def random_picks(
+    n_candidates: int,
+    criterion: str | Criterion,
+    *,
+    n_targets: int = 1,
+    loss: Any = None,
+    query_costs: Any = None,
+    **options: Any,
+) -> Ints:
+    """Pick uniformly at random, for an ensemble that has not yet seen two classes.
+
+    The arguments are those of `select`. Those that play no part yet are still checked, so that a
+    mistake shows in the first query and not after some labels have been paid for.
+    """
+    _check_loss(loss, criterion)
+    _checks.query_costs(query_costs, n_candidates)  # not passed on: they would favour cheap rows
+
+    # The "random" criterion ignores the probabilities, so any valid ones will do.
+    probs, targets = (np.broadcast_to(np.eye(2), (n, 2, 2)) for n in (n_candidates, n_targets))
+    return select(probs, "random", weights=None, targets=targets, **options).indices.copy()
+
+
+def _check_loss(loss: Any, criterion: str | Criterion) -> None:
+    """Refuse a loss that cannot suit the criterion, however many classes there turn out to be."""
     _resolve_loss(loss, max(2, len(loss)) if np.ndim(loss) == 2 else 2, _resolve(criterion))
 
 
 def choose_loss(loss: Any, criterion: str | Criterion, ensemble: Any, n_classes: int) -> Any:
-    """The `loss` argument for `select`, when `ensemble` predicts `n_classes` classes."""
+    """The `loss` for `select`: the one given, the classifier's own, or None for 0-1 loss."""
     if loss is None and _resolve(criterion)._takes_loss:
         matrices = [m for m in map(_cost_matrix, as_list(ensemble)) if m is not None]
         if not matrices:
@@ -39,8 +62,8 @@ def choose_loss(loss: Any, criterion: str | Criterion, ensemble: Any, n_classes:
 
 
 def loss_for_labels(loss: Any, criterion: str | Criterion, model: Any, n_classes: int) -> Any:
-    """As `choose_loss`, but silently 0-1 loss until the labels have two classes."""
-    check_loss(loss, criterion)
+    """The loss for a Gaussian process, which is 0-1 loss until the labels have two classes."""
+    _check_loss(loss, criterion)
     return choose_loss(loss, criterion, model, n_classes) if n_classes > 1 else None
 
 
