@@ -13,8 +13,7 @@ from fastmocu._data.classes import told_labels
 from fastmocu._data.loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._select import box
-from fastmocu._select.choose import all_scores, choose
-from fastmocu._select.distinct import distinct_picks
+from fastmocu._select.choose import all_scores, choose, distinct_picks
 from fastmocu._select.request import Request, Selection
 from fastmocu._select.scorer import Scoring
 from fastmocu._types import Floats, Ints, Mask, Seed

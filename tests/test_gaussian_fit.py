@@ -6,35 +6,41 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 
 import fastmocu as fm
+from fastmocu._gaussian import ep, fit
+from fastmocu._gaussian.covariance import WEIGHTS, Covariance, Geometry
+from fastmocu._gaussian.likelihoods.base import Sites
+from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
+from fastmocu._gaussian.likelihoods.two_classes import TwoClasses
+from fastmocu._gaussian.posterior import GaussianPosterior
 from fastmocu._progress import SILENT
-from fastmocu._scorers.gaussian.forecast import Forecast
-from fastmocu._scorers.gaussian.process import GaussianPosterior
-from fastmocu.models._inference import cholesky, ep, evidence
-from fastmocu.models._inference.gaussian_fit import Fitted
-from fastmocu.models._inference.matern import WEIGHTS, Geometry, Matern
 
 X = np.random.default_rng(0).normal(size=(60, 3)) @ [[1, 0.5, 0], [0, 1, 0.3], [0, 0, 2]]
 GEOMETRY = Geometry.of(X)
-PRIOR = Matern(GEOMETRY, GEOMETRY.usual())
+PRIOR = Covariance(GEOMETRY, GEOMETRY.usual())
 
 
 def fitted(labels, n_classes):
-    start = ep.Sites.blank(len(labels), 1 if n_classes == 2 else n_classes)
-    covariance = evidence.prior_covariance(PRIOR, X[: len(labels)])
-    return Fitted.given(PRIOR, X[: len(labels)], ep.propagate(covariance, labels, start).sites)
+    likelihood, rows = TwoClasses() if n_classes == 2 else ManyClasses(n_classes), X[: len(labels)]
+    start = Sites.blank(len(labels), likelihood.n_latent)
+    sites = ep.propagate(likelihood, PRIOR.among(rows), labels, start).sites
+    return fit.solved(PRIOR, likelihood, rows, sites)
+
+
+def chances(process, rows):
+    return process.likelihood.forecast(process.moments(rows)).probs
 
 
 @pytest.mark.parametrize("n_classes, tolerance", [(2, 0.015), (3, 0.05)])
 def test_predictions_match_exact_draws_from_the_posterior(n_classes, tolerance):
     """The draws are the prior's simulations whose labels came out as told."""
     rng, labels = np.random.default_rng(1), np.array([0, 1, 2, 1, 0]) % n_classes
-    root = np.linalg.cholesky(evidence.prior_covariance(PRIOR, X[:12]) + np.eye(12))
+    root = np.linalg.cholesky(PRIOR.among(X[:12]) + np.eye(12))
     simulated = (rng.normal(size=(1_000_000, n_classes, 5)) @ root[:5, :5].T).astype(np.float32)
     kept = simulated[(simulated.argmax(axis=1) == labels).all(axis=1)]
     white = np.linalg.solve(root[:5, :5], kept[..., None])[..., 0].repeat(4, axis=0)
     rest = np.dstack([white, rng.normal(size=(*white.shape[:2], 7))]) @ root[5:].T
     exact = np.eye(n_classes)[rest.argmax(axis=1)].mean(axis=0)
-    ours = Forecast.of(fitted(labels, n_classes).process.moments(X[5:12])).probs
+    ours = chances(fitted(labels, n_classes), X[5:12])
     assert len(kept) > 1000 and np.ptp(exact) > 0.4
     assert_allclose(ours, exact, atol=tolerance)
 
@@ -42,37 +48,36 @@ def test_predictions_match_exact_draws_from_the_posterior(n_classes, tolerance):
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_adding_labels_equals_solving_for_the_same_sites(n_classes):
     labels, share = np.arange(40) % n_classes, np.full(60, 1 / 60)
-    fit = fitted(labels[:30], n_classes)
-    posterior = GaussianPosterior.of(fit.process, X, X, share, None, SILENT)
+    process = fitted(labels[:30], n_classes)
+    posterior = GaussianPosterior.of(process, X, X, share, SILENT)
     for part in (slice(30, 31), slice(31, 40)):
-        fit = fit.extended(X[part], labels[part])
-        posterior = posterior.extended(fit.process, SILENT)
-    afresh = Fitted.given(PRIOR, X[:40], fit.sites).process
-    assert_allclose(fit.process.whitener, afresh.whitener, atol=1e-10)
+        process = fit.extended(process, X[part], labels[part])
+        posterior = posterior.extended(process, SILENT)
+    afresh = fit.solved(PRIOR, process.likelihood, X[:40], process.sites)
+    assert_allclose(process.whitener, afresh.whitener, atol=1e-10)
     for ours, theirs in zip(posterior.targets.moments, afresh.moments(X), strict=True):
         assert_allclose(ours, theirs, atol=1e-9)
-    refitted = Forecast.of(fitted(labels, n_classes).process.moments(X)).probs
-    assert np.abs(Forecast.of(afresh.moments(X)).probs - refitted).mean() < 0.04
+    refitted = chances(fitted(labels, n_classes), X)
+    assert np.abs(chances(afresh, X) - refitted).mean() < 0.04
 
 
 def test_the_posterior_is_the_textbook_one():
-    fit = fitted(np.arange(20) % 2, 2)
-    prior, (precision, shift) = evidence.prior_covariance(PRIOR, X), fit.sites
+    process = fitted(np.arange(20) % 2, 2)
+    prior, (precision, shift) = PRIOR.among(X), process.sites
     gain = prior[:, :20] @ np.linalg.inv(prior[:20, :20] + np.diag(1 / precision))
     covariance = prior - gain @ prior[:20]
-    mean, variance = fit.process.moments(X)
+    mean, variance = process.moments(X)
     assert_allclose(mean, gain @ (shift / precision[:, None]), atol=1e-9)
     assert_allclose(variance, covariance.diagonal(), atol=1e-9)
-    sides = (fit.process.side(X, np.ones(60), solved) for solved in (True, False))
-    assert_allclose(fit.process.covariance(*sides), covariance, atol=1e-9)
+    assert_allclose(process.among(X, np.ones(60)), covariance, atol=1e-9)
 
 
-def test_the_gradient_of_the_evidence():
+def test_the_gradient_of_the_marginal_likelihood():
     rng, sites = np.random.default_rng(2), fitted((X[:30, 0] > 0) * 1, 2).sites
     start, cosines = GEOMETRY.usual() + rng.normal(size=9) / 3, np.corrcoef(rng.random((30, 4)))
 
     def evaluate(parameters):
-        return evidence.log_evidence(Matern(GEOMETRY, parameters), X[:30], sites, cosines)
+        return fit.log_marginal_likelihood(Covariance(GEOMETRY, parameters), X[:30], sites, cosines)
 
     numeric = optimize.approx_fprime(start, lambda parameters: evaluate(parameters)[0], 1e-6)
     assert_allclose(evaluate(start)[1], numeric, atol=1e-4)
@@ -84,7 +89,7 @@ def test_the_features_that_matter_get_the_largest_weights(n_classes):
     labels = (features[:, 2] > 0) + 2 * (features[:, 5] > 0)
     learner = fm.Learner(fm.models.GaussianProcess(features, n_classes))
     learner.tell(np.arange(150), labels if n_classes == 4 else labels % 3 == 0)
-    weights = learner.model._fit.fitted.prior.parameters[WEIGHTS:]
+    weights = learner.model._fit.posterior.process.prior.hyperparameters[WEIGHTS:]
     assert set(np.argsort(weights)[-2:]) == {2, 5}
 
 
@@ -93,4 +98,4 @@ def test_the_inverse_root(n):
     factors = np.random.default_rng(4).normal(size=(n, 20))
     matrix = factors @ factors.T + np.eye(n)
     expected = np.linalg.inv(np.linalg.cholesky(matrix))
-    assert_allclose(cholesky.inverse_root(matrix), expected, atol=1e-11)
+    assert_allclose(ep.inverse_root(matrix), expected, atol=1e-11)

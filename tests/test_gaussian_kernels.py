@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from scipy.spatial.distance import cdist
 
+from fastmocu._gaussian.likelihoods import probit
 from fastmocu._kernels import epilogues
 from fastmocu._kernels.finishing import NEVER, Settings
 from fastmocu._kernels.gaussian import gains, winners
@@ -16,7 +17,6 @@ from fastmocu._kernels.gaussian.covariance import Points, covariance, product, s
 from fastmocu._kernels.simd import normal
 from fastmocu._kernels.simd.compile import Kernel
 from fastmocu._kernels.simd.vector import LANES, address, load, store
-from fastmocu._scorers.gaussian import probit
 
 
 @Kernel
@@ -144,8 +144,9 @@ def test_gains(n_classes, tune):
     each = share[:, None] * (plain_gains(mass, covs, means, 0.7).clip(0, ceiling[:, None]) + added)
 
     epilogue = gains.Epilogue(epilogues.weighted, Settings(0, 0, NEVER, 0.7, 0.7), 0.0)
-    stakes = gains.Stakes(columns, mean, mean, ceiling, own, top, nearby)
-    arguments = epilogue, gains.Queries(mass.T.copy(), response.T.copy()), stakes, share, rho
+    candidates = gains.CandidateColumns(mass.T.copy(), response.T.copy())
+    targets = gains.TargetColumns(columns, mean, mean, own, top)
+    arguments = epilogue, candidates, targets, gains.TargetWeights(share, ceiling, nearby), rho
     serial = gains.gains(*arguments)
     assert_allclose(serial, [each.sum(axis=0), (each**2).sum(axis=0)], rtol=1e-10)
     tune(parallel_nanoseconds=0)

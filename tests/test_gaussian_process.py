@@ -240,7 +240,7 @@ def test_a_fixed_length_is_kept(standardize):
     )
     assert np.mean(right.predict() != y) < 0.08 < 0.25 < np.mean(wrong.predict() != y)
     assert_allclose(
-        np.ptp(right.model._fit.fitted.process.labelled.place[:, 0]),
+        np.ptp(right.model._fit.posterior.process.labelled.place[:, 0]),
         np.ptp(X[:40, 0]) * 3**0.5 / 1.5,
     )
 

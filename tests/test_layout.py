@@ -37,7 +37,7 @@ LAYERS = [
     ["_labels"],
     ["_scorers.sampled", "_scorers.bins", "_scorers.gaussian"],
     ["_scorers"],
-    ["_select", "criteria"],
+    ["_gaussian", "_select", "criteria"],
     ["_data"],
     ["_kernels"],
     ["_kernels.simd"],

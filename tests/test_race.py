@@ -84,7 +84,9 @@ def test_a_race_built_to_lose_its_best_does_so_less_often_than_its_risk(eager, t
         request = Request(1, "top", None, 0.0, None, _tuning.current())
         misses[risk] = 0
         for seed in range(150):
-            contest = Contest(table, request, 1, np.random.default_rng(seed), SILENT)
+            contest = Contest(
+                table.scores, table.n_candidates, request, 1, np.random.default_rng(seed), SILENT
+            )
             race.race(race.ExactBounds(table, table.moments), table.share, contest)
             assert (contest.alive < 20).all()
             misses[risk] += 0 not in contest.finalists()

@@ -3,6 +3,7 @@
 from __future__ import annotations  # or each call would build those of its inner function
 
 import warnings
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
@@ -71,3 +72,27 @@ def choose(
     if warn and warning is not None:
         warnings.warn(warning, stacklevel=3)
     return selection(rows, scores, stuck)
+
+
+def distinct_picks(
+    pick: Callable[[Request], Selection], request: Request, groups: Ints, closed: Ints
+) -> Selection:
+    """Picks that are no copies of one another or of a `closed` row, while others remain.
+
+    Copies share a number in `groups`.
+    """
+    open_ = np.ones(len(groups), bool) if request.open is None else request.open
+    rows = np.flatnonzero(open_ & ~np.isin(groups, groups[closed]))
+    if request.costs is not None:  # the cheapest copy stands for the rest
+        rows = rows[np.argsort(request.costs[rows], kind="stable")]
+    fresh = np.zeros(len(groups), bool)
+    fresh[rows[np.unique(groups[rows], return_index=True)[1]]] = True
+    size = min(request.size, int(fresh.sum()))
+    if not size:
+        return pick(request)
+    first = pick(request._replace(size=size, open=fresh))
+    if size == request.size:
+        return first
+    rest = pick(request._replace(size=request.size - size, open=open_ & ~fresh))
+    indices, scores = np.r_[first.indices, rest.indices], np.r_[first.scores, rest.scores]
+    return selection(indices, scores, first.stuck and rest.stuck)

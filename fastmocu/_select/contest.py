@@ -1,12 +1,12 @@
 """The state of a search for the best few candidates: who is still in it, and the score to beat."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from fastmocu._progress import Progress
 from fastmocu._select.request import Request
-from fastmocu._select.scorer import Scorer
 from fastmocu._types import Floats, Ints, Mask
 
 # Covers ties, and the rounding of both the bounds and the exact scores.
@@ -15,18 +15,22 @@ _UNDERFLOW = 1e-120  # bounds are built from squares, and may miss gains as smal
 
 
 class Contest:
-    """For the `keep` open candidates with the most merit. Pruning stages narrow `alive`."""
+    """A search for the `keep` open candidates with the most merit. Pruning stages narrow `alive`.
+
+    `score` gives exact scores.
+    """
 
     def __init__(
         self,
-        scorer: Scorer,
+        score: Callable[[Ints, Progress], Floats],
+        n_candidates: int,
         request: Request,
         keep: int,
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
-        self.scorer, self.request, self.keep, self.progress = scorer, request, keep, progress
-        self.rng = rng
+        self._score, self.n_candidates, self.request = score, n_candidates, request
+        self.keep, self.rng, self.progress = keep, rng, progress
         self.estimates: Floats | None = None  # [N]: the latest estimate of each score
         self.to_beat = -np.inf  # the `keep`-th best exact merit so far
         self._merits: dict[int, float] = {}
@@ -34,9 +38,9 @@ class Contest:
 
     @cached_property
     def alive(self) -> Ints:
-        """Increasing positions. A stage that sets this before reading it saves a pass over all."""
+        """The candidates left, in order. A stage that sets this before reading it saves a pass."""
         open_ = self.request.open
-        return np.arange(self.scorer.n_candidates) if open_ is None else np.flatnonzero(open_)
+        return np.arange(self.n_candidates) if open_ is None else np.flatnonzero(open_)
 
     @property
     def decided(self) -> bool:
@@ -57,7 +61,7 @@ class Contest:
         """
         best = rows[self.leaders(rows, promise, times * self.request.tuning.scored_per_pass)]
         if not self._merits.keys() >= set(best.tolist()):
-            self._last_scored = best, self.scorer.scores(best, self.progress)
+            self._last_scored = best, self._score(best, self.progress)
             merits = self.request.per_cost(self._last_scored[1], best)
             self._merits.update(zip(best.tolist(), merits.tolist(), strict=True))
         if len(self._merits) >= self.keep:
@@ -75,21 +79,21 @@ class Contest:
         return ~(upper < self.needed(rows, self.to_beat))
 
     def keep_contenders(self, lower: Floats, upper: Floats) -> None:
-        """Given both bounds on the score of each candidate that is alive."""
+        """Drop the candidates that cannot lead, given both bounds on each living one's score."""
         merit = self.request.per_cost(lower, self.alive)
         least = np.partition(merit, -self.keep)[-self.keep]
         most = self.request.per_cost(upper, self.alive)
         self.alive = self.alive[most >= least - _MARGIN * abs(least)]
 
     def exact_scores(self, rows: Ints) -> Floats:
-        """They are worked out together, by one method, so that equal rows get equal bits."""
+        """These rows' scores, all worked out by one method, so that equal rows get equal bits."""
         known, scores = self._last_scored
         if len(rows) <= len(known) and np.isin(rows, known).all():
             return scores[known.searchsorted(rows)]
-        return self.scorer.scores(rows, self.progress)
+        return self._score(rows, self.progress)
 
     def finalists(self) -> Ints:
-        """Those still alive, and those already scored that lead."""
+        """The candidates that are still alive, or are already scored and lead."""
         least = self.to_beat - _MARGIN * abs(self.to_beat)
         leaders = [row for row, merit in self._merits.items() if merit >= least]
         return np.union1d(self.alive, np.array(leaders, np.int64)) if leaders else self.alive

@@ -44,7 +44,7 @@ class ExactBounds:
 
 
 def race(bounds: Bounds, share: Floats, contest: Contest) -> bool:
-    """Also says whether the candidates seem too close for any bound to tell apart."""
+    """Race if that is worth it. Returns whether the candidates seem too close to tell apart."""
     tuning, n = contest.request.tuning, len(contest.alive)
     costs = bounds.costs(n)
     # Whoever gives an rtol expects to gain from it, and its test needs a quarter of the draws.
@@ -80,7 +80,7 @@ class _Race:
         self._risk = risk / contest.keep
 
     def run(self, first: int) -> bool:
-        """True if it gave up because the first round found nearly all candidates tied."""
+        """Race to the end. Returns whether it gave up, having found nearly all candidates tied."""
         contest = self._contest
         if not self._unit > 1e-100:
             return False

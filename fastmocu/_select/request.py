@@ -56,7 +56,7 @@ class Request(NamedTuple):
         costs: Floats | None,
         tuning: Tuning,
     ) -> "Request":
-        """From a user's `batch_size` and `batch_rule`, for a pool of n."""
+        """The request for a user's `batch_size` and `batch_rule`, from a pool of n."""
         size = _checks.count(size, "batch_size")
         if not isinstance(rule, str) or rule not in ("greedy", "top", "power"):
             raise ValueError(f"batch_rule must be 'greedy', 'top' or 'power', not {rule!r}")

@@ -8,16 +8,14 @@ that changes, and keeps what can be reused from one to the next.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from fastmocu._progress import Progress
+from fastmocu._select.contest import Contest
 from fastmocu._select.request import Request
 from fastmocu._types import Floats, Ints
-
-if TYPE_CHECKING:
-    from fastmocu._select.contest import Contest
 
 Result = TypeVar("Result")
 AnyPosterior = TypeVar("AnyPosterior", contravariant=True)
@@ -25,7 +23,7 @@ AnyPosterior = TypeVar("AnyPosterior", contravariant=True)
 CONVERGED = 1e-100  # with less MOCU than this, a zero score is underflow and not being stuck
 
 # Takes out of a contest the candidates that it can show not to win.
-Stage: TypeAlias = Callable[["Contest"], None]
+Stage: TypeAlias = Callable[[Contest], None]
 
 # [d, n]: points for these candidates that are close where their labels would teach the same.
 Sketch: TypeAlias = Callable[[Ints, np.random.Generator], Floats]
@@ -50,7 +48,7 @@ class Bounds(Protocol):
     """Upper bounds on gains, which may be cheaper than the gains themselves."""
 
     def costs(self, n: int) -> Costs:
-        """With n candidates at a time."""
+        """The costs when n candidates are bounded at a time."""
 
     def ceilings(self) -> Floats:
         """[T]: times a candidate's *range*, the most that it can gain on each target."""
@@ -84,7 +82,7 @@ class TargetSums(Protocol):
         """These candidates' scores, were the sample all the targets."""
 
     def bounds(self, rows: Ints) -> Bounds:
-        """For a search among these candidates."""
+        """The bounds for a search among these candidates."""
 
 
 class Batch(Protocol):
@@ -118,7 +116,7 @@ class Scorer(Protocol):
         """These candidates' exact scores, in a new array."""
 
     def target_sums(self) -> TargetSums | None:
-        """None if the scores are not worked out target by target."""
+        """The scores as sums, or None if they are not worked out target by target."""
         return None
 
     def pruning_stages(self, request: Request) -> Sequence[Stage]:
@@ -126,7 +124,7 @@ class Scorer(Protocol):
         return ()
 
     def conditioning(self, request: Request) -> Conditioning | None:
-        """None if earlier picks change no score, so that a greedy batch is the top scores."""
+        """How to build a greedy batch, or None if earlier picks change no score."""
         return None
 
 
@@ -156,4 +154,4 @@ class Scoring(Protocol[AnyPosterior]):
     def mocu(self, posterior: AnyPosterior, /) -> float: ...
 
     def diagnose(self, posterior: AnyPosterior, row: int, score: float, /) -> Diagnosis:
-        """Given the pick with the highest score."""
+        """Whether anything is wrong, given the pick with the highest score."""

@@ -157,7 +157,7 @@ class Model(ABC, Generic[Fit]):
         """The model again, if it agrees with the history."""
 
     def _n_inputs(self) -> int:
-        """The dimensions of the space that candidates are points of. The next two need it."""
+        """The dimensions of the space that candidates are points of, if they are points."""
         raise TypeError(
             f"the candidates of {type(self).__name__} are not points in a space. This needs "
             "GaussianProcess, Parametric or Logistic"

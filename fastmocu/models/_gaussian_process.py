@@ -14,11 +14,15 @@ from fastmocu._data.limits import BYTES_PER_ROW
 from fastmocu._data.loss import Loss
 from fastmocu._data.memory import check_draws, check_memory
 from fastmocu._data.sparse_rows import is_sparse
+from fastmocu._gaussian.covariance import Covariance
+from fastmocu._gaussian.features import Preparation, saved_array
+from fastmocu._gaussian.fit import extended, refitted, solved
+from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
+from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
+from fastmocu._gaussian.likelihoods.two_classes import Threshold, TwoClasses
+from fastmocu._gaussian.posterior import GaussianPosterior, Process
 from fastmocu._labels import Labels, checked_counts, count_table
 from fastmocu._progress import SILENT, Progress
-from fastmocu._scorers.gaussian.draws import draw
-from fastmocu._scorers.gaussian.forecast import for_each_row
-from fastmocu._scorers.gaussian.process import GaussianPosterior
 from fastmocu._scorers.gaussian.scoring import gaussian_scoring
 from fastmocu._select.scorer import Scoring
 from fastmocu._select.thinning import thin
@@ -27,10 +31,6 @@ from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.criteria import Criterion
 from fastmocu.models._base import Knowledge, Model, Outline, with_new_share
-from fastmocu.models._inference.ep import Sites
-from fastmocu.models._inference.gaussian_fit import Fitted
-from fastmocu.models._inference.matern import Matern
-from fastmocu.models._prepared import Preparation, saved_array
 
 MAX_LABELS = 10_000
 MAX_TARGETS = 1 << 16  # more are stood in for by a fixed sample of this many
@@ -38,13 +38,12 @@ _GROWTH = 1.1  # of the labels, at which every site and the kernel are fitted ag
 _DEFAULT_SAMPLES = 500
 
 
-class _Fit(NamedTuple):
-    fitted: Fitted
+class _GaussianFit(NamedTuple):
     posterior: GaussianPosterior
     refitted_at: int  # the number of labels at the last full fit
 
 
-class GaussianProcess(Model[_Fit]):
+class GaussianProcess(Model[_GaussianFit]):
     """A Gaussian process classifier, for any number of classes and boundaries of any shape.
 
     It scales the features, learns its kernel from the labels, and looks ahead without samples. It
@@ -101,7 +100,7 @@ class GaussianProcess(Model[_Fit]):
     ) -> None:
         classes = 2 if classes is None and threshold is not None else classes
         labels = met_classes([], []) if classes is None else class_labels(classes)
-        level = _level(threshold, len(labels))
+        self._level = level = _level(threshold, len(labels))
         _check_room(X, len(labels))
         standardize = _checks.flag(standardize, "standardize")
         self._preparation, pool = Preparation.of(X, length_scale, standardize, level is not None)
@@ -109,9 +108,8 @@ class GaussianProcess(Model[_Fit]):
         refuse_empty(rows, "targets")
         share = _thinned(_checks.weights(target_weights, "target_weights", len(rows), "target"))
         outline = Outline(len(pool), labels, labels, pool, is_open=classes is None)
-        fitted = self._unfitted(outline)
-        posterior = GaussianPosterior.of(fitted.process, pool, rows, share, level, SILENT)
-        self._knowledge = Knowledge(Labels(), _Fit(fitted, posterior, 0), outline)
+        posterior = GaussianPosterior.of(self._unfitted(outline), pool, rows, share, SILENT)
+        self._knowledge = Knowledge(Labels(), _GaussianFit(posterior, 0), outline)
 
     def sample(
         self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
@@ -145,10 +143,10 @@ class GaussianProcess(Model[_Fit]):
         features = posterior.candidates.features if X is None else self._preparation.rows(X, "X")
         refuse_empty(features)
         check_draws(len(features), size, self._outline.n_scored)
-        return self._of_met(draw(posterior.process, features, size, rng)), np.full(size, 1 / size)
+        return self._of_met(posterior.process.draw(features, size, rng)), np.full(size, 1 / size)
 
     def _of_met(self, probs: Floats) -> Floats:
-        """Given that the label is one of the classes met so far."""
+        """These chances, given that the label is one of the classes met so far."""
         if not self._outline.is_open:
             return probs
         if not len(self._outline.classes):
@@ -156,16 +154,27 @@ class GaussianProcess(Model[_Fit]):
         met = np.maximum(probs[..., : len(self._outline.classes)], 1e-300)
         return met / met.sum(axis=-1, keepdims=True)
 
-    def _unfitted(self, outline: Outline) -> Fitted:
-        geometry, sites = self._preparation.geometry, Sites.blank(0, _latent_functions(outline))
-        return Fitted.given(Matern(geometry, geometry.usual()), outline.features[:0], sites)
+    def _likelihood(self, outline: Outline) -> Likelihood:
+        if outline.n_scored > 2:
+            return ManyClasses(outline.n_scored)
+        return TwoClasses() if self._level is None else Threshold(self._level)
+
+    def _unfitted(self, outline: Outline) -> Process:
+        geometry, likelihood = self._preparation.geometry, self._likelihood(outline)
+        prior, sites = Covariance(geometry, geometry.usual()), Sites.blank(0, likelihood.n_latent)
+        return solved(prior, likelihood, outline.features[:0], sites)
 
     def _scoring(
-        self, fit: _Fit, criterion: Criterion, loss: Loss, rng: np.random.Generator, tuning: Tuning
+        self,
+        fit: _GaussianFit,
+        criterion: Criterion,
+        loss: Loss,
+        rng: np.random.Generator,
+        tuning: Tuning,
     ) -> Scoring[GaussianPosterior]:
         return gaussian_scoring(criterion, loss, rng)
 
-    def _told(self, rows: Ints, labels: list[Any], progress: Progress) -> Knowledge[_Fit]:
+    def _told(self, rows: Ints, labels: list[Any], progress: Progress) -> Knowledge[_GaussianFit]:
         log, fit, before = self._knowledge
         classes = met_classes(before.classes.tolist(), labels) if before.is_open else before.classes
         if len(classes) == len(before.classes):
@@ -174,14 +183,16 @@ class GaussianProcess(Model[_Fit]):
         outline = replace(before, outcomes=classes, classes=classes)
         moved = np.array([outline.codes[label] for label in before.codes], np.int64)
         log = log.renumbered(moved).extended(rows, np.array([outline.codes[y] for y in labels]))
-        start = self._unfitted(outline)
-        if before.n_scored > 2:  # a new class has so far been the one that there was room for
+        start, old = self._unfitted(outline), fit.posterior.process
+        if old.likelihood.n_latent == before.n_scored:
+            # Each new class starts from the sites of the one that there was room for.
             like = np.full(outline.n_scored, len(moved))
             like[moved] = np.arange(len(moved))
-            start = fit.fitted.with_classes(like)
+            sites = old.sites._replace(shift=old.sites.shift[:, like])
+            start = old._replace(likelihood=start.likelihood, sites=sites)
         return Knowledge(log, self._refitted(start, log, progress), outline)
 
-    def _forgotten(self, gone: Labels, kept: Labels, progress: Progress) -> Knowledge[_Fit]:
+    def _forgotten(self, gone: Labels, kept: Labels, progress: Progress) -> Knowledge[_GaussianFit]:
         outline, left = self._outline, np.unique(kept.outcomes)
         if not outline.is_open or len(left) == len(outline.classes):
             return super()._forgotten(gone, kept, progress)
@@ -191,14 +202,11 @@ class GaussianProcess(Model[_Fit]):
         outline = replace(outline, outcomes=classes, classes=classes)
         return Knowledge(kept, self._refitted(self._unfitted(outline), kept, progress), outline)
 
-    def _added(self, X: Any, progress: Progress) -> Knowledge[_Fit]:
+    def _added(self, X: Any, progress: Progress) -> Knowledge[_GaussianFit]:
         labels, fit, outline = self._knowledge
         _check_room(X, outline.n_scored, outline.n_candidates)
-        rows, (_, pool, targets, share, _) = (
-            self._preparation.rows(X, "X", joining=True),
-            fit.posterior,
-        )
-        if targets is pool:
+        rows, share = self._preparation.rows(X, "X", joining=True), fit.posterior.share
+        if fit.posterior.targets is fit.posterior.candidates:
             share = _thinned(with_new_share(share, len(rows)))
         posterior = fit.posterior.with_rows(rows, share, progress)
         features = posterior.candidates.features
@@ -214,42 +222,44 @@ class GaussianProcess(Model[_Fit]):
     def _posterior_at(self, points: Floats) -> GaussianPosterior:
         return self._fit.posterior.at(self._preparation.rows(points, "bounds", joining=True))
 
-    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> _Fit:
-        fitted, posterior, refitted_at = self._fit
+    def _fit_with(
+        self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress
+    ) -> _GaussianFit:
+        posterior, refitted_at = self._fit
         _check_labels(len(labels))
         if len(labels) > _GROWTH * refitted_at:
-            return self._refitted(fitted, labels, progress)
-        fitted = fitted.extended(posterior.candidates.features[rows], outcomes)
-        return _Fit(fitted, posterior.extended(fitted.process, progress), refitted_at)
+            return self._refitted(posterior.process, labels, progress)
+        process = extended(posterior.process, posterior.candidates.features[rows], outcomes)
+        return _GaussianFit(posterior.extended(process, progress), refitted_at)
 
-    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _Fit:
+    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _GaussianFit:
         # From the start, so that a wrong label leaves no trace in the kernel.
         return self._refitted(self._unfitted(self._outline), labels, progress)
 
-    def _refitted(self, start: Fitted, labels: Labels, progress: Progress) -> _Fit:
-        _, (pool, _), (targets, _), share, level = self._fit.posterior
-        fitted = start.refitted(pool[labels.rows], labels.outcomes, progress)
-        posterior = GaussianPosterior.of(fitted.process, pool, targets, share, level, progress)
-        return _Fit(fitted, posterior, len(labels))
+    def _refitted(self, start: Process, labels: Labels, progress: Progress) -> _GaussianFit:
+        old = self._fit.posterior
+        pool, targets = old.candidates.features, old.targets.features
+        process = refitted(start, pool[labels.rows], labels.outcomes, progress)
+        posterior = GaussianPosterior.of(process, pool, targets, old.share, progress)
+        return _GaussianFit(posterior, len(labels))
 
     def _predict_proba(self, X: Any) -> Floats:
-        process, _, (_, moments), *_ = self._fit.posterior
+        process, moments = self._fit.posterior.process, self._fit.posterior.targets.moments
         if X is not None:
             moments = process.moments(self._preparation.rows(X, "X"))
-        return self._of_met(
-            for_each_row(lambda forecast: forecast.probs, self._fit.posterior.asked(moments))
-        )
+        forecast = process.likelihood.target_forecast
+        return self._of_met(moments.in_chunks(lambda part: forecast(part).probs))
 
     def _state(self) -> State:
-        (prior, sites, _), (_, pool, targets, share, level), refitted_at = self._fit
+        posterior, refitted_at = self._fit
         return {
             "classes": self._outline.classes.tolist(),
             "open": self._outline.is_open,
-            **self._preparation.state(pool.features, targets.features),
-            "target_weights": share,
-            "level": level,
-            "parameters": prior.parameters,
-            "sites": sites._asdict(),
+            **self._preparation.state(posterior.candidates.features, posterior.targets.features),
+            "target_weights": posterior.share,
+            "level": self._level,
+            "parameters": posterior.process.prior.hyperparameters,
+            "sites": posterior.process.sites._asdict(),
             "counts": count_table(self._knowledge.labels.counts()),
             "refitted_at": refitted_at,
         }
@@ -264,17 +274,17 @@ class GaussianProcess(Model[_Fit]):
         if history.counts() != checked_counts(state["counts"], len(pool), len(classes)):
             raise ValueError("the history's labels are not the model's")
 
-        geometry = model._preparation.geometry
-        prior = Matern(geometry, saved_array(state, "parameters", len(geometry.usual())))
-        shift = saved_array(state["sites"], "shift", n, _latent_functions(outline))
+        model._level = None if state["level"] is None else _checks.number(state["level"], "level")
+        geometry, likelihood = model._preparation.geometry, model._likelihood(outline)
+        prior = Covariance(geometry, saved_array(state, "parameters", len(geometry.usual())))
+        shift = saved_array(state["sites"], "shift", n, likelihood.n_latent)
         sites = Sites(saved_array(state["sites"], "precision", n), shift)
         _checks.refuse(sites.precision <= 0, sites.precision, "precision", "it must be positive")
-        fitted = Fitted.given(prior, pool[history.rows], sites)
+        process = solved(prior, likelihood, pool[history.rows], sites)
         share = saved_array(state, "target_weights", len(targets))
-        level = None if state["level"] is None else _checks.number(state["level"], "level")
-        posterior = GaussianPosterior.of(fitted.process, pool, targets, share, level, SILENT)
+        posterior = GaussianPosterior.of(process, pool, targets, share, SILENT)
         refitted_at = _checks.count(state["refitted_at"], "refitted_at", 0)
-        model._knowledge = Knowledge(history, _Fit(fitted, posterior, refitted_at), outline)
+        model._knowledge = Knowledge(history, _GaussianFit(posterior, refitted_at), outline)
         return model
 
 
@@ -287,10 +297,6 @@ def _level(threshold: Any, n_classes: int) -> float | None:
     if n_classes != 2:
         raise ValueError(f"threshold needs two classes, not {n_classes}")
     return NormalDist().inv_cdf(float(threshold))
-
-
-def _latent_functions(outline: Outline) -> int:
-    return 1 if outline.n_scored == 2 else outline.n_scored
 
 
 def _thinned(share: Floats) -> Floats:

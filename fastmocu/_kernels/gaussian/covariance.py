@@ -68,7 +68,7 @@ class Side(NamedTuple):
 
 
 def side_of(points: Points, more_factors: Floats | None = None, rough: bool = False) -> Side:
-    """With `rough` the products are in float32, which takes about half the time."""
+    """These points as a `Side`. If it is `rough`, products are in float32, in half the time."""
     (place, factors, scale), whole = points, np.ascontiguousarray
     precision = np.float32 if rough else np.float64
     norms = np.einsum("nd,nd->n", place, place) if place.size else scale
@@ -86,7 +86,7 @@ def covariance(rows: Points | Side, columns: Points | Side, smooth: float, linea
 def covariance_from_dots(
     rows: Points, columns: Points, dots: Floats, smooth: float, linear: float
 ) -> Floats:
-    """The same, from the places' dot products, which are overwritten, and their squared norms.
+    """`covariance`, from the places' dot products, which are overwritten, and their squared norms.
 
     Those norms stand where the places would.
     """

@@ -34,25 +34,31 @@ _RAREST = 1e-100  # an outcome with less chance counts as impossible
 ABSENT = 1e100  # the mean of a column that is not there: a gap that nothing closes
 
 
-class Queries(NamedTuple):
-    """n candidates, the last axis. n must be a multiple of `LANES`."""
+class CandidateColumns(NamedTuple):
+    """The outcomes of n candidates, which are the last axis. n must be a multiple of `LANES`."""
 
     mass: Floats  # [C, n]
     response: Floats  # two classes: [TERMS, n] Hermite coefficients of label 1; else [C, n] slopes
 
 
-class Stakes(NamedTuple):
+class TargetColumns(NamedTuple):
     """t targets with Q columns each, and with more than two classes one more for each outcome."""
 
     response: Floats  # two classes: [t, Q, TERMS] Hermite coefficients; else [t, Q, C] gradients
     mean: Floats  # [t, Q]
     extra: Floats  # [t, Q]: passed on to the epilogue
-    ceiling: Floats  # [t]
     # [t, 4, C]: the outcome's own column, as its gradient in that class and in the target's `top`
     # class, its mean and its extra.
     own: Floats
     top: Ints  # [t]
-    nearby: Floats  # [t]: with more than two classes, this times max(0, rho)^4 is added
+
+
+class TargetWeights(NamedTuple):
+    """How the gains on t targets count in a score. Each field is [t]."""
+
+    share: Floats
+    ceiling: Floats
+    nearby: Floats  # with more than two classes, this times max(0, rho)^4 is added to a gain
 
 
 class Epilogue(NamedTuple):
@@ -73,11 +79,16 @@ class _Parts(NamedTuple):
 
 
 def gains(
-    epilogue: Epilogue, queries: Queries, stakes: Stakes, share: Floats, rho: Floats
+    epilogue: Epilogue,
+    candidates: CandidateColumns,
+    targets: TargetColumns,
+    weights: TargetWeights,
+    rho: Floats,
 ) -> Floats:
     """[2, n]: each candidate's sum of share times gain, and that of their squares. rho: [t, n]."""
-    (n_classes, n), (t, width, depth) = queries.mass.shape, stakes.response.shape
-    if rho.shape != (t, n) or n % LANES or len(share) != t or queries.response.shape != (depth, n):
+    (n_classes, n), (t, width, depth) = candidates.mass.shape, targets.response.shape
+    shapes = rho.shape, len(weights.share), candidates.response.shape
+    if n % LANES or shapes != ((t, n), t, (depth, n)):
         raise ValueError(f"{n} candidates and {t} targets do not fit correlations {rho.shape}")
     threads = threads_for(rho.size * 2 * n_classes)
     outcomes, columns = n_classes * LANES, (width + 1) * LANES
@@ -85,7 +96,7 @@ def gains(
     gain, settings, floor, pooled = epilogue
     kernel = _two_classes(gain, width) if n_classes == 2 else _many_classes(gain, width, pooled)
     out = np.empty((2, n))
-    kernel(threads, n, LANES, queries, stakes, share, rho, settings, floor, *work, out)
+    kernel(threads, n, LANES, candidates, targets, weights, rho, settings, floor, *work, out)
     return out
 
 
@@ -115,16 +126,16 @@ def _nearby(thread: int, start: int, stop: int, weights: Floats, rho: Floats, ou
 
 @inline
 def _load_panel(
-    queries: Queries, start: int, work: Floats, thread: int, at: _Parts
+    candidates: CandidateColumns, start: int, work: Floats, thread: int, at: _Parts
 ) -> tuple[Pointer, Pointer, Pointer]:
     mass, inverse = floats_at(work, thread, at.mass), floats_at(work, thread, at.inverse)
-    response, n = floats_at(work, thread, at.response), queries.mass.shape[1]
-    for y in range(len(queries.mass)):
-        chance = load(advance(address(queries.mass), y * n + start), 0)
+    response, n = floats_at(work, thread, at.response), candidates.mass.shape[1]
+    for y in range(len(candidates.mass)):
+        chance = load(advance(address(candidates.mass), y * n + start), 0)
         store(mass, y, chance)
         store(inverse, y, where(chance > _RAREST, 1.0 / maximum(chance, _RAREST), 0.0))
-    for k in range(len(queries.response)):
-        store(response, k, load(advance(address(queries.response), k * n + start), 0))
+    for k in range(len(candidates.response)):
+        store(response, k, load(advance(address(candidates.response), k * n + start), 0))
     return mass, inverse, response
 
 
@@ -139,9 +150,9 @@ def _two_classes(gain: Gain, width: int) -> Kernel:
         thread: int,
         start: int,
         stop: int,
-        queries: Queries,
-        stakes: Stakes,
-        share: Floats,
+        candidates: CandidateColumns,
+        targets: TargetColumns,
+        weights: TargetWeights,
         rho: Floats,
         settings: Settings,
         floor: float,
@@ -149,15 +160,15 @@ def _two_classes(gain: Gain, width: int) -> Kernel:
         at: _Parts,
         out: Floats,
     ) -> None:
-        mass, inverse, response = _load_panel(queries, start, work, thread, at)
+        mass, inverse, response = _load_panel(candidates, start, work, thread, at)
         products, n = floats_at(work, thread, at.products), rho.shape[1]
         no = Outcome(load(mass, 0), load(inverse, 0), splat(0.0))
         yes = Outcome(load(mass, 1), load(inverse, 1), splat(0.0))
         total = squares = splat(0.0)
-        for t in range(len(share)):
+        for t in range(len(weights.share)):
             r = load(advance(address(rho), t * n + start), 0)
             r = maximum(minimum(r, 1.0), -1.0)
-            first = advance(address(stakes.response), t * width * TERMS)
+            first = advance(address(targets.response), t * width * TERMS)
             last = advance(first, (width - 1) * TERMS)
             # Mehler's series by Horner's rule, in four chains that do not wait for each other.
             square, a, b, c, d = r * r, splat(0.0), splat(0.0), splat(0.0), splat(0.0)
@@ -168,11 +179,11 @@ def _two_classes(gain: Gain, width: int) -> Kernel:
             store(products, 0, fma(b, r, a) * r)
             if width > 1:
                 store(products, 1, fma(d, r, c) * r)
-            means = advance(address(stakes.mean), t * width)
-            extras = advance(address(stakes.extra), t * width)
+            means = advance(address(targets.mean), t * width)
+            extras = advance(address(targets.extra), t * width)
             value = gain(Target(products, 1.0, means, extras, extras, width), yes, settings)
             value += gain(Target(products, -1.0, means, extras, extras, width), no, settings)
-            value = _held(value, stakes.ceiling[t], floor) * share[t]
+            value = _held(value, weights.ceiling[t], floor) * weights.share[t]
             total, squares = total + value, fma(value, value, squares)
         store(advance(address(out), start), 0, total)
         store(advance(address(out), n + start), 0, squares)
@@ -187,9 +198,9 @@ def _many_classes(gain: Gain, width: int, pooled: bool) -> Kernel:
         thread: int,
         start: int,
         stop: int,
-        queries: Queries,
-        stakes: Stakes,
-        share: Floats,
+        candidates: CandidateColumns,
+        targets: TargetColumns,
+        weights: TargetWeights,
         rho: Floats,
         settings: Settings,
         floor: float,
@@ -198,16 +209,16 @@ def _many_classes(gain: Gain, width: int, pooled: bool) -> Kernel:
         out: Floats,
     ) -> None:
         """A column with the gradient G has Cov(l_y, a) = rho slope_y (G_y - mass . G)."""
-        mass, inverse, slopes = _load_panel(queries, start, work, thread, at)
+        mass, inverse, slopes = _load_panel(candidates, start, work, thread, at)
         products, dots = floats_at(work, thread, at.products), floats_at(work, thread, at.dots)
         means, extras = floats_at(work, thread, at.means), floats_at(work, thread, at.extras)
-        n_classes, n = queries.mass.shape
+        n_classes, n = candidates.mass.shape
         target = Target(products, 1.0, means, extras, extras, width + 1)
         total = squares = splat(0.0)
-        for t in range(len(share)):
+        for t in range(len(weights.share)):
             r = load(advance(address(rho), t * n + start), 0)
-            gradients = advance(address(stakes.response), t * width * n_classes)
-            own = advance(address(stakes.own), t * 4 * n_classes)
+            gradients = advance(address(targets.response), t * width * n_classes)
+            own = advance(address(targets.own), t * 4 * n_classes)
             for q in range(width):
                 row, odd, even = advance(gradients, q * n_classes), splat(0.0), splat(0.0)
                 for c in range(0, n_classes - 1, 2):
@@ -216,8 +227,8 @@ def _many_classes(gain: Gain, width: int, pooled: bool) -> Kernel:
                 if n_classes % 2:
                     even = fma(load(mass, n_classes - 1), row[n_classes - 1], even)
                 store(dots, q, odd + even)
-                means[q], extras[q] = stakes.mean[t, q], stakes.extra[t, q]
-            top_mass, value = load(mass, stakes.top[t]), splat(0.0)
+                means[q], extras[q] = targets.mean[t, q], targets.extra[t, q]
+            top_mass, value = load(mass, targets.top[t]), splat(0.0)
             for y in range(n_classes):
                 chance, scale = load(mass, y), r * load(slopes, y)
                 for q in range(width):
@@ -226,10 +237,10 @@ def _many_classes(gain: Gain, width: int, pooled: bool) -> Kernel:
                 store(products, width, change * scale)
                 means[width], extras[width] = own[2 * n_classes + y], own[3 * n_classes + y]
                 if pooled:
-                    extras[width - 1] = max(stakes.extra[t, width - 1] - extras[width], 0.0)
+                    extras[width - 1] = max(targets.extra[t, width - 1] - extras[width], 0.0)
                 value += gain(target, Outcome(chance, load(inverse, y), chance), settings)
-            value = fma(_nearness(r), stakes.nearby[t], _held(value, stakes.ceiling[t], floor))
-            value *= share[t]
+            value = fma(_nearness(r), weights.nearby[t], _held(value, weights.ceiling[t], floor))
+            value *= weights.share[t]
             total, squares = total + value, fma(value, value, squares)
         store(advance(address(out), start), 0, total)
         store(advance(address(out), n + start), 0, squares)

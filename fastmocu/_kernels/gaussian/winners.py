@@ -101,7 +101,7 @@ class Pull(NamedTuple):
 
 
 def pull(means: Floats, winners: Ints) -> Pull:
-    """It stays accurate however unlikely the winner, as the nodes follow the integrand's peak."""
+    """The `Pull` of these winners. Its nodes follow the integrand's peak, so it suits any tail."""
     n, n_classes = means.shape
     threads = threads_for(50 * means.size)
     rows = (n_classes + len(_NODES)) * LANES

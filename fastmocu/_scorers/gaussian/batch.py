@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from fastmocu._data.sparse_rows import SparseRows
+from fastmocu._gaussian.likelihoods.forecast import Moments
+from fastmocu._gaussian.posterior import GaussianPosterior
 from fastmocu._kernels.gaussian.covariance import product
-from fastmocu._kernels.gaussian.gains import Queries, gains
+from fastmocu._kernels.gaussian.gains import CandidateColumns, gains
 from fastmocu._progress import Progress
-from fastmocu._scorers.gaussian.forecast import Forecast
 from fastmocu._scorers.gaussian.pairs import Pairs
-from fastmocu._scorers.gaussian.process import GaussianPosterior, Moments
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import Conditioning, TargetSample
 from fastmocu._select.varied import Shortlist
@@ -58,10 +58,9 @@ class _Shortlisted:
         self._condition(place, _INFORMATION * self._among[place])
 
     def _begin(self) -> None:
-        process, (features, moments) = self._posterior[:2]
-        scale = 1 / np.sqrt(1 + moments.variance[self._rows])
-        sides = (process.side(features[self._rows], scale, solved) for solved in (True, False))
-        self._among = process.covariance(next(sides), next(sides))
+        process, (features, moments) = self._posterior.process, self._posterior.candidates
+        scale = 1 / process.likelihood.noisy_sd(moments.variance[self._rows])
+        self._among = process.among(features[self._rows], scale)
 
     def _condition(self, place: int, pull: Floats) -> None:
         self._among -= np.outer(self._among[:, place], pull)
@@ -76,11 +75,10 @@ class _LookAheadBatch(_Shortlisted):
         super()._begin()
         share = self._pairs.view.share
         self._candidates = self._pairs.candidates(self._rows, solved=True)
-        rows, share = self._sample or (np.arange(len(share)), share)
-        self._targets = self._pairs.targets(rows, share, solved=False)
-        self._rho = self._posterior.process.covariance(
-            self._targets.points, self._candidates.points
-        )
+        sample = self._sample or TargetSample(np.arange(len(share)), share)
+        self._targets = self._pairs.targets(sample, solved=False)
+        prior = self._posterior.process.prior
+        self._rho = prior.between(self._targets.points, self._candidates.points)
 
     def _condition(self, place: int, pull: Floats) -> None:
         super()._condition(place, pull)
@@ -102,22 +100,24 @@ class _LookAheadBatch(_Shortlisted):
         return self._rows[fresh], gain[fresh]
 
     def _gains_of(self, places: Ints) -> Floats:
-        (_, stakes, share), padded = self._targets, np.resize(places, _RESCORED)
-        queries = Queries(*(part.take(padded, axis=1) for part in self._candidates.queries))
-        rho = self._rho.take(padded, axis=1)
-        return gains(self._pairs.rule.epilogue, queries, stakes, share, rho)[0, : len(places)]
+        targets, padded = self._targets, np.resize(places, _RESCORED)
+        columns = CandidateColumns(*(a.take(padded, axis=1) for a in self._candidates.columns))
+        rho, epilogue = self._rho.take(padded, axis=1), self._pairs.rule.epilogue
+        return gains(epilogue, columns, targets.columns, targets.weights, rho)[0, : len(places)]
 
 
 class _BaldBatch(_Shortlisted):
     def gains(self, progress: Progress) -> tuple[Ints, Floats]:
         """The label keeps its chances, and the part of its variance that is now known is noise."""
-        rows = self._rows[self._open]
+        rows, likelihood = self._rows[self._open], self._posterior.process.likelihood
         mean, variance = self._posterior.candidates.moments.take(rows)
         unknown = np.clip(self._among.diagonal()[self._open], 1e-12, 1 - 1e-12)
-        left = unknown / (1 - unknown)
-        moments = Moments(mean * np.sqrt((1 + left) / (1 + variance))[:, None], left)
+        left = likelihood.noise * unknown / (1 - unknown)
+        shrink = likelihood.noisy_sd(left) / likelihood.noisy_sd(variance)
         progress.advance(1)
-        return rows, Forecast.of(moments).information()
+        return rows, likelihood.information(
+            likelihood.forecast(Moments(mean * shrink[:, None], left))
+        )
 
 
 def look_ahead_conditioning(pairs: Pairs, request: Request) -> Conditioning:

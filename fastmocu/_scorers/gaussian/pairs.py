@@ -6,14 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmocu._data.sparse_rows import product_cost
+from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
 from fastmocu._kernels.gaussian.covariance import Points, Side
-from fastmocu._kernels.gaussian.gains import Queries, Stakes, gains, nearby_gains
+from fastmocu._kernels.gaussian.gains import (
+    CandidateColumns,
+    TargetColumns,
+    TargetWeights,
+    gains,
+    nearby_gains,
+)
 from fastmocu._kernels.simd.vector import LANES
 from fastmocu._progress import Progress
-from fastmocu._scorers.gaussian import columns
-from fastmocu._scorers.gaussian.records import taken
 from fastmocu._scorers.gaussian.rules import Rule, nearby
-from fastmocu._scorers.gaussian.view import View
+from fastmocu._scorers.gaussian.view import View, taken
 from fastmocu._select.scorer import TargetSample
 from fastmocu._types import Floats, Ints
 
@@ -24,19 +29,21 @@ _HELD_NUMBERS = 1 << 23  # of the smaller side, which is kept while the larger p
 
 
 class Candidates(NamedTuple):
-    """Padded to whole vectors with copies of the last."""
+    """Candidates for the kernels, padded to whole vectors with copies of the last."""
 
     points: Points | Side
-    queries: Queries
+    columns: CandidateColumns
 
 
 class Targets(NamedTuple):
     points: Points | Side
-    stakes: Stakes
-    share: Floats
+    columns: TargetColumns
+    weights: TargetWeights
 
 
 class Pairs:
+    """Feeds the kernels with one view's candidates and targets, under one rule."""
+
     def __init__(self, view: View, rule: Rule) -> None:
         self.view, self.rule, self.posterior = view, rule, view.posterior
         self._every_target: list[Targets] = []  # in chunks, if they fit; they are used twice
@@ -45,59 +52,62 @@ class Pairs:
     def correlation_cost(self) -> float:
         """About how many multiplications one pair's correlation takes as long as."""
         process = self.posterior.process
-        return product_cost(process.labelled.place) + len(process.evidence) + 80
+        return product_cost(process.labelled.place) + process.n_labels + 80
 
     @property
     def cost(self) -> float:
-        """The same of its gain."""
-        n_classes = self.view.loss.n_classes
-        return self.correlation_cost + (120 if n_classes == 2 else 25 * n_classes)
+        """About how many multiplications one pair's correlation and gain take as long as."""
+        return self.correlation_cost + self.view.likelihood.gain_cost
 
     def candidates(self, rows: Ints, solved: bool, rough: bool = False) -> Candidates:
         rows = np.r_[rows, rows[-1:].repeat(-len(rows) % LANES)]
         features, forecast = self.posterior.candidates.features, self.view.of_candidates(rows)
         points = self.posterior.process.side(features[rows], 1 / forecast.noisy_sd, solved, rough)
-        return Candidates(points, columns.queries(forecast))
+        return Candidates(points, self.view.likelihood.candidate_columns(forecast))
 
-    def targets(self, rows: Ints, share: Floats, solved: bool, rough: bool = False) -> Targets:
-        forecast, decision = self.view.of_targets(rows)
+    def targets(self, sample: TargetSample, solved: bool, rough: bool = False) -> Targets:
+        view, likelihood, gaps = self.view, self.view.likelihood, self.rule.gaps
+        forecast, decision = view.of_targets(sample.rows)
+        if gaps is None:
+            columns = likelihood.class_columns(forecast)
+        else:
+            columns = likelihood.gap_columns(forecast, decision, view.loss, gaps)
+        weights = self._weights(sample.share, forecast, decision)
+        return Targets(self._target_points(sample.rows, solved, rough), columns, weights)
+
+    def _weights(self, share: Floats, forecast: Forecast, decision: Decision) -> TargetWeights:
         ceiling = self.rule.ceiling(forecast, decision.regret)
-        stakes = self.rule.columns(forecast, decision, ceiling)
-        stakes = stakes._replace(nearby=nearby(ceiling, decision.regret, self.view.loss))
-        points = self._target_points(rows, solved, rough)
-        return Targets(points, stakes, share * self.view.loss.scale)
+        near = nearby(self.view.likelihood, ceiling, decision)
+        return TargetWeights(share * self.view.loss.scale, ceiling, near)
 
     def _target_points(self, rows: Ints, solved: bool, rough: bool) -> Points | Side:
         features, moments = taken(self.view.targets, rows)
-        return self.posterior.process.side(features, 1 / columns.target_sd(moments), solved, rough)
-
-    def _nearby_targets(
-        self, rows: Ints, share: Floats, solved: bool
-    ) -> tuple[Points | Side, Floats]:
-        """What the nearby term alone needs: the rough points, and its weight on each."""
-        (forecast, decision), loss = self.view.of_targets(rows), self.view.loss
-        weights = nearby(self.rule.ceiling(forecast, decision.regret), decision.regret, loss)
-        return self._target_points(rows, solved, rough=True), share * loss.scale * weights
+        scale = 1 / self.view.likelihood.target_sd(moments.variance)
+        return self.posterior.process.side(features, scale, solved, rough)
 
     def split_sums(
         self, rows: Ints, small: TargetSample, large: TargetSample, progress: Progress
     ) -> Floats:
-        """[3, n], roughly: on the small sample the gains but for their nearby term, and that term;
-        then that term on the large sample. With many classes it is much the cheaper part.
+        """[3, n]: rough sums in three parts, of which the last is much the cheapest per target.
+
+        They are the gains on the small sample without their nearby term, that term on the small
+        sample, and that term on the large one.
         """
         solve_targets, out = len(rows) > len(large.rows), np.empty((3, len(rows)))
-        few = self.targets(*small, solve_targets, rough=True)
-        many, weights = self._nearby_targets(*large, solved=solve_targets)
-        rest = few.stakes._replace(nearby=np.zeros(len(few.share)))
-        for part in self._parts(len(rows)):
-            points, queries = self.candidates(rows[part], not solve_targets, rough=True)
+        few = self.targets(small, solve_targets, rough=True)
+        rest = few.weights._replace(nearby=np.zeros(len(small.rows)))
+        many = self._target_points(large.rows, solve_targets, rough=True)
+        weights = self._weights(large.share, *self.view.of_targets(large.rows))
+        few_near, many_near = rest.share * few.weights.nearby, weights.share * weights.nearby
+        for part in self._candidate_chunks(len(rows)):
+            points, columns = self.candidates(rows[part], not solve_targets, rough=True)
             total = np.zeros((3, len(points.scale)))
             for block, rho in self._correlations(points, few.points):
-                share = few.share[block]
-                total[0] += gains(self.rule.epilogue, queries, taken(rest, block), share, rho)[0]
-                total[1] += nearby_gains(share * few.stakes.nearby[block], rho)
+                targets = taken((few.columns, rest), block)
+                total[0] += gains(self.rule.epilogue, columns, *targets, rho)[0]
+                total[1] += nearby_gains(few_near[block], rho)
             for block, rho in self._correlations(points, many):
-                total[2] += nearby_gains(weights[block], rho)
+                total[2] += nearby_gains(many_near[block], rho)
             out[:, part] = total[:, : part.stop - part.start]
             progress.advance(part.stop - part.start)
         return out
@@ -108,20 +118,19 @@ class Pairs:
         """Blocks of the targets, each with its rho [t, n]."""
         for start in range(0, len(targets.scale), _TARGET_BLOCK):
             block = slice(start, start + _TARGET_BLOCK)
-            yield block, self.posterior.process.covariance(taken(targets, block), points)
+            yield block, self.posterior.process.prior.between(taken(targets, block), points)
 
-    def _parts(self, n: int) -> list[slice]:
-        """Chunks of candidates."""
+    def _candidate_chunks(self, n: int) -> list[slice]:
         affordable = int(_CALL_WORK / _TARGET_BLOCK / self.cost) // 64 * 64
         size = max(64, min(self.posterior.process.chunk_rows, _MOST_CANDIDATES, affordable))
         return [slice(i, min(i + size, n)) for i in range(0, n, size)]
 
     def gains(self, candidates: Candidates, targets: Targets) -> Floats:
-        """[2, padded n]"""
+        """[2, padded n]: the candidates' sums of share times gain, and those of their squares."""
         total = np.zeros((2, len(candidates.points.scale)))
         for block, rho in self._correlations(candidates.points, targets.points):
-            stakes, share = taken(targets.stakes, block), targets.share[block]
-            total += gains(self.rule.epilogue, candidates.queries, stakes, share, rho)
+            columns, weights = taken((targets.columns, targets.weights), block)
+            total += gains(self.rule.epilogue, candidates.columns, columns, weights, rho)
         return total
 
     def sums(
@@ -133,7 +142,7 @@ class Pairs:
         """
         process, n, t = self.posterior.process, len(rows), len(sample.rows)
         few_candidates, out = n <= t, np.zeros((2, n))
-        ours = self._parts(n)
+        ours = self._candidate_chunks(n)
         theirs = list(process.chunks(t))
 
         everyone = sample.share is self.view.share and not rough
@@ -146,7 +155,7 @@ class Pairs:
             number = part.start // process.chunk_rows
             if keep and number < len(self._every_target):
                 return self._every_target[number]
-            targets = self.targets(sample.rows[part], sample.share[part], not few_candidates, rough)
+            targets = self.targets(taken(sample, part), not few_candidates, rough)
             if keep:
                 self._every_target.append(targets)
             return targets
@@ -162,7 +171,7 @@ class Pairs:
         for (part, candidates), (_, targets) in blocks:
             count = part.stop - part.start
             out[:, part] += self.gains(candidates, targets)[:, :count]
-            progress.advance(count * len(targets.share) / t)
+            progress.advance(count * len(targets.weights.share) / t)
         return out
 
 

@@ -7,35 +7,32 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmocu._data.loss import Loss
+from fastmocu._gaussian.likelihoods.base import Gaps, Likelihood
+from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
+from fastmocu._gaussian.likelihoods.many_classes import FOLLOWED
 from fastmocu._kernels import epilogues
 from fastmocu._kernels.finishing import NEVER, Settings
-from fastmocu._kernels.gaussian.gains import Epilogue, Stakes
-from fastmocu._scorers.gaussian.columns import class_columns, gap_columns
-from fastmocu._scorers.gaussian.decision import Decision
-from fastmocu._scorers.gaussian.forecast import Forecast
+from fastmocu._kernels.gaussian.gains import Epilogue
 from fastmocu._types import Floats
 from fastmocu.criteria import EPIG, SoftMOCU
 
-_NEARBY = 2.0
-_CLASSES = 4  # of a target that are followed one by one, besides the outcome's
-
 
 class Rule(NamedTuple):
-    """Gains are in units of the loss's scale."""
+    """How one criterion's gains are worked out, in units of the loss's scale."""
 
     epilogue: Epilogue
     ceiling: Callable[[Forecast, Floats], Floats]  # from targets' forecast and their K
-    columns: Callable[[Forecast, Decision, Floats], Stakes]  # the last argument is the ceiling
+    gaps: Gaps | None = None  # the columns that the epilogue reads, or None for the classes' own
 
 
-def nearby(ceiling: Floats, regret: Floats, loss: Loss) -> Floats:
-    """What is added to a target's gain, times rho^4, when there are more than two classes.
+def nearby(likelihood: Likelihood, ceiling: Floats, decision: Decision) -> Floats:
+    """What is added to a target's gain, times rho^4, when the look-ahead is of first order.
 
     The first order in rho misses most of what a label teaches its close neighbours where many
     classes are possible, and real classes cluster more tightly than the prior expects. Without
     this term, queries refine the classes already seen and leave the others unfound.
     """
-    return _NEARBY * ceiling * regret * (loss.n_classes > 2)
+    return likelihood.nearby * ceiling * decision.regret
 
 
 def _settings(parameter: float = 0.0, smooth: float = 0.0) -> Settings:
@@ -44,15 +41,7 @@ def _settings(parameter: float = 0.0, smooth: float = 0.0) -> Settings:
 
 def _rivals(loss: Loss) -> int:
     """Under 0-1 loss a label flips a prediction to its own class or to the runner-up."""
-    return 1 if loss.zero_one else _CLASSES - 1
-
-
-def _gaps(loss: Loss, options: dict, f: Forecast, d: Decision, ceiling: Floats) -> Stakes:
-    return gap_columns(f, d, loss, ceiling, **options)
-
-
-def _classes(forecast: Forecast, decision: Decision, ceiling: Floats) -> Stakes:
-    return class_columns(forecast, _CLASSES, ceiling)
+    return 1 if loss.zero_one else FOLLOWED - 1
 
 
 def _regret(factor: float, forecast: Forecast, regret: Floats) -> Floats:
@@ -60,8 +49,8 @@ def _regret(factor: float, forecast: Forecast, regret: Floats) -> Floats:
 
 
 def elr(loss: Loss) -> Rule:
-    columns = partial(_gaps, loss, {"regret": False, "rivals": _rivals(loss)})
-    return Rule(Epilogue(epilogues.elr, _settings(), 0.0), partial(_regret, 1.0), columns)
+    gaps = Gaps(regret=False, rivals=_rivals(loss))
+    return Rule(Epilogue(epilogues.elr, _settings(), 0.0), partial(_regret, 1.0), gaps)
 
 
 def weighted_mocu(c: float, loss: Loss) -> Rule:
@@ -69,7 +58,7 @@ def weighted_mocu(c: float, loss: Loss) -> Rule:
     return Rule(
         Epilogue(epilogues.weighted, _settings(c, c), floor),
         partial(_regret, max(1.0, c * loss.max_regret)),
-        partial(_gaps, loss, {"regret": True, "rivals": _rivals(loss)}),
+        Gaps(regret=True, rivals=_rivals(loss)),
     )
 
 
@@ -77,7 +66,7 @@ def softmax_weighted_mocu(loss: Loss) -> Rule:
     return Rule(
         Epilogue(epilogues.softmax_weighted, _settings(1.0), -1.0, pooled=True),
         partial(_regret, 1.0),
-        partial(_gaps, loss, {"regret": True, "rivals": _CLASSES - 1, "softmax": 1.0}),
+        Gaps(regret=True, rivals=FOLLOWED - 1, softmax=1.0),
     )
 
 
@@ -85,12 +74,12 @@ def soft_mocu(k: float, loss: Loss) -> Rule:
     return Rule(
         Epilogue(epilogues.soft, _settings(k), 0.0, pooled=True),
         partial(_soft_ceiling, k, loss),
-        partial(_gaps, loss, {"regret": False, "rivals": _CLASSES - 1, "softmax": k}),
+        Gaps(regret=False, rivals=FOLLOWED - 1, softmax=k),
     )
 
 
 def _soft_ceiling(k: float, loss: Loss, forecast: Forecast, regret: Floats) -> Floats:
-    """What the target's own label would gain; or K, and all that smoothing the maximum hides."""
+    """The less of what the target's own label would gain, and K plus what smoothing can hide."""
     criterion, probs = SoftMOCU(k), forecast.probs
     now, known = (criterion._of_probs(loss, p) for p in (probs, np.eye(loss.n_classes)))
     told = np.maximum(now - np.einsum("nc,c->n", probs, known), 0)
@@ -98,18 +87,18 @@ def _soft_ceiling(k: float, loss: Loss, forecast: Forecast, regret: Floats) -> F
 
 
 def epig(loss: Loss) -> Rule:
-    return Rule(Epilogue(epilogues.epig, _settings(), 0.0), partial(_epig_ceiling, loss), _classes)
+    return Rule(Epilogue(epilogues.epig, _settings(), 0.0), partial(_epig_ceiling, loss))
 
 
 def _epig_ceiling(loss: Loss, forecast: Forecast, regret: Floats) -> Floats:
-    """The entropy, or a bound on the chi-squared divergence."""
+    """The less of the target's entropy and a bound on the chi-squared divergence."""
     entropy = np.maximum(EPIG()._of_probs(loss, forecast.probs), 0)
     return np.minimum(entropy, forecast.known_share * (loss.n_classes - 1))
 
 
 def brier(loss: Loss) -> Rule:
     copies = 2.0 if loss.n_classes == 2 else 1.0  # one column stands for both of two classes
-    return Rule(Epilogue(epilogues.squares, _settings(smooth=copies), 0.0), _variance, _classes)
+    return Rule(Epilogue(epilogues.squares, _settings(smooth=copies), 0.0), _variance)
 
 
 def _variance(forecast: Forecast, regret: Floats) -> Floats:

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from fastmocu._data.loss import Loss
+from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
+from fastmocu._gaussian.posterior import GaussianPosterior
 from fastmocu._progress import Progress
 from fastmocu._scorers.gaussian import batch, rules
-from fastmocu._scorers.gaussian.decision import Decision
-from fastmocu._scorers.gaussian.forecast import Forecast, for_each_row
 from fastmocu._scorers.gaussian.pairs import Pairs
-from fastmocu._scorers.gaussian.process import GaussianPosterior
-from fastmocu._scorers.gaussian.rough import RoughScores
+from fastmocu._scorers.gaussian.shortlist import Shortlisting
 from fastmocu._scorers.gaussian.view import View
 from fastmocu._scorers.random import RandomScorer
 from fastmocu._select.race import ExactBounds
@@ -31,7 +30,6 @@ from fastmocu._select.scorer import (
     TargetSample,
     TargetSums,
 )
-from fastmocu._select.shortlisting import shortlist
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
 
@@ -62,9 +60,7 @@ class _LookAheadScorer(_OnView, TargetSums):
         # The race comes next. It is left to itself if it is affordable, or its rtol is wanted.
         raced = min(1.0, _RACE_DRAWS / len(self.share))
         large = self.cost * raced > request.tuning.gaussian_sweep_work
-        rough, cost = RoughScores(self._pairs, self), self._pairs.correlation_cost
-        stage = partial(shortlist, rough, len(self.share), cost, rough.enough)
-        return [stage] if large and not request.rtol else []
+        return [Shortlisting(self._pairs, self)] if large and not request.rtol else []
 
     def conditioning(self, request: Request) -> Conditioning:
         return batch.look_ahead_conditioning(self._pairs, request)
@@ -82,13 +78,13 @@ class _LookAheadScorer(_OnView, TargetSums):
 
     @cached_property
     def _ceilings(self) -> Floats:
-        loss, rule = self._view.loss, self._pairs.rule
+        view, rule = self._view, self._pairs.rule
 
         def ceiling(forecast: Forecast, decision: Decision) -> Floats:
             held = rule.ceiling(forecast, decision.regret)
-            return held + rules.nearby(held, decision.regret, loss)
+            return held + rules.nearby(view.likelihood, held, decision)
 
-        return loss.scale * self._view.for_each_target(ceiling)
+        return view.loss.scale * view.for_each_target(ceiling)
 
     def groups(self) -> Ints:
         return self._view.targets.moments.mean.argmax(axis=1)
@@ -112,10 +108,13 @@ class _AloneScorer(_OnView):
     def scores(self, rows: Ints | None, progress: Progress) -> Floats:
         moments = self._view.posterior.candidates.moments
         moments = moments if rows is None else moments.take(rows)
-        return for_each_row(self._function, moments)
+        return moments.in_chunks(lambda part: self._function(self._view.likelihood.forecast(part)))
 
 
 class _BaldScorer(_AloneScorer):
+    def __init__(self, view: View) -> None:
+        super().__init__(view.likelihood.information, view)
+
     def conditioning(self, request: Request) -> Conditioning:
         return batch.bald_conditioning(self._view.posterior, request)
 
@@ -188,7 +187,7 @@ class _Scorings:
         return self._look_ahead(rules.brier)
 
     def bald(self) -> Scoring[Any]:
-        return _ViewScoring(partial(_BaldScorer, Forecast.information), self._loss)
+        return _ViewScoring(_BaldScorer, self._loss)
 
     def of_prediction(self, function: Callable[[Floats], Floats]) -> Scoring[Any]:
         return _ViewScoring(partial(_AloneScorer, partial(_of_probs, function)), self._loss)

@@ -1,4 +1,4 @@
-"""The prior of `GaussianProcess`: a family of covariances, with a prior on their parameters.
+"""The prior of `GaussianProcess`: a family of covariances, with a prior on their hyperparameters.
 
 A covariance adds four terms. With x a row, scaled so that the pool's mean square norm is 1:
 
@@ -15,20 +15,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu._data.sparse_rows import SparseRows, squared_norms
-from fastmocu._data.warping import sample_rows
-from fastmocu._kernels.gaussian.covariance import Points, product
+from fastmocu._gaussian.warping import sample_rows
+from fastmocu._kernels.gaussian.covariance import Points, covariance, covariance_from_dots, product
 from fastmocu._types import Floats
 
 MAX_METRIC_FEATURES = 128  # with more, a few hundred labels say too little about each one
 
-# The parameters, in order: the logarithms of the four terms' variances and of the length, the
+# The hyperparameters, in order: the logarithms of the four terms' variances and of the length, the
 # degree of whitening, and then the logarithm of each feature's weight.
 SMOOTH, LINEAR, RADIAL, CONSTANT, LENGTH, WHITENING, WEIGHTS = range(7)
 _USUAL = np.r_[np.log([30, 30, 30, 3, 0.8]), 0.0]
 _DEVIATIONS = np.array([0.5, 1.0, 1.5, 1.5, 0.5, 0.3])
 _WEIGHT_DEVIATION = 0.5
-# The evidence for more than two classes is approximate, and overstates every term's variance.
-_MANY_CLASSES_FIRMNESS = 0.25
 
 # Where a threshold is sought, the chance of a label changes gradually, and inputs differ in kind.
 _GRADED_USUAL = np.r_[np.log([3, 1, 1, 1, 2.4]), 0.0]
@@ -41,7 +39,7 @@ _RIDGE = 0.05  # of the mean variance: whitening does not blow up directions wit
 
 
 class Geometry(NamedTuple):
-    """What the family takes from the pool."""
+    """The measures of the pool that the covariances depend on."""
 
     radius: float  # the rows' root mean square norm
     radial_mean: float
@@ -57,12 +55,8 @@ class Geometry(NamedTuple):
         if isinstance(features, SparseRows):
             norms = np.sqrt(squared_norms(features))[:, None]
             radius = _radius(norms)
-            return cls(
-                radius,
-                float(_radial(np.minimum(norms / radius, _OUTLYING)).mean()),
-                *no_metric,
-                length,
-            )
+            radial_mean = float(_radial(np.minimum(norms / radius, _OUTLYING)).mean())
+            return cls(radius, radial_mean, *no_metric, length)
         sample, width = sample_rows(features), features.shape[1]
         radius = _radius(sample)
         sample = sample / radius
@@ -76,40 +70,40 @@ class Geometry(NamedTuple):
         return cls(radius, radial_mean, moments.diagonal().copy(), axes, np.maximum(values, 0))
 
     def usual(self) -> Floats:
-        """The parameters' prior means."""
+        """The hyperparameters' prior means."""
         means = np.r_[_GRADED_USUAL if self.graded else _USUAL, np.zeros(len(self.variances))]
         if self.length:
             means[LENGTH] = np.log(self.length / self.radius)
         return means
 
-    def deviations(self, n_classes: int) -> Floats:
-        """Their prior standard deviations."""
+    def deviations(self, spread: float) -> Floats:
+        """The hyperparameters' prior deviations. `spread` scales those before `WHITENING`."""
         weights = np.full(
             len(self.variances), _GRADED_WEIGHT_DEVIATION if self.graded else _WEIGHT_DEVIATION
         )
         deviations = np.r_[_GRADED_DEVIATIONS if self.graded else _DEVIATIONS, weights]
-        if n_classes > 2:
-            deviations[:WHITENING] *= _MANY_CLASSES_FIRMNESS
+        deviations[:WHITENING] *= spread
         if self.length:
             deviations[LENGTH] = 0
         return deviations
 
 
-class Matern:
+class Covariance:
     """One covariance of the family. No metric changes the pool's mean square norm by much."""
 
-    def __init__(self, geometry: Geometry, parameters: Floats) -> None:
-        self.geometry, self.parameters = geometry, parameters
-        self.smooth, linear, self._radial, self._constant, length = np.exp(parameters[:WHITENING])
+    def __init__(self, geometry: Geometry, hyperparameters: Floats) -> None:
+        self.geometry, self.hyperparameters = geometry, hyperparameters
+        sizes = np.exp(hyperparameters[:WHITENING])
+        self.smooth, linear, self._radial, self._constant, length = sizes
         self._stretch = np.sqrt(3) / length
         self.linear = linear / self._stretch**2
         self._metric: Floats | None = None  # [D, D]; a place is metric @ x
         if len(geometry.variances):
-            weights = np.exp(parameters[WEIGHTS:])
+            weights = np.exp(hyperparameters[WEIGHTS:])
             self._weights = weights / np.sqrt(weights**2 @ geometry.variances)
             variances = geometry.axis_variances
             self._logs = np.log(variances + _RIDGE / len(variances))
-            squares = np.exp(-parameters[WHITENING] * self._logs)
+            squares = np.exp(-hyperparameters[WHITENING] * self._logs)
             self._axis_scales = np.sqrt(squares / (squares @ variances))
             self._metric = self._metric_of(self._axis_scales)
 
@@ -126,15 +120,32 @@ class Matern:
         place = x if self._metric is None else product(x, self._metric)
         return Points(place, factors, np.ones(len(x)))
 
+    def between(self, rows: Any, columns: Any) -> Floats:
+        """The covariances of two sets of `Points`, or of two results of `Process.side`."""
+        if not isinstance(rows.place, SparseRows):
+            return covariance(rows, columns, self.smooth, self.linear)
+        dots = rows.place.dots(columns.place)
+        rows, columns = (side._replace(place=squared_norms(side.place)) for side in (rows, columns))
+        return covariance_from_dots(rows, columns, dots, self.smooth, self.linear)
+
+    def among(self, features: Floats) -> Floats:
+        """[n, n]: the covariances of these rows with one another."""
+        points = self.points(features)
+        return self.between(points, points)
+
+    def variances(self, points: Points) -> Floats:
+        place, factors = squared_norms(points.place), squared_norms(points.factors)
+        return self.smooth + self.linear * place + factors
+
     def gradient(self, features: Floats, effect: Floats) -> Floats:
-        """In the parameters, of the sum of `effect` [n, n] times these rows' covariances."""
+        """The gradient, in the hyperparameters, of the sum of `effect` [n, n] times `among`."""
         place, factors, _ = self.points(features)
         dots = place.dots(place) if isinstance(place, SparseRows) else product(place, place)
         norms = dots.diagonal()
         distance = np.sqrt(np.maximum(norms[:, None] + norms - 2 * dots, 0))
         decay = effect * self.smooth * np.exp(-np.minimum(distance, 200))
 
-        gradient = np.zeros(len(self.parameters))
+        gradient = np.zeros(len(self.hyperparameters))
         gradient[SMOOTH] = (decay * (1 + distance)).sum()
         gradient[LINEAR] = self.linear * (effect * dots).sum()
         gradient[[RADIAL, CONSTANT]] = (factors * product(effect, factors.T)).sum(axis=0)

@@ -9,16 +9,16 @@ from fastmocu import _checks
 from fastmocu._data.features import feature_matrix
 from fastmocu._data.reading import Reading
 from fastmocu._data.sparse_rows import SparseRows, position_of, sparse_matrix
-from fastmocu._data.warping import Warp
+from fastmocu._gaussian.covariance import MAX_METRIC_FEATURES, Geometry
+from fastmocu._gaussian.warping import Warp
 from fastmocu._storage import State
 from fastmocu._types import Floats
-from fastmocu.models._inference.matern import MAX_METRIC_FEATURES, Geometry
 
 _FARTHEST = 1e5  # lengths from the pool's middle; rounding would swamp distances further out
 
 
 class Preparation(NamedTuple):
-    """It is worked out from the first pool, and then never changes."""
+    """The way from a user's rows to prepared ones. The first pool fixes it for good."""
 
     reading: Reading
     warp: Warp
@@ -28,7 +28,7 @@ class Preparation(NamedTuple):
     def of(
         cls, X: Any, length_scale: Any, standardize: bool, graded: bool
     ) -> tuple["Preparation", Any]:
-        """Also the prepared pool."""
+        """The preparation that suits this pool, and the pool prepared by it."""
         # Narrow sparse rows take less room as dense ones than their labels' covariances do.
         reading, features = Reading.of(X, sparse_from=MAX_METRIC_FEATURES + 1)
         warp = _warp(reading, features, length_scale, standardize)
@@ -46,7 +46,7 @@ class Preparation(NamedTuple):
         return _FARTHEST * min(self.geometry.length or np.inf, self.geometry.radius)
 
     def rows(self, X: Any, name: str, joining: bool = False) -> Any:
-        """New rows. Those that are `joining` the pool may show that a feature does vary."""
+        """Prepare new rows. If they are `joining` the pool, warn of what it cannot use in them."""
         features = self.reading.read(X, name, self.warp.centre, joining)
         if joining and (flat := self.warp.flattened).any():
             varying = np.flatnonzero(flat)[
@@ -74,7 +74,7 @@ class Preparation(NamedTuple):
 
     @classmethod
     def from_state(cls, state: State) -> tuple["Preparation", Any, Any]:
-        """Also the pool and the targets."""
+        """The saved preparation, pool and targets."""
         width = len(state["warp"]["scale"])
         warp = Warp(*(saved_array(state["warp"], key, width) for key in Warp._fields))
         pool = targets = _loaded_rows(state["features"], "features", warp)
@@ -119,7 +119,7 @@ def _loaded_rows(saved: Any, name: str, warp: Warp) -> Any:
 
 
 def _warp(reading: Reading, features: Any, length_scale: Any, standardize: bool) -> Warp:
-    """With a fixed length, distances come out in units of it."""
+    """The warp for this pool. With a fixed length, distances come out in units of it."""
     scaled = Warp.robust if length_scale is None else Warp.standard
     if reading.sparse:
         warp = Warp.of_sparse(features, standardize)

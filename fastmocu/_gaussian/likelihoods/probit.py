@@ -69,10 +69,10 @@ def label_series(z: Floats) -> Floats:
 
 
 def chance_series(mean: Floats, variance: Floats, below: Floats | None = None) -> Floats:
-    """[TERMS, n]: the same of Phi(f), or of min(Phi(f), Phi(below)), in the standardised f.
+    """[TERMS, n]: the Hermite coefficients of Phi(f), or of min(Phi(f), Phi(below)).
 
-    Integrating by parts leaves moments of a normal density, cut at `below`, which have a
-    three-term recurrence.
+    The variable is the standardised f. Integrating by parts leaves moments of a normal density,
+    cut at `below`, which have a three-term recurrence.
     """
     s, sd = np.sqrt(1 + variance), np.sqrt(variance)
     z, kept = np.clip(mean / s, -_FAR, _FAR), variance / (1 + variance)

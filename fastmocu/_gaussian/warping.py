@@ -57,13 +57,13 @@ class Warp(NamedTuple):
 
     @classmethod
     def centring(cls, features: Floats) -> "Warp":
-        """Keeps the units."""
+        """A warp that only centres the columns, and keeps their units."""
         zeros = np.zeros(features.shape[1])
         return cls(_middle(sample_rows(features)), zeros, zeros, zeros + 1)
 
     @classmethod
     def of_sparse(cls, matrix: Any, standardize: bool) -> "Warp":
-        """Brings each column's largest value to 1, as a rare word must not be blown up."""
+        """A warp that brings each column's largest value to 1, so that no rare word is blown up."""
         zeros = np.zeros(matrix.shape[1])
         scale = zeros + 1
         if standardize and matrix.nnz:
@@ -86,7 +86,7 @@ class Warp(NamedTuple):
 
     @classmethod
     def standard(cls, features: Floats) -> "Warp":
-        """To mean 0 and variance 1, and nothing more."""
+        """A warp to mean 0 and variance 1, and nothing more."""
         shift, scale = Scaling.standard(features)
         return cls(shift, np.zeros_like(shift), np.zeros_like(shift), scale)
 
