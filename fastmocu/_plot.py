@@ -47,23 +47,15 @@ def _curves(subject: Subject, box: Floats, left: Any, right: Any) -> None:
         colour = f"C{y % 10}"
         if y or not two:
             order = np.argsort(probs[..., y], axis=1)
-            rising, below = (
-                np.take_along_axis(probs[..., y], order, 1),
-                weights[order].cumsum(axis=1),
-            )
+            rising = np.take_along_axis(probs[..., y], order, 1)
+            below = weights[order].cumsum(axis=1)
             band = (rising[np.arange(len(x)), (below < q).sum(axis=1)] for q in (0.05, 0.95))
             left.fill_between(x, *band, color=colour, alpha=0.2, linewidth=0)
             left.plot(x, probs[..., y] @ weights, color=colour)
         at = subject.trials[subject.answers == y, 0]
         height = (1.08 * y - 0.04) if two else 1.04 + 0.04 * y
-        left.plot(
-            at,
-            np.full(len(at), height),
-            "|",
-            color=colour,
-            markersize=9,
-            label=f"answer {_text(outcome)}",
-        )
+        style = {"color": colour, "markersize": 9, "label": f"answer {_text(outcome)}"}
+        left.plot(at, np.full(len(at), height), "|", **style)
     of = f"the answer “{_text(subject.outcomes[1])}”" if two else "each answer"
     left.set(title=f"Chance of {of}, with a 90% band", xlabel="input", xlim=box[0])
     right.fill_between(x, 1 - subject.predict_proba(x[:, None]).max(axis=1), color="0.55")
@@ -97,11 +89,7 @@ def _maps(subject: Subject, box: Floats, left: Any, right: Any) -> None:
     right.figure.colorbar(image, ax=right)
     for axis in (left, right):
         for code, outcome in enumerate(subject.outcomes):
-            style = {
-                "marker": _MARKERS[code % len(_MARKERS)],
-                "markerfacecolor": "white",
-                "markersize": 5,
-            }
+            style = {"marker": _MARKERS[code % len(_MARKERS)], "mfc": "white", "markersize": 5}
             at = subject.trials[subject.answers == code].T
             axis.plot(*at, "k", linestyle="", label=f"answer {_text(outcome)}", **style)
         axis.set(xlabel="first input", xlim=box[0], ylim=box[1])

@@ -8,7 +8,7 @@ from typing import Any, Self
 from fastmocu import _tuning
 
 
-def _watched() -> bool:
+def is_watched() -> bool:
     return "ipykernel" in sys.modules or bool(getattr(sys.stderr, "isatty", bool)())
 
 
@@ -50,7 +50,7 @@ class Progress:
         if self._enabled is False:
             return
         if self._bar is None and time.monotonic() >= self._due:
-            if not (self._enabled or _watched()):
+            if not (self._enabled or is_watched()):
                 self._enabled = False
                 return
             from tqdm import tqdm

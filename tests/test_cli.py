@@ -18,9 +18,8 @@ import fastmocu as fm
 from fastmocu.__main__ import main
 from fastmocu._cli import program
 from fastmocu._cli.experiments import REPRODUCE, reproduce
-from fastmocu.experiments._papers.catalogue import EXPERIMENTS
-from fastmocu.experiments._papers.stamps import code_digest
-from fastmocu.experiments._papers.study import Experiment
+from fastmocu.experiments._papers.catalogue import EXPERIMENTS, Experiment
+from fastmocu.experiments._papers.report import code_digest
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 PROBS = np.random.default_rng(0).uniform(0.1, 0.9, (12, 8))

@@ -12,7 +12,7 @@ from fastmocu._cli.command import Command, path, positive
 from fastmocu._cli.messages import USER_ERRORS, print_error
 
 if TYPE_CHECKING:
-    from fastmocu.experiments._papers.study import Experiment
+    from fastmocu.experiments._papers.catalogue import Experiment
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +32,13 @@ def _add_reproduce_options(parser: argparse.ArgumentParser) -> None:
 def _demo(args: argparse.Namespace) -> int:
     from fastmocu.experiments._comparing.comparison import aligned
     from fastmocu.experiments._papers.catalogue import DEMO
-    from fastmocu.experiments._papers.report import check_output, run_studies, save
-    from fastmocu.experiments._papers.stamps import Stamp, code_digest
+    from fastmocu.experiments._papers.report import (
+        Stamp,
+        check_output,
+        code_digest,
+        run_studies,
+        save,
+    )
 
     check_output(args.out)
     stamp = Stamp.of("demo", DEMO, args.runs, code_digest())
@@ -68,8 +73,14 @@ def reproduce(args: argparse.Namespace, catalogue: "Mapping[str, Experiment] | N
 
 
 def _run_each(args: argparse.Namespace, experiments: "Mapping[str, Experiment]") -> int:
-    from fastmocu.experiments._papers.report import check_output, run_studies, save
-    from fastmocu.experiments._papers.stamps import Stamp, code_digest, find_saved
+    from fastmocu.experiments._papers.report import (
+        Stamp,
+        check_output,
+        code_digest,
+        find_saved,
+        run_studies,
+        save,
+    )
 
     check_output(args.out)
     code = code_digest()  # taken first, as an edit during the runs does not reach loaded modules

@@ -12,7 +12,7 @@ from fastmocu._checks import read_only
 from fastmocu._types import Floats, Ints
 
 
-class Trial(NamedTuple):
+class RunSetup(NamedTuple):
     """One run of a problem: all that its criteria share."""
 
     measure: str  # the name of what `evaluate` gives
@@ -88,7 +88,7 @@ class SimulatedProblem:
             target_weights=self.target_weights,
         )
 
-    def _trial(self, steps: int, rng: np.random.Generator) -> Trial:
+    def _run_setup(self, steps: int, rng: np.random.Generator) -> RunSetup:
         truth = rng.choice(len(self.weights), p=self.weights) if self.truth is None else self.truth
         # One uniform number per step: criteria that ask alike are answered alike.
         noise = rng.random(steps)
@@ -97,7 +97,7 @@ class SimulatedProblem:
         clean = _class_probs(self.targets[:, truth])
         regrets = self.target_weights[:, None] * (clean.max(axis=1, keepdims=True) - clean)
         row_starts = np.arange(len(clean)) * clean.shape[1]
-        return Trial(
+        return RunSetup(
             measure="regret",
             repeats=True,
             new_model=self._new_model,
@@ -179,10 +179,10 @@ class LabelledProblem:
     def _new_model(self) -> Any:
         return copy.deepcopy(self.model)
 
-    def _trial(self, steps: int, rng: np.random.Generator) -> Trial:
+    def _run_setup(self, steps: int, rng: np.random.Generator) -> RunSetup:
         if steps > (left := len(self.labels) - len(self.known)):
             raise ValueError(f"steps is {steps}, but the pool has only {left} labels to ask for")
-        return Trial(
+        return RunSetup(
             measure="error",
             repeats=False,
             new_model=self._new_model,

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
@@ -14,17 +13,19 @@ from numpy.typing import ArrayLike, NDArray
 from tqdm.auto import tqdm
 
 from fastmocu import Learner, _checks
+from fastmocu._progress import is_watched
 from fastmocu._types import Mask, Seed
 from fastmocu.criteria import Criterion
 from fastmocu.experiments._comparing.comparison import Comparison
-from fastmocu.experiments._comparing.problems import Problem, Trial
-from fastmocu.experiments._comparing.quiet import (
+from fastmocu.experiments._comparing.problems import Problem, RunSetup
+from fastmocu.experiments._comparing.workers import (
     ARBITRARY_PICK,
     COLLAPSE,
     ignoring,
+    run_on_one_thread,
+    run_on_workers,
     showing_each_once,
 )
-from fastmocu.experiments._comparing.workers import run_on_one_thread, run_on_workers
 
 Policy: TypeAlias = Callable[[Learner, Any, np.random.Generator], ArrayLike]
 Method: TypeAlias = str | Criterion | Policy
@@ -146,8 +147,7 @@ def _named(criteria: Iterable[Method] | Mapping[str, Method]) -> dict[str, Metho
 
 def _progress_bar(runs: int, progress: bool | None) -> Any:
     """Drawn at once: a delayed bar would stay hidden until the first run ends."""
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    shown = watched if progress is None else progress
+    shown = is_watched() if progress is None else progress
     return tqdm(total=runs, unit="run", disable=not shown, leave=False)
 
 
@@ -166,32 +166,32 @@ def _run(
             "problem must be a SimulatedProblem, a LabelledProblem or a function that returns "
             f"one, not {type(problem).__name__}"
         )
-    trial = problem._trial(steps, np.random.default_rng(labelling))
+    setup = problem._run_setup(steps, np.random.default_rng(labelling))
     return {
-        name: _run_criterion(name, method, problem, trial, steps, np.random.default_rng(picking))
+        name: _run_criterion(name, method, problem, setup, steps, np.random.default_rng(picking))
         for name, method in methods.items()
     }
 
 
 def _run_criterion(
-    name: str, method: Any, problem: Problem, trial: Trial, steps: int, rng: np.random.Generator
+    name: str, method: Any, problem: Problem, setup: RunSetup, steps: int, rng: np.random.Generator
 ) -> Trace:
     """Ask and tell `steps` times with one criterion, and record the measures at each step."""
     policy = method if _is_policy(method) else None
     criterion = method if policy is None else "wmocu"
-    learner = Learner(trial.new_model(), criterion, repeats=trial.repeats, seed=rng, progress=False)
+    learner = Learner(setup.new_model(), criterion, repeats=setup.repeats, seed=rng, progress=False)
     # Labels that the model holds already count as its prior, but a learner closes their rows.
     # So such a model gets one that allows repeats, and `is_open` closes the rows of this run.
-    has_earlier_labels = not trial.repeats and len(learner.history.indices) > 0
+    has_earlier_labels = not setup.repeats and len(learner.history.indices) > 0
     if has_earlier_labels:
         learner = Learner(learner.model, criterion, repeats=True, seed=rng, progress=False)
     model: Any = learner.model
     has_samples = hasattr(model, "ess")
-    learner.tell(trial.known, [trial.oracle(0, index) for index in trial.known])
-    is_open = np.ones(trial.n_candidates, dtype=bool)
-    is_open[trial.known] = False
+    learner.tell(setup.known, [setup.oracle(0, index) for index in setup.known])
+    is_open = np.ones(setup.n_candidates, dtype=bool)
+    is_open[setup.known] = False
 
-    states = [(trial.evaluate(learner), learner.mocu, model.ess if has_samples else np.nan)]
+    states = [(setup.evaluate(learner), learner.mocu, model.ess if has_samples else np.nan)]
     queries = []
     for step in range(steps):
         if policy is None:
@@ -200,13 +200,13 @@ def _run_criterion(
         else:
             index, top_score = _best_open(name, policy(learner, problem, rng), is_open, rng)
             stuck = False
-        is_open[index] = trial.repeats
-        learner.tell(index, trial.oracle(step, index))
+        is_open[index] = setup.repeats
+        learner.tell(index, setup.oracle(step, index))
         queries.append((index, top_score, stuck))
-        states.append((trial.evaluate(learner), learner.mocu, model.ess if has_samples else np.nan))
+        states.append((setup.evaluate(learner), learner.mocu, model.ess if has_samples else np.nan))
 
     columns = [*zip(*states, strict=True), *zip(*queries, strict=True)]
-    keys = (trial.measure, "mocu", "ess", "indices", "top_score", "stuck")
+    keys = (setup.measure, "mocu", "ess", "indices", "top_score", "stuck")
     trace = {key: np.array(column) for key, column in zip(keys, columns, strict=True)}
     if not has_samples:
         del trace["ess"]

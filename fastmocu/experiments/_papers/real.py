@@ -8,19 +8,19 @@ from fastmocu._extras import require
 from fastmocu._types import Floats, Ints
 from fastmocu.experiments._comparing.problems import LabelledProblem
 
-Table = tuple[Floats, NDArray[np.generic]]
+DataSet = tuple[Floats, NDArray[np.generic]]
 
 _SIDE = 4  # User Knowledge is cut into _SIDE x _SIDE bins
 _BINS = _SIDE**2
 
 
-def bundled(name: str, folder: object = None) -> Table:
+def bundled(name: str, folder: object = None) -> DataSet:
     """One of the data sets that come with scikit-learn."""
     return getattr(require("sklearn.datasets", "demo"), f"load_{name}")(return_X_y=True)
 
 
 def held_out(
-    data: Table, rng: np.random.Generator, *, pool: int, n_samples: int = 500
+    data: DataSet, rng: np.random.Generator, *, pool: int, n_samples: int = 500
 ) -> LabelledProblem:
     """`Logistic` with its default prior on a random pool; up to 500 other rows give the error."""
     X, y = data
@@ -29,7 +29,7 @@ def held_out(
     return LabelledProblem(model, y[inside], X_test=X[outside], y_test=y[outside])
 
 
-def held_out_gaussian(data: Table, rng: np.random.Generator, *, pool: int) -> LabelledProblem:
+def held_out_gaussian(data: DataSet, rng: np.random.Generator, *, pool: int) -> LabelledProblem:
     """The same with `GaussianProcess`."""
     X, y = data
     inside, outside, _ = np.split(rng.permutation(len(y)), [pool, pool + 500])
@@ -38,7 +38,7 @@ def held_out_gaussian(data: Table, rng: np.random.Generator, *, pool: int) -> La
 
 
 def letter_pair(
-    data: Table, rng: np.random.Generator, *, letters: str, resample: bool
+    data: DataSet, rng: np.random.Generator, *, letters: str, resample: bool
 ) -> LabelledProblem:
     """Figure S8: a unit normal prior around a fit to 100 rows, with the rest as the pool."""
     X, y = data
@@ -74,7 +74,7 @@ def _binned_pool(
     return bins, labels[rows], len(classes) - 1 - counts[:, ::-1].argmax(axis=1)
 
 
-def knowledge(data: Table, rng: np.random.Generator, *, prior: str) -> LabelledProblem:
+def knowledge(data: DataSet, rng: np.random.Generator, *, prior: str) -> LabelledProblem:
     """Figures 5 and S7: High and Middle against the rest, under a uniform, good or bad prior."""
     X, y = data
     upper = np.isin(y, ["High", "Middle"]).astype(np.int64)
@@ -87,7 +87,7 @@ def knowledge(data: Table, rng: np.random.Generator, *, prior: str) -> LabelledP
     return LabelledProblem(models.DirichletBins(bins, alpha), labels)
 
 
-def knowledge_four_classes(data: Table, rng: np.random.Generator) -> LabelledProblem:
+def knowledge_four_classes(data: DataSet, rng: np.random.Generator) -> LabelledProblem:
     """The soft MOCU poster: half the bins know their majority class, and half know nothing."""
     X, y = data
     bins, labels, majority = _binned_pool(X, np.unique(y, return_inverse=True)[1], 50, rng)
