@@ -149,12 +149,8 @@ class Pool:
     def is_viewed(self) -> bool:
         """Whether chunks are views of the source."""
         whole = self.is_array and self.rows is None and self.samples is None
-        return (
-            whole
-            and self.source.ndim == 2
-            and self.source.dtype == float
-            and self.source.flags.c_contiguous
-        )
+        source = self.source
+        return whole and source.ndim == 2 and source.dtype == float and source.flags.c_contiguous
 
     def by_samples(self, rows: slice, size: int) -> Iterator[tuple[slice, Floats]]:
         """These rows, which `read` has checked, `size` samples at a time.
@@ -209,15 +205,12 @@ class Pool:
             f"np.stack([1 - {self.name}, {self.name}], axis=-1)"
         )
 
-    def _take(self, rows: slice | Ints) -> Any:
-        return (
-            dask_rows(self.source, self.name, rows) if is_dask(self.source) else self.source[rows]
-        )
-
     def _slice(self, start: int, stop: int) -> NDArray[Any]:
         if isinstance(self.source, np.ndarray):
             return self.source[start:stop]
-        raw = _checks.real_array(self._take(slice(start, stop)), self.name, start)
+        rows = slice(start, stop)
+        raw = dask_rows(self.source, self.name, rows) if is_dask(self.source) else self.source[rows]
+        raw = _checks.real_array(raw, self.name, start)
         expected = (stop - start, *self.source.shape[1:])
         if raw.shape != expected:
             raise ValueError(f"{self.name}[{start}:{stop}] has shape {raw.shape}, not {expected}")
@@ -227,7 +220,7 @@ class Pool:
         if self.is_array:
             return self.source[as_slice(rows)]
         if is_dask(self.source):
-            return _checks.real_array(self._take(rows), self.name)
+            return _checks.real_array(dask_rows(self.source, self.name, rows), self.name)
         # Other sources only promise slices. Stored ones are read a window at a time, but a
         # function is not run across long gaps.
         wanted, back = np.unique(rows, return_inverse=True)
@@ -304,3 +297,38 @@ def mean_probs(pool: Pool, weights: Floats) -> Floats:
     """[N, C]: the posterior mean class probabilities."""
     means = [probs.reshape(-1, len(weights)) @ weights for _, probs in pool.chunks()]
     return all_classes(np.minimum(np.concatenate(means), 1).reshape(len(pool), -1))
+
+
+class _Stacked:
+    """A source that is not in memory, and then an array."""
+
+    def __init__(self, first: Any, second: Floats) -> None:
+        self.first, self.second = first, second
+        self.shape = (first.shape[0] + len(second), *first.shape[1:])
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        n = self.first.shape[0]
+        if rows.stop <= n:
+            return self.first[rows]
+        added = self.second[max(rows.start - n, 0) : rows.stop - n]
+        return added if rows.start >= n else np.concatenate([self.first[rows.start : n], added])
+
+
+def in_layout_of(pool: Pool, other: Pool) -> Floats:
+    """The rows of `other` as an array, with the axes that the source of `pool` has."""
+    probs = all_classes(read_rows(other, np.arange(len(other)))).transpose(0, 2, 1)
+    tail = tuple(pool.source.shape[2:])
+    return np.ascontiguousarray(
+        probs if tail not in ((), (1,)) else probs[..., 1].reshape(*probs.shape[:2], *tail)
+    )
+
+
+def stacked_pool(pool: Pool, rows: Floats, in_memory: bool) -> Pool:
+    """`rows` are checked, and in the pool's layout. Only a source `in_memory` is copied."""
+    if in_memory:
+        return Pool(
+            np.concatenate([np.asarray(pool.source), rows]), pool.name, trusted=pool.is_array
+        )
+    if is_dask(pool.source):
+        return Pool(np.concatenate([pool.source, rows]), pool.name)
+    return Pool(_Stacked(pool.source, rows), pool.name, trusted=pool.is_array)

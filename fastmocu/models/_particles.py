@@ -9,10 +9,17 @@ from numpy.typing import ArrayLike
 
 from fastmocu import _checks
 from fastmocu._data.dask_blocks import is_dask
-from fastmocu._data.pool import Pool, all_classes, mean_probs, open_pool, read_rows
+from fastmocu._data.pool import (
+    Pool,
+    all_classes,
+    in_layout_of,
+    mean_probs,
+    open_pool,
+    read_rows,
+    stacked_pool,
+)
 from fastmocu._data.posterior import Posterior
 from fastmocu._data.sampling import evenly
-from fastmocu._data.stacking import in_layout_of, stacked_pool
 from fastmocu._labels import Labels, checked_counts, count_table
 from fastmocu._progress import SILENT, Progress
 from fastmocu._storage import State
