@@ -13,7 +13,7 @@ from scipy import integrate, special, stats
 import fastmocu as fm
 from fastmocu._data.loss import Loss
 from fastmocu._scorers.bins import forms, regret
-from fastmocu._scorers.bins.batch import Futures
+from fastmocu._scorers.bins.batch import CountLaw
 from fastmocu.models import DirichletBins, bin_features
 
 BINS = np.array([0, 0, 0, 1, 1, 3, 4, 4])  # bin 2 is empty
@@ -240,11 +240,11 @@ def test_greedy_batches_condition_on_earlier_picks(name, alpha, costly):
 
 def test_sampled_futures_keep_the_mean_counts():
     alpha, rng = np.array([1.0, 2, 5]), np.random.default_rng(0)
-    futures = Futures(np.zeros((1, 3)), np.ones(1))
+    law = CountLaw(np.zeros((1, 3)), np.ones(1))
     for _ in range(30):
-        futures = futures.after_label(alpha, 64, rng)
-    assert len(futures.chance) <= 64 and futures.chance.sum() == pytest.approx(1)
-    assert_allclose(futures.chance @ futures.counts, 30 * alpha / 8, atol=1)
+        law = law.after_label(alpha, 64, rng)
+    assert len(law.chance) <= 64 and law.chance.sum() == pytest.approx(1)
+    assert_allclose(law.chance @ law.counts, 30 * alpha / 8, atol=1)
 
 
 @pytest.mark.parametrize("rule", ["greedy", "top", "power"])

@@ -11,9 +11,8 @@ from fastmocu._data.features import feature_matrix, refuse_empty
 from fastmocu._data.loss import Loss
 from fastmocu._labels import Labels
 from fastmocu._progress import Progress
-from fastmocu._scorers.bins.index import BinIndex
 from fastmocu._scorers.bins.regret import MAX_CLASSES, MAX_LOSS_CLASSES
-from fastmocu._scorers.bins.scoring import bin_scoring
+from fastmocu._scorers.bins.scoring import BinIndex, BinScoring
 from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
 from fastmocu._tuning import Tuning
@@ -119,7 +118,7 @@ class DirichletBins(Model[_BinCounts]):
                 f"loss: DirichletBins takes a loss matrix for up to {MAX_LOSS_CLASSES} classes, "
                 f"not {loss.n_classes}. Use Particles on draws from the bins instead"
             )
-        return bin_scoring(fit.bins, criterion, loss, rng)
+        return BinScoring(fit.bins, criterion, loss, rng)
 
     def _fit_with(
         self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress

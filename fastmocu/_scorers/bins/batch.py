@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmocu._progress import Progress
-from fastmocu._scorers.bins.index import BinIndex
 from fastmocu._select.request import Request
 from fastmocu._types import Floats, Ints
 
@@ -20,7 +19,7 @@ class BinBatch:
 
     def __init__(
         self,
-        index: BinIndex,
+        slots: Ints,
         alpha: Floats,
         gains: Floats,
         gain_of: Callable[[int, Floats], Floats],
@@ -28,10 +27,9 @@ class BinBatch:
         request: Request,
         rng: np.random.Generator,
     ) -> None:
-        self._slots, self._alpha, self._gains = index.slots, alpha, gains.copy()
+        self._slots, self._alpha, self._gains = slots, alpha, gains.copy()
         self._gain_of, self._limit, self._rng = gain_of, limit, rng
-        self._futures: dict[int, Futures] = {}
-        slots = index.slots
+        self._laws: dict[int, CountLaw] = {}
         costs = np.ones(len(slots)) if request.costs is None else request.costs
         queue = rng.permutation(len(slots) if request.open is None else request.open.nonzero()[0])
         self._queue = queue[np.lexsort((costs[queue], slots[queue]))]  # by bin, cheapest first
@@ -47,9 +45,9 @@ class BinBatch:
         self._heads[slot] += 1
         if head + 1 < end:
             alpha = self._alpha[slot]
-            now = self._futures.get(slot) or Futures(np.zeros((1, len(alpha))), np.ones(1))
-            self._futures[slot] = counts, chance = now.after_label(alpha, self._limit, self._rng)
-            self._gains[slot] = chance @ self._gain_of(slot, alpha + counts)
+            now = self._laws.get(slot) or CountLaw(np.zeros((1, len(alpha))), np.ones(1))
+            self._laws[slot] = after = now.after_label(alpha, self._limit, self._rng)
+            self._gains[slot] = after.chance @ self._gain_of(slot, alpha + after.counts)
 
     def gains(self, progress: Progress) -> tuple[Ints, Floats]:
         progress.advance(1)
@@ -57,13 +55,13 @@ class BinBatch:
         return self._queue[self._heads[waiting]], self._gains[waiting]
 
 
-class Futures(NamedTuple):
+class CountLaw(NamedTuple):
     """The class counts that a bin's unanswered picks may come back with (Dirichlet-multinomial)."""
 
     counts: Floats  # [M, C]
     chance: Floats  # [M]
 
-    def after_label(self, alpha: Floats, limit: int, rng: np.random.Generator) -> "Futures":
+    def after_label(self, alpha: Floats, limit: int, rng: np.random.Generator) -> "CountLaw":
         """With one more pick: every count while there are at most `limit`, and then a sample."""
         n_classes = len(alpha)
         odds = alpha + self.counts
@@ -75,5 +73,5 @@ class Futures(NamedTuple):
             points = (rng.random() + np.arange(limit)) / limit
             drawn = np.minimum(chance.cumsum().searchsorted(points), len(chance) - 1)
             kept, copies = np.unique(drawn, return_counts=True)
-            return Futures(counts[kept], copies / limit)
-        return Futures(counts, chance)
+            return CountLaw(counts[kept], copies / limit)
+        return CountLaw(counts, chance)

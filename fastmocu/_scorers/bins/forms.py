@@ -88,9 +88,9 @@ class _Formulas:
 
 
 def _weighted(c: float, alpha: Floats, ahead: Outlook) -> Floats:
-    probs, regret, kept, flip = ahead
-    smooth = c * (kept - regret[:, None]) ** 2
-    return (probs * (smooth + flip * (1 - c * (2 * kept - flip)))).sum(axis=1)
+    smooth = c * (ahead.kept - ahead.regret[:, None]) ** 2
+    flipping = ahead.flip * (1 - c * (2 * ahead.kept - ahead.flip))
+    return (ahead.probs * (smooth + flipping)).sum(axis=1)
 
 
 def _soft(k: float, loss: Loss, alpha: Floats, ahead: Outlook) -> Floats:
@@ -101,9 +101,9 @@ def _soft(k: float, loss: Loss, alpha: Floats, ahead: Outlook) -> Floats:
 
 def _difference(criterion: LookAhead, loss: Loss, alpha: Floats, ahead: Outlook) -> Floats:
     """The expected fall in the uncertainty, from its definition. What is only rounding is 0."""
-    probs, regret, kept, flip = ahead
-    before = criterion._uncertainty(probs, regret, loss)
-    after = criterion._uncertainty(probs[:, None] + _shift(alpha, probs), kept - flip, loss)
+    probs, regret_after = ahead.probs, ahead.kept - ahead.flip
+    before = criterion._uncertainty(probs, ahead.regret, loss)
+    after = criterion._uncertainty(probs[:, None] + _shift(alpha, probs), regret_after, loss)
     fall = before - (probs * after).sum(axis=1)
     return np.where(np.abs(fall) > _ROUNDING * np.abs(before), fall, 0.0)
 

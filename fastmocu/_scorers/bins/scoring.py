@@ -9,7 +9,6 @@ from fastmocu._data.loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._scorers.bins.batch import BinBatch
 from fastmocu._scorers.bins.forms import bin_score, bin_scores
-from fastmocu._scorers.bins.index import BinIndex
 from fastmocu._scorers.bins.regret import state_cost
 from fastmocu._scorers.random import RandomScorer
 from fastmocu._select.contest import Contest
@@ -21,7 +20,6 @@ from fastmocu._select.scorer import (
     Diagnosis,
     Result,
     Scorer,
-    Scoring,
     Stage,
 )
 from fastmocu._select.ties import TIE
@@ -31,26 +29,36 @@ from fastmocu.criteria import Criterion
 _BATCH_STATES = 1 << 14  # two-class bin states that one greedy batch may score, over all its picks
 
 
-class _Setting(NamedTuple):
-    """All that does not change as labels arrive."""
+class BinIndex(NamedTuple):
+    """The pool by bin. Only the B bins that hold a candidate are counted, in their order."""
 
-    bins: BinIndex
-    criterion: Criterion
-    loss: Loss
-    factor: Floats  # [B]: what a bin's own score is multiplied by
+    occupied: Ints  # [B]: their numbers among all bins
+    slots: Ints  # [N]: each candidate's bin, from 0 to B
+    members: Ints  # [N]: the candidates, bin after bin
+    starts: Ints  # [B]: where each bin begins in `members`
+    sizes: Ints  # [B]
+
+    @classmethod
+    def of(cls, bins: Ints) -> "BinIndex":
+        occupied, slots, sizes = np.unique(bins, return_inverse=True, return_counts=True)
+        return cls(occupied, slots, np.argsort(slots, kind="stable"), sizes.cumsum() - sizes, sizes)
+
+    def members_of(self, slots: Ints) -> Ints:
+        sizes = self.sizes[slots]
+        offsets = np.repeat(self.starts[slots] - (sizes.cumsum() - sizes), sizes)
+        return self.members[offsets + np.arange(len(offsets))]
 
 
 class _BinScorer(Scorer):
-    def __init__(self, setting: _Setting, alpha: Floats, gains: Floats) -> None:
-        self._setting, self._alpha, self._gains = setting, alpha, gains
+    def __init__(self, scoring: "BinScoring", alpha: Floats, gains: Floats) -> None:
+        self._scoring, self._index, self._alpha, self._gains = scoring, scoring.index, alpha, gains
 
     @property
     def n_candidates(self) -> int:
-        return len(self._setting.bins.slots)
+        return len(self._index.slots)
 
     def scores(self, rows: Ints | None, progress: Progress) -> Floats:
-        slots = self._setting.bins.slots
-        return self._gains[slots if rows is None else slots[rows]]
+        return self._gains[self._index.slots if rows is None else self._index.slots[rows]]
 
     def pruning_stages(self, request: Request) -> list[Stage]:
         large = self.n_candidates > request.tuning.small_bin_pool
@@ -58,7 +66,7 @@ class _BinScorer(Scorer):
 
     def _keep_best_bins(self, contest: Contest) -> None:
         """Keep only the members of the best bins, without a pass over the pool."""
-        index, open_, gains = self._setting.bins, contest.request.open, self._gains
+        index, open_, gains = self._index, contest.request.open, self._gains
         count = 1
         while True:
             last = gains.max() if count == 1 else np.partition(gains, -count)[-count]
@@ -73,34 +81,36 @@ class _BinScorer(Scorer):
             count = min(2 * len(slots), len(gains))
 
     def conditioning(self, request: Request) -> Conditioning:
-        index, criterion, loss, factor = self._setting
-        limit = max(1, _BATCH_STATES // (request.size * state_cost(loss)))
-
-        def gain_of(slot: int, alpha: Floats) -> Floats:
-            return bin_scores(alpha, criterion, loss)[:, 0] * factor[slot]
+        scoring, slots = self._scoring, self._index.slots
+        limit = max(1, _BATCH_STATES // (request.size * state_cost(scoring.loss)))
 
         def start(merit: Floats, sample: Any, rng: np.random.Generator) -> BinBatch:
-            return BinBatch(index, self._alpha, self._gains, gain_of, limit, request, rng)
+            return BinBatch(slots, self._alpha, self._gains, scoring.gain_of, limit, request, rng)
 
         return Conditioning(start, request.size)
 
 
-class _BaselineScoring:
+class BinScoring:
     """Keeps each bin's score and regret, and works out again only those of bins that changed."""
 
     may_rerun = False
     quicker = "To shorten it, use fewer bins or a smaller batch"
 
-    def __init__(self, index: BinIndex, criterion: Criterion, loss: Loss) -> None:
-        self._share = index.sizes / len(index.slots)
-        self._setting = _Setting(index, criterion, loss, self._factor())
+    def __init__(
+        self, index: BinIndex, criterion: Criterion, loss: Loss, rng: np.random.Generator
+    ) -> None:
+        self.index, self._criterion, self.loss, self._rng = index, criterion, loss, rng
+        self._kind, self._share = criterion._form(_Kinds(), loss), index.sizes / len(index.slots)
+        # A look-ahead gain counts once for each target in the bin.
+        self._factor = self._share if self._kind == "look-ahead" else np.ones(len(self._share))
         self._cache: tuple[Floats, Floats] | None = None  # alpha, and its table
 
-    def _factor(self) -> Floats:
-        return np.ones(len(self._share))
+    def gain_of(self, slot: int, alpha: Floats) -> Floats:
+        """Return one bin's gain under each row of the concentrations `alpha` [M, C]."""
+        return bin_scores(alpha, self._criterion, self.loss)[:, 0] * self._factor[slot]
 
     def _table(self, alpha: Floats) -> Floats:
-        _, criterion, loss, _ = self._setting
+        criterion, loss = self._criterion, self.loss
         seen, table = self._cache or (alpha, bin_scores(alpha, criterion, loss))
         if alpha is not seen:
             changed = (alpha != seen).nonzero()[0]
@@ -114,54 +124,30 @@ class _BaselineScoring:
         return table
 
     def run(self, alpha: Floats, task: Callable[[Scorer], tuple[Result, float]]) -> Result:
-        gains = self._table(alpha)[:, 0] * self._setting.factor
-        return task(_BinScorer(self._setting, alpha, gains))[0]
+        if self._kind == "random":
+            return task(RandomScorer(self._rng, len(self.index.slots)))[0]
+        return task(_BinScorer(self, alpha, self._table(alpha)[:, 0] * self._factor))[0]
 
     def mocu(self, alpha: Floats) -> float:
         return float(self._table(alpha)[:, 1].dot(self._share))
 
     def diagnose(self, alpha: Floats, row: int, score: float) -> Diagnosis:
-        return HEALTHY
+        if self._kind != "look-ahead" or score != 0:  # the formulas turn mere rounding into zero
+            return HEALTHY
+        return Diagnosis(stuck=self.mocu(alpha) > CONVERGED * self.loss.scale)
 
 
-class _LookAheadScoring(_BaselineScoring):
-    def _factor(self) -> Floats:
-        return self._share  # a gain counts once for each target in the bin
+class _Kinds:
+    """Sorts the criteria into the three kinds that `BinScoring` treats differently."""
 
-    def diagnose(self, alpha: Floats, row: int, score: float) -> Diagnosis:
-        # The formulas have already turned what is only rounding into zero.
-        return Diagnosis(score == 0 and self.mocu(alpha) > CONVERGED * self._setting.loss.scale)
+    def elr(self, *parameters: float) -> str:
+        return "look-ahead"
 
+    def bald(self, *function: Any) -> str:
+        return "baseline"
 
-class _RandomScoring(_BaselineScoring):
-    def __init__(self, rng: np.random.Generator, *setting: Any) -> None:
-        super().__init__(*setting)
-        self._scorer = RandomScorer(rng, len(self._setting.bins.slots))
-
-    def run(self, alpha: Floats, task: Callable[[Scorer], tuple[Result, float]]) -> Result:
-        return task(self._scorer)[0]
-
-
-class _Scorings:
-    """The formulas differ for every criterion, but the scoring only between three kinds."""
-
-    def __init__(self, rng: np.random.Generator, *setting: Any) -> None:
-        self._rng, self._setting = rng, setting
-
-    def elr(self, *parameters: float) -> Scoring[Floats]:
-        return _LookAheadScoring(*self._setting)
-
-    def bald(self, *function: Any) -> Scoring[Floats]:
-        return _BaselineScoring(*self._setting)
-
-    def random(self) -> Scoring[Floats]:
-        return _RandomScoring(self._rng, *self._setting)
+    def random(self) -> str:
+        return "random"
 
     weighted_mocu = softmax_weighted_mocu = soft_mocu = epig = brier = elr
     of_prediction = bald
-
-
-def bin_scoring(
-    index: BinIndex, criterion: Criterion, loss: Loss, rng: np.random.Generator
-) -> Scoring[Floats]:
-    return criterion._form(_Scorings(rng, index, criterion, loss), loss)
