@@ -51,8 +51,8 @@ class Screening:
         from fastmocu._data.loss import Loss
         from fastmocu._data.posterior import Posterior
         from fastmocu._scorers.sampled import rules
-        from fastmocu._scorers.sampled.passes import passes_over
-        from fastmocu._scorers.sampled.probe import Probe
+        from fastmocu._scorers.sampled.cache import passes_over
+        from fastmocu._scorers.sampled.exact import Probe
         from fastmocu._tuning import Tuning
 
         posterior = Posterior.checked(_pools.BY_NAME[pool](4000, 100), None, None, None)

@@ -9,7 +9,7 @@ from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.finishing import NEVER
 from fastmocu._progress import SILENT
 from fastmocu._scorers.sampled import exact
-from fastmocu._scorers.sampled.passes import passes_over
+from fastmocu._scorers.sampled.cache import passes_over
 from fastmocu._scorers.sampled.scoring import sampled_scoring
 from fastmocu.criteria import _resolve, _resolve_loss
 

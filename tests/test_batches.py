@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu._scorers.sampled import scorers
+from fastmocu._scorers.sampled import scoring
 from fastmocu._select.thinning import thin
 from fastmocu._select.varied import discount_copies
 from fastmocu._tuning import Effort, Tuning
@@ -226,8 +226,8 @@ def test_work_stays_within_the_budget(monkeypatch, tune):
         pairs.append(n * len(problem.targets))
         return exact_scores(problem, indices, *rest)
 
-    exact_scores = scorers.exact_scores
-    monkeypatch.setattr(scorers, "exact_scores", counted)
+    exact_scores = scoring.exact_scores
+    monkeypatch.setattr(scoring, "exact_scores", counted)
     tune(batch_small_work=0)
     probs = pools.wide(np.random.default_rng(10), 20_000, 16)
     for size, scorings in [(10, 1 + Tuning().batch_scorings), (2000, 2)]:

@@ -10,8 +10,12 @@ from sweeps import cases, make_passes, plain
 import fastmocu as fm
 from fastmocu._kernels.narrow import narrow
 from fastmocu._progress import SILENT
-from fastmocu._scorers.sampled import directions
-from fastmocu._scorers.sampled.bounds import NarrowBounds, ceilings_at
+from fastmocu._scorers.sampled.bounds import (
+    NarrowBounds,
+    ceilings_at,
+    main_directions,
+    principal_directions,
+)
 from fastmocu._select.scorer import TargetSample
 
 CRITERIA = [*naive.LOOK_AHEAD, fm.WeightedMOCU(c=6), fm.SoftMOCU(k=2000)]
@@ -136,7 +140,7 @@ def test_directions_against_the_svd(make):
     rows -= rows.mean(axis=1, keepdims=True)
     energy = np.linalg.svd(rows, compute_uv=False) ** 2
     best = np.sqrt(np.r_[energy[::-1].cumsum()[::-1], 0] / energy.sum())
-    for rank, (basis, residual) in enumerate(directions.principal_directions(rows), 1):
+    for rank, (basis, residual) in enumerate(principal_directions(rows), 1):
         assert_allclose(basis @ basis.T, np.eye(rank), atol=1e-14)
         assert best[rank] - 1e-9 <= residual <= 1.5 * best[rank] + 1e-9
     assert residual < 1e-6
@@ -145,5 +149,5 @@ def test_directions_against_the_svd(make):
 def test_only_a_low_rank_pool_is_projected():
     rng = np.random.default_rng(12)
     low, high = (make(rng, 200, 100) for make in (pools.logistic, pools.noise))
-    assert 0 < len(directions.main_directions(low, 0.01)) <= 12
-    assert len(directions.main_directions(high, 0.01)) == 0
+    assert 0 < len(main_directions(low, 0.01)) <= 12
+    assert len(main_directions(high, 0.01)) == 0

@@ -24,8 +24,8 @@ from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._progress import SILENT, Progress
 from fastmocu._scorers.sampled import rules
+from fastmocu._scorers.sampled.cache import passes_over
 from fastmocu._scorers.sampled.exact import pairwise_sums
-from fastmocu._scorers.sampled.passes import passes_over
 from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._select import choose
 from fastmocu._tuning import Tuning
@@ -387,10 +387,12 @@ def test_tasks_share_packed_targets_at_the_same_time():
 
 
 def test_new_weights_do_not_reach_a_task_that_still_runs():
-    from fastmocu._scorers.sampled.cluster.packed import Budget, PackedTargets
+    from fastmocu._scorers.sampled.cluster.packed import PackedTargets, PackingBudget
 
     targets, share = pool.Pool(PROBS, "targets"), np.full(900, 1 / 900)
-    packed = PackedTargets(share, rules.ELR, Loss.default(2), Budget(1 << 20, 1 << 20, "test"))
+    packed = PackedTargets(
+        share, rules.ELR, Loss.default(2), PackingBudget(1 << 20, 1 << 20, "test")
+    )
     old, new = np.random.default_rng(4).dirichlet(np.ones(16), 2)
     with packed.reading(targets, old) as slow, packed.reading(targets, new) as quick:
         for cache, weights in ((slow, old), (quick, new)):

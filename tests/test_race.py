@@ -11,7 +11,7 @@ import fastmocu as fm
 from fastmocu import _tuning
 from fastmocu._progress import SILENT
 from fastmocu._scorers.sampled.bounds import NarrowBounds
-from fastmocu._scorers.sampled.scorers import LookAheadScorer
+from fastmocu._scorers.sampled.scoring import SweepScorer
 from fastmocu._select import betting, race, search, ties
 from fastmocu._select.contest import Contest
 from fastmocu._select.request import Request
@@ -138,7 +138,7 @@ def work(monkeypatch):
 
     count(NarrowBounds, "on_sample", lambda _, rows, sample, __: len(rows) * len(sample.rows))
     count(NarrowBounds, "on_all", lambda self, rows, _: len(rows) * len(self._passes.share))
-    count(LookAheadScorer, "scores", exact)
+    count(SweepScorer, "scores", exact)
     return pairs
 
 
@@ -172,7 +172,7 @@ def test_finding_that_nothing_can_be_pruned_takes_little(pool, work):
 
 def finalists(passes, rtol=0.0):
     request = Request(1, "top", None, rtol, None, _tuning.current())
-    return search.leaders(LookAheadScorer(passes), request, 1, 0, SILENT)
+    return search.leaders(SweepScorer(passes), request, 1, 0, SILENT)
 
 
 def test_a_pool_whose_scores_are_all_negative_is_pruned(eager):

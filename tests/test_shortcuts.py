@@ -15,10 +15,10 @@ from fastmocu._kernels.multipliers import LISTED
 from fastmocu._kernels.simd.vector import LANES
 from fastmocu._progress import SILENT
 from fastmocu._scorers.sampled import exact
+from fastmocu._scorers.sampled.baselines import EntropyTable
 from fastmocu._scorers.sampled.centring import centre_for_sweep, without_twins
+from fastmocu._scorers.sampled.exact import Probe
 from fastmocu._scorers.sampled.gram import Gram
-from fastmocu._scorers.sampled.probe import Probe
-from fastmocu._scorers.sampled.survey import EntropyTable
 from fastmocu._scorers.sampled.target_cache import TargetCache
 
 

@@ -21,7 +21,7 @@ from fastmocu._kernels.simd.vector import (
 
 @inline
 def _worst_deficit(target: Target, outcome: Outcome, first: int) -> Vector:
-    """The lowest that -flip can be."""
+    """Return the lowest that minus the flip term can be, given the products' errors."""
     lowest = splat(0.0)
     for j in range(first, target.size):
         gap = fma(outcome.mass, target.mean[j], covariance(target, j))
@@ -44,7 +44,10 @@ def elr_bound(target: Target, outcome: Outcome, settings: Settings) -> Vector:
 
 @inline
 def weighted_bound(target: Target, outcome: Outcome, settings: Settings) -> Vector:
-    """The flip term falls with <r>, and rises with flip but for `settings.descent`."""
+    """Bound weighted MOCU's gain by taking the lowest regret and the largest flip.
+
+    The flip term falls with <r>, and rises with the flip but for `settings.descent`.
+    """
     cov, error = covariance(target, 0), outcome.error * target.error[0]
     largest = magnitude(cov) + error
     smooth = largest * (outcome.inverse * settings.smooth) * largest
@@ -58,7 +61,7 @@ def weighted_bound(target: Target, outcome: Outcome, settings: Settings) -> Vect
 
 @inline
 def _soft_bound_tail(target: Target, outcome: Outcome, settings: Settings, head: Vector) -> Vector:
-    """By Pinsker's inequality, an error moves the root of the gain by only so much."""
+    """Bound soft MOCU's gain: by Pinsker's inequality, an error moves its root only so much."""
     gain = maximum(epilogues.soft_tail(target, outcome, settings, head), 0.0)
     error = _largest_error(target, outcome, 0)
     slack = error * outcome.inverse * error * (settings.parameter * (2 if target.size > 1 else 0.5))
@@ -70,7 +73,7 @@ soft_bound = in_two_steps(epilogues.soft_head, _soft_bound_tail)
 
 @inline
 def softmax_weighted_bound(target: Target, outcome: Outcome, settings: Settings) -> Vector:
-    """The gain, plus the errors times the steepest that it can be on the way."""
+    """Bound the gain by adding each error times the steepest slope that the gain can have."""
     error, move = _largest_error(target, outcome, 1), splat(0.0)
     for j in range(1, target.size):
         move = maximum(magnitude(covariance(target, j)), move)
@@ -86,7 +89,10 @@ def softmax_weighted_bound(target: Target, outcome: Outcome, settings: Settings)
 
 @inline
 def _worst_divergence(change: Vector, error: Vector, inverse: float) -> Vector:
-    """At the end of the range that is further from 0. The other end is covered by error^2."""
+    """Return the divergence at the end of change ± error that is further from 0.
+
+    The caller covers the other end by adding error^2.
+    """
     return divergence(where(change < 0.0, change - error, change + error) * inverse)
 
 

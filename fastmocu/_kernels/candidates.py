@@ -25,7 +25,7 @@ from fastmocu._kernels.simd.vector import (
     splat,
     store,
 )
-from fastmocu._kernels.sweep import SMALLEST, Candidates
+from fastmocu._kernels.sweep import SMALLEST, Centred
 from fastmocu._types import Floats, Ints
 
 _MARGIN = 1 + 1e-9  # so that rounding never screens out a pair that could flip
@@ -69,7 +69,7 @@ def normalise(
 
 @device
 def _centre(like: Pointer, w: Pointer, n: int, heaviest: int, mass: float, out: Pointer) -> float:
-    """out = w (l - m). Returns sd(l) / m.
+    """Write w (l - m) to `out`, and return the swing sd(l) / m.
 
     Taking off the heaviest sample's value first makes the result exactly 0 when all samples
     agree, and keeps it accurate when they nearly do.
@@ -102,23 +102,19 @@ def _heaviest(w: Pointer, n: int) -> int:
 
 @device
 def _last_swing(own: float, others: float, mass: float, n_outcomes: int) -> float:
-    """Of the outcome whose row is minus the sum of the others, which have this total sd.
+    """Return the swing of the outcome whose row is minus the sum of the other outcomes' rows.
 
-    That row differs from its own by rounding, which is all there is when it is 1 in every sample.
+    `others` is the total of their standard deviations. That row differs from the outcome's own by
+    rounding, which is all there is when its probability is 1 in every sample.
     """
     return min(own + n_outcomes * 2.0**-50 / mass, others / mass)
 
 
 @Kernel
 def centre(
-    thread: int,
-    start: int,
-    stop: int,
-    probs: Floats,
-    weights: Floats,
-    out: Candidates,
+    thread: int, start: int, stop: int, probs: Floats, weights: Floats, out: Centred
 ) -> None:
-    """Fill `out`, unsorted and with no error."""
+    """Fill `out` with the centred rows of `probs`, in their own order and with no error."""
     _, stored, size = probs.shape
     free = out.rows.shape[1]
     w = address(weights)
@@ -162,14 +158,9 @@ def centre(
 
 @Kernel
 def centre_apart(
-    thread: int,
-    start: int,
-    stop: int,
-    probs: Floats,
-    weights: Floats,
-    out: Candidates,
+    thread: int, start: int, stop: int, probs: Floats, weights: Floats, out: Centred
 ) -> None:
-    """The same, with each of three or more outcomes as a candidate of its own."""
+    """Centre the rows of `probs`, with each of three or more outcomes as a candidate of its own."""
     _, n_outcomes, size = probs.shape
     w = address(weights)
     heaviest = _heaviest(w, size)
@@ -211,7 +202,7 @@ def centre_samples(
     likeliest: Ints,
     out: Floats,
 ) -> None:
-    """Some samples of the rows that `centre_apart` gives, as w ((l - pivot) - rest)."""
+    """Write the rows of `centre_apart` for a block of the samples, as w ((l - pivot) - rest)."""
     _, stored, size = probs.shape
     for i in range(start, stop):
         for y in range(stored):
@@ -227,23 +218,23 @@ def centre_samples(
                     out[i, last, s] -= out[i, y, s]
 
 
-class InformationParts(NamedTuple):
+class BaldScratch(NamedTuple):
     row: int
     last: int  # the last outcome's row, which follows by subtraction
 
 
 @Kernel
-def information(
+def bald(
     thread: int,
     start: int,
     stop: int,
-    candidates: Candidates,
+    candidates: Centred,
     weights: Floats,
     work: Floats,
-    at: InformationParts,
+    at: BaldScratch,
     out: Floats,
 ) -> None:
-    """BALD, as sum over outcomes and samples of w m divergence((l - m) / m).
+    """Write each BALD score: the sum over outcomes and samples of w m divergence((l - m) / m).
 
     `weights` [2, S'] holds w and 1 / w, padded with zeros to whole vectors. Both parts of the
     scratch have that size too.

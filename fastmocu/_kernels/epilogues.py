@@ -16,7 +16,7 @@ _SAFE_EXPONENT = 600.0
 
 @inline
 def _deficit(target: Target, outcome: Outcome, first: int) -> Vector:
-    """-flip = min(0, min_j <g_j>) over the gap columns, which begin at `first`."""
+    """Return -flip = min(0, min_j <g_j>) over the gap columns, which begin at `first`."""
     lowest = splat(0.0)
     for j in range(first, target.size):
         lowest = minimum(fma(outcome.mass, target.mean[j], covariance(target, j)), lowest)
@@ -25,19 +25,19 @@ def _deficit(target: Target, outcome: Outcome, first: int) -> Vector:
 
 @inline
 def discount(deficit: Vector, regret: Vector, outcome: Outcome, c: float) -> Vector:
-    """Its product with the deficit is flip (1 - c (2 <r> - flip) / m)."""
+    """Return the factor that turns the deficit into flip (1 - c (2 <r> - flip) / m)."""
     return fma(fma(regret, 2.0, deficit), outcome.inverse * c, -1.0)
 
 
 @inline
 def elr(target: Target, outcome: Outcome, settings: Settings) -> Vector:
-    """flip. Columns: gaps."""
+    """Return flip, which is what changing the prediction gains. The columns are the gaps."""
     return _deficit(target, outcome, 0) * -1.0
 
 
 @inline
 def weighted(target: Target, outcome: Outcome, settings: Settings) -> Vector:
-    """c Cov(l, r)^2 / m + flip (1 - c (2 <r> - flip) / m). Columns: regret, gaps."""
+    """Return c Cov(l, r)^2 / m + flip (1 - c (2 <r> - flip) / m), from the regret and the gaps."""
     cov = covariance(target, 0)
     smooth = cov * (outcome.inverse * settings.smooth) * cov
     deficit, regret = _deficit(target, outcome, 1), fma(outcome.mass, target.mean[0], cov)
@@ -46,7 +46,7 @@ def weighted(target: Target, outcome: Outcome, settings: Settings) -> Vector:
 
 @inline
 def _softmax_change(target: Target, scale: Vector, first: int) -> tuple[Vector, Vector, Vector]:
-    """With x = scale * cov and q = extra: sum q x, sum q (exp(x) - 1 - x), and max x."""
+    """Return sum q x, sum q (exp(x) - 1 - x) and max x, for x = scale * cov and q = extra."""
     linear = excess = largest = splat(0.0)
     for j in range(first, target.size):
         x = covariance(target, j) * scale
@@ -58,7 +58,7 @@ def _softmax_change(target: Target, scale: Vector, first: int) -> tuple[Vector, 
 
 @device
 def _sharp_log_sum(target: Target, scale: Vector, k: float) -> Vector:
-    """log(1 + sum q (exp(x) - 1)) where exp(x) would overflow, from log q instead of q."""
+    """Return log(1 + sum q (exp(x) - 1)) from log q, for where exp(x) would overflow."""
     share = 1.0
     for j in range(target.size):
         share -= target.extra[j]
@@ -81,7 +81,7 @@ def soft_head(target: Target, outcome: Outcome, settings: Settings) -> Vector:
 
 @inline
 def soft_tail(target: Target, outcome: Outcome, settings: Settings, excess: Vector) -> Vector:
-    """m KL(softmax(k p) || softmax(k p')) / k. Columns: gaps; extra: the rivals' softmax(k p)."""
+    """Return m KL(softmax(k p) || softmax(k p')) / k, from the gaps and the rivals' softmax."""
     k = settings.parameter
     scale = outcome.inverse * -k
     linear, _, largest = _softmax_change(target, scale, 0)  # the unused part costs nothing
@@ -97,9 +97,9 @@ soft = in_two_steps(soft_head, soft_tail)
 
 @inline
 def softmax_weighted(target: Target, outcome: Outcome, settings: Settings) -> Vector:
-    """The fall in K max softmax(p), less terms that sum to 0 over the outcomes.
+    """Return the fall in K max softmax(p), less terms that sum to 0 over the outcomes.
 
-    Columns: regret, gaps; extra: softmax(p) of the Bayes label, then of the rivals.
+    The columns are the regret and the gaps. `extra` is softmax(p), with the Bayes label first.
     """
     flip = _deficit(target, outcome, 1) * -1.0
     linear, excess, _ = _softmax_change(target, 0.0 - outcome.inverse, 1)
@@ -113,7 +113,7 @@ def softmax_weighted(target: Target, outcome: Outcome, settings: Settings) -> Ve
 
 @inline
 def epig(target: Target, outcome: Outcome, settings: Settings) -> Vector:
-    """m KL(p' || p). Columns: the classes, or the rarer of two; extra: 1 / p."""
+    """Return m KL(p' || p). The columns are the classes or the rarer of two; `extra` is 1 / p."""
     kl = splat(0.0)
     for j in range(target.size):
         change = covariance(target, j) * outcome.inverse
@@ -126,7 +126,7 @@ def epig(target: Target, outcome: Outcome, settings: Settings) -> Vector:
 
 @inline
 def squares(target: Target, outcome: Outcome, settings: Settings) -> Vector:
-    """smooth * sum_j Cov(l, a_j)^2 / m over any columns."""
+    """Return `settings.smooth` times sum_j Cov(l, a_j)^2 / m, for any columns a."""
     total = splat(0.0)
     for j in range(target.size):
         cov = covariance(target, j)

@@ -49,6 +49,8 @@ class Target(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """One outcome of the candidates' labels, with a lane for each candidate."""
+
     mass: Vector
     inverse: Vector  # 1 / mass, or 0 for an impossible outcome
     error: Vector
@@ -58,7 +60,7 @@ Gain: TypeAlias = Callable[[Target, Outcome, Settings], Vector]
 
 
 def in_two_steps(head: Gain, tail: Callable[[Target, Outcome, Settings, Vector], Vector]) -> Gain:
-    """The gain `tail(..., head(...))`, for one whose long chain of operations would stall the CPU.
+    """Return the gain `tail(..., head(...))`, split so that its long chain does not stall the CPU.
 
     With two classes the sweep does all heads of a block first, so that many chains overlap.
     """
@@ -91,7 +93,7 @@ class Products(NamedTuple):
 
 @inline
 def covariance(target: Target, j: int) -> Vector:
-    """Cov(l, column j), one lane per candidate."""
+    """Return Cov(l, column j), with one lane per candidate."""
     return load(target.products, j) * target.sign
 
 
@@ -116,16 +118,13 @@ APART = "apart"  # one outcome
 
 @functools.cache
 def compiled_epilogue(gain: Gain, form: str) -> Any:
-    """Native code that applies `gain` to a block of products while they are still in L1."""
+    """Return native code that applies `gain` to a block of products while they are in L1."""
     binary, apart = form in (BINARY, SINGLE), form == APART
     single, (head, tail) = form == SINGLE, _steps.get(gain, (gain, gain))
 
     def finish_in_steps(block: Products, lanes: Pointer, settings: Settings) -> None:
-        heads, one, other = (
-            advance(block.products, block.room * LANES),
-            _outcome(lanes, 0),
-            _outcome(lanes, 1),
-        )
+        heads = advance(block.products, block.room * LANES)
+        one, other = _outcome(lanes, 0), _outcome(lanes, 1)
         for i in range(block.size):
             store(heads, 2 * i, head(_lone_column(block, i, 1.0), one, settings))
             store(heads, 2 * i + 1, head(_lone_column(block, i, -1.0), other, settings))

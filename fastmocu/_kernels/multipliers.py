@@ -26,6 +26,8 @@ LISTED = (SPARSE, SPARSE_GAPS)
 
 
 class Operands(NamedTuple):
+    """The arguments of a multiplier: panels of candidates, target columns and room for products."""
+
     panels: Pointer
     source: Pointer
     out: Pointer
@@ -130,7 +132,7 @@ MULTIPLIERS = {
 
 @functools.cache
 def compiled(layout: int) -> Any:
-    """Native code that takes `Operands`."""
+    """Return the native code of this layout's multiplier, which takes `Operands`."""
     floats, ints = types.CPointer(types.float64), types.CPointer(types.int64)
     fields = [floats] * 4 + [ints] * 3 + [types.int64] * 6 + [types.boolean]
     function = MULTIPLIERS[layout].function

@@ -33,7 +33,7 @@ _ROWS_PER_TASK = 64
 _SMALLEST_ROW = 1e-290  # a row under this has no usable reciprocal, and counts as 0
 
 
-class _Parts(NamedTuple):
+class _NarrowScratch(NamedTuple):
     row: int
     projected: int
     shorts: int
@@ -42,7 +42,7 @@ class _Parts(NamedTuple):
 def narrow(
     rows: Floats, picks: Ints, weights: Floats, factors: Floats, basis: Floats
 ) -> tuple[Floats, Floats]:
-    """Rows for `multiply_shorts` and their errors, from factors * (rows[picks] - their mean).
+    """Round factors * (rows[picks] - their mean) for `multiply_shorts`, and return the errors too.
 
     The mean is by `weights`, which may be all 0. `basis` is [k, S] and orthonormal, and with
     k = 0 nothing is projected.
@@ -50,7 +50,7 @@ def narrow(
     size, depth = rows.shape[1], len(basis) or rows.shape[1]
     out, error = np.empty((len(picks), -(-depth // PER_WORD) + 1)), np.empty(len(picks))
     threads = threads_for(len(picks) * size * (1 + len(basis) / 8))
-    work = scratch(threads, _Parts(size + LANES, depth + LANES, depth + LANES))
+    work = scratch(threads, _NarrowScratch(size + LANES, depth + LANES, depth + LANES))
     arguments = rows, picks, weights, factors, padded(basis), *work, out, error
     _narrow(threads, len(picks), _ROWS_PER_TASK, *arguments)
     return out, error
@@ -67,7 +67,7 @@ def _narrow(
     factors: Floats,
     basis: Floats,
     work: Floats,
-    at: _Parts,
+    at: _NarrowScratch,
     out: Floats,
     out_error: Floats,
 ) -> None:

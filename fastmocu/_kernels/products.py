@@ -24,14 +24,14 @@ from fastmocu._kernels.simd.vector import (
     splat,
     store,
 )
-from fastmocu._kernels.sweep import SMALLEST, Candidates
+from fastmocu._kernels.sweep import SMALLEST, Centred
 from fastmocu._types import Floats, Ints
 
 _PANELS, _COLUMNS = 6, 96  # that `add_products` takes at a time
 _GRAM_ROWS = 128  # rows that `gram` copies at a time
 
 
-class _Parts(NamedTuple):
+class _ProductScratch(NamedTuple):
     starts: int  # of the rows that `multiply` reads
     result: int
     panel: int
@@ -40,13 +40,15 @@ class _Parts(NamedTuple):
     third: int = 0
 
 
-def _scratch(threads: int, count: int, depth: int, *own: int) -> tuple[Floats, _Parts]:
-    """Room to multiply a panel of this depth by `count` rows, and parts of the sizes `own`."""
-    return scratch(threads, _Parts(count + TILE, (count + TILE) * LANES, depth * LANES, *own))
+def _scratch(threads: int, count: int, depth: int, *own: int) -> tuple[Floats, _ProductScratch]:
+    """Allocate room to multiply a panel by `count` rows, and further parts of the sizes `own`."""
+    return scratch(
+        threads, _ProductScratch(count + TILE, (count + TILE) * LANES, depth * LANES, *own)
+    )
 
 
 def add_products(rows: Floats, columns: Floats, picks: Ints, out: Floats) -> None:
-    """out[picks, :n] += columns[picks] @ rows.T. The width of `out` is whole vectors."""
+    """Add columns[picks] @ rows.T to out[picks, :n]. The width of `out` is whole vectors."""
     n, size = rows.shape
     threads = threads_for(n * len(picks) * size / 24)
     panels = max(1, min(_PANELS, n // (4 * LANES)))
@@ -55,7 +57,7 @@ def add_products(rows: Floats, columns: Floats, picks: Ints, out: Floats) -> Non
 
 
 def lower_gram(rows: Floats, picks: Ints, weights: Floats) -> Floats:
-    """The lower triangle of the sum of weight * outer(row, row) over rows[picks]."""
+    """Return the lower triangle of the sum of weight * outer(row, row) over rows[picks]."""
     size = rows.shape[1]
     wide = size + -size % LANES
     shares = max(1, min(len(picks) // (4 * _GRAM_ROWS), (1 << 20) // size**2, 8))
@@ -67,8 +69,8 @@ def lower_gram(rows: Floats, picks: Ints, weights: Floats) -> Floats:
     return np.tril(parts.sum(axis=0)[:, :size])
 
 
-def quadratic(candidates: Candidates, matrix: Floats, sizes: Floats) -> Floats:
-    """[2, n]: the sum over outcomes of u' G u / m, and the same of (|u| . sizes)^2.
+def quadratic(candidates: Centred, matrix: Floats, sizes: Floats) -> Floats:
+    """Return [2, n]: the sums over outcomes of u' G u / m and of (|u| . sizes)^2 / m.
 
     The second is the scale of the first's rounding error.
     """
@@ -82,9 +84,9 @@ def quadratic(candidates: Candidates, matrix: Floats, sizes: Floats) -> Floats:
 
 @inline
 def _begin(
-    thread: int, work: Floats, at: _Parts, count: int, stride: int
+    thread: int, work: Floats, at: _ProductScratch, count: int, stride: int
 ) -> tuple[Pointer, Pointer, Pointer]:
-    """This thread's row starts, filled in, and its room for their products and for a panel."""
+    """Fill in this thread's row starts, and return them with its room for products and a panel."""
     starts = ints_at(work, thread, at.starts)
     for j in range(count):
         starts[j] = j * stride
@@ -100,10 +102,10 @@ def _add_products(
     columns: Floats,
     picks: Ints,
     work: Floats,
-    at: _Parts,
+    at: _ProductScratch,
     out: Floats,
 ) -> None:
-    """A task is a few panels."""
+    """Multiply the few panels of one task by every picked column."""
     size, n_panels = rows.shape[1], (stop - start + LANES - 1) // LANES
     starts, result, panels = _begin(thread, work, at, 0, size)
     for i in range(n_panels * LANES):
@@ -130,10 +132,10 @@ def _gram(
     picks: Ints,
     weights: Floats,
     work: Floats,
-    at: _Parts,
+    at: _ProductScratch,
     out: Floats,
 ) -> None:
-    """Each out[k] gets one share of the sum. The number of shares fixes the order of summation."""
+    """Add one piece of the sum to each out[k]. Their number fixes the order of summation."""
     size, share, shares = rows.shape[1], start, len(out)
     starts, result, panel = _begin(thread, work, at, 0, size)
     panels, n_panels = floats_at(work, thread, at.first), out.shape[2] // LANES
@@ -167,14 +169,14 @@ def _quadratic(
     thread: int,
     start: int,
     stop: int,
-    candidates: Candidates,
+    candidates: Centred,
     matrix: Floats,
     sizes: Floats,
     work: Floats,
-    at: _Parts,
+    at: _ProductScratch,
     out: Floats,
 ) -> None:
-    """A task is `LANES` candidates."""
+    """Work out `quadratic` for one panel of candidates."""
     _, free, size = candidates.rows.shape
     starts, result, panel = _begin(thread, work, at, size, size)
     last_row = floats_at(work, thread, at.first)

@@ -16,13 +16,13 @@ from fastmocu._kernels.simd.pointers import emit_cast
 from fastmocu._kernels.simd.vector import Pointer, address, advance, align
 from fastmocu._types import Floats
 
-Parts = TypeVar("Parts", bound=tuple)
+Sizes = TypeVar("Sizes", bound=tuple)
 
 _LINE = 8  # numbers in a cache line; every part starts on one
 
 
-def scratch(threads: int, sizes: Parts) -> tuple[Floats, Parts]:
-    """Uninitialised memory, and where its parts begin. Sizes count 8-byte numbers."""
+def scratch(threads: int, sizes: Sizes) -> tuple[Floats, Sizes]:
+    """Return uninitialised memory, and where its parts begin. Sizes count 8-byte numbers."""
     offsets, total = _carve(sizes)
     return np.empty((threads, total)), offsets
 
@@ -35,19 +35,19 @@ def _carve(sizes: Any) -> tuple[Any, int]:
 
 @inline
 def floats_at(work: Floats, thread: int, offset: int) -> Pointer:
-    """One part of this thread's memory, as float64."""
+    """Return a float64 pointer to one part of this thread's memory."""
     return advance(align(advance(address(work), thread * work.shape[1])), offset)
 
 
 @inline
 def ints_at(work: Floats, thread: int, offset: int) -> Pointer:
-    """The same, as int64."""
+    """Return an int64 pointer to one part of this thread's memory."""
     return as_ints(floats_at(work, thread, offset))
 
 
 @intrinsic
 def as_ints(_: Any, pointer: Any) -> Any:
-    """The same memory as int64."""
+    """Cast a pointer to one that reads int64."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return emit_cast(builder, args[0], context.get_data_type(types.int64))

@@ -34,7 +34,7 @@ from fastmocu._types import Floats
 _BLOCK = 512  # samples, whose weights stay in the L1 cache for all of a task's rows
 
 
-class SurveyParts(NamedTuple):
+class SurveyScratch(NamedTuple):
     tail: int  # one vector
     top: int = 0  # [S], padded
     utilities: int = 0  # [C, S]
@@ -42,7 +42,7 @@ class SurveyParts(NamedTuple):
 
 @inline
 def _load(row: Pointer, k: int, size: int, tail: Pointer) -> Vector:
-    """The k-th vector of a row, with zeros past its end."""
+    """Return the k-th vector of a row, with zeros past the row's end."""
     if (k + 1) * LANES <= size:
         return load(row, k)
     for s in range(LANES):
@@ -83,7 +83,7 @@ def survey(
     weights: Floats,
     utility: Floats,
     work: Floats,
-    at: SurveyParts,
+    at: SurveyScratch,
     out: Floats,
 ) -> None:
     """Add to out [n, 2, C] the mean probabilities, and the expected regret of each prediction.
@@ -128,10 +128,10 @@ def entropies(
     probs: Floats,
     scale: float,
     work: Floats,
-    at: SurveyParts,
+    at: SurveyScratch,
     out: NDArray[np.int16],
 ) -> None:
-    """out[i, s] = the entropy under sample s, times `scale` and rounded. Its rows are padded."""
+    """Write to out[i, s] the entropy under sample s, times `scale` and rounded. Rows are padded."""
     _, stored, size = probs.shape
     tail = floats_at(work, thread, at.tail)
     for i in range(start, stop):
@@ -150,7 +150,7 @@ def entropies(
 def weigh(
     thread: int, start: int, stop: int, table: NDArray[np.int16], weights: Floats, out: Floats
 ) -> None:
-    """out += table @ weights"""
+    """Add table @ weights to `out`."""
     for first in range(0, len(weights), _BLOCK):
         w = advance(address(weights), first)
         for i in range(start, stop):

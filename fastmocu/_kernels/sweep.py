@@ -45,8 +45,8 @@ _BLOCK = 96  # target columns multiplied before their epilogues run; the product
 _TASK_BYTES = 192 * 1024  # a task's packed candidates stay in L2. Sparse lists need more reuse
 
 
-class Candidates(NamedTuple):
-    """n candidates with F rows and Y outcomes.
+class Centred(NamedTuple):
+    """The centred likelihoods of n candidates, each with F rows and Y outcomes.
 
     Either Y = F + 1, and the last outcome's products follow by subtraction. Or Y = F = 1: the
     outcomes are *apart*, and each stands as a candidate of its own, to be screened by itself.
@@ -61,7 +61,7 @@ class Candidates(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """t targets with up to Q columns each."""
+    """The values under each sample of t targets, each with up to Q columns."""
 
     values: Floats  # [R, S]
     first: Ints  # [t]: where a target's columns begin in `values`
@@ -87,7 +87,7 @@ class Blocking(NamedTuple):
     span: int  # numbers in one panel's products with a block
 
 
-class _Parts(NamedTuple):
+class _SweepScratch(NamedTuple):
     panels: int
     products: int  # [group, F + 2, room, LANES]
     means: int
@@ -103,11 +103,12 @@ class _Parts(NamedTuple):
 @functools.lru_cache(maxsize=64)
 def _blocking(
     n_panels: int, rows: tuple[int, int], n_columns: int, layout: int, threads: int
-) -> tuple[Blocking, _Parts]:
-    """For candidates whose `rows` are [F, S]; and the sizes of one thread's scratch."""
+) -> tuple[Blocking, _SweepScratch]:
+    """Return the blocking and the scratch sizes for candidates whose `rows` have shape [F, S]."""
     free, depth = rows
     panel = LANES * (free * depth + 3 * (free + 1) + STATE)
-    _, group, notes = multipliers.MULTIPLIERS[layout]
+    multiplier = multipliers.MULTIPLIERS[layout]
+    group = multiplier.group
     panels = min(_TASK_BYTES // (8 * panel), 24)
     if layout in multipliers.LISTED:
         # Each task makes the lists anew, so there are few tasks, and as many for each thread.
@@ -119,12 +120,13 @@ def _blocking(
     capacity = max(_BLOCK, n_columns)
     room = capacity + TILE
     span = (free + 2) * room * LANES
-    sizes = _Parts._make([panels * panel, group * span, *[room] * 7, notes(room, depth)])
+    notes = multiplier.notes(room, depth)
+    sizes = _SweepScratch._make([panels * panel, group * span, *[room] * 7, notes])
     return Blocking(panels, panel, group, capacity, room, span), sizes
 
 
 @inline
-def _load_panel(candidates: Candidates, start: int, panel: Pointer) -> None:
+def _load_panel(candidates: Centred, start: int, panel: Pointer) -> None:
     """Transpose the candidates from position `start` of their order into lanes."""
     _, free, depth = candidates.rows.shape
     lanes = advance(panel, LANES * free * depth)
@@ -150,12 +152,12 @@ def _sweep(
     stop: int,
     multiplier: int,
     epilogue: int,
-    candidates: Candidates,
+    candidates: Centred,
     columns: Columns,
     settings: Settings,
     blocking: Blocking,
     work: Floats,
-    at: _Parts,
+    at: _SweepScratch,
     out: Floats,
 ) -> None:
     _, free, depth = candidates.rows.shape
@@ -235,7 +237,7 @@ def _sweep(
 
 
 def sweep(
-    gain: Gain, candidates: Candidates, columns: Columns, settings: Settings, out: Floats
+    gain: Gain, candidates: Centred, columns: Columns, settings: Settings, out: Floats
 ) -> None:
     """Add to out[0] each candidate's sum of weighted gains, and to out[1] their sum of squares."""
     n, n_targets = len(candidates.order), len(columns.order)
@@ -255,10 +257,8 @@ def sweep(
     elif outcomes == 2 and width <= 2:
         form = SINGLE if width - settings.first == 1 else BINARY
     code = multipliers.compiled(columns.layout).address, compiled_epilogue(gain, form).address
-    step = blocking.panels * LANES
+    order, step = candidates.order, blocking.panels * LANES
     size = max(1, int(_tuning.current().slice_nanoseconds / (each * step))) * step * threads
     for start in range(0, n, size):
-        part = (
-            candidates if size >= n else candidates._replace(order=candidates.order[start:][:size])
-        )
+        part = candidates if size >= n else candidates._replace(order=order[start:][:size])
         _sweep(threads, len(part.order), step, *code, part, columns, settings, blocking, *work, out)

@@ -37,7 +37,7 @@ PART = 3  # write only the values, from some of the samples
 
 
 class Recipe(NamedTuple):
-    """Which columns to make."""
+    """The options that tell the summarising kernel which columns to make."""
 
     kind: int  # GAPS or CLASSES
     zero_one: bool  # the utilities are the class probabilities
@@ -46,7 +46,7 @@ class Recipe(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """t targets under the current weights. Entries past a target's `width` are 0."""
+    """The labels, columns and moments of t targets. Entries past a target's `width` are 0."""
 
     labels: Ints  # [t]: positions in `classes`
     classes: Ints  # [t, C]: those that have a column
@@ -62,7 +62,7 @@ class Summary(NamedTuple):
 
 @device
 def two_class_utility(utility: Floats, j: int, kind: int) -> tuple[float, float, float]:
-    """Predicting j is worth (p - pivot) * slope + base. Returns those three.
+    """Return (pivot, slope, base), such that predicting j is worth (p - pivot) * slope + base.
 
     p is measured from where it matters most that the difference is exact.
     """
@@ -78,7 +78,7 @@ def two_class_utility(utility: Floats, j: int, kind: int) -> tuple[float, float,
 def fill_utilities(
     probs: Pointer, stored: int, size: int, utility: Floats, kind: int, out: Pointer
 ) -> None:
-    """out[j, s] = the expected utility of predicting j under sample s."""
+    """Write to out[j, s] the expected utility of predicting j under sample s."""
     for j in range(len(utility)):
         row = advance(out, j * size)
         if stored == 1:
@@ -122,13 +122,11 @@ def _contenders(utilities: Pointer, n_classes: int, size: int, out: Pointer) -> 
 
 @inline
 def _write_two_classes(probs: Pointer, utility: Floats, t: int, out: Summary) -> None:
-    """GAPS straight from the probability of class 1, for at least `LANES` samples."""
+    """Write a target's GAPS straight from its P(class 1). It needs at least `LANES` samples."""
     size, label = out.values.shape[1], out.labels[t]
     values = advance(address(out.values), out.first[t] * size)
-    own, rival = (
-        two_class_utility(utility, label, GAPS),
-        two_class_utility(utility, 1 - label, GAPS),
-    )
+    own = two_class_utility(utility, label, GAPS)
+    rival = two_class_utility(utility, 1 - label, GAPS)
     for start in range(0, size, LANES):
         s = min(start, size - LANES)
         for line in range(0, LANES, 8):
@@ -162,7 +160,7 @@ def _write(utilities: Pointer, t: int, kind: int, out: Summary) -> None:
 
 @inline
 def _shift(t: int, measure_low: bool, out: Summary) -> None:
-    """A constant changes no covariance, and a row that hardly varies is more exact without it."""
+    """Subtract each column's least value if positive, which keeps covariances and saves digits."""
     size = out.values.shape[1]
     for j in range(out.width[t]):
         row = advance(address(out.values), (out.first[t] + j) * size)
@@ -203,24 +201,24 @@ def _measure(w: Pointer, t: int, kind: int, out: Summary) -> int:
 
 @inline
 def _all_agree(probs: Pointer, size: int) -> bool:
-    """On which of two classes is likelier."""
+    """Return whether all samples agree on which of two classes is likelier."""
     return lowest(probs, size, 1.0) >= 0.5 or lowest(probs, size, -1.0) >= -0.5
 
 
 @inline
 def _likely_label(probs: Pointer, w: Pointer, size: int, utility: Floats) -> int:
-    """The Bayes label of two, but for rounding."""
+    """Return the Bayes label of a two-class target, which rounding may get wrong in a near tie."""
     no, yes = two_class_utility(utility, 0, GAPS), two_class_utility(utility, 1, GAPS)
     mean = moments(w, probs, size, 0.5, 1.0)[0] + 0.5
     return int((mean - yes[0]) * yes[1] + yes[2] > (mean - no[0]) * no[1] + no[2])
 
 
-class SummaryParts(NamedTuple):
+class SummaryScratch(NamedTuple):
     utilities: int  # [C, S]
 
 
 def summariser(probs: Floats, kind: int) -> Kernel:
-    """The kernel for this chunk. Two classes have a shorter one, which compiles sooner."""
+    """Return the kernel that summarises this chunk. Two classes have one that compiles sooner."""
     return _summariser(probs.shape[1] == 1 and kind == GAPS and probs.shape[2] >= LANES)
 
 
@@ -236,7 +234,7 @@ def _summariser(direct: bool) -> Kernel:
         recipe: Recipe,
         mode: int,
         work: Floats,
-        at: SummaryParts,
+        at: SummaryScratch,
         out: Summary,
     ) -> None:
         """Bring `out` up to date. With REWEIGHT, only targets whose label flips are rewritten.

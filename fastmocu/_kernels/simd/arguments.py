@@ -30,7 +30,7 @@ _SCALARS: dict[Any, Any] = {bool: types.boolean, int: types.int64, float: types.
 _TASK_PARAMETERS = 3  # thread, start and stop, which the driver supplies
 
 
-class _Parameter(NamedTuple):
+class _WorkerParameter(NamedTuple):
     worker: Callable[..., None]
     name: str
 
@@ -44,7 +44,7 @@ class _Parameter(NamedTuple):
 class Copy(NamedTuple):
     """An array that the kernel could not use, and the stand-in that it gets."""
 
-    parameter: _Parameter
+    parameter: _WorkerParameter
     original: NDArray[Any]
     stand_in: NDArray[Any]
     checksum: int  # of the stand-in, before the kernel ran
@@ -61,19 +61,19 @@ class Copy(NamedTuple):
 
 
 class Signature:
-    """The types of a worker's own arguments. `example` shows only what annotations do not say."""
+    """The types of a worker's own arguments, from its annotations or else from `example`."""
 
     def __init__(self, worker: Callable[..., None], example: Sequence[Any]) -> None:
         code = worker.__code__
         names = code.co_varnames[_TASK_PARAMETERS : code.co_argcount]
-        self._parameters = [_Parameter(worker, name) for name in names]
+        self._parameters = [_WorkerParameter(worker, name) for name in names]
         self.kinds = [
             _kind(value, worker.__annotations__.get(name))
             for value, name in zip(example, names, strict=True)
         ]
 
     def conform(self, args: Sequence[Any]) -> tuple[tuple[Any, ...], list[Copy]]:
-        """Arguments that the compiled code can use, and the copies among them."""
+        """Return arguments that the compiled code can use, and the copies among them."""
         copies: list[Copy] = []
         each = zip(args, self.kinds, self._parameters, strict=True)
         return tuple(_conform(*argument, copies) for argument in each), copies
@@ -81,7 +81,7 @@ class Signature:
 
 @functools.cache
 def _assigned_into(worker: Callable[..., None]) -> set[str]:
-    """The names `a` in statements such as ``a[i] = x`` and ``a.field[i] += x``."""
+    """Return the names `a` in a worker's statements such as ``a[i] = x`` and ``a.b[i] += x``."""
     try:
         source = inspect.getsource(worker)
     except OSError:  # a frozen application has no source
@@ -98,7 +98,7 @@ def _assigned_into(worker: Callable[..., None]) -> set[str]:
 
 
 def _kind(value: Any, annotation: Any) -> Any:
-    """The Numba type to compile for."""
+    """Return the Numba type to compile this argument for."""
     if isinstance(value, np.ndarray):
         return types.Array(from_dtype(_dtype(value, annotation)), value.ndim, "C")
     if isinstance(value, tuple):
@@ -112,7 +112,7 @@ def _kind(value: Any, annotation: Any) -> Any:
 
 
 def _dtype(array: NDArray[Any], annotation: Any) -> np.dtype[Any]:
-    """The `x` of ``NDArray[x]``. Failing that, the array's own type, with integers widened."""
+    """Return the `x` of ``NDArray[x]``, or else the array's own type with integers widened."""
     for argument in get_args(annotation)[-1:]:
         # NumPy spells it as `ndarray[shape, dtype[x]]` or as `NDArray[x]`, by version.
         (scalar,) = get_args(argument) or (argument,)
@@ -121,7 +121,7 @@ def _dtype(array: NDArray[Any], annotation: Any) -> np.dtype[Any]:
     return np.dtype(np.int64 if array.dtype.kind in "iu" else array.dtype.type)
 
 
-def _conform(value: Any, kind: Any, parameter: _Parameter, copies: list[Copy]) -> Any:
+def _conform(value: Any, kind: Any, parameter: _WorkerParameter, copies: list[Copy]) -> Any:
     if isinstance(kind, types.Array) and isinstance(value, np.ndarray):
         return _conform_array(value, kind, parameter, copies)
     if isinstance(kind, types.BaseTuple):
@@ -141,7 +141,7 @@ def _conform(value: Any, kind: Any, parameter: _Parameter, copies: list[Copy]) -
 
 
 def _conform_array(
-    array: NDArray[Any], kind: Any, parameter: _Parameter, copies: list[Copy]
+    array: NDArray[Any], kind: Any, parameter: _WorkerParameter, copies: list[Copy]
 ) -> NDArray[Any]:
     dtype = np.dtype("bool" if kind.dtype == types.boolean else kind.dtype.name)
     both_integers = array.dtype.kind in "iu" and dtype.kind in "iu"
@@ -161,5 +161,5 @@ def _conform_array(
     return stand_in
 
 
-def _read_only(parameter: _Parameter) -> ValueError:
+def _read_only(parameter: _WorkerParameter) -> ValueError:
     return ValueError(f"{parameter} is an output, but the array is read-only")

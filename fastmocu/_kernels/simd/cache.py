@@ -22,7 +22,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def cache_name(use: str) -> str:
-    """A name for compiled code that carries what Numba's cache key misses.
+    """Return a name for compiled code that carries what Numba's cache key misses.
 
     That is the compile options (so each `use` needs its own name), the vector shape, and the
     source of helpers in other files.
@@ -41,7 +41,7 @@ class CheckedFiles:
         self._source_stamp = source_stamp
 
     def load(self, key: tuple[Any, ...]) -> Any:
-        """What was saved under `key`, or None if that is missing, stale or damaged."""
+        """Return what was saved under `key`, or None if that is missing, stale or damaged."""
         try:
             content = self._path(key).read_bytes()
         except OSError:
@@ -57,11 +57,11 @@ class CheckedFiles:
             path.write_bytes(self._checksum(key, pickled) + pickled)
 
     def _path(self, key: tuple[Any, ...]) -> Path:
-        """Machines that share a folder get a file each, and do not overwrite each other's."""
+        """Return the file for `key`. Machines that share a folder get a file each."""
         types_and_cpu = hashlib.sha256(repr(key[:2]).encode()).hexdigest()[:8]
         return Path(f"{self._stem}.{types_and_cpu}.nbc")
 
     def _checksum(self, key: tuple[Any, ...], pickled: bytes) -> bytes:
-        """It covers what the code was made from and for, so a stale or misplaced file fails too."""
+        """Hash the code with its origin, so that a stale or misplaced file fails the check too."""
         origin = repr((self._stem.name, key, self._source_stamp, numba.__version__))
         return hashlib.sha256(origin.encode() + pickled).digest()

@@ -42,7 +42,7 @@ def device(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Like `device`, for small functions in inner loops."""
+    """Make a small function callable from kernels, and compile it into each caller."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
@@ -58,7 +58,7 @@ def _next_task(_: Any, counter: Any) -> Any:
 
 @intrinsic
 def _reference(_: Any, value: Any) -> Any:
-    """A pointer to a stack copy: `prange` cannot pass named tuples of arrays to its threads."""
+    """Return a pointer to a stack copy, as `prange` cannot pass on named tuples of arrays."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         place = cgutils.alloca_once_value(builder, args[0])
@@ -107,7 +107,7 @@ def _ctrl_c_deferred() -> Iterator[None]:
 
 @contextmanager
 def _compiling() -> Iterator[None]:
-    """Surrounds the compilation of one function, or its loading from the cache."""
+    """Hold Numba's lock and defer Ctrl-C while one function is compiled or loaded."""
     if vars(numba.config)["DISABLE_JIT"]:
         raise ValueError(
             "fastmocu cannot run with NUMBA_DISABLE_JIT set, as its kernels have no Python form"
@@ -178,7 +178,7 @@ class Kernel:
     def _fit_and_run(
         self, parallel: bool, threads: int, n: int, step: int, args: tuple[Any, ...]
     ) -> None:
-        """The slow way, for the first call with these types and for arrays that need a copy."""
+        """Compile if need be, convert the arguments that a direct call would refuse, and run."""
         if parallel not in self._drivers:
             self._compile(parallel, args)
         args, copies = self._signature.conform(args)

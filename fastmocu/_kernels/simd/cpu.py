@@ -7,7 +7,7 @@ from numba import config
 
 
 def tile_shape(features: str, machine: str) -> tuple[int, int]:
-    """(lanes per vector, vectors per tile) that fill a CPU's registers without spilling."""
+    """Return the lanes per vector and vectors per tile that fill a CPU's registers, and no more."""
     enabled = features.split(",")
     if "+avx512f" in enabled:
         return 16, 12  # 24 of 32 registers of 8 doubles

@@ -24,7 +24,7 @@ def _mills_ratio(x: float) -> float:
 
 
 def _series() -> tuple[float, ...]:
-    """Of the ratio over t, in powers of 2 t - 1, highest first."""
+    """Return the coefficients of the Mills ratio over t, in powers of 2 t - 1, highest first."""
 
     def values(u: Any) -> Any:
         return np.array([_mills_ratio(_BEND / t - _BEND) / t for t in (u + 1) / 2])
@@ -38,14 +38,14 @@ _SERIES = _series()
 
 @inline
 def mills_ratio(x: Vector) -> Vector:
-    """Phi(-x) / phi(x) for x >= 0, to 1e-10."""
+    """Return Phi(-x) / phi(x) for x >= 0, to 1e-10."""
     t = _BEND / (x + _BEND)
     return t * polynomial(fma(t, 2.0, -1.0), _SERIES)
 
 
 @inline
 def cdf_parts(z: Vector) -> tuple[Vector, Vector, Vector]:
-    """a and b such that Phi(z) = a exp(b), neither of which underflows; then phi(z) / Phi(z)."""
+    """Return a and b with Phi(z) = a exp(b), which do not underflow, and then phi(z) / Phi(z)."""
     tail, exponent = mills_ratio(maximum(z, 0.0 - z)), z * z * -0.5
     density = exp(maximum(exponent, -300.0)) * DENSITY_AT_ZERO
     upper = 1.0 - density * tail

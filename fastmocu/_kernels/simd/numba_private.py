@@ -27,7 +27,7 @@ Store = Callable[[Path, object], Any]
 
 
 def _cache(function: Callable[..., None], store: Store) -> Any:
-    """Numba's cache, in the folder that Numba chooses, with `store` reading and writing files."""
+    """Return Numba's cache for a function, with `store` reading and writing its files."""
     try:
         cache: Any = FunctionCache(function)
     except (RuntimeError, OSError):  # no folder can be written
@@ -40,7 +40,7 @@ def _cache(function: Callable[..., None], store: Store) -> Any:
 def cfunc(
     function: Callable[..., None], kinds: Sequence[Any], options: dict[str, Any], store: Store
 ) -> Any:
-    """`numba.cfunc`, cached in `store`."""
+    """Compile a function as `numba.cfunc` does, and cache it in `store`."""
     compiled: Any = CFunc(function, (tuple(kinds), numba.types.void), {}, options)
     compiled._cache = _cache(function, store)
     compiled.compile()
@@ -50,7 +50,7 @@ def cfunc(
 def njit(
     function: Callable[..., None], kinds: Sequence[Any], options: dict[str, Any], store: Store
 ) -> Any:
-    """`numba.njit` for these argument types alone, cached in `store`."""
+    """Compile a function as `numba.njit` does, for these types alone, and cache it in `store`."""
     compiled: Any = numba.njit(**options)(function)
     compiled._cache = _cache(function, store)
     compiled.compile(tuple(kinds))

@@ -10,7 +10,7 @@ from llvmlite import ir
 
 
 def emit_offset(builder: Any, pointer: Any, count: Any, element: Any) -> Any:
-    """The address `count` items of type `element` after `pointer`."""
+    """Emit the address `count` items of type `element` after `pointer`."""
     return builder.gep(pointer, [count], source_etype=element)
 
 
@@ -19,12 +19,12 @@ def emit_load(builder: Any, pointer: Any, element: Any, align: int | None = None
 
 
 def emit_item(builder: Any, pointer: Any, index: Any, element: Any) -> Any:
-    """pointer[index]"""
+    """Emit a load of pointer[index]."""
     return emit_load(builder, emit_offset(builder, pointer, index, element), element)
 
 
 def emit_cast(builder: Any, pointer: Any, element: Any) -> Any:
-    """The same address as a pointer to `element`. An opaque pointer already is one."""
+    """Emit a cast to a pointer to `element`. An opaque pointer needs none."""
     if pointer.type.is_opaque:
         return pointer
     return builder.bitcast(pointer, ir.PointerType(element))

@@ -24,13 +24,13 @@ from fastmocu._kernels.simd.vector import (
 
 @inline
 def last_weights(w: Pointer, n: int) -> Vector:
-    """For n >= LANES: those of the last vector, with 0 where whole vectors have covered them."""
+    """Return the last `LANES` of n >= LANES weights, with 0 for those in earlier vectors."""
     return where(lane_numbers() > LANES - 1.0 - n % LANES, load(advance(w, n - LANES), 0), 0.0)
 
 
 @inline
 def moments(w: Pointer, a: Pointer, n: int, centre: float, scale: float) -> tuple[float, float]:
-    """sum w v and sum w v^2, for v = scale (a - centre)."""
+    """Return sum w v and sum w v^2, for v = scale (a - centre)."""
     if n < LANES:
         linear = square = 0.0
         for s in range(n):
@@ -51,7 +51,7 @@ def moments(w: Pointer, a: Pointer, n: int, centre: float, scale: float) -> tupl
 
 @device
 def lowest(a: Pointer, n: int, sign: float) -> float:
-    """The least of sign * a."""
+    """Return the least of the n values sign * a."""
     low = math.inf
     if n < LANES:
         for s in range(n):

@@ -12,6 +12,7 @@ from numba import types
 from fastmocu._kernels.simd.compile import device, intrinsic
 from fastmocu._kernels.simd.numba_private import cgutils
 from fastmocu._kernels.simd.pointers import emit_cast, emit_item, emit_load, emit_offset
+from fastmocu._kernels.simd.tile import emit_rows
 from fastmocu._kernels.simd.vector import (
     DOUBLE,
     DOUBLES,
@@ -51,7 +52,7 @@ def store_shorts(_: Any, pointer: Any, index: Any, value: Any) -> Any:
 
 @intrinsic
 def load_shorts(_: Any, pointer: Any, index: Any, like: Any) -> Any:
-    """What `store_shorts` wrote. `like` is any vector."""
+    """Read the integers that `store_shorts` wrote, as a vector of the type of `like`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         shorts = emit_load(builder, _emit_short_slot(builder, *args[:2]), _SHORTS, align=2)
@@ -61,13 +62,13 @@ def load_shorts(_: Any, pointer: Any, index: Any, like: Any) -> Any:
 
 
 def _emit_halves(builder: Any, x: Any) -> list[Any]:
-    """The even lanes, and the odd ones."""
+    """Emit a vector of the even lanes of x, and one of the odd lanes."""
     half = ir.VectorType(_I32, x.type.count // 2)
     return [builder.shuffle_vector(x, x, half(list(range(i, x.type.count, 2)))) for i in (0, 1)]
 
 
 def _emit_products(builder: Any, a: Any, b: Any) -> Any:
-    """Sums of two neighbouring products: one instruction on x86."""
+    """Emit the sums of neighbouring pairs of 16-bit products, which x86 does in one instruction."""
     shorts, wide = (ir.VectorType(kind, PER_WORD * LANES) for kind in (_I16, _I32))
     a, b = (builder.sext(builder.bitcast(x, shorts), wide) for x in (a, b))
     return builder.add(*_emit_halves(builder, builder.mul(a, b)))
@@ -77,11 +78,8 @@ def _emit_products(builder: Any, a: Any, b: Any) -> Any:
 def _tile(_: Any, panel: Any, source: Any, starts: Any, depth: Any, out: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         panel, source, starts, depth, out = args
-        offsets = (emit_item(builder, starts, _I64(i), _I64) for i in range(TILE))
-        rows = [emit_offset(builder, source, offset, DOUBLE) for offset in offsets]
-        sums = [cgutils.alloca_once(builder, _PAIRS) for _ in rows]
-        for total in sums:
-            builder.store(_PAIRS(None), total)
+        rows = emit_rows(builder, source, starts, DOUBLE)
+        sums = [cgutils.alloca_once_value(builder, _PAIRS(None)) for _ in rows]
         with cgutils.for_range(builder, depth) as loop:
             lanes = emit_vector(builder, emit_slot(builder, panel, loop.index))
             for total, row in zip(sums, rows, strict=True):
@@ -102,7 +100,7 @@ def _tile(_: Any, panel: Any, source: Any, starts: Any, depth: Any, out: Any) ->
 def multiply_shorts(
     panel: Pointer, source: Pointer, starts: Pointer, count: int, depth: int, out: Pointer
 ) -> None:
-    """What `multiply` gives, for rows of `depth` words and a scale."""
+    """Do what `tile.multiply` does, for rows of `depth` words of 16-bit integers and a scale."""
     for i in range(count, count + -count % TILE):
         starts[i] = starts[0]
     for i in range(0, count, TILE):

@@ -8,6 +8,7 @@ from numba import types
 from fastmocu._kernels.simd.compile import device, intrinsic
 from fastmocu._kernels.simd.numba_private import cgutils
 from fastmocu._kernels.simd.pointers import emit_cast, emit_item, emit_load, emit_offset
+from fastmocu._kernels.simd.tile import emit_rows
 from fastmocu._kernels.simd.vector import DOUBLE, LANES, TILE, Pointer, advance
 
 WIDE = 2 * LANES
@@ -18,7 +19,7 @@ _SINGLES, _WIDENED = ir.VectorType(_SINGLE, WIDE), ir.VectorType(DOUBLE, WIDE)
 
 @intrinsic
 def as_singles(_: Any, pointer: Any) -> Any:
-    """The same memory as float32."""
+    """Cast a pointer to one that reads float32."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return emit_cast(builder, args[0], _SINGLE)
@@ -35,8 +36,7 @@ def _emit_slot(builder: Any, pointer: Any, index: Any, vector: Any) -> Any:
 def _tile(_: Any, panel: Any, source: Any, starts: Any, depth: Any, out: Any, add: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         panel, source, starts, depth, out, add = args
-        offsets = (emit_item(builder, starts, _I64(i), _I64) for i in range(TILE))
-        rows = [emit_offset(builder, source, offset, _SINGLE) for offset in offsets]
+        rows = emit_rows(builder, source, starts, _SINGLE)
         sums = [cgutils.alloca_once_value(builder, _SINGLES(None)) for _ in rows]
         kind = ir.FunctionType(_SINGLES, [_SINGLES] * 3)
         fma = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDE}f32")
@@ -63,7 +63,7 @@ def _tile(_: Any, panel: Any, source: Any, starts: Any, depth: Any, out: Any, ad
 def multiply_singles(
     panel: Pointer, source: Pointer, starts: Pointer, count: int, depth: int, out: Pointer
 ) -> None:
-    """What `multiply` gives, for a float32 source and a float32 panel of `WIDE` lanes.
+    """Do what `tile.multiply` does, for a float32 source and a float32 panel of `WIDE` lanes.
 
     `out` is float64, with two vectors for each row.
     """

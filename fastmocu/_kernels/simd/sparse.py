@@ -57,7 +57,7 @@ def add_entries(
     entries: tuple[int, int],
     sums: tuple[Vector, Vector, Vector],
 ) -> tuple[Vector, Vector, Vector]:
-    """`sums`, plus each panel's product with this range of the entries."""
+    """Return `sums` plus each panel's product with this range of the listed entries."""
     a, b, c = sums
     for i in range(entries[0], entries[1]):
         place, value = places[i], splat(values[i])

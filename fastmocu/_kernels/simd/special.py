@@ -30,7 +30,7 @@ _ATANH_SERIES = tuple(2 / n for n in range(21, 1, -2))
 
 @inline
 def polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
-    """Horner's rule on the odd and even terms apart, which halves the chain of dependent steps."""
+    """Evaluate a polynomial by Horner's rule, on odd and even terms apart to halve the wait."""
     square = x * x
     odd, even = splat(coefficients[0]), splat(coefficients[1])
     for i in range(2, len(coefficients), 2):
@@ -41,7 +41,7 @@ def polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
 
 @inline
 def exp_excess(x: Vector) -> tuple[Vector, Vector]:
-    """exp(x) and exp(x) - 1 - x, for x up to 709. Below -708 the first is 0."""
+    """Return exp(x) and exp(x) - 1 - x, for x up to 709. Below -708 the first is 0."""
     clipped = maximum(x, -708.0)
     rounded = fma(clipped, _LOG2_E, _ROUNDER + 1023)
     exponent = rounded - (_ROUNDER + 1023)
@@ -53,7 +53,7 @@ def exp_excess(x: Vector) -> tuple[Vector, Vector]:
 
 @inline
 def exp(x: Vector) -> Vector:
-    """exp(x), for x from -708 to 709. It is quicker than `exp_excess`, and as accurate."""
+    """Return exp(x), for x from -708 to 709. It is quicker than `exp_excess`, and as accurate."""
     rounded = fma(x, _LOG2_E, _ROUNDER + 1023)
     exponent = rounded - (_ROUNDER + 1023)
     rest = fma(exponent, -_LN2_LOW, fma(exponent, -_LN2_HIGH, x))
@@ -62,7 +62,7 @@ def exp(x: Vector) -> Vector:
 
 @inline
 def _small_log_excess(x: Vector) -> Vector:
-    """x - log(1 + x) for 1 + x between sqrt(1/2) and sqrt(2)."""
+    """Return x - log(1 + x), for 1 + x between sqrt(1/2) and sqrt(2)."""
     ratio = x / (x + 2.0)  # log(1 + x) = 2 atanh(ratio)
     square = ratio * ratio
     return ratio * fma(square * -1.0, polynomial(square, _ATANH_SERIES), x)
@@ -70,7 +70,7 @@ def _small_log_excess(x: Vector) -> Vector:
 
 @inline
 def log_excess(x: Vector) -> tuple[Vector, Vector, Vector]:
-    """log(1 + x), x - log(1 + x), and a vector that is 0 where |x| is under about 0.3, else >= 1.
+    """Return log(1 + x), x - log(1 + x), and a flag: 0 where |x| is under about 0.3, else >= 1.
 
     x must be in (-1, 1e300].
     """
@@ -86,7 +86,7 @@ def log_excess(x: Vector) -> tuple[Vector, Vector, Vector]:
 
 @inline
 def divergence(x: Vector) -> Vector:
-    """(1 + x) log(1 + x) - x: a term of the KL divergence of p (1 + x) from p, over p."""
+    """Return (1 + x) log(1 + x) - x: a term of the KL divergence of p (1 + x) from p, over p."""
     if not lane_bits(x * x > 0.08):  # the same bits as below, in half the operations
         excess = _small_log_excess(x)
         return fma(x, x - excess, excess * -1.0)

@@ -1,4 +1,4 @@
-"""Both products of a two-class target for the price of one.
+"""A register tile that gives both products of a two-class target for the price of one.
 
 The regret is r = max(0, -g), so each sample adds either to r's product or to that of the positive
 part of the gap g, never to both. This tile walks the two sets of samples by bit mask. Targets
@@ -36,14 +36,14 @@ _MINUS_ZERO = DOUBLES([-0.0] * LANES)  # unlike +0, adding this compiles to no i
 
 @device
 def n_masks(depth: int) -> int:
-    """The number of masks that `mark` writes for one target."""
+    """Return the number of masks that `mark` writes for one target."""
     return (depth + _BLOCK - 1) // _BLOCK
 
 
 @device
 def _blocks(depth: int) -> tuple[int, int]:
-    """The number of blocks of samples, with one mask each, and the size of all but the last."""
-    count = (depth + _BLOCK - 1) // _BLOCK
+    """Return the number of blocks of samples, one per mask, and the size of all but the last."""
+    count = n_masks(depth)
     return count, (depth + count - 1) // count
 
 
@@ -62,7 +62,7 @@ def mark(gap: Pointer, depth: int, masks: Pointer) -> None:
 
 
 def _emit_walk(builder: Any, sums: list[Any], panels: list[Any], row: Any, mask: Any) -> None:
-    """sums[p] += panels[p][s] * row[s] for each set bit s."""
+    """Emit a loop that adds panels[p][s] * row[s] to sums[p], for each set bit s of `mask`."""
     before = builder.block
     body, after = builder.append_basic_block(), builder.append_basic_block()
     builder.cbranch(builder.icmp_unsigned("!=", mask, _I64(0)), body, after)
@@ -129,7 +129,7 @@ def multiply_split(
     depth: int,
     out: tuple[Pointer, int],
 ) -> None:
-    """What `multiply` gives for `width` panels, which is 1 or `GROUP`.
+    """Do what `tile.multiply` does, for two-class targets and `width` panels: 1 or `GROUP`.
 
     `targets` is (column starts, each target's end among them, their masks, their number).
     """

@@ -19,7 +19,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def _forked_with_openmp_running() -> bool:
-    """For a worker that was forked first and imports this module afterwards."""
+    """Return whether this process was forked after OpenMP started, but before this import."""
     try:
         return multiprocessing.parent_process() is not None and numba.threading_layer() == "omp"
     except ValueError:  # no layer has been started
@@ -47,7 +47,7 @@ def may_use_pool() -> bool:
 
 
 def threads_for(nanoseconds: float) -> int:
-    """The number of threads worth using for about this much single-threaded work."""
+    """Return the number of threads worth using for about this much single-threaded work."""
     if nanoseconds < _tuning.current().parallel_nanoseconds or _serial.get() or pool_lock.locked():
         return 1
     return numba.get_num_threads()

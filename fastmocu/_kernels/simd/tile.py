@@ -25,26 +25,29 @@ from fastmocu._kernels.simd.vector import (
 )
 
 _BLOCK = 2048 // LANES  # this many samples of a panel are 16 kB, and stay in the L1 cache
+_I64 = ir.IntType(64)
+
+
+def emit_rows(builder: Any, source: Any, starts: Any, element: Any) -> list[Any]:
+    """Emit the addresses of a tile's rows, which begin at the next `TILE` of `starts`."""
+    offsets = (emit_item(builder, starts, _I64(i), _I64) for i in range(TILE))
+    return [emit_offset(builder, source, offset, element) for offset in offsets]
 
 
 @intrinsic
 def _tile(
     _: Any, panel: Any, source: Any, starts: Any, step: Any, depth: Any, out: Any, add: Any
 ) -> Any:
-    """A panel times `TILE` rows of `source`, summed in registers. With `add`, on top of `out`.
+    """Write a panel times `TILE` rows of `source` to `out`, or with `add`, add it to `out`.
 
     A row's items are `step` apart.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         panel, source, starts, step, depth, out, add = args
-        numbers = [ir.IntType(64)(i) for i in range(TILE)]
-        offsets = [emit_item(builder, starts, i, ir.IntType(64)) for i in numbers]
-        rows = [emit_offset(builder, source, offset, DOUBLE) for offset in offsets]
-        slots = [emit_slot(builder, out, i) for i in numbers]
-        sums = [cgutils.alloca_once(builder, DOUBLES) for _ in numbers]
-        for total in sums:
-            builder.store(DOUBLES(None), total)
+        rows = emit_rows(builder, source, starts, DOUBLE)
+        slots = [emit_slot(builder, out, _I64(i)) for i in range(TILE)]
+        sums = [cgutils.alloca_once_value(builder, DOUBLES(None)) for _ in rows]
         with builder.if_then(add):
             for total, slot in zip(sums, slots, strict=True):
                 builder.store(emit_vector(builder, slot), total)
@@ -65,10 +68,10 @@ def _tile(
 def multiply(
     panel: Pointer, source: Pointer, starts: Pointer, count: int, depth: int, out: Pointer
 ) -> None:
-    """out[i, lane] = sum over k < depth of panel[k, lane] * source[starts[i] + k], for i < count.
+    """Write to out[i, lane] the sum over k < depth of panel[k, lane] * source[starts[i] + k].
 
-    `starts` and `out` need room to round `count` up to a whole tile. Each sum runs in order of k,
-    so its bits do not depend on its place in the tile.
+    `starts` and `out` need room for `count` rows, rounded up to a whole tile. Each sum runs in
+    order of k, so its bits do not depend on its place in the tile.
     """
     _multiply(panel, source, starts, 1, count, depth, out)
 
@@ -77,7 +80,7 @@ def multiply(
 def multiply_panels(
     panel: Pointer, source: Pointer, starts: Pointer, count: int, depth: int, out: Pointer
 ) -> None:
-    """The same, where the rows of `source` are lanes of panels too."""
+    """Do what `multiply` does, for a `source` whose rows are lanes of panels too."""
     _multiply(panel, source, starts, LANES, count, depth, out)
 
 
@@ -102,6 +105,6 @@ def _multiply(
 
 @device
 def pack(row: Pointer, depth: int, panel: Pointer, lane: int) -> None:
-    """panel[:depth, lane] = row"""
+    """Copy a row into panel[:depth, lane]."""
     for k in range(depth):
         panel[k * LANES + lane] = row[k]

@@ -53,7 +53,7 @@ register_model(_Flags)(
 
 
 def padded(rows: Floats) -> Floats:
-    """A copy whose last axis is filled up with zeros to whole vectors. Called from Python."""
+    """Return a copy whose last axis is filled with zeros to whole vectors. Python calls this."""
     size = rows.shape[-1]
     out = np.zeros((*rows.shape[:-1], size + -size % LANES))
     out[..., :size] = rows
@@ -72,18 +72,18 @@ def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 def emit_slot(builder: Any, pointer: Any, index: Any) -> Any:
-    """The address of the `index`-th vector after `pointer`."""
+    """Emit the address of the `index`-th vector after `pointer`."""
     start = emit_offset(builder, pointer, builder.mul(index, index.type(LANES)), DOUBLE)
     return emit_cast(builder, start, DOUBLES)
 
 
 def emit_vector(builder: Any, slot: Any) -> Any:
-    """The vector at an address in an array, which need not be a multiple of the vector's size."""
+    """Emit a load of a vector from an address that need not be a multiple of its size."""
     return emit_load(builder, slot, DOUBLES, align=8)
 
 
 def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Numba's form of `emit(builder, *vectors)`, with scalar operands made into vectors."""
+    """Turn `emit(builder, *vectors)` into Numba's form, with scalar operands made into vectors."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         operands = [
@@ -122,19 +122,19 @@ _define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), _mas
 
 @intrinsic
 def splat(_: Any, x: Any) -> Any:
-    """A vector with x in every lane."""
+    """Return a vector with x in every lane."""
     return _vector(x), _lowering(lambda builder, x: x)
 
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
-    """0, 1, 2, ..."""
+    """Return the vector 0, 1, 2, ..."""
     return _vector(), _lowering(lambda builder: DOUBLES([float(i) for i in range(LANES)]))
 
 
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, with one rounding where the CPU can."""
+    """Return a * b + c, with one rounding where the CPU can."""
     return _vector(a, b, c), _lowering(emit_fma)
 
 
@@ -174,13 +174,13 @@ def magnitude(x: Vector) -> Vector:
 
 @inline
 def nearest(x: Vector) -> Vector:
-    """The nearest whole number, for x under 2^51 in size."""
+    """Return the nearest whole number, for x under 2^51 in size."""
     return (x + 1.5 * 2.0**52) - 1.5 * 2.0**52
 
 
 @intrinsic
 def lane_bits(_: Any, mask: Any) -> Any:
-    """An integer with bit i set where lane i is true."""
+    """Return an integer with bit i set where lane i is true."""
 
     def emit(builder: Any, flags: Any) -> Any:
         return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
@@ -190,7 +190,7 @@ def lane_bits(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
-    """The position of the lowest set bit, of which there must be one."""
+    """Return the position of the lowest set bit, of which there must be one."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], cgutils.true_bit)
@@ -226,7 +226,7 @@ def lane_min(_: Any, x: Any) -> Any:
 
 @intrinsic
 def shift_bits(_: Any, x: Any, places: Any) -> Any:
-    """Each lane's bit pattern moved left by a constant, or right if that is negative."""
+    """Move each lane's bit pattern left by a constant, or right if that is negative."""
     if not isinstance(places, types.IntegerLiteral):
         return None
 
@@ -240,7 +240,7 @@ def shift_bits(_: Any, x: Any, places: Any) -> Any:
 
 @intrinsic
 def add_bits(_: Any, a: Any, b: Any) -> Any:
-    """The sum of two bit patterns, as 64-bit integers."""
+    """Add two vectors' bit patterns as 64-bit integers."""
 
     def emit(builder: Any, a: Any, b: Any) -> Any:
         total = builder.add(builder.bitcast(a, _INTEGERS), builder.bitcast(b, _INTEGERS))
@@ -251,7 +251,7 @@ def add_bits(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def address(_: Any, array: Any) -> Any:
-    """A pointer to a contiguous array's first element."""
+    """Return a pointer to a contiguous array's first element."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
@@ -261,7 +261,7 @@ def address(_: Any, array: Any) -> Any:
 
 @intrinsic
 def advance(_: Any, pointer: Any, count: Any) -> Any:
-    """The pointer `count` items further on."""
+    """Return the pointer `count` items further on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return emit_offset(builder, args[0], args[1], context.get_data_type(pointer.dtype))
@@ -271,7 +271,7 @@ def advance(_: Any, pointer: Any, count: Any) -> Any:
 
 @intrinsic
 def align(_: Any, pointer: Any) -> Any:
-    """The first cache-line boundary at or after `pointer`: at most 7 doubles on."""
+    """Return the first cache-line boundary at or after `pointer`, at most 7 doubles on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         place = builder.ptrtoint(args[0], ir.IntType(64))
@@ -283,7 +283,7 @@ def align(_: Any, pointer: Any) -> Any:
 
 @intrinsic
 def load(_: Any, pointer: Any, index: Any) -> Any:
-    """The `index`-th vector after `pointer`."""
+    """Read the `index`-th vector after `pointer`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return emit_vector(builder, emit_slot(builder, *args))

@@ -12,15 +12,16 @@ import numpy as np
 from fastmocu._data.pool import Pool
 from fastmocu._data.sampling import evenly
 from fastmocu._kernels.finishing import STAIRCASE
-from fastmocu._kernels.knowledge import gain_of_knowing
 from fastmocu._kernels.multipliers import NARROW
 from fastmocu._kernels.narrow import narrow
+from fastmocu._kernels.perfect_information import gain_of_knowing
 from fastmocu._kernels.simd.short_tile import PER_WORD
-from fastmocu._kernels.sweep import Candidates, Columns, sweep
+from fastmocu._kernels.sweep import Centred, Columns, sweep
 from fastmocu._progress import Progress
 from fastmocu._scorers.sampled.centring import centre_for_sweep, per_candidate, power
-from fastmocu._scorers.sampled.directions import main_directions
 from fastmocu._scorers.sampled.exact import (
+    Probe,
+    few_rows,
     flips_alone,
     gram_pays,
     least_priority,
@@ -28,8 +29,7 @@ from fastmocu._scorers.sampled.exact import (
 )
 from fastmocu._scorers.sampled.gram import Gram
 from fastmocu._scorers.sampled.passes import Passes
-from fastmocu._scorers.sampled.probe import Probe, few_rows
-from fastmocu._scorers.sampled.target_cache import Block, TargetCache, value_rows
+from fastmocu._scorers.sampled.target_cache import TargetBlock, TargetCache, value_rows
 from fastmocu._select.scorer import Costs, TargetSample
 from fastmocu._types import Floats, Ints
 
@@ -41,6 +41,7 @@ _JOINED_COLUMNS = 4096  # fewer would not pay for transposing the candidates
 # In units of one multiplication in float64.
 _EPILOGUE, _NARROW_EPILOGUE = 16, 24  # per column
 _VISIT = 110  # per sample, to read, centre and narrow a candidate's row
+_MAX_RANK = 48
 
 
 class NarrowBounds:
@@ -66,9 +67,8 @@ class NarrowBounds:
     def _target_costs(self) -> tuple[float, float]:
         """Of a live target, narrow and exact. A forest's sparse rows are quicker as they are."""
         probe, size = self._probe, len(self._passes.weights)
-        return max(probe.width, 1) * self._column, probe.dense_width * size + max(
-            probe.width, 1
-        ) * _EPILOGUE
+        width = max(probe.width, 1)
+        return width * self._column, probe.dense_width * size + width * _EPILOGUE
 
     def _uses_gram(self, n: int, narrow: bool) -> bool:
         share = self._column / (len(self._passes.weights) + _EPILOGUE) if narrow else 1.0
@@ -125,8 +125,8 @@ def ceilings_at(power: float, targets: TargetCache) -> Floats:
     return np.concatenate(parts)
 
 
-class _Chunk(NamedTuple):
-    lanes: Candidates  # narrow
+class _NarrowChunk(NamedTuple):
+    lanes: Centred  # narrow
     out: Floats  # [2, lanes]
     power: Floats  # [n]
 
@@ -161,7 +161,7 @@ def _over_root(weights: Floats) -> Floats:
 
 def _narrow_candidates(
     pool: Pool, targets: TargetCache, basis: Floats, gram: Gram | None
-) -> Iterator[list[_Chunk]]:
+) -> Iterator[list[_NarrowChunk]]:
     """As many chunks at a time as may be held. Their sums begin at the quadratic term of G."""
     w, group, held, spare = targets.weights, [], 0, None
     for rows, probs in pool.chunks():
@@ -173,7 +173,9 @@ def _narrow_candidates(
             out[0] = targets.rule.settings.smooth * (value + _ROUNDING * scale)
         words, error = narrow(chunk.rows[:, 0], np.arange(n), 0 * w, _over_root(w), basis)
         chunk.error[:] = error[:, None]
-        group.append(_Chunk(chunk._replace(rows=words[:, None]), out, power(chunk, len(probs))))
+        group.append(
+            _NarrowChunk(chunk._replace(rows=words[:, None]), out, power(chunk, len(probs)))
+        )
         held += words.nbytes + 96 * n
         if held > _HELD_BYTES or rows.stop == len(pool):
             yield group
@@ -194,7 +196,7 @@ def _narrow_targets(
         yield len(targets), _joined(parts, targets)
 
 
-def _narrow_block(block: Block, targets: TargetCache, basis: Floats, least: float) -> Columns:
+def _narrow_block(block: TargetBlock, targets: TargetCache, basis: Floats, least: float) -> Columns:
     """Its `first` and `order` are left to `_joined`."""
     columns, skipped, w = block.columns, targets.rule.settings.first, targets.weights
     some = np.flatnonzero(columns.priority > least)
@@ -212,3 +214,38 @@ def _joined(parts: list[Columns], targets: TargetCache) -> Columns:
     stored = columns.width - targets.rule.settings.first
     order = columns.priority.argsort()[::-1].copy()
     return columns._replace(first=stored.cumsum() - columns.width, order=order)
+
+
+def main_directions(rows: Floats, residual: float) -> Floats:
+    """An orthonormal [k, S] that leaves this share of the rows' norm. k is small, or else 0."""
+    most = min(_MAX_RANK, min(rows.shape) // 3)
+    basis = none = np.empty((0, rows.shape[1]))
+    for basis, left in principal_directions(rows / (np.abs(rows).max() or 1)):
+        if left <= residual and len(basis) % PER_WORD == 0:
+            break
+        # Give up as soon as the residual falls too slowly to get there.
+        if left > residual and (len(basis) >= most or left > 2 * residual ** (len(basis) / most)):
+            return none
+    return basis
+
+
+def principal_directions(rows: Floats) -> Iterator[tuple[Floats, float]]:
+    """Orthonormal bases of growing rank, each with the relative norm of what it leaves of `rows`.
+
+    A few power iterations per direction are enough, as the basis affects only how tight a bound
+    is. An SVD would leave BLAS threads spinning into the kernels that follow.
+    """
+    rest, total = rows.copy(), float(np.square(rows).sum())
+    basis = np.empty((0, rows.shape[1]))
+    norms = np.einsum("ns,ns->n", rest, rest)
+    while len(basis) < min(rows.shape) and norms.sum() > 1e-14 * total:
+        direction = rest[norms.argmax()]
+        for _ in range(3):
+            direction = np.einsum("n,ns->s", np.einsum("ns,s->n", rest, direction), rest)
+            direction /= np.abs(direction).max()
+        for _ in range(2):
+            direction -= np.einsum("k,ks->s", np.einsum("ks,s->k", basis, direction), basis)
+        direction /= np.sqrt(np.square(direction).sum())
+        rest -= np.outer(np.einsum("ns,s->n", rest, direction), direction)
+        basis, norms = np.vstack([basis, direction]), np.einsum("ns,ns->n", rest, rest)
+        yield basis, float(np.sqrt(norms.sum() / total))

@@ -1,18 +1,18 @@
 """What is kept from one posterior to the next, and the leaving out of negligible samples."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
+from fastmocu._data.dask_blocks import is_dask
 from fastmocu._data.loss import Loss
 from fastmocu._data.posterior import Posterior
-from fastmocu._scorers.sampled.passes import Passes, passes_over
-from fastmocu._scorers.sampled.rules import Rule
+from fastmocu._scorers.sampled.passes import LocalPasses, Passes, Result
+from fastmocu._scorers.sampled.rules import SweepRule
+from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints
-
-Result = TypeVar("Result")
 
 # Leaving out samples of total weight d moves a score, or MOCU, by less than SENSITIVITY (1 + c) d.
 # EPIG sets the constant, through the d log(1 / d) of an entropy.
@@ -20,6 +20,18 @@ SENSITIVITY = 4096
 TOLERANCE = 1e-12  # of the result
 _HEADROOM = 1e-6  # results may fall by this factor before a sample has to come back
 _WORTH_LEAVING = 0.25  # share of the samples
+
+
+def passes_over(
+    posterior: Posterior, rule: SweepRule, loss: Loss, budget: int, tuning: Tuning
+) -> Passes:
+    """On Dask if either pool is there. `budget` limits the cache of targets, in bytes."""
+    if is_dask(posterior.candidates.source) or is_dask(posterior.targets.source):
+        from fastmocu._scorers.sampled.cluster.passes import DaskPasses
+
+        return DaskPasses(posterior, rule, loss, budget, tuning)
+    targets = TargetCache(posterior.targets, posterior.share, posterior.weights, rule, loss, budget)
+    return LocalPasses(posterior.candidates, targets, tuning)
 
 
 class PassCache:
@@ -30,7 +42,7 @@ class PassCache:
     worked out again with them if they could have mattered.
     """
 
-    def __init__(self, rule: Rule, loss: Loss, budget: int, tuning: Tuning) -> None:
+    def __init__(self, rule: SweepRule, loss: Loss, budget: int, tuning: Tuning) -> None:
         self._rule, self._loss, self._budget, self._tuning = rule, loss, budget, tuning
         # The weight that may be left out, for each unit of the result.
         self._allowance = TOLERANCE / (SENSITIVITY * (1 + rule.settings.smooth) * loss.scale)

@@ -1,13 +1,16 @@
 """Chunks of candidates, centred for the sweep, and BALD, which needs nothing more."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from fastmocu._data.pool import rows_per_task
+from fastmocu._data.pool import Pool, rows_per_task
 from fastmocu._kernels import candidates as kernels
 from fastmocu._kernels.scratch import scratch
 from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._kernels.simd.vector import padded
-from fastmocu._kernels.sweep import Candidates
+from fastmocu._kernels.sweep import Centred
+from fastmocu._progress import Progress
 from fastmocu._types import Floats, Ints
 
 _WORTH_SORTING = 128
@@ -16,17 +19,17 @@ _APART_FROM = 5  # outcomes; with fewer, the product that subtraction saves is w
 
 def _blank(
     probs: Floats, weights: Floats, n: int, free: int, outcomes: int, spare: Floats | None
-) -> Candidates:
+) -> Centred:
     size = probs.shape[2]
     if size != len(weights):
         raise ValueError(f"a chunk of the pool has {size} samples, but there are {len(weights)}")
     shape = (n, outcomes)
     mass, swing, error = np.empty(shape), np.empty(shape), np.empty(shape)
     rows = np.empty((n, free, size)) if spare is None else spare[:n]
-    return Candidates(rows, mass, swing, error, np.empty(n), np.empty(n, np.int64))
+    return Centred(rows, mass, swing, error, np.empty(n), np.empty(n, np.int64))
 
 
-def centre(probs: Floats, weights: Floats, spare: Floats | None = None) -> Candidates:
+def centre(probs: Floats, weights: Floats, spare: Floats | None = None) -> Centred:
     """From a chunk of a pool. `spare` are the `rows` of an earlier chunk, to be written over.
 
     They save much where new memory is slow, as on Dask's workers, which hand back all they free.
@@ -41,7 +44,7 @@ def centre(probs: Floats, weights: Floats, spare: Floats | None = None) -> Candi
 
 def centre_for_sweep(
     probs: Floats, weights: Floats, apart_from: int = _APART_FROM, spare: Floats | None = None
-) -> Candidates:
+) -> Centred:
     """With many outcomes, they are put apart, and those that tell nothing are not visited."""
     n, outcomes, _ = probs.shape
     if outcomes < apart_from:
@@ -52,7 +55,18 @@ def centre_for_sweep(
     return chunk._replace(order=chunk.reach.argsort()[::-1][: np.count_nonzero(chunk.reach)].copy())
 
 
-def without_twins(chunk: Candidates, weights: Floats) -> tuple[Candidates, Ints, Ints]:
+def on_centred_chunks(
+    function: Callable[[Centred], Floats], weights: Floats, pool: Pool, progress: Progress
+) -> Floats:
+    """Apply `function` to each centred chunk, and join the results along their last axis."""
+    parts = []
+    for _, probs in pool.chunks():
+        parts.append(function(centre(probs, weights)))
+        progress.advance(len(probs))
+    return np.concatenate(parts, axis=-1)
+
+
+def without_twins(chunk: Centred, weights: Floats) -> tuple[Centred, Ints, Ints]:
     """Outcomes that only one sample allows, such as a lone tree's vote, recur from row to row.
 
     Returns the chunk with each of them visited once, those left out, and the visited twin of each.
@@ -79,16 +93,16 @@ def per_candidate(sums: Floats, n: int) -> Floats:
     return total
 
 
-def power(chunk: Candidates, n: int) -> Floats:
-    """[n]: see `Rule`."""
+def power(chunk: Centred, n: int) -> Floats:
+    """[n]: see `SweepRule`."""
     return np.minimum((chunk.swing * chunk.mass * chunk.swing).reshape(n, -1).sum(axis=1), 1)
 
 
-def bald(chunk: Candidates, weights: Floats) -> Floats:
+def bald(chunk: Centred, weights: Floats) -> Floats:
     """The mutual information between the outcome and the sample."""
     inverse = np.divide(1, weights, out=np.zeros_like(weights), where=weights > 0)
     both, n = padded(np.array([weights, inverse])), len(chunk.rows)
     threads = threads_for(6 * chunk.rows.size)
-    work, out = scratch(threads, kernels.InformationParts(*[both.shape[1]] * 2)), np.empty(n)
-    kernels.information(threads, n, rows_per_task(chunk.rows), chunk, both, *work, out)
+    work, out = scratch(threads, kernels.BaldScratch(*[both.shape[1]] * 2)), np.empty(n)
+    kernels.bald(threads, n, rows_per_task(chunk.rows), chunk, both, *work, out)
     return out

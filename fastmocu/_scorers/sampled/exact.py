@@ -1,24 +1,25 @@
 """Exact scores: the screened sweep, with the quadratic term through G when that is cheaper."""
 
-import functools
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fastmocu._data.pool import Pool
+from fastmocu._data.sampling import evenly
 from fastmocu._kernels.finishing import NEVER, STAIRCASE, Settings
-from fastmocu._kernels.sweep import SMALLEST, Candidates, sweep
+from fastmocu._kernels.multipliers import LISTED, SPLIT
+from fastmocu._kernels.sweep import SMALLEST, Centred, sweep
 from fastmocu._progress import SILENT, Progress
-from fastmocu._scorers.sampled import gram as gram_module
 from fastmocu._scorers.sampled import many_samples
 from fastmocu._scorers.sampled.centring import (
-    centre,
     centre_for_sweep,
+    on_centred_chunks,
     per_candidate,
     without_twins,
 )
-from fastmocu._scorers.sampled.gram import Gram
+from fastmocu._scorers.sampled.gram import MAX_SAMPLES, Gram
 from fastmocu._scorers.sampled.passes import Passes
-from fastmocu._scorers.sampled.probe import Probe
 from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._types import Floats, Ints
 
@@ -28,38 +29,69 @@ SMALL = 3e7  # N T S below which planning would cost more than it could save
 # top score. The pairwise form has no such cancellation.
 GRAM_ERROR = 2.0**-49
 ACCURACY = 5e-11
+_CANDIDATES, _TARGETS = 64, 256
+_MOST_NUMBERS = 1 << 21  # that are read of each pool
 
 
-def exact_scores(passes: Passes, indices: Ints | None, progress: Progress = SILENT) -> Floats:
+class Probe(NamedTuple):
+    live: float  # the share of targets on which anything can be gained
+    flippable: float  # the share of pairs whose label might flip
+    width: float  # the columns of a live target
+    dense_width: float  # so many dense ones would take as long to multiply
+
+    @classmethod
+    def of(cls, passes: Passes, probs: Floats | None = None) -> "Probe":
+        """`probs` are a few of the candidates, if the caller has read some."""
+        pool, targets = passes.candidates, passes.targets
+        if probs is None:
+            probs = passes.read_candidates(evenly(len(pool), few_rows(_CANDIDATES, passes)))
+        chunk = centre_for_sweep(probs, passes.weights)
+        reach = np.sort(chunk.reach[chunk.order])
+        some = evenly(len(targets), few_rows(_TARGETS, passes))
+        parts = passes.with_targets(some, passes.share[some]).over_targets(_describe)
+        spread, width, dense_width = np.concatenate(parts, axis=1)
+        live = max(int(np.count_nonzero(width)), 1)
+        flips = len(reach) - reach.searchsorted(1 / np.clip(spread, 1e-100, 1e100), "right")
+        flippable = flips.mean() / max(len(reach), 1)
+        return cls(live / len(some), flippable, width.sum() / live, dense_width.sum() / live)
+
+
+def few_rows(wanted: int, passes: Passes) -> int:
+    """As many rows as are wanted, unless they are very long."""
+    classes = max(passes.candidates.n_classes, passes.targets.n_classes)
+    return min(wanted, max(8, _MOST_NUMBERS // (classes * len(passes.weights))))
+
+
+def _describe(targets: TargetCache) -> Floats:
+    """[3, t]: the top spread, and the two widths."""
+    parts = []
+    for block in targets.blocks():
+        summary, columns = block.summary, block.columns
+        width = np.where(columns.priority > 0, summary.width - targets.rule.settings.first, 0)
+        dense = {SPLIT: 0.6 * width, **dict.fromkeys(LISTED, np.minimum(width, 2 + 0.1 * width))}
+        parts.append([summary.top_spread, width, dense.get(columns.layout, width)])
+    return np.concatenate(parts, axis=1)
+
+
+def exact_scores(passes: Passes, rows: Ints | None, progress: Progress = SILENT) -> Floats:
     """The scores of these candidates, in the loss's units."""
-    n = len(passes.candidates) if indices is None else len(indices)
+    n = len(passes.candidates) if rows is None else len(rows)
     if gram_pays(passes, n):
+        smooth = passes.rule.settings.smooth
         for rebuild in (False, True):
             gram = passes.gram(rebuild)
             progress.start("scoring", n)
             if passes.rule.flips:
-                scores, _, scale = passes.over_pairs(
-                    functools.partial(sums, gram), indices, progress
-                )
+                scores, _, scale = passes.over_pairs(partial(sums, gram), rows, progress)
             else:
-                job = functools.partial(_quadratic, gram, passes.weights)
-                scores, scale = passes.rule.settings.smooth * passes.over_candidates(
-                    job, indices, progress
-                )
+                job = partial(on_centred_chunks, gram.apply, passes.weights)
+                scores, scale = smooth * passes.over_candidates(job, rows, progress)
             if GRAM_ERROR * scale.max() <= ACCURACY * np.abs(scores).max():
                 return scores * passes.loss.scale
             if not gram.has_drifted:
                 break
     progress.start("scoring", n)
-    return passes.over_pairs(pairwise_sums, indices, progress)[0] * passes.loss.scale
-
-
-def _quadratic(gram: Gram, weights: Floats, pool: Pool, progress: Progress) -> Floats:
-    out = np.empty((2, len(pool)))
-    for rows, probs in pool.chunks():
-        out[:, rows] = gram.apply(centre(probs, weights))
-        progress.advance(len(probs))
-    return out
+    return passes.over_pairs(pairwise_sums, rows, progress)[0] * passes.loss.scale
 
 
 def sums(
@@ -96,18 +128,18 @@ def flips_alone(settings: Settings) -> Settings:
     return settings._replace(stop=STAIRCASE, smooth=0.0)
 
 
-def least_priority(chunk: Candidates) -> float:
+def least_priority(chunk: Centred) -> float:
     """No candidate of the chunk can flip the label of a target with only this priority."""
     return 1 / max(float(chunk.reach.max()), SMALLEST)
 
 
-pairwise_sums = functools.partial(sums, None)
+pairwise_sums = partial(sums, None)
 
 
 def gram_pays(passes: Passes, n: int, probe: Probe | None = None, column: float = 1.0) -> bool:
     """Whether G costs less than the columns that it replaces, each at this share of a product."""
     rule, size, n_targets = passes.rule, len(passes.weights), len(passes.targets)
-    if not rule.settings.smooth or size > gram_module.MAX_SAMPLES:
+    if not rule.settings.smooth or size > MAX_SAMPLES:
         return False
     if passes.tuning.always_use_gram or n * n_targets * size < SMALL + 2 * passes.latency:
         return passes.tuning.always_use_gram

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmocu._kernels import products
-from fastmocu._kernels.sweep import Candidates
+from fastmocu._kernels.sweep import Centred
 from fastmocu._types import Floats, Ints
 
 MAX_SAMPLES = 2048  # G is then 32 MB
@@ -33,6 +33,6 @@ class Gram(NamedTuple):
         """Whether so much has been taken away that a rebuild would be much more accurate."""
         return bool((self.gross_diagonal > 4 * self.matrix.diagonal()).any())
 
-    def apply(self, chunk: Candidates) -> Floats:
+    def apply(self, chunk: Centred) -> Floats:
         """[2, n]: each candidate's sum of u' G u / m, and the scale of its rounding error."""
         return products.quadratic(chunk, self.matrix, np.sqrt(self.gross_diagonal))

@@ -15,7 +15,7 @@ from fastmocu._kernels.multipliers import DENSE
 from fastmocu._kernels.products import add_products
 from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._kernels.simd.vector import LANES
-from fastmocu._kernels.sweep import Candidates, Columns, sweep
+from fastmocu._kernels.sweep import Centred, Columns, sweep
 from fastmocu._kernels.targets import Summary
 from fastmocu._progress import Progress
 from fastmocu._scorers.sampled.centring import centre_for_sweep, per_candidate
@@ -28,11 +28,11 @@ _SAMPLES = 520  # at a time; a power of two would make the rows collide in the c
 _FINISHED = 8 * LANES  # rows whose epilogues are run in one call
 
 
-class _Tile(NamedTuple):
+class _LongRows(NamedTuple):
     """Candidates without their rows w (l - m), which are w ((l - pivot) - rest)."""
 
     rows: slice
-    lanes: Candidates
+    lanes: Centred
     pivot: Floats  # [n, C or 1]
     rest: Floats
 
@@ -65,7 +65,7 @@ def _tiles(pool: Pool) -> list[slice]:
     return [slice(i, min(i + size, len(pool))) for i in range(0, len(pool), size)]
 
 
-def _candidates(pool: Pool, rows: slice, weights: Floats) -> _Tile:
+def _candidates(pool: Pool, rows: slice, weights: Floats) -> _LongRows:
     parts, heaviest = [], weights.argmax()
     for start in range(rows.start, rows.stop, pool.chunk_rows):
         probs = pool.read(start, min(start + pool.chunk_rows, rows.stop))
@@ -75,8 +75,8 @@ def _candidates(pool: Pool, rows: slice, weights: Floats) -> _Tile:
         rest = chunk.rows.reshape(shape)[..., heaviest] / -weights[heaviest]
         parts.append((chunk.mass, chunk.swing, chunk.error, chunk.reach, pivot, rest))
     mass, swing, error, reach, pivot, rest = map(np.concatenate, zip(*parts, strict=True))
-    lanes = Candidates(np.empty(0), mass, swing, error, reach, np.arange(len(reach)))
-    return _Tile(rows, lanes, pivot, rest)
+    lanes = Centred(np.empty(0), mass, swing, error, reach, np.arange(len(reach)))
+    return _LongRows(rows, lanes, pivot, rest)
 
 
 def _target_tiles(targets: TargetCache) -> Iterator[tuple[slice, Summary]]:
@@ -93,7 +93,7 @@ def _target_tiles(targets: TargetCache) -> Iterator[tuple[slice, Summary]]:
 
 def _products(
     pool: Pool,
-    tile: _Tile,
+    tile: _LongRows,
     targets: TargetCache,
     rows: slice,
     summary: Summary,
@@ -125,15 +125,13 @@ def _products(
 
 
 def _finish(
-    lanes: Candidates, products: Floats, columns: Columns, targets: TargetCache, out: Floats
+    lanes: Centred, products: Floats, columns: Columns, targets: TargetCache, out: Floats
 ) -> None:
     """Run the epilogues. With an identity as its rows, the sweep gives the products back."""
     for start in range(0, len(lanes.reach), _FINISHED):
         part = slice(start, min(start + _FINISHED, len(lanes.reach)))
         n = part.stop - start
-        chunk = Candidates._make(
-            [np.eye(n)[:, None], *(x[part] for x in lanes[1:-1]), np.arange(n)]
-        )
+        chunk = Centred._make([np.eye(n)[:, None], *(x[part] for x in lanes[1:-1]), np.arange(n)])
         sums, known = np.zeros((2, n)), columns._replace(values=products[:, part].copy())
         sweep(targets.rule.gain, chunk, known, targets.rule.settings, sums)
         out[:2, part] += sums

@@ -3,18 +3,19 @@
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from fastmocu._data.dask_blocks import is_dask
 from fastmocu._data.loss import Loss
 from fastmocu._data.pool import Pool, read_rows
-from fastmocu._data.posterior import Posterior
 from fastmocu._progress import Progress
 from fastmocu._scorers.sampled.gram import Gram
-from fastmocu._scorers.sampled.rules import Rule
+from fastmocu._scorers.sampled.rules import SweepRule
 from fastmocu._scorers.sampled.target_cache import TargetCache
+from fastmocu._select.scorer import Scorer
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints
 
 Result = TypeVar("Result")
+CandidateJob = Callable[[Pool, Progress], Floats]
+PairJob = Callable[[Pool, TargetCache, bool, Progress], Floats]  # true for the first targets
 
 
 class Passes(Protocol):
@@ -29,7 +30,7 @@ class Passes(Protocol):
     targets: Pool
     share: Floats  # [T]: the targets' weights
     weights: Floats  # [S]
-    rule: Rule
+    rule: SweepRule
     loss: Loss
     tuning: Tuning
     latency: float  # the multiplications that would take as long as a pass with nothing to do
@@ -37,9 +38,7 @@ class Passes(Protocol):
     def read_candidates(self, rows: Ints) -> Floats:
         """A few of them, as a pool serves them."""
 
-    def over_candidates(
-        self, job: Callable[[Pool, Progress], Floats], rows: Ints | None, progress: Progress
-    ) -> Floats:
+    def over_candidates(self, job: CandidateJob, rows: Ints | None, progress: Progress) -> Floats:
         """The job's results for the parts of the candidates, joined."""
 
     def over_targets(self, job: Callable[[TargetCache], Result]) -> list[Result]:
@@ -55,12 +54,7 @@ class Passes(Protocol):
     def gram(self, rebuild: bool = False) -> Gram:
         """G of all the targets. `rebuild` rids it of the rounding that updates have left."""
 
-    def over_pairs(
-        self,
-        job: Callable[[Pool, TargetCache, bool, Progress], Floats],
-        rows: Ints | None,
-        progress: Progress,
-    ) -> Floats:
+    def over_pairs(self, job: PairJob, rows: Ints | None, progress: Progress) -> Floats:
         """The job's results, summed over the parts of the targets. The flag marks the first."""
 
     def reweight(self, weights: Floats) -> None:
@@ -68,6 +62,15 @@ class Passes(Protocol):
 
     def with_targets(self, rows: Ints, share: Floats) -> "Passes":
         """The same candidates against these targets, given in increasing order."""
+
+
+class PassScorer(Scorer):
+    def __init__(self, passes: Passes) -> None:
+        self.passes = passes
+
+    @property
+    def n_candidates(self) -> int:
+        return len(self.passes.candidates)
 
 
 class LocalPasses:
@@ -87,9 +90,7 @@ class LocalPasses:
     def read_candidates(self, rows: Ints) -> Floats:
         return read_rows(self.candidates, rows)
 
-    def over_candidates(
-        self, job: Callable[[Pool, Progress], Floats], rows: Ints | None, progress: Progress
-    ) -> Floats:
+    def over_candidates(self, job: CandidateJob, rows: Ints | None, progress: Progress) -> Floats:
         return job(self.candidates.subset(rows), progress)
 
     def over_targets(self, job: Callable[[TargetCache], Result]) -> list[Result]:
@@ -105,12 +106,7 @@ class LocalPasses:
     def gram(self, rebuild: bool = False) -> Gram:
         return self._cache.gram(rebuild)
 
-    def over_pairs(
-        self,
-        job: Callable[[Pool, TargetCache, bool, Progress], Floats],
-        rows: Ints | None,
-        progress: Progress,
-    ) -> Floats:
+    def over_pairs(self, job: PairJob, rows: Ints | None, progress: Progress) -> Floats:
         return job(self.candidates.subset(rows), self._cache, True, progress)
 
     def with_targets(self, rows: Ints, share: Floats) -> "LocalPasses":
@@ -118,15 +114,3 @@ class LocalPasses:
         budget = self.tuning.call_cache_bytes
         cache = TargetCache(pool, share, self.weights, self.rule, self.loss, budget)
         return LocalPasses(self.candidates, cache, self.tuning)
-
-
-def passes_over(
-    posterior: Posterior, rule: Rule, loss: Loss, budget: int, tuning: Tuning
-) -> Passes:
-    """On Dask if either pool is there. `budget` limits the cache of targets, in bytes."""
-    candidates, targets, share, weights = posterior
-    if is_dask(candidates.source) or is_dask(targets.source):
-        from fastmocu._scorers.sampled.cluster.passes import DaskPasses
-
-        return DaskPasses(posterior, rule, loss, budget, tuning)
-    return LocalPasses(candidates, TargetCache(targets, share, weights, rule, loss, budget), tuning)

@@ -85,7 +85,7 @@ class PathBatch:
     def gains(self, progress: Progress) -> tuple[Ints, Floats]:
         passes = LocalPasses(held_pool(self._probs), self._targets, self._passes.tuning)
         scorer, total = self._make_scorer(passes), np.zeros(len(self._probs))
-        for chance, weights in zip(*self._paths, strict=True):
+        for chance, weights in zip(self._paths.chance, self._paths.weights, strict=True):
             passes.reweight(weights)
             total += chance * scorer.scores(None, SILENT)
             progress.advance(1 / len(self._paths.chance))
@@ -98,9 +98,8 @@ def conditioning(
     """An `effort` with no targets is for a scorer that reads none."""
     picks = _CONDITIONED if np.count_nonzero(passes.weights) > 1 else 1
     sketch = partial(_sketch, passes.candidates, passes.weights)
-    return Conditioning(
-        partial(PathBatch, passes, make_scorer, effort), picks, effort.targets, sketch
-    )
+    start = partial(PathBatch, passes, make_scorer, effort)
+    return Conditioning(start, picks, effort.targets, sketch)
 
 
 def useful_effort(passes: Passes, request: Request) -> Effort:

@@ -16,7 +16,7 @@ from fastmocu._types import Floats
 PerTarget: TypeAlias = Callable[[Summary], Floats]
 
 
-class Rule(NamedTuple):
+class SweepRule(NamedTuple):
     """A look-ahead criterion under one loss. Gains are in units of the loss's scale.
 
     A candidate's *power* is min(1, sum of Var(l) / m): no label of its can explain a larger share
@@ -58,19 +58,19 @@ def _in_proportion(ceiling: PerTarget, summary: Summary, power: float) -> Floats
     return power * ceiling(summary)
 
 
-ELR = Rule(
+ELR = SweepRule(
     epilogues.elr,
     bound_epilogues.elr_bound,
     GAPS,
-    Settings(1, 1, STAIRCASE, 0.0, 0.0),
+    Settings(first=1, screened=1, stop=STAIRCASE, parameter=0.0, smooth=0.0),
     partial(_regret, 1.0),
     partial(_flips_at, 0.0),
     flips=True,
 )
 
 
-def weighted_mocu(c: float, loss: Loss) -> Rule:
-    return Rule(
+def weighted_mocu(c: float, loss: Loss) -> SweepRule:
+    return SweepRule(
         epilogues.weighted,
         bound_epilogues.weighted_bound,
         GAPS,
@@ -81,8 +81,8 @@ def weighted_mocu(c: float, loss: Loss) -> Rule:
     )
 
 
-def softmax_weighted_mocu(loss: Loss) -> Rule:
-    return Rule(
+def softmax_weighted_mocu(loss: Loss) -> SweepRule:
+    return SweepRule(
         epilogues.softmax_weighted,
         bound_epilogues.softmax_weighted_bound,
         GAPS,
@@ -100,24 +100,24 @@ def _concave(
     settings: Settings,
     ceiling: PerTarget,
     extra: PerTarget | None = None,
-) -> Rule:
+) -> SweepRule:
     """With a ceiling that is linear in the target's variances."""
     at = partial(_in_proportion, ceiling)
-    return Rule(gain, bound, kind, settings, ceiling, at, extra, concave=True)
+    return SweepRule(gain, bound, kind, settings, ceiling, at, extra, concave=True)
 
 
-def soft_mocu(k: float, loss: Loss) -> Rule:
+def soft_mocu(k: float, loss: Loss) -> SweepRule:
     settings = Settings(1, loss.n_classes, NEGLIGIBLE, k, 0.0)
     ceiling, extra = partial(_soft_ceiling, k), partial(_softmax, k)
     return _concave(epilogues.soft, bound_epilogues.soft_bound, GAPS, settings, ceiling, extra)
 
 
-def epig(loss: Loss) -> Rule:
+def epig(loss: Loss) -> SweepRule:
     settings, bound = Settings(0, 0, NEGLIGIBLE, 0.0, 0.0), bound_epilogues.epig_bound
     return _concave(epilogues.epig, bound, CLASSES, settings, _chi_squared, _inverse)
 
 
-def brier(loss: Loss) -> Rule:
+def brier(loss: Loss) -> SweepRule:
     copies = 2.0 if loss.n_classes == 2 else 1.0  # one column stands for both of two classes
     settings, bound = Settings(0, 0, NEGLIGIBLE, 0.0, copies), bound_epilogues.squares_bound
     return _concave(epilogues.squares, bound, CLASSES, settings, partial(_variance, copies))

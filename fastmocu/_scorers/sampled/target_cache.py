@@ -23,18 +23,18 @@ from fastmocu._kernels.targets import (
     SETTLED,
     Recipe,
     Summary,
-    SummaryParts,
+    SummaryScratch,
     summariser,
 )
 from fastmocu._scorers.sampled.gram import Gram
-from fastmocu._scorers.sampled.rules import Rule
+from fastmocu._scorers.sampled.rules import SweepRule
 from fastmocu._types import Floats, Ints
 
 _SPARSE_SHARE = 0.25  # of the probabilities are not 0
 _SPARSE_SAMPLES = 2048  # with more, the lists of entries would outgrow the caches
 
 
-class Block(NamedTuple):
+class TargetBlock(NamedTuple):
     """One chunk of targets under the current weights."""
 
     rows: slice
@@ -52,7 +52,7 @@ class _Slot:
     regret: float = 0.0
     priority: float = 0.0  # the highest
     priorities: Floats | None = None  # of all its targets, if the block is not kept
-    block: Block | None = None  # kept while the budget lasts
+    block: TargetBlock | None = None  # kept while the budget lasts
 
 
 def value_rows(first: Ints, count: Ints) -> Ints:
@@ -69,7 +69,7 @@ class TargetCache:
     """
 
     def __init__(
-        self, pool: Pool, share: Floats, weights: Floats, rule: Rule, loss: Loss, budget: int
+        self, pool: Pool, share: Floats, weights: Floats, rule: SweepRule, loss: Loss, budget: int
     ) -> None:
         self.pool, self.weights, self.rule, self.loss = pool, weights, rule, loss
         self.share = share
@@ -79,7 +79,7 @@ class TargetCache:
         settle = rule.settings.stop != NEGLIGIBLE
         self._recipe = Recipe(rule.kind, loss.zero_one, settle, rule.flips and pool.n_classes > 2)
         self._weightless = not share.all()  # some targets count for nothing
-        self._scratch_sizes = SummaryParts(pool.n_classes * pool.n_samples)
+        self._scratch_sizes = SummaryScratch(pool.n_classes * pool.n_samples)
         self._version = 0
         self._gram: Gram | None = None
         self._spare: Floats | None = None  # reused for each block that is not kept
@@ -109,7 +109,7 @@ class TargetCache:
         ]
         return other
 
-    def blocks(self, above: float = -1.0) -> Iterator[Block]:
+    def blocks(self, above: float = -1.0) -> Iterator[TargetBlock]:
         """In order. Targets known to have no priority `above` the given one may be left out.
 
         A block's values may be overwritten by those of the next.
@@ -157,7 +157,7 @@ class TargetCache:
         self._gram = total
         return total
 
-    def _visit(self, slot: _Slot) -> Block:
+    def _visit(self, slot: _Slot) -> TargetBlock:
         probs = self.pool.read(slot.rows.start, slot.rows.stop)
         share = self.share[slot.rows]
         before = None if self._gram is None else slot.labels.copy()
@@ -177,14 +177,14 @@ class TargetCache:
                 summary = _compact(summary)
             else:
                 self._spare = None
-        block = Block(slot.rows, summary, self.columns(summary, share, self._layout(probs)))
+        block = TargetBlock(slot.rows, summary, self.columns(summary, share, self._layout(probs)))
         slot.version, slot.regret = self._version, float(share.dot(summary.mean[:, 0]))
         order = block.columns.order
         slot.priority = block.columns.priority[order[0]] if len(order) else 0.0
         slot.block, slot.priorities = (block, None) if keep else (None, block.columns.priority)
         return block
 
-    def _replay(self, slot: _Slot, above: float) -> Block:
+    def _replay(self, slot: _Slot, above: float) -> TargetBlock:
         """A block that is up to date but was not kept, with only the targets that are wanted."""
         assert slot.priorities is not None
         probs = self.pool.read(slot.rows.start, slot.rows.stop)
@@ -192,7 +192,7 @@ class TargetCache:
         summary = self._blank(labels, self._spare_rows(len(probs)))
         self._summarise(probs, REPLAY, summary)
         columns = self.columns(summary, self.share[slot.rows], self._layout(probs))
-        return Block(slot.rows, summary, columns)
+        return TargetBlock(slot.rows, summary, columns)
 
     def _spare_rows(self, n_targets: int) -> Floats:
         if self._spare is None or len(self._spare) < n_targets * self.width:
@@ -238,11 +238,8 @@ class TargetCache:
 
     def columns(self, summary: Summary, share: Floats, layout: int) -> Columns:
         rule = self.rule
-        priority = (
-            share * rule.ceiling(summary)
-            if rule.settings.stop == NEGLIGIBLE
-            else summary.top_spread
-        )
+        by_ceiling = rule.settings.stop == NEGLIGIBLE
+        priority = share * rule.ceiling(summary) if by_ceiling else summary.top_spread
         if self._weightless:
             priority = np.where(share > 0, priority, 0)
         order = priority.argsort()[::-1][: np.count_nonzero(priority)].copy()

@@ -24,7 +24,7 @@ _threaded = require("dask.threaded", "dask")
 Key: TypeAlias = Hashable
 
 
-class Kept:
+class KeptValues:
     """What the passes of one call, or of one learner, have left behind on a scheduler."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class Kept:
 class Graph:
     """Tasks for the active scheduler. Each runs on one thread, and Dask decides how many run."""
 
-    def __init__(self, kept: Kept, tuning: Tuning) -> None:
+    def __init__(self, kept: KeptValues, tuning: Tuning) -> None:
         self._get = _base.get_scheduler() or _threaded.get
         owner, distributed = getattr(self._get, "__self__", None), sys.modules.get("distributed")
         self.client = owner if distributed and isinstance(owner, distributed.Client) else None
@@ -89,7 +89,7 @@ class Graph:
         return self._named[name]
 
     def note(self, name: Hashable) -> None:
-        """For `Kept.notes`, if the pass succeeds."""
+        """For `KeptValues.notes`, if the pass succeeds."""
         self._notes.add(name)
 
     def run(self, keys: list[Key], finished: Callable[[int], None] = lambda _: None) -> list[Any]:

@@ -10,12 +10,12 @@ import numpy as np
 
 from fastmocu._data.loss import Loss
 from fastmocu._data.pool import Pool
-from fastmocu._scorers.sampled.rules import Rule
+from fastmocu._scorers.sampled.rules import SweepRule
 from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._types import Floats
 
 
-class Budget(NamedTuple):
+class PackingBudget(NamedTuple):
     """In bytes."""
 
     part: int
@@ -23,7 +23,7 @@ class Budget(NamedTuple):
     owner: str
 
 
-_granted: "weakref.WeakKeyDictionary[PackedTargets, Budget]" = weakref.WeakKeyDictionary()
+_granted: "weakref.WeakKeyDictionary[PackedTargets, PackingBudget]" = weakref.WeakKeyDictionary()
 _granting = threading.Lock()
 _NO_POOL = Pool(np.zeros((1, 1)), "targets", trusted=True)
 
@@ -34,7 +34,7 @@ class PackedTargets:
     It only saves time, so it is pickled empty.
     """
 
-    def __init__(self, share: Floats, rule: Rule, loss: Loss, budget: Budget) -> None:
+    def __init__(self, share: Floats, rule: SweepRule, loss: Loss, budget: PackingBudget) -> None:
         self._share, self._rule, self._loss, self._budget = share, rule, loss, budget
         self._lock = threading.Lock()
         self._cache: TargetCache | None = None
@@ -68,9 +68,9 @@ class PackedTargets:
                 self._readers -= 1
 
     def _empty(self, pool: Pool, weights: Floats) -> TargetCache:
-        part, process, owner = self._budget
+        budget = self._budget
         with _granting:
             _granted.pop(self, None)
-            left = process - sum(b.part for b in _granted.values() if b.owner == owner)
-            _granted[self] = granted = self._budget._replace(part=min(part, left))
+            used = sum(other.part for other in _granted.values() if other.owner == budget.owner)
+            _granted[self] = granted = budget._replace(part=min(budget.part, budget.process - used))
         return TargetCache(pool, self._share, weights, self._rule, self._loss, granted.part)

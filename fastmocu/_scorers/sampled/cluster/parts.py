@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastmocu import _checks
 from fastmocu._data.dask_blocks import checked_block, in_whole_rows, is_dask, stored_block
 from fastmocu._data.pool import Pool
-from fastmocu._scorers.sampled.cluster.graph import Graph, Kept, Key
+from fastmocu._scorers.sampled.cluster.graph import Graph, KeptValues, Key
 from fastmocu._types import Ints
 
 
@@ -44,7 +44,7 @@ class SentPool:
 class ChunkedPool:
     """A Dask array. Chunks that are not persisted are kept while `budget` bytes last."""
 
-    def __init__(self, pool: Pool, kept: Kept, budget: int) -> None:
+    def __init__(self, pool: Pool, kept: KeptValues, budget: int) -> None:
         self._pool, self._kept = pool, kept
         self._array = in_whole_rows(pool.source, pool.name)
         self._edges = np.cumsum([0, *self._array.chunks[0]])
@@ -99,7 +99,7 @@ class ChunkedPool:
         return Part(graph.task("join", _join, *pieces), opener, places)
 
 
-def spread(pool: Pool, kept: Kept, budget: int) -> SentPool | ChunkedPool:
+def for_tasks(pool: Pool, kept: KeptValues, budget: int) -> SentPool | ChunkedPool:
     return ChunkedPool(pool, kept, budget) if is_dask(pool.source) else SentPool(pool)
 
 

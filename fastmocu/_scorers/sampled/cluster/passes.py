@@ -4,6 +4,7 @@ import copy
 import functools
 import uuid
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,12 +15,12 @@ from fastmocu._data.loss import Loss
 from fastmocu._data.pool import Pool
 from fastmocu._data.posterior import Posterior
 from fastmocu._progress import SILENT, Progress
-from fastmocu._scorers.sampled.cluster.graph import Graph, Kept, Key
-from fastmocu._scorers.sampled.cluster.packed import Budget, PackedTargets
-from fastmocu._scorers.sampled.cluster.parts import Part, spread
+from fastmocu._scorers.sampled.cluster.graph import Graph, KeptValues, Key
+from fastmocu._scorers.sampled.cluster.packed import PackedTargets, PackingBudget
+from fastmocu._scorers.sampled.cluster.parts import Part, for_tasks
 from fastmocu._scorers.sampled.gram import Gram
-from fastmocu._scorers.sampled.passes import Result
-from fastmocu._scorers.sampled.rules import Rule
+from fastmocu._scorers.sampled.passes import CandidateJob, PairJob, Result
+from fastmocu._scorers.sampled.rules import SweepRule
 from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints
@@ -30,28 +31,29 @@ _SMALL_JOBS = 256  # samples; with more, a job may hold a matrix too large to se
 Opener = Callable[[Any], Pool]
 
 
-class _Targets(NamedTuple):
-    """A part of the targets. Its `PackedTargets` go with each task, or stay under a key."""
+class _TargetPart(NamedTuple):
+    """A part of the targets, whose `PackedTargets` go with each task or stay under a key."""
 
-    part: Part
-    at_hand: PackedTargets | None
-    keys: tuple[Key, ...]
+    open: Callable[..., AbstractContextManager[TargetCache]]  # takes the values of `inputs`
+    inputs: tuple[Key, ...]
+    after: tuple[Key, ...]
 
 
 class DaskPasses:
     """`budget` limits each worker's packed targets, in bytes. With 0, no chunk is kept either."""
 
     def __init__(
-        self, posterior: Posterior, rule: Rule, loss: Loss, budget: int, tuning: Tuning
+        self, posterior: Posterior, rule: SweepRule, loss: Loss, budget: int, tuning: Tuning
     ) -> None:
-        self.candidates, self.targets, self.share, self.weights = posterior
+        self.candidates, self.targets = posterior.candidates, posterior.targets
+        self.share, self.weights = posterior.share, posterior.weights
         self.rule, self.loss, self.tuning = rule, loss, tuning
         self.latency = tuning.dask_pass_work
-        self._budget, self._kept = budget, Kept()
+        self._budget, self._kept = budget, KeptValues()
         pinned = tuning.dask_pinned_bytes if budget else 0
-        self._candidates = self._targets = spread(self.candidates, self._kept, pinned)
+        self._candidates = self._targets = for_tasks(self.candidates, self._kept, pinned)
         if self.targets is not self.candidates:
-            self._targets = spread(self.targets, self._kept, pinned)
+            self._targets = for_tasks(self.targets, self._kept, pinned)
         self._sample: Ints | None = None  # the rows of `_targets` that are the targets
         self._gram: Gram | None = None
         self._token = uuid.uuid4().hex
@@ -72,9 +74,7 @@ class DaskPasses:
         parts = self._candidates.parts(graph, rows)
         return np.concatenate(graph.run(self._candidate_tasks(graph, _read, parts)))
 
-    def over_candidates(
-        self, job: Callable[[Pool, Progress], Floats], rows: Ints | None, progress: Progress
-    ) -> Floats:
+    def over_candidates(self, job: CandidateJob, rows: Ints | None, progress: Progress) -> Floats:
         graph = Graph(self._kept, self.tuning)
         parts = self._candidates.parts(graph, rows)
         return _joined(graph, self._candidate_tasks(graph, job, parts), parts, progress)
@@ -97,12 +97,7 @@ class DaskPasses:
             self._gram = graph.run([_total(graph, tasks, Gram.plus)])[0]
         return self._gram
 
-    def over_pairs(
-        self,
-        job: Callable[[Pool, TargetCache, bool, Progress], Floats],
-        rows: Ints | None,
-        progress: Progress,
-    ) -> Floats:
+    def over_pairs(self, job: PairJob, rows: Ints | None, progress: Progress) -> Floats:
         graph = Graph(self._kept, self.tuning)
         # The smaller side is gathered and goes to the other's chunks, so there is a task for each
         # chunk and not for each pair of them.
@@ -117,9 +112,9 @@ class DaskPasses:
         label = _label(job) + ("" if self._sample is None else "_sampled")
         for part in parts:
             tasks = []
-            for i, (other, at_hand, packed) in enumerate(targets):
-                call = partial(_pair_task, part.open, other.open, at_hand, self.weights, i == 0)
-                inputs, after = (part.key, other.key, *packed), part.after + other.after
+            for i, other in enumerate(targets):
+                call = partial(_pair_task, part.open, other.open, i == 0)
+                inputs, after = (part.key, *other.inputs), part.after + other.after
                 tasks.append(self._task(graph, label, job, call, inputs, after))
             totals.append(_total(graph, tasks, np.add))
         return _joined(graph, totals, parts, progress)
@@ -139,9 +134,7 @@ class DaskPasses:
         shared = graph.once("job", partial(graph.constant, "job", job))
         return graph.task(label, call, shared, *inputs, after=after)
 
-    def _candidate_tasks(
-        self, graph: Graph, job: Callable[[Pool, Progress], Floats], parts: list[Part]
-    ) -> list[Key]:
+    def _candidate_tasks(self, graph: Graph, job: CandidateJob, parts: list[Part]) -> list[Key]:
         return [
             self._task(graph, _label(job), job, partial(_candidate_task, p.open), (p.key,), p.after)
             for p in parts
@@ -150,32 +143,34 @@ class DaskPasses:
     def _target_tasks(
         self, graph: Graph, job: Callable[[TargetCache], Any], gathered_bytes: int
     ) -> list[Key]:
-        tasks = []
-        for part, at_hand, packed in self._target_parts(graph, gathered_bytes):
-            call = partial(_target_task, part.open, at_hand, self.weights)
-            tasks.append(self._task(graph, _label(job), job, call, (part.key, *packed), part.after))
-        return tasks
+        return [
+            self._task(graph, _label(job), job, partial(_target_task, p.open), p.inputs, p.after)
+            for p in self._target_parts(graph, gathered_bytes)
+        ]
 
-    def _target_parts(self, graph: Graph, gathered_bytes: int) -> list[_Targets]:
+    def _target_parts(self, graph: Graph, gathered_bytes: int) -> list[_TargetPart]:
         found, total = [], self._budget * self._kept.workers
         for part in self._targets.parts(graph, self._sample, gathered_bytes):
-            budget = Budget(total * part.size // len(self.targets), self._budget, self._token)
+            budget = PackingBudget(
+                total * part.size // len(self.targets), self._budget, self._token
+            )
             make = partial(PackedTargets, self.share[part.places], self.rule, self.loss, budget)
+            opener = partial(_open_targets, part.open, self.weights)
             if self._sample is None and total:
                 beside = (part.key,) if part.stays else ()  # so that it is made on the same worker
                 add = partial(graph.task, "packed", make, after=beside)
                 key = graph.once(("packed", part.places.start), add, keep=True)
-                found.append(_Targets(part, None, (key,)))
+                found.append(_TargetPart(opener, (key, part.key), part.after))
             else:
-                found.append(_Targets(part, make(), ()))
+                found.append(_TargetPart(partial(opener, make()), (part.key,), part.after))
         return found
 
 
-def over_rows(job: Callable[[Pool, Progress], Floats], pool: Pool, progress: Progress) -> Floats:
+def over_rows(job: CandidateJob, pool: Pool, progress: Progress) -> Floats:
     """The job's results for the chunks of a pool, joined along their last axis."""
-    kept = Kept()
+    kept = KeptValues()
     graph = Graph(kept, _tuning.current())
-    parts = spread(pool, kept, 0).parts(graph, None)
+    parts = for_tasks(pool, kept, 0).parts(graph, None)
     calls = [partial(_candidate_task, part.open, job) for part in parts]
     tasks = [graph.task("rows", f, p.key, after=p.after) for f, p in zip(calls, parts, strict=True)]
     return _joined(graph, tasks, parts, progress)
@@ -189,35 +184,26 @@ def _read(pool: Pool, _: Progress) -> Floats:
     return np.concatenate([probs for _, probs in pool.chunks()])
 
 
-def _candidate_task(opener: Opener, job: Callable[..., Floats], chunk: Any) -> Floats:
+def _candidate_task(opener: Opener, job: CandidateJob, chunk: Any) -> Floats:
     return job(opener(chunk), SILENT)
 
 
-def _target_task(
-    opener: Opener,
-    at_hand: Any,
-    weights: Floats,
-    job: Callable[[TargetCache], Result],
-    chunk: Any,
-    kept: PackedTargets | None = None,
-) -> Result:
-    with (kept or at_hand).reading(opener(chunk), weights) as targets:
+def _open_targets(
+    opener: Opener, weights: Floats, packed: PackedTargets, chunk: Any
+) -> AbstractContextManager[TargetCache]:
+    return packed.reading(opener(chunk), weights)
+
+
+def _target_task(opener: Any, job: Callable[[TargetCache], Result], *inputs: Any) -> Result:
+    with opener(*inputs) as targets:
         return job(targets)
 
 
 def _pair_task(
-    open_candidates: Opener,
-    open_targets: Opener,
-    at_hand: Any,
-    weights: Floats,
-    first: bool,
-    job: Callable[..., Floats],
-    candidates: Any,
-    chunk: Any,
-    kept: PackedTargets | None = None,
+    open_candidates: Opener, open_targets: Any, first: bool, job: PairJob, chunk: Any, *inputs: Any
 ) -> Floats:
-    with (kept or at_hand).reading(open_targets(chunk), weights) as targets:
-        return job(open_candidates(candidates), targets, first, SILENT)
+    with open_targets(*inputs) as targets:
+        return job(open_candidates(chunk), targets, first, SILENT)
 
 
 def _total(graph: Graph, tasks: list[Key], add: Callable[[Any, Any], Any]) -> Key:

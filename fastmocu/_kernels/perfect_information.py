@@ -1,4 +1,4 @@
-"""What each target would gain from learning which sample is true.
+"""The expected value of perfect information: what a target gains if the true sample is revealed.
 
 That is one more candidate for the sweep's epilogue, whose outcomes are the samples themselves.
 """
@@ -25,7 +25,7 @@ from fastmocu._kernels.sweep import SMALLEST, Columns
 from fastmocu._types import Floats
 
 
-class _Parts(NamedTuple):
+class _KnowingScratch(NamedTuple):
     products: int
     lanes: int
     centres: int
@@ -36,11 +36,13 @@ class _Parts(NamedTuple):
 
 
 def gain_of_knowing(gain: Gain, columns: Columns, settings: Settings, weights: Floats) -> Floats:
-    """[t], and 0 for the targets that are not in the columns' order."""
+    """Return each target's gain [t] from knowing the true sample, or 0 outside the order."""
     n, width = len(columns.order), columns.mean.shape[1]
     inverse = np.divide(1, weights, out=np.zeros_like(weights), where=weights > SMALLEST)
     threads, out = threads_for(3 * n * width * len(weights)), np.zeros(len(columns.mean))
-    work = scratch(threads, _Parts(width * LANES, (STATE + 3) * LANES, width, width, width, 1, 1))
+    work = scratch(
+        threads, _KnowingScratch(width * LANES, (STATE + 3) * LANES, width, width, width, 1, 1)
+    )
     epilogue, masses = compiled_epilogue(gain, APART).address, padded(np.array([weights, inverse]))
     _know(threads, n, 4, epilogue, columns, settings, masses, *work, out)
     return out
@@ -56,7 +58,7 @@ def _know(
     settings: Settings,
     masses: Floats,
     work: Floats,
-    at: _Parts,
+    at: _KnowingScratch,
     out: Floats,
 ) -> None:
     size, w = columns.values.shape[1], address(masses)
