@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import json
 import os
 import re
 import sys
@@ -128,6 +129,11 @@ FORMS = {
     "a decomposed accent": changed("place", {0: "Orle\u0301ans"}),
     "totals and a note": TEXT + "Total,150.1,30000,,,\n\nSource: a survey\n",
     "two parts": [HEADER, *ROWS[:9], HEADER, *ROWS[9:]],
+    "a unit": changed("length", lambda cell: f"{cell} {'kg' if cell > '7' else 'kgs'}"),
+    "a currency": changed("mass", lambda cell: f"USD {int(cell):,}.00"),
+    "short American dates": changed("seen", lambda cell: f"03/{cell[-2:]}/24"),
+    "a survey's second header": [HEADER, ["", "", "", "Response", "", "Response"], *ROWS],
+    "a row of units": [HEADER, ["", "mm", "g", "", "", ""], *ROWS],
     "a nameless index": [["", *HEADER], *([str(i * i), *row] for i, row in enumerate(ROWS))],
 }
 
@@ -181,19 +187,27 @@ def test_workbooks_and_parquet_predict_the_same(cli):
         ({9: "1", 10: "1.0"}, "1: 2 (also as '1.0')"),
         ({9: "1", 10: "1,00", 11: "1,000"}, "1: 2 (also as '1,00')"),
         ({9: "+ve", 10: "'+ve"}, "+ve: 2"),
+        ({9: "small; large"}, "'small; large' (row 11) looks like several tags"),
+        ({9: "smalll"}, "'smalll' (row 11) counts as a class. If it is a slip for 'small'"),
+        (dict(enumerate(["AA", "Aa", "aa"] * 2)), "'AA' and 'Aa' and 'aa' count as one class"),
+        ({i: f"{20 + i / 4}" for i in range(12)}, "the labels look like measurements"),
         ({9: "??"}, "'??' (row 11) counts as a class"),
         (dict.fromkeys(range(1, 8), ""), "all the labels are of one class"),
     ],
 )
 def test_doubtful_labels_are_reported(cli, cells, message):
     status, _, err = cli("predict", changed("kind", cells))
-    assert status == 0 and message in err
+    assert status == 0 and err.count(message) == 1
 
 
 REFUSED = {
     "column 'length' has 'about 3' in row 6, among numbers": changed("length", {4: "about 3"}),
     "'high' in row 6, among": changed("mass", {i: str(i % 3) for i in range(30)} | {4: "high"}),
-    "a number with a unit": changed("length", lambda cell: f"{cell} mm"),
+    "a number with a unit": changed(
+        "length", lambda cell: f"{cell} {'cm' if cell > '7' else 'mm'}"
+    ),
+    "UTF-16 without a byte-order mark": TEXT.encode("utf-16-le"),
+    "end its name in .jsonl": '{"a": 1, "kind": "b"}\n',
     "Use one decimal mark": changed("length", {4: "3,5"}),
     "decimals or thousands": "n;kind\n1.250;a\n900;b\n",
     "row 6 has 7 cells, but the header has 6": TEXT.replace("004,", "0,04,"),
@@ -324,7 +338,7 @@ def test_times_and_durations_are_numbers(cli, written):
     assert "mass: numbers (times)" in result[2]
 
 
-@pytest.mark.parametrize("out", ["o.csv", "o.xlsx", "o.parquet"])
+@pytest.mark.parametrize("out", ["o.csv", "o.xlsx", "o.parquet", "o.jsonl"])
 def test_earlier_predictions_are_not_learned_from(cli, out):
     expected = predictions(cli("predict"))
     cli("predict", TEXT, "--out", out)
@@ -345,6 +359,90 @@ def test_labels_typed_into_the_output_are_not_overwritten(cli, command, typed):
     assert status == 1 and f"a label for row {n} that the table lacks" in err
     assert Path("o.xlsx").read_bytes() == before
     assert cli(command, changed("kind", {n - 2: typed}), "--out", "o.xlsx")[0] == 0
+
+
+RECORDS = [
+    {"id": i, "length": float(length), "mass": int(mass), "place": place, "seen": seen}
+    | ({"kind": kind} if kind else {})
+    for i, length, mass, place, seen, kind in ROWS
+]
+
+
+def as_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def test_json_lines_predict_the_same_and_are_numbered_by_line(cli):
+    records = [*RECORDS[:-1], dict(reversed(RECORDS[-1].items())) | {"kind": []}]
+    result = cli("predict", as_lines(records).replace("\n", "\r\n\n", 1), name="t.jsonl")
+    assert predictions(result) == predictions(cli("predict"))
+    assert [row[0] for row in result[1][:3]] == ["row", "1", "3"]
+
+
+def test_json_lines_are_written_with_their_types(cli):
+    records = [r | {"more": {"tags": [1, "=é\ud83d"]}} for r in RECORDS]
+    cli("predict", as_lines(records), "--ignore", "more", "--out", "o.jsonl", name="t.jsonl")
+    written = list(map(json.loads, Path("o.jsonl").read_bytes().splitlines()))
+    for n, (record, line) in enumerate(zip(records, written, strict=True), 1):
+        assert line.items() >= ({"row": n, "kind": None} | record).items()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"kind": "a"', "line 31 is not one whole JSON object"),
+        ("[1, 2]", "line 31 is not one whole JSON object"),
+        ('{"kind": "a", "kind": "b"}', "it has 'kind' twice"),
+        ('{"Kind": "a"}', "the key 'kind' and some 'Kind'"),
+    ],
+)
+def test_a_bad_line_of_json_is_named(cli, line, cause):
+    status, _, err = cli("ask", as_lines(RECORDS) + line, name="t.jsonl")
+    assert status == 1 and cause in err
+
+
+@pytest.mark.parametrize("out", [None, "o.csv", "o.xlsx", "o.parquet"])
+def test_half_a_character_is_written_as_an_escape(cli, out):
+    lines = as_lines([RECORDS[0] | {"place": "a\ud83d"}, *RECORDS[1:]])
+    rows = cli("predict", lines, *(["--out", out] if out else []), name="t.jsonl")[1]
+    assert r"a\ud83d" in (cli("predict", None, name=out)[1] if out else rows)[1]
+
+
+def test_bookkeeping_columns_are_named_and_no_others(cli):
+    assert "warning" not in cli("ask", TEXT, "--ignore", "id")[2]
+    extra = [[*row, 9**9 + 7 * i, f"{i}.5" * bool(row[-1])] for i, row in enumerate(ROWS)]
+    err = cli("ask", [[*HEADER, "tweet_id", "lead_time"], *extra])[2]
+    assert "identifiers can mislead the model: 'id', 'tweet_id'." in err
+    assert "only on labelled rows can mislead the model: 'lead_time'." in err
+
+
+def test_rows_that_stray_quotation_marks_join_are_reported(cli):
+    joined = TEXT.replace("004,", '"004,').replace("006,", '006",')
+    assert "row 6 looks like 3 rows that two stray" in cli("ask", joined)[2]
+    assert "stray" not in cli("ask", changed("place", {4: "two,\nlines"}))[2]
+
+
+def test_a_workbook_gives_its_visible_sheet_and_its_formula_errors(cli):
+    book = openpyxl.Workbook()
+    hidden, visible = book.active, book.create_sheet("Now")
+    hidden.sheet_state, book.active = "hidden", 1
+    for row in [HEADER, *ROWS[:9]]:
+        hidden.append(row)
+    for row in [[], *changed("mass", {4: "#DIV/0!"})]:
+        visible.append([None, *row])
+    book.save("t.xlsx")
+    err = cli("ask", None, name="t.xlsx")[2]
+    assert "30 rows of t.xlsx (sheet 'Now')" in err and "has that column too" not in err
+    assert "column 'mass' has the formula error '#DIV/0!' in row 7" in err
+
+
+def test_a_written_workbook_reads_back_as_it_was(cli):
+    days = [datetime.date(1850, 3, 1), datetime.date(1900, 2, 28), datetime.date(2020, 1, 2)]
+    names = ["img_x0100_y0200.png", "_x005F_x0041_", "a\rb"]
+    pd.DataFrame({"day": days, "file": names, "kind": ["a", "b", None]}).to_parquet("t.parquet")
+    cli("predict", None, "--out", "o.xlsx", name="t.parquet")
+    again = [row[2:4] for row in cli("predict", None, name="o.xlsx")[1]]
+    assert again == [row[1:3] for row in cli("predict", None, name="t.parquet")[1]]
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the tables are not here")

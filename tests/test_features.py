@@ -220,9 +220,12 @@ def test_a_value_is_the_same_however_a_reader_typed_it():
     assert plain.read(gaps, "X", [0.5, 0]).tolist() == [[1, 1], [0.5, 1]]
 
 
-def test_categories_that_are_numbers_keep_a_frame_all_numeric():
+def test_categories_that_are_numbers_still_take_an_array():
     frame = pd.DataFrame({"a": pd.Categorical([1, 2, 3, 4]), "b": [0.1, 0.5, 0.2, 0.9]})
     assert fm.Learner(Logistic(frame, seed=0)).predict_proba([[1, 0.5]]).shape == (1, 2)
+    reading, features = Reading.of(frame)
+    assert reading.descriptions() == {"a": "4 categories", "b": "numbers"}
+    assert_array_equal(reading.read(frame.to_numpy(float), "X", None), features)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -269,15 +269,15 @@ def test_a_row_whose_logits_overflow_is_refused():
         learner.predict([[0, 0], [1e308, -1e308]])
 
 
-def test_a_data_frame_with_its_columns_reordered_is_refused(tmp_path):
+def test_a_data_frame_with_its_columns_reordered_is_matched_by_name(tmp_path):
     frame = pytest.importorskip("pandas").DataFrame(PLANE, columns=["a", "b"])
     subject = learner(frame)
     subject.save(tmp_path / "learner.zip")
     for each in (subject, fm.Learner.load(tmp_path / "learner.zip")):
-        for same in (frame, PLANE, frame.rename(columns=str.upper)):
+        for same in (frame, PLANE, frame[["b", "a"]], frame[["b", "a"]].rename(columns=str.upper)):
             assert_allclose(each.predict_proba(same), subject.predict_proba())
         with pytest.raises(ValueError, match="column 0 of X is 'b', but that of the pool is 'a'"):
-            each.predict(frame[["b", "a"]])
+            each.predict(frame.set_axis(["b", "id"], axis=1))
 
 
 def test_classes_name_the_columns_of_predict_proba():

@@ -261,7 +261,9 @@ def test_a_frame_keeps_its_order_of_columns():
     frame = pytest.importorskip("pandas").DataFrame({"dose": X[:, 0], "age": 40.0})
     learner = fm.Learner(Parametric(lambda x, **p: chance(x[:, :1], **p), frame, GRID))
     with pytest.raises(ValueError, match="in the pool's order"):
-        learner.add(frame[["age", "dose"]])
+        learner.add(frame[["age", "dose"]].rename(columns={"dose": "id"}))
+    learner = fm.Learner(Parametric(lambda x, **p: chance(x[:, :1], **p), frame, GRID))
+    assert_allclose(learner.predict_proba(frame[["age", "dose"]]), learner.predict_proba())
 
 
 def test_priors_that_are_easily_misread():

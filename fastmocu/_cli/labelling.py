@@ -15,14 +15,15 @@ from fastmocu._cli.command import Command, path, positive, seed
 from fastmocu._cli.messages import harmless, print_note, print_warning, printing_warnings
 from fastmocu._cli.table_model import model_of_columns, model_of_embeddings
 from fastmocu._tables.cells import counted, tidy
+from fastmocu._tables.doubts import LabelWarning
 from fastmocu._tables.labels import Labels, read_labels
 from fastmocu._tables.table import Table, read_table
-from fastmocu._tables.writing import check_output, inert, unused_name, write_table
+from fastmocu._tables.writing import FORMATS, check_output, inert, unused_name, write_table
 
 
 def _add_options(parser: argparse.ArgumentParser, n_help: str) -> None:
     option = parser.add_argument
-    option("table", type=path, metavar="TABLE", help="CSV, TSV, Parquet or xlsx; it is only read")
+    option("table", type=path, metavar="TABLE", help="CSV, TSV, JSON Lines, Parquet or xlsx")
     option("--label", required=True, metavar="COLUMN", help="empty is unlabelled, and ? is skipped")
     option("-n", type=positive, default=10, metavar="N", help=n_help)
     option(
@@ -35,7 +36,7 @@ def _add_options(parser: argparse.ArgumentParser, n_help: str) -> None:
     )
     option("--features", type=path, metavar="FILE.npy", help="embeddings, in place of the columns")
     option("--seed", type=seed, default=0, metavar="N", help="for random choices; default: 0")
-    option("--out", type=path, metavar="FILE", help=".csv, .tsv, .parquet or .xlsx; default: print")
+    option("--out", type=path, metavar="FILE", help=f"{FORMATS}; default: print")
 
 
 def _ask(args: argparse.Namespace) -> int:
@@ -75,17 +76,18 @@ def _learn(args: argparse.Namespace) -> tuple[Table, Labels, Learner]:
     table = read_table(args.table, args.label)
     print_note(f"Read {counted(len(table.rows), 'row')} of {args.table.name} {table.place}")
     ignored = set(map(table.position, args.ignore))
+    labels = read_labels(table)
     if args.features is None:
-        model = model_of_columns(table, ignored)
+        model = model_of_columns(table, ignored, labels)
     else:
         model = model_of_embeddings(table, args.features)
-    labels = read_labels(table)
     _describe(labels, table)
     if out is not None:
         _check_no_label_is_lost(out, table, labels)
     learner = Learner(model, seed=args.seed)
     if labels.rows:
-        learner.tell(labels.rows, labels.keys)
+        with warnings.catch_warnings(action="ignore", category=LabelWarning):  # given, with rows
+            learner.tell(labels.rows, labels.keys)
     if labels.skipped:
         learner.skip(labels.skipped)
     return table, labels, learner

@@ -13,8 +13,9 @@ from fastmocu._tables.cells import escaped
 # A warning is raised only if the user asks for that, as with `python -W error`.
 USER_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError, UserWarning)
 
-# What moves a terminal's cursor, changes its state or reorders its text. Not tabs and line ends.
-_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# What moves a terminal's cursor, changes its state or reorders its text, and halves of characters.
+# Not tabs and line ends.
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def harmless(text: str) -> str:

@@ -7,8 +7,14 @@ from pathlib import Path
 from fastmocu._cli.arrays import open_array
 from fastmocu._cli.messages import print_note, print_warning
 from fastmocu._tables.cells import folded, lookalikes, marks_gap, tidy
+from fastmocu._tables.labels import Labels
 from fastmocu._tables.table import Table
 from fastmocu.models import GaussianProcess
+
+_IDENTIFIER_NAME = re.compile(
+    r"(^|[\W_])(?i:id|uuid|guid)$|[a-z]I[Dd]$|^(?i:id[\W_]|(index|key|row)$)"
+)
+_HASH = re.compile(r"[0-9a-f-]{24,}", re.I)
 
 
 def model_of_embeddings(table: Table, path: Path) -> GaussianProcess:
@@ -26,7 +32,7 @@ def model_of_embeddings(table: Table, path: Path) -> GaussianProcess:
     return model
 
 
-def model_of_columns(table: Table, ignored: set[int]) -> GaussianProcess:
+def model_of_columns(table: Table, ignored: set[int], labels: Labels) -> GaussianProcess:
     remarks = {i: "not used, as it has no name" for i, name in enumerate(table.names) if not name}
     remarks |= dict.fromkeys(_earlier_predictions(table), "not used, as 'predict' added it")
     remarks |= dict.fromkeys(ignored, "ignored") | {table.label: "the labels"}
@@ -44,10 +50,15 @@ def model_of_columns(table: Table, ignored: set[int]) -> GaussianProcess:
     for name, description in model._preparation.reading.descriptions().items():
         notes = "; ".join(f"{w!r} is a gap" for w in sorted(set(words[name])) if marks_gap(w))
         remarks[used[name]] = description + f" ({notes})" * bool(notes)
+        for n, word in zip(table.numbers, words[name], strict=True):
+            if word.startswith("#") and marks_gap(word) and word.upper() != "#N/A":
+                print_warning(f"column {name!r} has the formula error {word!r} in row {n}, a gap")
+                break
         if "categories" in description:
             _warn_of_lookalikes(name, dict(zip(table.numbers, words[name], strict=True)))
     for i, name in enumerate(table.names):
         print_note(f"  {tidy(name) or f'column {i + 1}'}: {remarks[i]}")
+    _warn_of_bookkeeping(words, {*labels.rows, *labels.skipped})
     return model
 
 
@@ -61,6 +72,34 @@ def _earlier_predictions(table: Table) -> list[int]:
             added += [i, i + 1]
     numbering = names[: len(added) // 2]  # each run puts one in front
     return added + [i for i, name in enumerate(numbering) if re.fullmatch(r"row( \d+)?", name)]
+
+
+def _warn_of_bookkeeping(columns: dict[str, list[str]], answered: set[int]) -> None:
+    """Name the columns that describe the labelling or the file, and not the rows."""
+    identifiers, traces = [], []
+    for name, column in columns.items():
+        filled = {i: word for i, word in enumerate(column) if word and not marks_gap(word)}
+        chance = (len(answered) / len(column)) ** len(filled)  # that only answered rows are filled
+        if len(filled) >= 3 and filled.keys() <= answered and chance < 0.01:
+            traces.append(name)
+        elif _is_identifier(name, list(filled.values())):
+            identifiers.append(name)
+    for names, sign in (
+        (identifiers, "look like identifiers"),
+        (traces, "are filled only on labelled rows"),
+    ):
+        if names:
+            print_warning(
+                f"columns that {sign} can mislead the model: {', '.join(map(repr, names))}. To do "
+                "without them, name them after --ignore"
+            )
+
+
+def _is_identifier(name: str, words: list[str]) -> bool:
+    if len(set(words)) < max(10, len(words) / 2):
+        return False
+    counts_rows = any(words == [str(i + first) for i in range(len(words))] for first in (0, 1))
+    return bool(_IDENTIFIER_NAME.search(name)) or counts_rows or all(map(_HASH.fullmatch, words))
 
 
 def _warn_of_lookalikes(name: str, column: dict[int, str]) -> None:

@@ -1,6 +1,7 @@
 """Users' class labels: which there are, and the number of each one told."""
 
 import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 
 from fastmocu import _checks
 from fastmocu._data import limits
+from fastmocu._tables import cells
+from fastmocu._tables.doubts import MEASUREMENT_ADVICE, LabelWarning, doubts
 
 
 def class_labels(classes: Any) -> NDArray[Any]:
@@ -54,7 +57,7 @@ def met_classes(known: list[Any], told: list[Any]) -> NDArray[Any]:
         elif type(label) is float and not math.isnan(label):
             raise ValueError(
                 f"labels[{i}] is {label}, which looks like a measurement and not a class. If it "
-                "is one, give the model its list of classes"
+                f"is one, give the model its list of classes. {MEASUREMENT_ADVICE}"
             )
         else:
             raise ValueError(
@@ -66,6 +69,22 @@ def met_classes(known: list[Any], told: list[Any]) -> NDArray[Any]:
             f"that makes {len(found):,} classes; the most is {limits.MAX_CLASSES - 1:,}"
         )
     return _as_array(sorted(found, key=lambda label: (isinstance(label, str), label)))
+
+
+def warn_of_new_classes(held: list[Any], told: list[Any]) -> None:
+    """Warn of what the labels `told` make doubtful, in a model that `held` these labels before."""
+    before, after = Counter(map(cells.text, held)), Counter(map(cells.text, held + told))
+    for word in after:
+        if word not in before and (not (tidy := cells.tidy(word)) or cells.marks_gap(tidy)):
+            cells.warn(
+                f"the label {word!r} counts as a class, but looks like a gap. For a row that has "
+                "no label, use skip",
+                LabelWarning,
+            )
+    raised = set(doubts(before))
+    for doubt in doubts(after):
+        if doubt not in raised:
+            cells.warn(doubt, LabelWarning)
 
 
 def told_labels(labels: Any) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu import _checks
+from fastmocu._tables import cells
 from fastmocu._types import Floats
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -29,8 +30,7 @@ def like_pool(X: Any, name: str, width: int, columns: list[str]) -> Floats:
     if features.shape[1] != width:
         odd = _odd_column(column_names(X), columns)
         raise ValueError(f"{name} has {features.shape[1]} features, but the pool has {width}{odd}")
-    refuse_moved_columns(X, name, columns)
-    return features
+    return in_pool_order(features, column_names(X), name, columns)
 
 
 def _odd_column(given: list[str], own: list[str]) -> str:
@@ -41,14 +41,27 @@ def _odd_column(given: list[str], own: list[str]) -> str:
     return f": the pool has no column {extra[0]!r}" if own and extra else ""
 
 
-def refuse_moved_columns(X: Any, name: str, columns: list[str]) -> None:
+def in_pool_order(features: Floats, given: list[str], name: str, columns: list[str]) -> Floats:
+    """Match the `given` columns to the pool's by name, or failing that by position."""
+    if not given or not columns or given == columns:
+        return features
+    for form in (str, cells.folded):
+        place, own = {form(c): i for i, c in enumerate(given)}, list(map(form, columns))
+        if len(place) == len(given) and place.keys() == set(own):
+            return np.ascontiguousarray(features[:, [place[column] for column in own]])
     known = set(columns)
-    for i, (given, own) in enumerate(zip(column_names(X), columns, strict=False)):
-        if given != own and given in known:
-            raise ValueError(
-                f"column {i} of {name} is {given!r}, but that of the pool is {own!r}. Put the "
-                "columns in the pool's order"
-            )
+    odd = [(i, a, b) for i, (a, b) in enumerate(zip(given, columns, strict=True)) if a != b]
+    differences = {
+        f"column {i} of {name} is {theirs!r}, but that of the pool is {ours!r}": theirs in known
+        for i, theirs, ours in odd
+        if theirs in known or str(i) not in (theirs, ours)  # pandas numbers nameless columns
+    }
+    for difference, is_moved in differences.items():
+        if is_moved:
+            raise ValueError(f"{difference}. Put the columns in the pool's order")
+    if differences:
+        cells.warn(f"{next(iter(differences))}. The columns are taken by position")
+    return features
 
 
 def column_names(X: Any) -> list[str]:

@@ -25,11 +25,11 @@ class Reading(NamedTuple):
     @classmethod
     def of(cls, X: Any, sparse_from: float = np.inf) -> tuple["Reading", Any]:
         """Also the pool's features. A sparse `X` stays sparse from that many of them."""
-        columns, encoding = column_names(X), None
+        X, columns, encoding = _narrowed(X), column_names(X), None
         if is_sparse(X) and sparse_from < np.inf:
             features = sparse_matrix(X, "X")
             features = features if features.shape[1] >= sparse_from else features.toarray()
-        elif is_frame(X) and 0 not in X.shape and not _is_plain(X):
+        elif is_frame(X) and 0 not in X.shape and (_has_categories(X) or not _is_plain(X)):
             from fastmocu._tables.encoding import Encoding
 
             encoding = Encoding.of(X)
@@ -46,6 +46,7 @@ class Reading(NamedTuple):
 
     def read(self, X: Any, name: str, middle: Floats, joining: bool = False) -> Any:
         """New rows. `middle` fills the gaps of a frame, if the pool was a frame of numbers."""
+        X = _narrowed(X)
         if self.encoding is not None:
             features = _encoded(self.encoding, X, name)
             if joining:
@@ -124,10 +125,24 @@ def is_frame(X: Any) -> bool:
     return any(isinstance(X, getattr(library, "DataFrame", ())) for library in libraries)
 
 
+def _narrowed(X: Any) -> Any:
+    """Make floats of a polars frame's integers of 128 bits, which NumPy has no type for."""
+    if not is_frame(X) or hasattr(X, "iloc"):
+        return X
+    return X.cast({name: float for name, kind in X.schema.items() if str(kind).endswith("Int128")})
+
+
+def _has_categories(frame: Any) -> bool:
+    return any(str(kind) == "category" for kind in frame.dtypes)
+
+
 def _is_plain(frame: Any) -> bool:
     """Whether it is all finite numbers, and so needs neither an encoding nor the extra."""
     if hasattr(frame, "iloc"):
-        if any(kind.kind not in "biufO" for kind in frame.dtypes):
+        if any(
+            kind.kind not in "biuf" and str(kind) not in ("object", "category")
+            for kind in frame.dtypes
+        ):
             return False
     elif not all(kind.is_numeric() or str(kind) == "Boolean" for kind in frame.dtypes):
         return False

@@ -4,6 +4,7 @@ import inspect
 import re
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -19,8 +20,11 @@ _NUMBER = {
     )
     for mark, grouping in _GROUPING.items()
 }
-_TIME = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
-_SECONDS = (86_400, 3600, 60, 1)  # in each of its groups
+_TIME = re.compile(
+    r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?)(?:Z|[-+]\d\d:\d\d)?)?"
+    r"(?: ?([AaPp])[Mm])?"
+)
+SURROGATES = re.compile("[\ud800-\udfff]")  # halves of a character, which UTF-8 cannot hold
 
 
 def text(cell: Any) -> str:
@@ -36,7 +40,7 @@ def text(cell: Any) -> str:
 
 def normalized(written: str) -> str:
     """Give text single plain spaces, and one way to store each letter."""
-    return " ".join(unicodedata.normalize("NFKC", written).split())
+    return " ".join(unicodedata.normalize("NFKC", SURROGATES.sub("\ufffd", written)).split())
 
 
 def tidy(cell: Any) -> str:
@@ -73,10 +77,13 @@ def plain_number(word: str, mark: str) -> str:
 
 
 def seconds(word: str) -> float | None:
-    """Read a time of day or a duration, such as 9:30, or return None."""
+    """Read a time of day or a duration, such as 9:30 or 9:30 PM, or return None."""
     if not (time := _TIME.fullmatch(word)):
         return None
-    return sum(float(part) * unit for part, unit in zip(time.groups("0"), _SECONDS, strict=True))
+    days, hours, minutes, rest = map(float, time.groups("0")[:4])
+    if time[5]:
+        hours = hours % 12 + 12 * (time[5] in "Pp")
+    return 86_400 * days + 3600 * hours + 60 * minutes + rest
 
 
 def lookalikes(words: Iterable[str]) -> Iterator[tuple[str, str]]:
@@ -88,6 +95,29 @@ def lookalikes(words: Iterable[str]) -> Iterator[tuple[str, str]]:
             yield first[bare], word
 
 
+def warn_of_case(spellings: Counter[str], column: str, kind: str) -> None:
+    """Warn where case is folded that may have a meaning, as in the genotypes AA, Aa and aa."""
+    groups: dict[str, list[str]] = {}
+    for word, times in spellings.most_common():
+        group = groups.setdefault(word.casefold(), [])
+        if not group or times >= max(2, spellings[group[0]] / 10):  # a rarer one is a slip
+            group.append(word)
+    for key, group in groups.items():
+        # A plain word means the same in lower case, in capitals and with one capital.
+        is_code = len(key) <= 2 or not set(group) <= {
+            key,
+            key.upper(),
+            key.title(),
+            key.capitalize(),
+        }
+        if len(group) > 1 and is_code and key not in ("y", "n", "no"):
+            warn(
+                f"in column {column!r}, {' and '.join(map(repr, group))} count as one {kind}, as "
+                "case is ignored. If they differ, give them different names"
+            )
+            return
+
+
 def escaped(characters: re.Pattern[str], written: str) -> str:
     """Write these characters as Python's escapes, which nothing obeys."""
     return characters.sub(lambda match: ascii(match[0])[1:-1], written)
@@ -97,9 +127,9 @@ def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Give a warning that points at the line which called this package."""
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith("fastmocu."):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

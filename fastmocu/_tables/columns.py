@@ -1,10 +1,11 @@
 """The kinds of column, and which of them a column is."""
 
+from collections import Counter
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastmocu._tables import dates, numbers, series
+from fastmocu._tables import cells, dates, numbers, series, units
 from fastmocu._tables.free_text import Text
 from fastmocu._types import Floats
 
@@ -38,23 +39,26 @@ class Numbers(NamedTuple):
     gaps: bool  # whether a second feature marks them
     decimal: str = ""  # the mark to assume where the cells do not show theirs
     times: bool = False  # whether 9:30 and the like are read, as seconds
+    unit: str = ""  # which the cells may name
 
     @classmethod
-    def of(cls, column: Any, decimal: str, times: bool = False) -> "Numbers":
-        values = numbers.numbers(column, decimal, times)
+    def of(cls, column: Any, decimal: str, times: bool = False, unit: str = "") -> "Numbers":
+        values = numbers.numbers(units.without_unit(column, unit), decimal, times)
         middle = float(np.nanquantile(values, 0.5, method="lower"))
-        return cls(middle, bool(np.isnan(values).any()), decimal, times)
+        return cls(middle, bool(np.isnan(values).any()), decimal, times, unit)
 
     def measures(self) -> list[bool]:
         return [True] + [False] * self.gaps
 
     def encode(self, column: Any) -> Floats:
-        values = numbers.numbers(column, self.decimal, self.times)
+        values = numbers.numbers(units.without_unit(column, self.unit), self.decimal, self.times)
         return np.column_stack(_filled(values, self.middle, self.gaps))
 
     def describe(self) -> str:
         notation = " (times)" if self.times else " (decimal commas)" * (self.decimal == ",")
-        return "numbers" + ", with gaps" * self.gaps + notation
+        return (
+            "numbers" + f" in {self.unit}" * bool(self.unit) + ", with gaps" * self.gaps + notation
+        )
 
 
 class Dates(NamedTuple):
@@ -62,25 +66,26 @@ class Dates(NamedTuple):
     middle: float
     gaps: bool
     periods: list[float]  # in days: the cycles that the dates go round at least twice
+    local: bool = False  # whether a time with a zone is read by its own clock, and not in UTC
 
     @classmethod
     def of(cls, column: Any, form: str | None) -> "Dates":
-        days = dates.days(column, form)
+        days = dates.days(column, form, True)
         known = days[~np.isnan(days)]
         periods = [p for p in _PERIODS if np.ptp(known) >= 2 * p and np.ptp(known % p) > p / 12]
-        return cls(form, float(np.median(known)), len(known) < len(days), periods)
+        return cls(form, float(np.median(known)), len(known) < len(days), periods, True)
 
     def measures(self) -> list[bool]:
         return [True] + [False] * (self.gaps + 2 * len(self.periods))
 
     def encode(self, column: Any) -> Floats:
-        days = dates.days(column, self.form)
+        days = dates.days(column, self.form, self.local)
         angles = [2 * np.pi * days / period for period in self.periods]
         cycles = [np.nan_to_num(wave(angle)) / 2 for angle in angles for wave in (np.sin, np.cos)]
         return np.column_stack([*_filled(days, self.middle, self.gaps), *cycles])
 
     def describe(self) -> str:
-        return "dates" if self.form in (None, "ISO8601") else f"dates, as {self.form}"
+        return "dates" if self.form in (None, dates.ISO) else f"dates, as {self.form}"
 
 
 class Categories(NamedTuple):
@@ -88,6 +93,8 @@ class Categories(NamedTuple):
 
     @classmethod
     def of(cls, column: Any) -> "Categories":
+        spellings = Counter(cell for cell in column.tolist() if isinstance(cell, str))
+        cells.warn_of_case(spellings, column.name, "category")
         places, words = series.words(column)
         levels, merged = np.unique(np.array(words, object), return_inverse=True)
         times = np.bincount(merged[places], minlength=len(levels))
@@ -124,6 +131,9 @@ def fitted(column: Any, decimal: str) -> Column:
         return Dates.of(column, None)
     if not series.is_declared(column) and numbers.holds_times(column):
         return Numbers.of(column, "", times=True)
+    if unit := units.unit_of(column, _MOST_WORDS):
+        shown = numbers.marks_shown(units.without_unit(column, unit))
+        return Numbers.of(column, min(shown, default=decimal), unit=unit)
     if numbers.holds_numbers(column, decimal):
         return Numbers.of(column, decimal)
     if not series.holds_words(column):

@@ -1,56 +1,116 @@
 """A column read as dates."""
 
+import datetime
+import functools
+import itertools
+import re
 import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from fastmocu._tables import cells
 from fastmocu._tables.series import pd, refuse
 from fastmocu._types import Floats
 
+ISO = "ISO8601"
+_MONTH = re.compile(r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", re.I)
+_CLOCK = re.compile(r" \d?\d:\d\d(:\d\d)?( [AP]M)?$", re.I)
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+# Not 1.2.10, which is more often a version.
+_SHORT_YEAR = re.compile(r"((?:\d\d?|[A-Za-z]{3})[-/ ]\w+,?[-/ ]|\d\d\.\d\d\.)(\d\d)")
+_YEAR = 365.2425  # days
+
 
 def date_format(column: Any) -> str | None:
-    """How a column of text writes its dates, or None if it holds something else."""
-    filled = pd.Series(column.dropna().map(str).unique())
-    if not len(filled) or not filled.str.contains(r"\d").mean() > 0.8:
+    """Find how a column of text writes its dates, or return None if it holds something else."""
+    filled = list(dict.fromkeys(map(str, column.dropna())))
+
+    def mostly(pattern: str) -> bool:
+        return sum(bool(re.search(pattern, cell)) for cell in filled) > 0.8 * len(filled)
+
+    if not mostly(r"\d"):
         return None
-    formats = ["ISO8601"] if filled.str.match(r"\d{4}-\d\d").mean() > 0.8 else _guessed(filled)
-    readings = {form: _dates(filled, form) for form in formats}
-    most = max((read.notna().sum() for read in readings.values()), default=0)
-    best = [form for form, read in readings.items() if read.notna().sum() == most]
-    if most <= 0.8 * len(filled):
+    if mostly(r"^\d{4}-\d\d"):
+        # Part numbers such as 4021-03 have this shape too, but not a calendar's years.
+        formats = [ISO] if mostly(r"^((1[7-9]|20)\d\d|([01]\d|2[0-4]|99)\d\d-\d\d-)") else []
+    else:
+        formats = list(dict.fromkeys(form for cell in filled[:5] for form in _formats_of(cell)))
+    readings = {form: _days(filled, form, True) for form in formats}
+    found = {form: np.isfinite(read).sum() for form, read in readings.items()}
+    if (most := max(found.values(), default=0)) <= 0.8 * len(filled):
         return None
-    if len(best) > 1 and not readings[best[0]].equals(readings[best[1]]):
-        why = "and no date in it shows whether the day or the month is first. Write YYYY-MM-DD"
-        refuse(column, column.notna(), why)
-    return best[0]
+    best, *rivals = (form for form in formats if found[form] == most)
+    for rival in rivals:
+        ours, theirs = (readings[form][np.isfinite(readings[form])] for form in (best, rival))
+        # 15/06/20 could always be a day in 2015. That is a doubt only if the dates then lie closer.
+        if rival.startswith("%y") and np.ptp(theirs) >= np.ptp(ours):
+            continue
+        if not np.array_equal(ours, theirs):
+            first = "the year" if rival.startswith("%y") else "the month"
+            why = f"and no date in it shows whether the day or {first} is first. Write YYYY-MM-DD"
+            refuse(column, column.notna(), why)
+    if "%y" in best and np.nanmax(readings[best]) > (2050 - 1970) * _YEAR:
+        cells.warn(
+            f"in column {column.name!r}, the years 50 to 68 are read as 2050 to 2068. If they are "
+            "a century earlier, write them in full"
+        )
+    return best
 
 
-def _guessed(filled: Any) -> list[str]:
-    """Formats with a day, a month and a year that fit the first few cells."""
-    guess = pd.tseries.api.guess_datetime_format
+def _formats_of(cell: str) -> Iterator[str]:
+    """List the formats with a day, a month and a year that fit this cell."""
+    # pandas guesses neither a year of two digits nor most clocks of twelve hours.
+    day = _CLOCK.sub("", _MONTH.sub(r"\1", cell))
+    short = _SHORT_YEAR.fullmatch(day)
     with warnings.catch_warnings(action="ignore"):  # of a day that has to come first
-        found = [guess(cell, dayfirst=first) for cell in filled[:5] for first in (False, True)]
-    whole = [form for form in found if form and "%d" in form and "%y" in form.lower()]
-    return [form for form in dict.fromkeys(whole) if not form.startswith(("%Y/%d", "%Y.%d"))]
+        example = f"{short[1]}20{short[2]}" if short else day
+        guesses = [pd.tseries.api.guess_datetime_format(example, first) for first in (False, True)]
+    forms = [form for form in guesses if form and "%d" in form and "%Y" in form]
+    forms = [form.replace("%B", "%b") for form in forms if not re.match("%Y.%d", form)]
+    if short:
+        forms = [form.replace("%Y", "%y") for form in forms] + [f"%y{s}%m{s}%d" for s in "/-."]
+    for form in map("".join, itertools.product(forms, _CLOCKS)):
+        if _moment(cell, form) is not None:
+            yield form
 
 
-def _dates(column: Any, form: str | None) -> Any:
-    return pd.to_datetime(column, format=form, errors="coerce", utc=True)
+def _moment(cell: Any, form: str) -> Any:
+    """Read one cell as a timestamp, or return None. A whole column would share a range of years."""
+    try:
+        if isinstance(cell, datetime.date | np.datetime64):
+            return pd.Timestamp(cell)
+        written = re.sub(r"(:\d\d\.\d{6})\d+", r"\1", str(cell))
+        if form == ISO:
+            return pd.Timestamp(written) if re.match(r"\d{4}", written) else None
+        return datetime.datetime.strptime(_MONTH.sub(r"\1", written), form.replace("%B", "%b"))
+    except (ValueError, OverflowError, re.error):  # the last is for a format with two clocks
+        return None
+
+
+def _days(values: Iterable[Any], form: str, local: bool) -> Floats:
+    def seconds(cell: Any) -> float:
+        if (moment := _moment(cell, form)) is None:
+            return np.nan
+        if local or moment.tzinfo is None:
+            moment = moment.replace(tzinfo=datetime.UTC)
+        return float(moment.timestamp())
+
+    of_text = functools.cache(seconds)  # not of timestamps, which are equal across zones
+    found = [of_text(cell) if isinstance(cell, str) else seconds(cell) for cell in values]
+    return np.array(found, float) / 86_400
 
 
 def holds_dates(column: Any) -> bool:
-    """Whether its cells are dates already, and not text."""
+    """Say whether a column's cells are dates already, and not text."""
     kind = pd.api.types.infer_dtype(column, skipna=True)
     return kind in ("date", "datetime", "datetime64") or column.dtype.kind == "M"
 
 
-def days(column: Any, form: str | None) -> Floats:
-    """Since 1970, and NaN for a gap."""
-    if holds_dates(column):
-        dates = _dates(column, None)
-    else:
-        text = column.astype(object).map(str, na_action="ignore")
-        dates = _dates(text, form or "ISO8601")
-    refuse(column, dates.isna() & column.notna(), "among dates. Correct it or leave it empty")
-    return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64) / 86_400
+def days(column: Any, form: str | None, local: bool) -> Floats:
+    """Count days since 1970, by each cell's `local` clock or else in UTC. A gap is NaN."""
+    filled, found = column.notna().to_numpy(bool), np.full(len(column), np.nan)
+    found[filled] = _days(column[filled].tolist(), form or ISO, local)
+    refuse(column, np.isnan(found) & filled, "among dates. Correct it or leave it empty")
+    return found

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmocu import _checks
 from fastmocu._storage import State
 from fastmocu._tables import cells, numbers, series
 from fastmocu._tables.columns import KINDS, Categories, Column, Numbers, fitted
@@ -43,11 +44,22 @@ class Encoding(NamedTuple):
     def _series(self, X: Any, name: str) -> Iterator[Any]:
         """Find the columns by name, and ignore any others."""
         if not hasattr(X, "columns"):
-            raise TypeError(f"{name} must be a data frame with the pool's columns: {self.names}")
+            X = self._named(X, name)
         given = _names(X, name)
         if missing := [column for column in self.names if column not in given]:
             raise ValueError(f"{name} has no column {missing[0]!r}; its columns are {given}")
         return (series.column_of(X, given.index(own), self.tidied) for own in self.names)
+
+    def _named(self, X: Any, name: str) -> Any:
+        """Give an array the columns' names, if all of them hold numbers or numbered categories."""
+        levels = (level for c in self.columns if isinstance(c, Categories) for level in c.levels)
+        if (
+            all(isinstance(column, Numbers | Categories) for column in self.columns)
+            and all(map(cells.decimal_marks, filter(None, levels)))
+            and np.shape(X)[1:] == (len(self.names),)
+        ):
+            return series.pd.DataFrame(_checks.real_array(X, name), columns=self.names)
+        raise TypeError(f"{name} must be a data frame with the pool's columns: {self.names}")
 
     def warn_of_strangers(self, X: Any) -> None:
         """For rows that join the pool: of a column that tells almost nothing about them."""

@@ -4,7 +4,8 @@ import re
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
-from fastmocu._tables.cells import folded, lookalikes, marks_gap, text, warn
+from fastmocu._tables.cells import folded, lookalikes, marks_gap, text, warn, warn_of_case
+from fastmocu._tables.doubts import MEASUREMENT_ADVICE, doubts
 from fastmocu._tables.table import Table
 
 _SKIP = "?"
@@ -23,33 +24,41 @@ class Labels(NamedTuple):
 
 
 def read_labels(table: Table) -> Labels:
-    name, cells = table.names[table.label], table.column(table.label)
+    """Sort a table's rows by their labels, and warn of those that may be mistakes."""
+    name, cells = table.names[table.label], list(map(_written, table.column(table.label)))
     keys = [_key(cell) for cell in cells]
     written: dict[str, Counter[str]] = defaultdict(Counter)
     for key, cell in zip(keys, cells, strict=True):
-        written[key][text(cell).strip()] += 1
+        written[key][cell] += 1
     classes = sorted(key for key in written if key not in ("", _SKIP) and not marks_gap(key))
     if sum(bool(re.fullmatch(r"-?\d*[.,]\d+", key)) for key in classes) > _MOST_FRACTIONS:
         raise ValueError(
-            f"column {name!r} holds measurements, and not classes. Name another with --label, or "
-            "group the values into a few classes"
+            f"column {name!r} holds measurements, and not classes. Name another with --label. "
+            + MEASUREMENT_ADVICE
         )
     spellings = {key: written[key] for key in classes}
     rows = [i for i, key in enumerate(keys) if key in spellings]
     skipped = [i for i, key in enumerate(keys) if key == _SKIP]
     first_row = dict(zip(reversed(keys), reversed(table.numbers), strict=True))
-    _warn_of_doubts(
-        {key: f"{next(iter(written[key]))!r} (row {first_row[key]})" for key in written}
-    )
+    mentions = {key: f"{next(iter(written[key]))!r} (row {first_row[key]})" for key in written}
+    _warn_of_spellings(mentions)
+    warn_of_case(Counter(cells[i] for i in rows), name, "class")
+    for doubt in doubts(Counter(keys[i] for i in rows), mentions.__getitem__):
+        warn(doubt)
     return Labels(rows, [keys[i] for i in rows], skipped, spellings)
 
 
-def _key(cell: Any) -> str:
+def _written(cell: Any) -> str:
+    """Return a label's text. Labelling tools export a list, which is empty if there is none."""
+    return "; ".join(map(text, cell if isinstance(cell, list) else [cell])).strip()
+
+
+def _key(cell: str) -> str:
     """Fold a label, and drop a whole number's decimals or an apostrophe before a formula."""
     return re.sub(r"^(-?\d+)[.,]00?$|^'(?=[-=+@])", r"\1", folded(cell))
 
 
-def _warn_of_doubts(mentions: dict[str, str]) -> None:
+def _warn_of_spellings(mentions: dict[str, str]) -> None:
     for key, mention in mentions.items():
         if marks_gap(key):
             warn(

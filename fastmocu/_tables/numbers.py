@@ -12,7 +12,6 @@ from fastmocu._types import Floats
 
 EITHER = "?"  # as a table's decimal mark: even a point may part thousands
 _OTHER_NOTATION = r"[-+(−]?[$€£¥]?\s?[-+]?\d[\d.,'\s]*(?:%|[$€£¥]|\)|-)?"  # noqa: RUF001
-_WITH_UNIT = r"^[-+]?\d[\d.,]*\s?((?:[^\W\d_]|°)[^\s\d]{0,5}\d?)$"
 _STRAY_WORDS = 5  # more kinds than this among numbers are codes, and not slips
 
 
@@ -95,9 +94,6 @@ def holds_numbers(column: Any, usual: str) -> bool:
         why += "or put a word in front if they are names"
         if date_format(column) is None:
             refuse(filled, other & ~is_number, why)
-    units = filled.map(str).str.extract(_WITH_UNIT, expand=False)
-    if units.nunique() == 1 and (units.notna() | is_number).mean() > 0.8 and strays > _STRAY_WORDS:
-        refuse(filled, units.notna(), "which is a number with a unit. Put the unit in the header")
     if kinds > _STRAY_WORDS:
         return bool(is_number.mean() >= (0.5 if strays <= _STRAY_WORDS else 0.9))
     # Among a few numbers, as of a rating, a word that recurs is one more level.

@@ -4,8 +4,11 @@ import contextlib
 import csv
 import io
 import itertools
+import json
 import math
 import re
+import warnings
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,6 +20,7 @@ Rows = list[list[Any]]
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
+HIDDEN = "hidden "  # starts the description of such a sheet
 _PREVIEW = 1000  # rows by which a separator is judged
 
 
@@ -27,7 +31,7 @@ def read_sheets(
     if not content:
         raise ValueError("it is empty")
     if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
-        return workbook(content), ""
+        return _with_formula_errors(workbook(content), content), ""
     if suffix in (".parquet", ".pq"):
         return {"Parquet": _parquet(content)}, ""
     if content.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
@@ -35,6 +39,8 @@ def read_sheets(
             "it is not text. Unpack it if it is an archive, or end its name in .xlsx, .xls or "
             ".parquet if it is one of those"
         )
+    if content.startswith(b'{"'):
+        raise ValueError("it looks like JSON Lines. If it is, end its name in .jsonl")
     rows, separator = delimited(_decoded(content), "".join(_SEPARATORS), expected, strict=True)
     return {f"separated by {_SEPARATORS[separator]}": rows}, separator
 
@@ -43,6 +49,10 @@ def _decoded(content: bytes) -> str:
     fitting = require("charset_normalizer", "tables").from_bytes(
         content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
+    if 10 * content.count(0) > len(content) and not content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise ValueError(
+            "it is full of zero bytes, as UTF-16 without a byte-order mark is. Save it as UTF-8"
+        )
     if not fitting:
         raise ValueError("it is not text in a usual encoding. Save it as CSV UTF-8, or as .xlsx")
     # Not its own ranking, by how natural the text looks: that can turn valid UTF-8 down.
@@ -90,19 +100,67 @@ def delimited(
     return rows, separator
 
 
+def json_lines(content: bytes) -> dict[int, dict[str, Any]]:
+    """Read a JSON object from each line that is not blank, and return them by line number."""
+    records = {}
+    for n, line in enumerate(io.StringIO(_decoded(content), newline=None), 1):
+        if not (line := line.strip().lstrip("\ufeff")):  # joined files each bring their mark
+            continue
+        try:
+            records[n] = json.loads(line, object_pairs_hook=_object)
+            if not isinstance(records[n], dict):
+                raise ValueError("it does not start with {")
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", error)
+            raise ValueError(
+                f"line {n} is not one whole JSON object ({cause}). JSON Lines has one on each line"
+            ) from error
+    return records
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError(f"it has {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} twice")
+    return found
+
+
 def workbook(content: bytes) -> dict[str, Rows]:
     """Read the sheets of a workbook. A formula gives its saved value."""
     calamine = require("python_calamine", "tables")
     try:
         book = calamine.load_workbook(io.BytesIO(content))
-        return {
-            f"sheet {name!r}": book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            for name in book.sheet_names
-        }
+        sheets = {}
+        for sheet in book.sheets_metadata:
+            hidden = HIDDEN * (sheet.visible != calamine.SheetVisibleEnum.Visible)
+            rows = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            sheets[f"{hidden}sheet {sheet.name!r}"] = rows
+        return sheets
     except (KeyboardInterrupt, MemoryError):
         raise
     except BaseException as error:  # a panic in its Rust code is not an Exception
         raise ValueError(f"the workbook is damaged or has a password ({error})") from error
+
+
+def _with_formula_errors(sheets: dict[str, Rows], content: bytes) -> dict[str, Rows]:
+    """Put back errors such as #DIV/0!, which calamine reads as empty, if it is an xlsx file."""
+    if not zipfile.is_zipfile(file := io.BytesIO(content)):
+        return sheets
+    with zipfile.ZipFile(file) as archive:
+        parts = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
+        if not any(b' t="e"' in archive.read(name) for name in parts):  # openpyxl is slow
+            return sheets
+    with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it drops
+        book = require("openpyxl", "tables").load_workbook(file, read_only=True, data_only=True)
+        for sheet in book.worksheets:
+            name = f"sheet {sheet.title!r}"
+            sheet.reset_dimensions()
+            for row, cells in zip(
+                sheets.get(name, sheets.get(HIDDEN + name, [])), sheet.rows, strict=False
+            ):
+                for i, cell in enumerate(cells[: len(row)]):
+                    if cell.data_type == "e":
+                        row[i] = cell.value
+    return sheets
 
 
 def _parquet(content: bytes) -> Rows:

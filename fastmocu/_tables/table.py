@@ -9,20 +9,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastmocu._extras import require
-from fastmocu._tables.cells import counted, folded, text, tidy, warn
-from fastmocu._tables.sheets import Rows, read_sheets
+from fastmocu._tables.cells import counted, decimal_marks, folded, marks_gap, text, tidy, warn
+from fastmocu._tables.sheets import HIDDEN, Rows, json_lines, read_sheets
 
+_JSON_LINES = (".jsonl", ".ndjson", ".json")
 _TITLE_ROWS = 100  # the most that may lie above the header
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|average:?|mean:?")
+_SURVEY_HEADING = re.compile(r"(open-ended )?response")
 _FIGURE = re.compile(r"[-+]?[\d.,\s]+")
 
 
 class Table(NamedTuple):
     names: list[str]  # "" for a column that has cells but no name
     rows: Rows  # the cells as the file has them
-    numbers: list[int]  # of the rows, as a spreadsheet shows them
+    numbers: list[int]  # of the rows, as a spreadsheet shows them, or the lines of JSON Lines
     label: int  # the position of its column
-    separator: str  # "" unless the file is text
+    separator: str  # "" unless the file is delimited text
     place: str  # where in the file it was found, for a message
 
     def column(self, position: int) -> list[Any]:
@@ -54,6 +56,8 @@ def read_table(path: Path, label: str) -> Table:
         return len(row) > 1 and _position_of(label, row) is not None
 
     try:
+        if path.suffix.casefold() in _JSON_LINES:
+            return _table_of_records(json_lines(path.read_bytes()), label)
         sheets, separator = read_sheets(path.read_bytes(), path.suffix.casefold(), is_header)
         place, top = _place(sheets, label)
         return _table_of(sheets[place], top, label, separator, place)
@@ -63,12 +67,35 @@ def read_table(path: Path, label: str) -> Table:
         raise ValueError(f"{path}: {error}") from error
 
 
+def _table_of_records(records: dict[int, dict[str, Any]], label: str) -> Table:
+    """Make a column of each key. An object that lacks it has an empty cell."""
+    names = list(dict.fromkeys(key for record in records.values() for key in record))
+    if not names:
+        raise ValueError("it is empty")
+    if len(names) > 100 * max(10, max(map(len, records.values()))):
+        raise ValueError(f"its lines have {len(names):,} different keys. Give all the same ones")
+    _check_names(names)
+    if (position := _position_of(label, names)) is None:
+        raise ValueError(
+            f"{_no_column(label, names)}. To start labelling, give one line that key, with null"
+        )
+    spelt: dict[str, str] = {}
+    for name in names:
+        other = spelt.setdefault(folded(name), name)
+        if other != name and not any(name in r and other in r for r in records.values()):
+            raise ValueError(f"some lines have the key {other!r} and some {name!r}. Use one")
+    rows = [[record.get(name) for name in names] for record in records.values()]
+    return Table(names, rows, list(records), position, "", "(JSON Lines), numbered by line")
+
+
 def _place(sheets: dict[str, Rows], label: str) -> tuple[str, int]:
-    """Find the first sheet that has the label column, and the position of its header."""
+    """Find the first sheet with the label column, hidden ones last, and its header's position."""
+    sheets = dict(sorted(sheets.items(), key=lambda item: item[0].startswith(HIDDEN)))
     tops = {place: _header_with(label, rows) for place, rows in sheets.items()}
     if found := [(place, top) for place, top in tops.items() if top is not None]:
         for place, _ in found[1:]:
-            warn(f"{place} has that column too. To read it, make it the first sheet")
+            if not place.startswith(HIDDEN):
+                warn(f"{place} has that column too. To read it, make it the first sheet")
         return found[0]
     place = max(sheets, key=lambda place: len(sheets[place]))
     if (top := _likely_header(sheets[place])) is None:
@@ -120,6 +147,8 @@ def _table_of(sheet: Rows, top: int, label: str, separator: str, place: str) -> 
     """Take the table whose header is ``sheet[top]``."""
     header = [text(cell) for cell in sheet[top]]
     rows = {n: row for n, row in enumerate(sheet[top + 1 :], top + 2) if _filled(row)}
+    if separator:
+        _warn_of_joined_rows(rows, len(header), separator)
     _check_widths(rows, header, separator)
     rows = {n: row[: len(header)] + [""] * (len(header) - len(row)) for n, row in rows.items()}
     used = [
@@ -127,9 +156,7 @@ def _table_of(sheet: Rows, top: int, label: str, separator: str, place: str) -> 
     ]
     names = [header[i] if tidy(header[i]) else "" for i in used]
     rows = {n: [row[i] for i in used] for n, row in rows.items()}
-    for name, times in Counter(map(tidy, names)).items():
-        if name and times > 1:
-            raise ValueError(f"{times} columns are called {name!r}. Give each its own name")
+    _check_names(names)
     position = _position_of(label, names)
     assert position is not None
     for n, what in _not_data(rows, names, position).items():
@@ -139,6 +166,24 @@ def _table_of(sheet: Rows, top: int, label: str, separator: str, place: str) -> 
         raise ValueError(f"it has no rows below the column names in row {top + 1}")
     place = f"({place}), below the column names in row {top + 1}"
     return Table(names, list(rows.values()), list(rows), position, separator, place)
+
+
+def _check_names(names: list[str]) -> None:
+    for name, times in Counter(map(tidy, names)).items():
+        if name and times > 1:
+            raise ValueError(f"{times} columns are called {name!r}. Give each its own name")
+
+
+def _warn_of_joined_rows(rows: dict[int, list[Any]], width: int, separator: str) -> None:
+    """Find a cell whose lines are whole rows, in a file where cells seldom have several lines."""
+    lines = {n: re.split(r"[\r\n]+", separator.join(row)) for n, row in rows.items()}
+    long = [n for n in rows if len(lines[n]) > 1]
+    joined = [n for n in long if all(line.count(separator) == width - 1 for line in lines[n])]
+    if width > 1 and joined and 2 * len(joined) >= len(long):
+        warn(
+            f"row {joined[0]} looks like {len(lines[joined[0]])} rows that two stray quotation "
+            "marks have joined. If so, remove the marks"
+        )
 
 
 def _check_widths(rows: dict[int, list[Any]], header: list[str], separator: str) -> None:
@@ -163,9 +208,32 @@ def _same(cell: Any, name: str) -> bool:
     return folded(cell) == folded(name)
 
 
+def _is_second_header(row: list[Any], below: Rows) -> bool:
+    """Say whether a row has words, such as units or questions, unlike all the cells below them."""
+    headings = over_numbers = over_categories = ordinary = 0
+    for i, cell in enumerate(map(folded, row)):
+        if not cell or marks_gap(cell):
+            continue
+        column = [word for other in below if (word := folded(other[i]))]
+        if cell in column or _FIGURE.fullmatch(cell):
+            ordinary += 1
+        elif _SURVEY_HEADING.fullmatch(cell):
+            headings += 1
+        elif len(column) >= 5 and not re.match(r"\W*\d", cell):
+            numeric = sum(bool(decimal_marks(word)) for word in column) > 0.8 * len(column)
+            over_numbers += numeric
+            over_categories += not numeric and 4 * len(set(column)) <= len(column)
+    return headings >= 2 or (not ordinary and 2 * (headings + over_numbers) + over_categories >= 4)
+
+
 def _not_data(rows: dict[int, list[Any]], names: list[str], label: int) -> dict[int, str]:
     again = (n for n, row in rows.items() if all(map(_same, row, names)) and len(row) > 1)
     found = dict.fromkeys(again, "the header again")
+    first_rows = [n for n in rows if n not in found][:200]
+    for n in first_rows[:2]:
+        if not _is_second_header(rows[n], [rows[later] for later in first_rows if later > n]):
+            break
+        found[n] = "a second header row"
     is_wide = min(map(_filled, list(rows.values())[:5]), default=0) >= 3
     for n in reversed(rows):
         first, *others = filter(None, map(folded, rows[n]))

@@ -1,8 +1,9 @@
-"""Rows as CSV, TSV, Parquet or xlsx. Text stays text: never a formula."""
+"""Rows as CSV, TSV, JSON Lines, Parquet or xlsx. Text stays text: never a formula."""
 
 import csv
 import datetime
 import io
+import json
 import math
 import os
 import re
@@ -13,17 +14,19 @@ from typing import IO, Any
 
 from fastmocu._extras import require
 from fastmocu._files import replacing
-from fastmocu._tables.cells import decimal_marks, escaped, folded, text, tidy
+from fastmocu._tables.cells import SURROGATES, decimal_marks, escaped, folded, text, tidy
 from fastmocu._tables.sheets import Rows
 
 _XLSX_ROWS, _XLSX_LETTERS = 1 << 20, 32_767
-_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_XLSX_ESCAPED = re.compile(r"_(?=x[0-9a-fA-F]{4}_)|\r")  # a workbook reads _x0041_ as A
+_XLSX_FIRST_DAY = datetime.date(1900, 3, 1).toordinal()  # programs differ on earlier ones
 
 
 def check_output(path: Path) -> None:
     """Refuse, before any work is done, a place that cannot be written to."""
     if path.suffix.casefold() not in _WRITERS:
-        raise ValueError(f"{path} must end in one of {', '.join(_WRITERS)}")
+        raise ValueError(f"{path} must end in one of {FORMATS}")
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not a regular file")
     if not (folder := Path(os.path.realpath(path)).parent).is_dir():
@@ -64,7 +67,28 @@ def _number_if_same(cell: Any) -> Any:
 def _delimited(separator: str, rows: Rows, file: IO[bytes]) -> None:
     lines = io.StringIO(newline="")
     csv.writer(lines, delimiter=separator).writerows(map(inert, row) for row in rows)
-    file.write(lines.getvalue().encode("utf-8-sig"))  # Excel needs the mark to know it as UTF-8
+    # Excel needs the mark to know it as UTF-8.
+    file.write(lines.getvalue().encode("utf-8-sig", "backslashreplace"))
+
+
+def _all_named(header: list[str]) -> list[str]:
+    names = list(header)
+    for i, name in enumerate(names):
+        names[i] = name or unused_name(f"column {i}", names)
+    return names
+
+
+def _json_lines(rows: Rows, file: IO[bytes]) -> None:
+    def value(cell: Any) -> Any:
+        if isinstance(cell, float) and not math.isfinite(cell):
+            cell = text(cell)
+        return None if cell == "" else cell
+
+    names = _all_named(rows[0])
+    for row in rows[1:]:
+        record = dict(zip(names, map(value, row), strict=True))
+        line = json.dumps(record, ensure_ascii=False, default=text)
+        file.write(f"{line}\n".encode(errors="backslashreplace"))
 
 
 def _parquet(rows: Rows, file: IO[bytes]) -> None:
@@ -76,12 +100,10 @@ def _parquet(rows: Rows, file: IO[bytes]) -> None:
             values = [text(cell) or None for cell in cells]
         try:
             return arrow.array(values)
-        except (arrow.ArrowException, OverflowError):
-            return arrow.array([text(cell) or None for cell in cells])
+        except (arrow.ArrowException, OverflowError, UnicodeError):
+            return arrow.array([escaped(SURROGATES, text(cell)) or None for cell in cells])
 
-    names = list(rows[0])
-    for i, name in enumerate(names):
-        names[i] = name or unused_name(f"column {i}", names)
+    names = [escaped(SURROGATES, name) for name in _all_named(rows[0])]
     columns = [column([row[i] for row in rows[1:]]) for i in range(len(names))]
     require("pyarrow.parquet", "tables").write_table(arrow.table(columns, names), file)
 
@@ -113,14 +135,18 @@ def _xlsx_value(cell: Any) -> Any:
         return cell
     if isinstance(cell, int) and abs(cell) < 10**15:
         return cell
-    if isinstance(cell, datetime.date | datetime.time) and not getattr(cell, "tzinfo", None):
+    is_day = isinstance(cell, datetime.date) and cell.toordinal() >= _XLSX_FIRST_DAY
+    if (is_day or isinstance(cell, datetime.time)) and not getattr(cell, "tzinfo", None):
         return cell
-    return escaped(_NOT_XML, text(cell)) or None
+    written = escaped(_NOT_XML, text(cell))
+    return _XLSX_ESCAPED.sub(lambda match: f"_x{ord(match[0]):04X}_", written) or None
 
 
 _WRITERS: dict[str, Callable[[Rows, IO[bytes]], None]] = {
     ".csv": partial(_delimited, ","),
     ".tsv": partial(_delimited, "\t"),
+    ".jsonl": _json_lines,
     ".parquet": _parquet,
     ".xlsx": _xlsx,
 }
+FORMATS = ", ".join(_WRITERS)

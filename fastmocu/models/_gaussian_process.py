@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu import _checks
-from fastmocu._data.classes import class_labels, met_classes
+from fastmocu._data.classes import class_labels, met_classes, warn_of_new_classes
 from fastmocu._data.features import refuse_empty
 from fastmocu._data.limits import BYTES_PER_ROW
 from fastmocu._data.loss import Loss
@@ -180,6 +180,7 @@ class GaussianProcess(Model[_GaussianFit]):
         if len(classes) == len(before.classes):
             return super()._told(rows, labels, progress)
         _check_labels(len(log) + len(rows))
+        warn_of_new_classes(before.classes[log.outcomes].tolist(), labels)
         outline = replace(before, outcomes=classes, classes=classes)
         moved = np.array([outline.codes[label] for label in before.codes], np.int64)
         log = log.renumbered(moved).extended(rows, np.array([outline.codes[y] for y in labels]))

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastmocu import _checks
 from fastmocu._data import limits
 from fastmocu._data.classes import class_labels
-from fastmocu._data.features import column_names, refuse_moved_columns
+from fastmocu._data.features import column_names, in_pool_order
 from fastmocu._data.memory import check_draws
 from fastmocu._data.pool import mean_probs
 from fastmocu._data.posterior import Posterior
@@ -159,11 +159,11 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
     def _like_pool(self, X: Any, name: str) -> Floats:
         """Check rows against the pool's shape. With one input, a column equals a flat sequence."""
         rows = _rows(X, name)
-        refuse_moved_columns(X, name, self._columns)
         if rows.shape[1:] != self._row_shape and {rows.shape[1:], self._row_shape} != {(), (1,)}:
             raise ValueError(
                 f"{name} has shape {rows.shape}, but the pool's rows have shape {self._row_shape}"
             )
+        rows = in_pool_order(rows, column_names(X), name, self._columns)
         return rows.reshape(-1, *self._row_shape)
 
     def _outline_of(self, rows: Floats, outcomes: Any) -> Outline:

@@ -1,0 +1,167 @@
+"""Dates, units, case and labels, as real tables and programs write them."""
+
+import datetime
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastmocu as fm
+from fastmocu._data.classes import warn_of_new_classes
+from fastmocu._data.reading import Reading
+
+pd = pytest.importorskip("pandas")
+pl = pytest.importorskip("polars")
+pa = pytest.importorskip("pyarrow")
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+DAYS = pd.Series(pd.date_range("2024-05-10 15:04", periods=60, freq="D"))
+
+
+def read(cells):
+    reading, features = Reading.of(pd.DataFrame({"c": pd.Series(cells, dtype=object)}))
+    return reading.descriptions()["c"], features
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%m/%d/%y",
+        "%d/%m/%y",
+        "%d.%m.%y",
+        "%d-%b-%y",
+        "%d %b %Y",
+        "%d %B %Y",
+        "%b %d, %Y",
+        "%Y/%m/%d",
+    ],
+)
+@pytest.mark.parametrize("clock", ["", " %H:%M", " %I:%M:%S %p"])
+def test_written_dates_are_dates(form, clock):
+    expected = read(DAYS if clock else DAYS.dt.normalize())[1]
+    assert_allclose(read(DAYS.dt.strftime(form + clock))[1], expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "doubt"),
+    [([f"06/{i:02}/20" for i in range(1, 13)], "month"), (DAYS.dt.strftime("%y/%m/%d"), "year")],
+)
+def test_short_dates_that_can_be_read_two_ways_are_refused(cells, doubt):
+    with pytest.raises(ValueError, match=f"whether the day or the {doubt} is first"):
+        read(cells)
+
+
+def test_a_short_year_far_ahead_is_reported():
+    with pytest.warns(UserWarning, match="read as 2050 to 2068"):
+        read(["06/15/55", "07/21/80"])
+
+
+@pytest.mark.parametrize("written", [lambda day: day, str])
+def test_far_dates_are_read(written):
+    days = [datetime.date(year, 12, 31) for year in (1, 1600, 2020, 2300, 9999)]
+    expected = [(day - datetime.date(1970, 1, 1)).days for day in days]
+    found = read([*map(written, days), written(pd.Timestamp("1970-01-02 00:00:00.000000001"))])[1]
+    assert_allclose(found[:, 0], [*expected, 1])
+
+
+@pytest.mark.parametrize("shape", ["40{0}1-0{0}", "40{0}1-0{0}-11", "Room {0}", "1{0}{1}"])
+def test_codes_are_neither_dates_nor_measurements(shape):
+    assert read([shape.format(i, "AB"[i % 2]) for i in range(1, 10)] * 3)[0] == "9 categories"
+
+
+@pytest.mark.parametrize("written", [lambda times: times, lambda times: times.map(str)])
+def test_a_zone_gives_the_local_hour_but_not_in_an_older_file(written):
+    naive = pd.Series(pd.to_datetime(["2024-01-05 09:00", "2024-07-05 09:00"]))
+    zoned = pd.DataFrame({"c": written(naive.dt.tz_localize("Europe/Paris"))})
+    reading, features = Reading.of(zoned)
+    assert_allclose(features, read(naive)[1])
+    state = reading.state()
+    assert_array_equal(Reading.from_state(state, features).read(zoned, "X", None), features)
+    del state["table"]["0"]["local"]
+    older = Reading.from_state(state, features).read(zoned, "X", None)
+    assert_allclose(24 * (features - older)[:, 0], [1, 2])
+
+
+def test_times_of_day_are_seconds():
+    cells = [datetime.time(9, 30), datetime.time(9, 30, tzinfo=datetime.UTC), "9:30 PM", "12:01 am"]
+    assert read(cells)[1].ravel().tolist() == [34_200, 34_200, 77_400, 60]
+
+
+@pytest.mark.parametrize("shape", ["USD {}", "${}", "{} €", "{}%", "{} kg", "{}°C", "{} minutes"])
+def test_one_unit_throughout_gives_numbers(shape):
+    values = np.arange(-2, 8) + 0.5
+    reading, features = Reading.of(pd.DataFrame({"c": map(shape.format, values)}))
+    assert_array_equal(features.ravel(), values)
+    reading = Reading.from_state(reading.state(), features)
+    later = pd.DataFrame({"c": [shape.format(3), "4"]})
+    assert reading.read(later, "X", None).tolist() == [[3], [4]]
+    with pytest.raises(ValueError, match="'3 lb' in row 0, among numbers"):
+        reading.read(pd.DataFrame({"c": ["3 lb"]}), "X", None)
+
+
+@pytest.mark.parametrize("odd", ["9 g", "EUR 9", "9"])
+def test_mixed_units_are_refused(odd):
+    with pytest.raises(ValueError, match=f"'{odd}' in row 9, but other rows have .* unit, 'kg'"):
+        read([*(f"{i} kg" for i in range(9)), odd])
+
+
+def test_folded_case_is_reported_where_it_may_mean_something():
+    for cells in (["AA", "Aa", "aa"], ["AABB", "AaBb"]):
+        with pytest.warns(UserWarning, match="count as one category, as case is ignored"):
+            read(cells * 5)
+    assert read(["Yes", "yes", "NO", "no", "Paris", "PARIS"] * 5)[0] == "3 categories"
+
+
+def test_columns_of_numbers_with_other_names_are_taken_by_position_with_a_warning():
+    reading, features = Reading.of(pd.DataFrame({"a": [1.0, 2], "b": [3.0, 4]}))
+    assert_array_equal(reading.read(pd.DataFrame(features), "X", None), features)
+    with pytest.warns(UserWarning, match="column 0 of X is 'id', but that of the pool is 'a'"):
+        found = reading.read(pd.DataFrame(features, columns=["id", "b"]), "X", None)
+    assert_array_equal(found, features)
+
+
+def test_rare_types_of_column_are_read():
+    expected = read(["a", None, "b"])[1]
+    assert_array_equal(read(["a", None, "b\ud800"])[1], expected)
+    views = pd.Series(pd.arrays.ArrowExtensionArray(pa.array(["a", None, "b"], pa.string_view())))
+    assert_array_equal(Reading.of(views.to_frame())[1], expected)
+    for cells in ([1, None, 3], [1, 2, 3]):
+        wide = pl.DataFrame({"c": pl.Series(cells, dtype=pl.Int128)})
+        reading, features = Reading.of(wide)
+        assert_array_equal(features, read(cells)[1])
+        assert_array_equal(reading.read(wide, "X", None), features)
+
+
+@pytest.mark.parametrize(
+    ("labels", "doubt"),
+    [
+        (np.array(["a", np.nan]), "'nan' counts as a class, but looks like a gap"),
+        (["a", " "], "' ' counts as a class, but looks like a gap"),
+        (200 + 7 * np.arange(12) ** 2, "look like measurements.* group them"),
+        (["a|b", "b|a"], "several tags"),
+        (["a, b", "b, a"], "several tags"),
+        (["HUM"] * 6 + ["HUMM"], "'HUMM' counts as a class. If it is a slip for 'HUM'"),
+    ],
+)
+def test_doubtful_labels_are_reported_once_unless_they_are_declared(labels, doubt):
+    X, rows = np.arange(20.0)[:, None], np.arange(len(labels))
+    learner = fm.Learner(fm.models.GaussianProcess(X))
+    with pytest.warns(UserWarning, match=doubt):
+        learner.tell(rows, labels)
+    learner.tell(19, "another")
+    fm.Learner(fm.models.GaussianProcess(X, np.unique(labels))).tell(rows, labels)
+
+
+@pytest.mark.parametrize(
+    "rare",
+    [
+        range(0, 150, 5),
+        ["cart", "cat", "classB", "stage III", "atypical", "I-LOC", "tench, Tinca tinca", "R&D"],
+    ],
+)
+def test_ordinary_labels_raise_no_doubt(rare, recwarn):
+    common = ["card", "car", "classA", "stage II", "typical", "B-LOC"] * 9
+    warn_of_new_classes([], list(rare))
+    warn_of_new_classes(common, list(rare))
+    assert not recwarn
