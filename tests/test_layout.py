@@ -1,6 +1,7 @@
 """Imports point down, criteria are only definitions, and experiments use what any user has."""
 
 import ast
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,20 @@ def upward(module, tree):
     return {part for part in parts_used(tree) - {own} if DEPTH[part] <= DEPTH[own]}
 
 
+def import_circle(trees):
+    """Modules that import each other, even if only for types or inside a function."""
+    files = {f"fastmocu.{name}".removesuffix(".__init__"): tree for name, tree in trees.items()}
+    graph = {
+        file: {name if name in files else name.rpartition(".")[0] for name in imports(tree)}
+        for file, tree in files.items()
+    }
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return set(error.args[1])
+    return set()
+
+
 def is_private(name):
     return name.startswith("_") and not name.endswith("__")
 
@@ -88,6 +103,16 @@ def test_imports_point_down(module):
 def test_an_import_upward_or_sideways_is_seen():
     tree = ast.parse("def f():\n from fastmocu._scorers import bins\n from fastmocu import Learner")
     assert upward("_scorers.sampled.rules", tree) == {"_scorers.bins", "__init__"}
+
+
+def test_no_modules_import_each_other():
+    assert not import_circle(TREES)
+
+
+def test_an_import_circle_is_seen():
+    sources = {"a": "from fastmocu import b", "b.__init__": "def f():\n from fastmocu.a import x"}
+    trees = {name: ast.parse(source) for name, source in sources.items()}
+    assert import_circle(trees) == {"fastmocu.a", "fastmocu.b"}
 
 
 @pytest.mark.parametrize("module", TREES)
