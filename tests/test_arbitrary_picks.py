@@ -59,6 +59,18 @@ def test_the_advice_for_a_two_choice_task_works():
     assert fm.select(TWO_CHOICE, "epig").scores[0] > 0
 
 
+@pytest.mark.parametrize("name", naive.LOOK_AHEAD)
+@pytest.mark.parametrize("more_targets", [[], [[0.5, 0.5, 0.0]]])
+@pytest.mark.parametrize("light", [1e-6, 1e-20, 1e-40])
+def test_a_pick_that_rounding_decides_is_stuck(name, more_targets, light):
+    """The heavy samples agree on the targets, and row 1 says most about the light one."""
+    options = {"weights": [0.3, 0.7, light], "targets": [[0.6, 0.6, 0.1], *more_targets]}
+    pick = fm.select([[0.1, 0.7, 0.3], [0.5, 0.5, 1.0]], name, seed=0, **options)
+    assert pick.indices[0] == 1 or pick.stuck
+    if name != "elr" and light == 1e-6:
+        assert not pick.stuck
+
+
 def test_convergence_is_no_cause_for_a_warning():
     probs = pools.one_hot(np.random.default_rng(1), 30, 6)
     pick = fm.select(probs, weights=np.eye(6)[2])

@@ -69,31 +69,40 @@ def _everywhere(pool: Pool, holds: Callable[[Floats], bool]) -> bool:
 
 
 def is_rounding(passes: Passes, index: int, score: float) -> bool:
-    """True when none of the products behind this candidate's score exceeds its rounding error."""
+    """Return whether rounding can account for all the products behind this candidate's score."""
     if score == 0:
         return True
     likelihood = all_classes(passes.candidates.read(index, index + 1))[0]
-    return not any(passes.over_targets(functools.partial(_has_signal, likelihood)))
+    parts = passes.over_targets(functools.partial(_signal_and_residue, likelihood))
+    signal, residue = np.max(parts, axis=0)
+    return bool(signal <= residue)
 
 
-def _has_signal(likelihood: Floats, targets: TargetCache) -> bool:
+def _signal_and_residue(likelihood: Floats, targets: TargetCache) -> tuple[float, float]:
+    """Return the largest product that exceeds its own error, and the most that a constant can add.
+
+    A centred row sums to 0 only within rounding, so the sweep's product with a column holds a
+    residue of the column's constant part. That can bury what very light samples contribute.
+    """
     w, rule = targets.weights, targets.rule
-    heaviest = w.argmax()
+    heaviest, epsilon = w.argmax(), (len(w) + 8) * 2.0**-52
     mass = likelihood @ w
     centred = likelihood - likelihood[:, heaviest, None]
     rows = w * (centred - (centred @ w)[:, None])
-    noise = (len(w) + 8) * 2.0**-52 * w * (likelihood + mass[:, None])
+    noise = epsilon * w * (likelihood + mass[:, None])
+    signal = constant = 0.0
     for block in targets.blocks():
         summary, some = block.summary, block.columns.order
         first, count = summary.first[some], summary.width[some]
         # Columns that are not screened count through any covariance, and gaps through a flip.
         end = np.minimum(count, rule.settings.screened) if rule.kind == GAPS else count
         smooth = summary.values[value_rows(first + rule.settings.first, end - rule.settings.first)]
+        constant = np.abs(smooth[:, heaviest]).max(initial=constant)
         smooth = smooth - smooth[:, heaviest, None]
-        if (np.abs(smooth @ rows.T) > np.abs(smooth) @ noise.T).any():
-            return True
+        products = np.abs(smooth @ rows.T)
+        signal = products[products > np.abs(smooth) @ noise.T].max(initial=signal)
         if rule.kind == GAPS:
             gaps = summary.values[value_rows(first + 1, count - 1)]
             if (-(gaps @ (w * likelihood).T) > np.abs(gaps) @ noise.T).any():
-                return True
-    return False
+                return np.inf, 0.0
+    return signal, epsilon * constant * (np.abs(centred) @ w).max()
