@@ -4,10 +4,13 @@ The defaults suit real pools. Tests and benchmarks hand in other values, so that
 enough to check take the paths that large ones do.
 """
 
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
+
+_IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 
 
 class Effort(NamedTuple):
@@ -50,6 +53,8 @@ class Tuning(NamedTuple):
     candidates_per_pass: float = 128  # a pass over the targets costs as much as scoring so many
     projected_rows: int = 8192  # with fewer, finding the main directions costs more than it saves
     max_residual: float = 0.01  # of the candidates' norm, outside the directions that are kept
+    # The instructions of a 16-bit product, against one in float64. ARM has no paired multiply-add.
+    narrow_product_cost: float = 1.25 if _IS_ARM else 0.25
 
     # Dask
     dask_pinned_bytes: int = 512 << 20  # of an array that is not persisted, kept between passes

@@ -154,6 +154,14 @@ def test_by_default_a_large_pool_takes_few_of_its_pairs(make, name, work):
     assert pick.scores[0] >= fm.score(probs[rivals], name, targets=probs).max() * (1 - 1e-10)
 
 
+@pytest.mark.parametrize("cost, sifted", [(0.25, True), (1.25, False)], ids=["x86", "ARM"])
+def test_the_sift_runs_only_where_narrow_products_are_cheaper(cost, sifted, tune, work):
+    tune(narrow_product_cost=cost, worth_pruning=0, candidates_per_pass=1)
+    probs = pools.noise(np.random.default_rng(8), 2000, 200)
+    assert fm.select(probs, "epig").indices[0] == plain(probs, "epig").argmax()
+    assert (work["on_all"] > 0) == sifted
+
+
 def test_a_few_candidates_are_raced_on_many_targets(work):
     probs = pools.wide(np.random.default_rng(8), 100_000, 64)
     fm.select(probs[:1000], "epig", targets=probs, seed=0)

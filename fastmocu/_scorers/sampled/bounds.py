@@ -61,7 +61,8 @@ class NarrowBounds:
     @functools.cached_property
     def _column(self) -> float:
         """The cost of a narrow column."""
-        return (len(self._basis) or len(self._passes.weights)) / PER_WORD + _NARROW_EPILOGUE
+        depth = len(self._basis) or len(self._passes.weights)
+        return depth * self._passes.tuning.narrow_product_cost + _NARROW_EPILOGUE
 
     @property
     def _target_costs(self) -> tuple[float, float]:
