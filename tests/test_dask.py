@@ -5,6 +5,8 @@ import os
 import pickle
 import re
 import signal
+import subprocess
+import sys
 import threading
 import time
 import weakref
@@ -27,7 +29,7 @@ from fastmocu._scorers.sampled import rules
 from fastmocu._scorers.sampled.cache import passes_over
 from fastmocu._scorers.sampled.exact import pairwise_sums
 from fastmocu._scorers.sampled.target_cache import TargetCache
-from fastmocu._select import choose
+from fastmocu._select.contest import Contest
 from fastmocu._tuning import Tuning
 
 cloudpickle = pytest.importorskip("cloudpickle")
@@ -74,7 +76,12 @@ def eventually(holds):
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "set_as_default": False}
-    with distributed.Client(n_workers=2, threads_per_worker=1, **options) as client:
+    # By default, 15 s after a test kills a worker, the cluster closes its nanny for good if the
+    # worker is absent at that moment, as it is while a later test restarts it.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        distributed.Client(n_workers=2, threads_per_worker=1, **options) as client,
+    ):
         yield client
 
 
@@ -96,21 +103,14 @@ def test_scores(name):
 
 
 def test_bounds_and_races_apply_across_chunks(eager, monkeypatch):
-    finalists, leaders = [], choose.leaders
-
-    def counted(*args):
-        found = leaders(*args)
-        finalists.append(len(found.scores))
-        return found
-
-    monkeypatch.setattr(choose, "leaders", counted)
+    finalists = spy(monkeypatch, Contest, "exact_scores", lambda _, rows: len(rows))
     assert fm.select(chunked(PROBS)).indices[0] == fm.score(PROBS).argmax()
     targets = pools.logistic(np.random.default_rng(0), 9000, 16)
     scores = fm.score(targets[:900], "epig", targets=targets)
     pick = fm.select(chunked(targets[:900]), "epig", targets=chunked(targets), rtol=0.1, seed=0)
     assert pick.scores[0] == pytest.approx(scores[pick.indices[0]])
     assert pick.scores[0] >= 0.9 * scores.max()
-    assert max(finalists) < 450
+    assert len(finalists) == 2 and max(finalists) < 450
 
 
 def test_a_learner_and_its_batches():
@@ -192,6 +192,24 @@ def test_one_row_is_read_without_its_block():
 
     pool.Pool(da.from_array(Store(), (450, 16), name="store"), "probs").read(7, 8)
     assert sum(sizes) == 16
+
+
+QUERY_PLANNING = """
+import dask.array as da, numpy as np, fastmocu as fm
+probs = np.random.default_rng(0).random((90, 16))
+ours, theirs = fm.Learner(da.from_array(probs, (40, 9))), fm.Learner(probs)
+for learner in (ours, theirs):
+    learner.tell([3, 70], [0, 1])
+np.testing.assert_allclose(ours.scores(), theirs.scores(), rtol=1e-11)
+assert (ours.predict() == theirs.predict()).all()
+assert fm.select(da.from_array(probs, 40)).indices == fm.select(probs).indices
+"""
+
+
+def test_arrays_made_under_query_planning():
+    pytest.importorskip("dask", minversion="2025.2")
+    env = {**os.environ, "DASK_ARRAY__QUERY_PLANNING": "True"}  # Dask reads it once, at import
+    subprocess.run([sys.executable, "-c", QUERY_PLANNING], env=env, check=True, timeout=120)
 
 
 def test_tasks_keep_to_one_thread():

@@ -12,6 +12,24 @@ def is_dask(source: Any) -> bool:
     return hasattr(source, "__dask_graph__") and hasattr(source, "numblocks")
 
 
+def as_source(source: Any, name: str) -> Any:
+    """Return the Dask array behind an xarray, and a stand-in for one that cannot give tasks."""
+    if hasattr(source, "__dask_graph__") and is_dask(getattr(source, "data", None)):
+        source = source.data
+    planned = is_dask(source) and not hasattr(source, "to_delayed")
+    return _ComputedSlices(source, name) if planned else source
+
+
+class _ComputedSlices:
+    """An array made under `array.query-planning`, which supports little more than slices."""
+
+    def __init__(self, array: Any, name: str) -> None:
+        self._array, self._name, self.shape = array, name, array.shape
+
+    def __getitem__(self, rows: slice) -> Any:
+        return dask_rows(self._array, self._name, rows)
+
+
 def with_checked_blocks(source: Any, name: str) -> Any:
     """The same array. A block of another shape than declared raises, however it is reached."""
     return source.map_blocks(partial(checked_block, name, source.chunks), meta=source._meta)

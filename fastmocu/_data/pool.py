@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastmocu import _checks, _tuning
 from fastmocu._checks import read_only
-from fastmocu._data.dask_blocks import dask_rows, is_dask
+from fastmocu._data.dask_blocks import as_source, dask_rows, is_dask
 from fastmocu._data.lazy import LazyProbs
 from fastmocu._data.limits import check_shape
 from fastmocu._data.sampling import as_slice
@@ -71,8 +71,7 @@ class Pool:
             hasattr(source, "shape") and hasattr(source, "__getitem__")
         ):
             source = _checks.real_array(source, name, first_row)
-        elif hasattr(source, "__dask_graph__") and is_dask(getattr(source, "data", None)):
-            source = source.data  # xarray over Dask
+        source = as_source(source, name)
         self._length, self.n_samples, self.n_classes = check_shape(source.shape, name)
         if check is not None:
             check(name, source.shape)
