@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu._scorers.sampled import scoring
+from fastmocu._scorers.sampled.scoring import SweepScorer
 from fastmocu._select.thinning import thin
 from fastmocu._select.varied import discount_copies
 from fastmocu._tuning import Effort, Tuning
@@ -221,13 +221,12 @@ def test_work_stays_within_the_budget(monkeypatch, tune):
     """Counted in pairs of a candidate and a target, against one full scoring."""
     pairs = []
 
-    def counted(problem, indices, *rest):
-        n = len(problem.candidates if indices is None else indices)
-        pairs.append(n * len(problem.targets))
-        return exact_scores(problem, indices, *rest)
+    def counted(scorer, rows, progress):
+        pairs.append((scorer.n_candidates if rows is None else len(rows)) * len(scorer.share))
+        return scores(scorer, rows, progress)
 
-    exact_scores = scoring.exact_scores
-    monkeypatch.setattr(scoring, "exact_scores", counted)
+    scores = SweepScorer.scores
+    monkeypatch.setattr(SweepScorer, "scores", counted)
     tune(batch_small_work=0)
     probs = pools.wide(np.random.default_rng(10), 20_000, 16)
     for size, scorings in [(10, 1 + Tuning().batch_scorings), (2000, 2)]:

@@ -9,7 +9,6 @@ import sys
 import warnings
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +17,7 @@ import fastmocu as fm
 from fastmocu.__main__ import main
 from fastmocu._cli import program
 from fastmocu._cli.experiments import REPRODUCE, reproduce
+from fastmocu._cli.messages import printing_warnings
 from fastmocu.experiments._papers.catalogue import EXPERIMENTS, Experiment
 from fastmocu.experiments._papers.report import code_digest
 
@@ -93,24 +93,28 @@ def test_select_says_when_it_is_stuck(cli):
 
 @pytest.mark.filterwarnings("always")
 @pytest.mark.parametrize(
-    ("given", "stuck", "printed"),
-    [
-        (["on two\n  lines"], False, ["on two lines"]),
-        (["one", "other", "one"], False, ["one", "other"]),
-        (["alike, so the pick is arbitrary"], True, ["alike, so the pick is arbitrary"]),
-        (["other"], True, ["other", "no candidate shows a gain; the pick is arbitrary"]),
-    ],
+    ("given", "printed"),
+    [(["on two\n  lines"], ["on two lines"]), (["one", "other", "one"], ["one", "other"])],
 )
-def test_select_prints_each_warning_once_on_one_line(cli, monkeypatch, given, stuck, printed):
-    def select(*args, **options):
+def test_each_warning_is_printed_once_on_one_line(capsys, given, printed):
+    with printing_warnings():
         for text in given:
-            warnings.warn(text, stacklevel=2)
-        return SimpleNamespace(indices=[3], scores=[0.5], stuck=stuck)
+            warnings.warn(text, stacklevel=1)
+    assert capsys.readouterr().err.splitlines() == [f"fastmocu: warning: {x}" for x in printed]
 
-    monkeypatch.setattr(fm, "select", select)
-    status, out, err = cli("select probs.npy")
-    assert (status, out) == (0, "3\t0.5\n")
-    assert err.splitlines() == [f"fastmocu: warning: {text}" for text in printed]
+
+@pytest.mark.filterwarnings("always")
+@pytest.mark.parametrize(
+    ("targets", "cause"),
+    [([[0.6, 0.6]], "the samples do not differ"), ([[0.9, 0.4]], "no candidate shows a gain")],
+)
+def test_select_says_once_that_a_pick_is_arbitrary(cli, targets, cause):
+    np.save("alike.npy", [[0.3, 0.3]])
+    np.save("targets.npy", targets)
+    status, out, err = cli("select alike.npy --targets targets.npy")
+    assert (status, out) == (0, "0\t0\n")
+    assert err.startswith(f"fastmocu: warning: {cause}")
+    assert err.count("\n") == err.count("the pick is arbitrary") == 1
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Imports point down, criteria are only definitions, and experiments use what any user has."""
 
 import ast
+import re
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -113,6 +114,27 @@ def test_an_import_circle_is_seen():
     sources = {"a": "from fastmocu import b", "b.__init__": "def f():\n from fastmocu.a import x"}
     trees = {name: ast.parse(source) for name, source in sources.items()}
     assert import_circle(trees) == {"fastmocu.a", "fastmocu.b"}
+
+
+def patched_modules(source):
+    """The package's modules in which this test code replaces a name."""
+    tree = ast.parse(source)
+    names = {a.asname or a.name: a.name for n in nodes(tree, ast.Import) for a in n.names}
+    for node in nodes(tree, ast.ImportFrom):
+        names |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+    owners = re.findall(
+        r"(?:setattr\(|patch\.object\(|spy\(\s*monkeypatch,)\s*(\w+)([\w.]*),", source
+    )
+    modules = {f"fastmocu.{name}".removesuffix(".__init__") for name in TREES}
+    return {names.get(first, first) + rest for first, rest in owners} & modules
+
+
+def test_no_test_patches_a_module_of_the_package():
+    found = {
+        p.name: patched_modules(p.read_text("utf-8")) for p in Path(__file__).parent.glob("*.py")
+    }
+    assert not {name: modules for name, modules in found.items() if modules}
+    assert patched_modules("import fastmocu as f\nsetattr(f.models, 'a', 1)") == {"fastmocu.models"}
 
 
 @pytest.mark.parametrize("module", TREES)

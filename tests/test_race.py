@@ -245,12 +245,16 @@ def test_long_rows_are_raced_on_their_exact_gains(name, eager, tune):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("name", naive.LOOK_AHEAD)
 def test_a_gaussian_process_is_raced_too(name, classes, eager, monkeypatch):
-    discarded, is_below = [], betting.is_below
-    monkeypatch.setattr(
-        betting, "is_below", lambda *args: discarded.append(is_below(*args)) or discarded[-1]
-    )
+    discarded, run = [], race._Race.run
+
+    def counted(self, first):
+        entered, all_tied = len(self._contest.alive), run(self, first)
+        discarded.append(entered - len(self._contest.alive))
+        return all_tied
+
+    monkeypatch.setattr(race._Race, "run", counted)
     X = np.random.default_rng(13).normal(size=(500, 3))
     learner = fm.Learner(fm.models.GaussianProcess(X, classes), name, repeats=True, seed=0)
     learner.tell(np.arange(20), X[:20, :classes].argmax(axis=1))
     assert_array_equal(learner.ask(2, batch_rule="top").indices, np.argsort(-learner.scores())[:2])
-    assert sum(map(np.sum, discarded)) > 250
+    assert sum(discarded) > 250
