@@ -138,7 +138,7 @@ def _rival_bounds(alpha: Floats, bayes: int, utility: Floats) -> tuple[Floats, F
 
     a = after @ (losses > 0)
     low = merged(a, after @ losses / a, after @ wins / b)
-    # Stakes below that of h's main support count as zero, or one of them would set the extreme.
+    # Losses below that of h's main support count as zero, or one of them would set the extreme.
     main = losses[(alpha[:, None] * losses).argmax(axis=0), np.arange(edge.shape[1])]
     high = merged(after @ (losses >= main), main, wins.max(axis=0))
     return low.max(axis=1, initial=0.0), high.sum(axis=1)
