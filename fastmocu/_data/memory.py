@@ -103,3 +103,14 @@ def check_draws(n_rows: int, n_samples: int, n_classes: int) -> None:
         f"Drawing {n_samples:,} samples of {n_rows:,} rows",
         "Lower n_samples, or pass fewer rows.",
     )
+
+
+def check_copy(X: Any, name: str) -> None:
+    """Refuse, before any is read, rows that could not be held as float64 with a working copy.
+
+    A memory map or a lazy array can be far larger than the memory.
+    """
+    if shape := getattr(X, "shape", None):
+        width = 0 if hasattr(X, "tocsr") else math.prod(shape[1:])
+        what = f"Holding the {shape[0]:,} rows of {name}"
+        check_memory(16 * shape[0] * (width + 1), what, "Pass a random part of them.")

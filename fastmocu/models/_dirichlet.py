@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from fastmocu import _checks
 from fastmocu._data.features import feature_matrix, refuse_empty
 from fastmocu._data.loss import Loss
+from fastmocu._data.memory import check_copy
 from fastmocu._labels import Labels
 from fastmocu._progress import Progress
 from fastmocu._scorers.bins.regret import MAX_CLASSES, MAX_LOSS_CLASSES
@@ -93,6 +94,7 @@ class DirichletBins(Model[_BinCounts]):
         return alpha
 
     def _bin_numbers(self, value: Any, name: str) -> Ints:
+        check_copy(value, name)
         bins = _checks.array(value, name)
         if bins.ndim != 1:
             raise ValueError(

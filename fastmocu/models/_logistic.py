@@ -13,7 +13,7 @@ from fastmocu._data import limits
 from fastmocu._data.classes import class_labels
 from fastmocu._data.features import Scaling, feature_matrix, like_pool, refuse_empty
 from fastmocu._data.lazy import LazyProbs
-from fastmocu._data.memory import check_draws, check_memory
+from fastmocu._data.memory import check_copy, check_draws, check_memory
 from fastmocu._data.pool import Pool, mean_probs
 from fastmocu._data.posterior import Posterior
 from fastmocu._data.reading import Reading
@@ -102,6 +102,7 @@ class Logistic(SampledModel[_LogisticFit]):
         targets: ArrayLike | None = None,
         target_weights: ArrayLike | None = None,
     ) -> None:
+        check_copy(X, "X")
         (self._reading, features), labels = Reading.of(X), class_labels(classes)
         width = features.shape[1]
         self._prior = _prior(prior_mean, prior_scale, len(labels), width)
@@ -159,6 +160,7 @@ class Logistic(SampledModel[_LogisticFit]):
         return self._outline.features
 
     def _design_of(self, X: Any, name: str, joining: bool = False) -> Floats:
+        check_copy(X, name)
         features = self._reading.read(X, name, self._scaling.shift, joining)
         refuse_empty(features, name)
         with np.errstate(over="ignore"):
@@ -250,6 +252,7 @@ class Logistic(SampledModel[_LogisticFit]):
         coefs, weights = self._fit.coefs, self._fit.posterior.weights
         if X is None:
             return mean_probs(self._fit.posterior.targets, weights)
+        check_copy(X, "X")
         features = self._reading.read(X, "X", self._scaling.shift)
         mean = np.empty((len(features), len(self._outline.classes)))
         step = max(1, _CHUNK // coefs[:, 0].size)
