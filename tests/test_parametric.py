@@ -199,7 +199,7 @@ def test_samples_follow_their_prior_and_stay_in_its_support(distribution):
         seen.append([bias.min(), bias.max()])
         return np.clip(bias + 0 * x, 0.001, 0.999)
 
-    model = Parametric(coin, X, {"bias": distribution, "idle": stats.norm()}, seed=0)
+    model = Parametric(coin, X[:1], {"bias": distribution, "idle": stats.norm()}, seed=0)
     assert model.summary()["bias"].mean == pytest.approx(distribution.mean(), rel=0.01)
     fm.Learner(model, repeats=True).tell([0] * 200, [1] * 200)
     low, high = distribution.support()
@@ -271,6 +271,131 @@ def test_priors_that_are_easily_misread():
     with pytest.warns(UserWarning, match="just those two values"):
         model = Parametric(chance, X, {**GRID, "slope": shifted, "lapse": (0, 0.1)})
     assert_allclose(model.marginal("slope"), [[1, 2, 4], [0.2, 0.3, 0.5]])
+
+
+@pytest.mark.parametrize(
+    "distribution, values, weights",
+    [
+        (
+            stats.rv_discrete(values=([0.1, 0.7, 2.5], [0.2, 0.3, 0.5]))(loc=0.2),
+            [0.3, 0.9, 2.7],
+            [0.2, 0.3, 0.5],
+        ),
+        (stats.rv_discrete(values=([1, 3], [0.4, 0.6])), [1, 3], [0.4, 0.6]),
+        (stats.binom(2, 0.5, loc=0.5), [0.5, 1.5, 2.5], [0.25, 0.5, 0.25]),
+        (stats.binom(2, 0.5, 0.1), [0.1, 1.1, 2.1], [0.25, 0.5, 0.25]),
+        (stats.binom(n=2, p=0.5, loc=-1), [-1, 0, 1], [0.25, 0.5, 0.25]),
+    ],
+)
+def test_a_shifted_discrete_prior_keeps_its_weights(distribution, values, weights):
+    model = Parametric(chance, X, {**GRID, "middle": distribution})
+    assert_allclose(model.marginal("middle"), [values, weights])
+
+
+@pytest.mark.parametrize(
+    "needs, make, classic",
+    [
+        ("Normal", lambda: stats.Normal(), stats.norm()),
+        ("truncate", lambda: stats.truncate(stats.Normal(), 0, 1), stats.truncnorm(0, 1)),
+        ("exp", lambda: stats.exp(stats.Normal()), stats.lognorm(1)),
+        ("Binomial", lambda: stats.Binomial(n=4, p=0.3), stats.binom(4, 0.3)),
+        ("Binomial", lambda: stats.make_distribution(stats.poisson)(mu=3), stats.poisson(3)),
+    ],
+)
+def test_scipys_newer_distributions_equal_the_classic_ones(needs, make, classic):
+    if not hasattr(stats, needs):
+        pytest.skip(f"this SciPy has no {needs}")
+    ours, theirs = (Parametric(chance, X, {**GRID, "middle": d}, seed=0) for d in (make(), classic))
+    assert_allclose(ours.marginal("middle"), theirs.marginal("middle"), atol=1e-9)
+
+
+def steep(x, a, lapse=0.02):
+    return chance(x, a, 4, lapse)
+
+
+def answered(prior, truth, n, seed=0, step=None):
+    """A learner that has been told `n` answers at random rows, `step` at a time."""
+    learner = fm.Learner(Parametric(steep, X, prior, n_samples=500, seed=seed), repeats=True)
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(len(X), size=n)
+    labels = rng.random(n) < steep(X[rows, 0], truth)
+    for part in np.split(np.arange(n), n // (step or n)):
+        learner.tell(rows[part], labels[part])
+    return learner
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "prior, truth", [(stats.norm(0, 0.2), 2), (stats.norm(0, 0.2), -2), (stats.lognorm(0.06), 2)]
+)
+def test_labels_reach_far_into_a_priors_tail(prior, truth):
+    values = np.linspace(-4, 4, 4001)
+    found, exact = (
+        answered({"a": given}, truth, 2000).model.summary()["a"]
+        for given in (prior, (values, prior.pdf(values)))
+    )
+    assert_allclose(found, exact, atol=0.6 * exact.sd)
+
+
+def test_far_tails_are_saved(tmp_path):
+    learner = answered({"a": stats.norm(0, 0.2)}, 2, 2000)
+    learner.save(tmp_path / "far.zip")
+    loaded = fm.Learner.load(tmp_path / "far.zip", likelihood=steep)
+    assert loaded.model.summary() == learner.model.summary()
+
+
+def test_labels_that_pass_the_last_quantile_warn():
+    with pytest.warns(UserWarning, match="contradict the prior of 'a'"):
+        answered({"a": stats.norm(0, 0.03)}, 2, 30_000)
+
+
+def test_a_posterior_outside_the_stimuli_warns():
+    learner = fm.Learner(Parametric(steep, X, {"a": stats.norm(0, 1e4)}, seed=0), repeats=True)
+    learner.tell([10] * 20, [0] * 20)
+    with pytest.warns(UserWarning, match="Narrow the prior"):
+        assert learner.model.summary()["a"].low > 3
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "prior, step",
+    [
+        ({"a": stats.norm(0, 1e4)}, 1),
+        ({"a": stats.norm(3e6, 1e7)}, 60),
+        pytest.param(
+            {"a": stats.uniform(-1e5, 3e5), "lapse": stats.uniform(0.019, 0.002)},
+            10,
+            marks=pytest.mark.filterwarnings("ignore:the posterior samples did not mix"),
+        ),
+    ],
+)
+def test_a_very_wide_prior_finds_the_stimuli(prior, step, seed):
+    found = answered(prior, 0.6, 60, seed, step).model.summary()["a"]
+    exact = answered({"a": np.linspace(-4, 4, 801)}, 0.6, 60, seed).model.summary()["a"]
+    assert_allclose(found, exact, atol=0.6 * exact.sd)
+
+
+@pytest.mark.parametrize(
+    "values, message",
+    [
+        (np.linspace(-3.2, 2.8, 7), "'a' is too coarse: .* on 0.8"),
+        (np.linspace(-3, 0.2, 50), "'a' has its likeliest value at its edge, 0.2"),
+        (np.arange(1, 20), "at its edge, 1"),
+    ],
+)
+def test_a_grid_that_the_posterior_outgrows_warns(values, message):
+    model = answered({"a": values}, 0.6, 400).model
+    with pytest.warns(UserWarning, match=message):
+        model.summary()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n", [1, 10, 400])
+@pytest.mark.parametrize("values", [np.linspace(-3, 3, 101), [-1.0, 0.6, 2.0], np.arange(-5, 6)])
+def test_an_ordinary_grid_does_not_warn(values, n):
+    model = answered({"a": values, "lapse": np.linspace(0, 0.1, 11)}, 0.6, n).model
+    assert model.summary()["a"].low <= 1
 
 
 def test_a_file_of_version_2_opens_for_good():

@@ -1,5 +1,6 @@
 """A user's own likelihood, with named parameters."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -12,9 +13,10 @@ from fastmocu import _checks
 from fastmocu._data import limits
 from fastmocu._data.classes import class_labels
 from fastmocu._data.features import column_names, in_pool_order
-from fastmocu._data.memory import check_draws
+from fastmocu._data.memory import check_copy, check_draws
 from fastmocu._data.pool import mean_probs
 from fastmocu._data.posterior import Posterior
+from fastmocu._data.sampling import evenly
 from fastmocu._labels import Counts, Labels, count_table
 from fastmocu._progress import Progress
 from fastmocu._storage import State
@@ -23,9 +25,11 @@ from fastmocu.models._base import Knowledge, Outline, refuse_given, with_new_sha
 from fastmocu.models._hypotheses.function import Fingerprint, UserFunction
 from fastmocu.models._hypotheses.grid import GridPosterior
 from fastmocu.models._hypotheses.posterior import Impossible, ParameterPosterior
-from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior
+from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior, ParameterPrior
 from fastmocu.models._hypotheses.samples import SampledPosterior
 from fastmocu.models._sampled import ScoredOnSamples
+
+_FEWEST_STEPS = 6  # a grid of fewer values is a list of cases, and does not stand for a range
 
 
 class ParameterSummary(NamedTuple):
@@ -131,10 +135,34 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
     def summary(self, level: float = 0.95) -> dict[str, ParameterSummary]:
         """Each parameter's `mean` and `sd`, and the interval from `low` to `high` that holds at
         least this much of its posterior, with equal tails.
+
+        It warns if a parameter's grid is too coarse or too short for the interval to be trusted,
+        or if the posterior is where the trials can tell nothing.
         """
         if not 0 < _checks.number(level, "level") < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level}")
-        return {name: _summary(*self.marginal(name), level) for name in self._prior.parameters}
+        found = {}
+        for name, prior in self._prior.parameters.items():
+            values, probabilities = self.marginal(name)
+            found[name] = _summary(values, probabilities, level)
+            if fault := _grid_fault(prior, values, probabilities):
+                warnings.warn(f"the grid of {name!r} {fault}", stacklevel=2)
+        if self._is_out_of_range():
+            warnings.warn(
+                "nearly all of the posterior is where every row of X has the same chances, so the "
+                "trials cannot place it. Narrow the prior, or widen the range of X",
+                stacklevel=2,
+            )
+        return found
+
+    def _is_out_of_range(self) -> bool:
+        """Whether, after labels, nearly every sample gives the same chances to unequal rows."""
+        if self._prior.is_grid or not len(self._knowledge.labels):
+            return False
+        rows = self._pool if len(self._pool) <= 1000 else self._pool[evenly(len(self._pool), 1000)]
+        draws = self._fit.parameters.draws(100, np.random.default_rng(0))
+        spreads = np.ptp(self._likelihood.table(draws, rows), axis=0).reshape(100, -1).max(axis=1)
+        return bool((rows != rows[0]).any() and np.quantile(spreads, 0.9) < 1e-9)
 
     def sample(
         self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
@@ -258,6 +286,11 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         return len(self._knowledge.labels) > 0
 
     def _warning(self) -> str | None:
+        if names := self._fit.parameters.beyond_prior():
+            return (
+                f"the labels contradict the prior of {names[0]!r}: they push it past the last "
+                "quantile that is known, so its estimate is wrong. Widen that prior"
+            )
         if self._fit.parameters.mixed:
             return None
         return (
@@ -311,6 +344,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
 
 
 def _rows(X: Any, name: str) -> Floats:
+    check_copy(X, name)
     rows = _checks.real_array(X, name)
     if rows.ndim not in (1, 2) or not rows.size:
         raise ValueError(
@@ -327,3 +361,23 @@ def _summary(values: NDArray[Any], probabilities: Floats, level: float) -> Param
     high = values[-1 - probabilities[::-1].cumsum().searchsorted(tail, "right")]
     sd = np.sqrt((np.square(values - mean) * probabilities).sum())
     return ParameterSummary(mean, float(sd), float(low), float(high))
+
+
+def _grid_fault(prior: ParameterPrior, values: NDArray[Any], probabilities: Floats) -> str | None:
+    """Say how a parameter's posterior has outgrown its grid, if it has one and has done so."""
+    if prior.weights is None:
+        return None
+    possible, mode = np.unique(prior.values[prior.weights > 0]), values[probabilities.argmax()]
+    before, after = prior.weights[prior.values == mode].sum(), probabilities[values == mode].sum()
+    if len(possible) < _FEWEST_STEPS or after * (1 - before) <= 10 * before * (1 - after):
+        return None  # the labels have not raised the mode's odds tenfold
+    if mode in (possible[0], possible[-1]) and mode != 0:  # 0 is where a rate or a scale ends
+        return (
+            f"has its likeliest value at its edge, {mode:g}. If it can lie beyond, extend the grid"
+        )
+    if after > 0.9 and values.dtype.kind == "f":
+        return (
+            f"is too coarse: {after:.0%} of the posterior is on {mode:g}, so the interval is too "
+            "narrow. Use more values, or a SciPy distribution"
+        )
+    return None

@@ -118,6 +118,9 @@ class GridPosterior:
         weights = normalised(self.log_weights).reshape(math.prod(shape[:axis]), shape[axis], -1)
         return self.axes.values[name].copy(), np.einsum("abc->b", weights)
 
+    def beyond_prior(self) -> list[str]:
+        return []
+
     def state(self) -> State:
         return {"log_weights": self.log_weights}
 

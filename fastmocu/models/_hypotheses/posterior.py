@@ -40,6 +40,9 @@ class ParameterPosterior(Protocol):
 
     def marginal(self, name: str) -> tuple[NDArray[Any], Floats]: ...
 
+    def beyond_prior(self) -> list[str]:
+        """The continuous parameters that the labels push past their prior's last known quantile."""
+
     def state(self) -> State: ...
 
     def as_saved(self, state: State, counts: Counts) -> Self: ...

@@ -1,7 +1,7 @@
 """Each parameter's prior, as a rising function of a standard normal variable z."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from fastmocu import _checks
 from fastmocu._storage import State
-from fastmocu._types import Floats
+from fastmocu._types import Floats, Mask
 
 Hypotheses: TypeAlias = dict[str, NDArray[Any]]  # an array [S] for each parameter
 
 _KNOTS = np.linspace(-8, 8, 8193)  # of z. A distribution is kept as its quantiles at these
+_FAR_KNOTS = np.linspace(8, 37, 233)[1:]  # and on both sides at these, as far as floats reach
+_ALL_KNOTS = np.r_[-_FAR_KNOTS[::-1], _KNOTS, _FAR_KNOTS]
 _TAIL = 1e-12  # that is cut from an endless discrete distribution
 _MOST_DISCRETE = 1 << 20
 
@@ -23,12 +25,26 @@ class ParameterPrior(NamedTuple):
 
     values: NDArray[Any]  # of a grid, or the quantiles of a continuous distribution
     weights: Floats | None  # None if it is continuous
+    tails: Floats | None = None  # [2, far knots]: the lower and upper quantiles, going outwards
+
+    def _quantiles(self) -> tuple[Floats, Floats]:
+        """The values of z at which a continuous prior is known, and its quantiles there."""
+        if self.tails is None:
+            return _KNOTS, self.values
+        return _ALL_KNOTS, np.concatenate([self.tails[0, ::-1], self.values, self.tails[1]])
+
+    def is_beyond(self, z: Floats) -> Mask:
+        """Which z are so far into a continuous prior's tail that its quantiles have run out."""
+        if self.weights is not None:
+            return np.zeros(len(z), bool)
+        values, (_, quantiles) = self.at(z), self._quantiles()
+        return (np.abs(z) > 5) & ((values == quantiles[0]) | (values == quantiles[-1]))
 
     def at(self, z: Floats) -> NDArray[Any]:
         from scipy.special import ndtr
 
         if self.weights is None:
-            return np.interp(z, _KNOTS, self.values)
+            return np.interp(z, *self._quantiles())
         order = np.argsort(self.values)
         order = order[self.weights[order] > 0]
         places = self.weights[order].cumsum().searchsorted(ndtr(z))
@@ -72,7 +88,9 @@ class JointPrior(NamedTuple):
             _checks.finite(
                 values, "values", (_KNOTS if weights is None else weights).shape, "as saved"
             )
-            parameters[str(saved["name"])] = ParameterPrior(values, weights)
+            if (tails := saved.get("tails")) is not None:
+                tails = _checks.finite(tails, "tails", (2, len(_FAR_KNOTS)), "as saved")
+            parameters[str(saved["name"])] = ParameterPrior(values, weights, tails)
         return cls(parameters)
 
 
@@ -100,7 +118,6 @@ def _parameter(given: Any, name: str) -> ParameterPrior:
 
 
 def _distribution(given: Any, name: str) -> ParameterPrior:
-    from scipy import stats
     from scipy.special import ndtr
 
     old = hasattr(given, "ppf")
@@ -113,21 +130,48 @@ def _distribution(given: Any, name: str) -> ParameterPrior:
         raise ValueError(
             f"{name} must be one distribution with valid arguments, as stats.norm(0, 1) is"
         )
-    family = getattr(given, "dist", given)
-    if isinstance(family, stats.rv_discrete) or (not old and given.pmf(middle) > 0):
-        low, high = rising(_TAIL), falling(_TAIL)
-        if not high - low < _MOST_DISCRETE:
-            raise ValueError(
-                f"{name} has over {_MOST_DISCRETE:,} likely values; use a continuous one"
-            )
-        values = np.arange(int(low), int(high) + 1)
-        if hasattr(family, "xk"):  # it lists its values, before any shift
-            values = family.xk + (given.support()[0] - family.xk.min())
-        return _parameter((values, given.pmf(values)), name)
-    tails = ndtr(_KNOTS[: len(_KNOTS) // 2])
-    quantiles, (low, high) = np.r_[rising(tails), middle, falling(tails[::-1])], given.support()
+    # SciPy exports no base class for its newer discrete distributions.
+    kinds = {kind.__name__ for kind in type(getattr(given, "dist", given)).__mro__}
+    if kinds & {"rv_discrete", "DiscreteDistribution"}:
+        return _parameter(_discrete(given, name), name)
+    chances = ndtr(_KNOTS[: len(_KNOTS) // 2])
+    quantiles = np.r_[rising(chances), middle, falling(chances[::-1])]
     known = np.isfinite(quantiles)  # far out, some distributions give up
     quantiles = np.maximum.accumulate(np.interp(_KNOTS, _KNOTS[known], quantiles[known]))
-    return ParameterPrior(
-        np.clip(quantiles, np.nextafter(low, high), np.nextafter(high, low)), None
-    )
+    lower = np.fmin.accumulate(np.r_[quantiles[0], _far_quantiles(rising)])[1:]
+    upper = np.fmax.accumulate(np.r_[quantiles[-1], _far_quantiles(falling)])[1:]
+    low, high = given.support()
+    inside = np.nextafter(low, high), np.nextafter(high, low)
+    return ParameterPrior(np.clip(quantiles, *inside), None, np.clip([lower, upper], *inside))
+
+
+def _far_quantiles(quantile: Callable[[Floats], Floats]) -> Floats:
+    """One tail's quantiles at the far knots, with NaN where the distribution cannot give them."""
+    from scipy.special import ndtr
+
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        try:
+            found = quantile(ndtr(-_FAR_KNOTS))
+        except (ArithmeticError, RuntimeError, ValueError):
+            return np.full(len(_FAR_KNOTS), np.nan)
+    return np.where(np.abs(found) < 1e150, found, np.nan)  # squares must be finite
+
+
+def _discrete(given: Any, name: str) -> tuple[NDArray[Any], Floats]:
+    """A discrete distribution's values and their probabilities."""
+    shift = 0
+    if hasattr(given, "dist"):  # take its `loc` off, as a shifted value rounds to a chance of 0
+        options, n_shapes = dict(given.kwds), given.dist.numargs
+        shift = given.args[n_shapes] if given.args[n_shapes:] else options.pop("loc", 0)
+        shift = int(shift) if shift == int(shift) else shift
+        given = given.dist(*given.args[:n_shapes], **options)
+    if hasattr(listed := getattr(given, "dist", given), "xk"):
+        return listed.xk + shift, listed.pk
+    if hasattr(given, "ppf"):
+        low, high = given.ppf(_TAIL), given.isf(_TAIL)
+    else:
+        low, high = given.icdf([_TAIL, 1 - _TAIL])
+    if not high - low < _MOST_DISCRETE:
+        raise ValueError(f"{name} has over {_MOST_DISCRETE:,} likely values; use a continuous one")
+    values = np.arange(int(low), int(high) + 1)
+    return values + shift, given.pmf(values)

@@ -14,9 +14,10 @@ from fastmocu._storage import State
 from fastmocu._types import Floats
 from fastmocu.models._hypotheses.posterior import Impossible, LogLikelihood, normalised
 from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior
-from fastmocu.models._inference import metropolis, smc
+from fastmocu.models._inference import metropolis, plateaus, smc
 
 _SEARCHES = 20
+_SCOUTS = 16  # samples from which to look for a way off a plateau
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,31 @@ class SampledPosterior:
         return self.of(self.prior, len(self.log_weights), self.entropy)
 
     def told(self, log_lik: LogLikelihood, new: Counts, progress: Progress) -> Self:
+        after = self._reweighted(log_lik, new, progress)
+        counts = after.absorbed + after.unabsorbed
+        # A search reads every label, so it is made only when they have grown by about a tenth.
+        before, now = np.floor(10 * np.log1p([counts.total() - new.total(), counts.total()]))
+        return after if before == now else after._off_plateaus(log_lik, counts, progress)
+
+    def _off_plateaus(self, log_lik: LogLikelihood, counts: Counts, progress: Progress) -> Self:
+        """Move the samples to any narrow region that fits the labels better than they do."""
+
+        def of_all_labels(z: Floats) -> Floats:
+            return log_lik(counts, self.prior.at(z))
+
+        rng, weights = smc.stream(self.entropy, self.moves + 1), normalised(self.log_weights)
+        scouts = self.z[:, smc.resample(weights, _SCOUTS, rng)]
+        if not (edges := plateaus.better_edges(scouts, of_all_labels)):
+            return self
+        z = self.z[:, smc.resample(weights, len(weights), rng)]
+        for edge in edges:
+            z = plateaus.jump(z, edge, of_all_labels, rng, progress)
+        z, mixed = metropolis.move(z, of_all_labels, 0.05, rng, progress)
+        moved = self._at(z, np.zeros(len(weights)), counts, Counter())
+        return replace(moved, moves=self.moves + 1, mixed=mixed)
+
+    def _reweighted(self, log_lik: LogLikelihood, new: Counts, progress: Progress) -> Self:
+        """Weigh in the new labels, and renew the samples if too few of them still count."""
         logs, unabsorbed = self.log_weights + log_lik(new, self.values), self.unabsorbed + new
         if logs.max() > -np.inf and smc.healthy(logs):
             return replace(self, log_weights=logs, unabsorbed=unabsorbed)
@@ -53,12 +79,13 @@ class SampledPosterior:
         if new.total() > 1:  # each half may leave some samples, where all together leave none
             labels = list(new.elements())
             first, second = Counter(labels[::2]), Counter(labels[1::2])
-            return self.told(log_lik, first, progress).told(log_lik, second, progress)
+            half = self._reweighted(log_lik, first, progress)
+            return half._reweighted(log_lik, second, progress)
         moved = self
         for _ in range(_SEARCHES):  # what the label allows may lie between the samples
             moved = moved._renewed(log_lik, moved.unabsorbed, progress)
             if log_lik(new, moved.values).max() > -np.inf:
-                return moved.told(log_lik, new, progress)
+                return moved._reweighted(log_lik, new, progress)
         raise Impossible
 
     def _renewed(self, log_lik: LogLikelihood, unabsorbed: Counts, progress: Progress) -> Self:
@@ -94,6 +121,12 @@ class SampledPosterior:
         values = np.unique(found if parameter.weights is None else parameter.values)
         weights = normalised(self.log_weights)
         return values, np.bincount(values.searchsorted(found), weights, len(values)).astype(float)
+
+    def beyond_prior(self) -> list[str]:
+        weights, rows = normalised(self.log_weights), zip(self.values, self.z, strict=True)
+        return [
+            name for name, z in rows if weights @ self.prior.parameters[name].is_beyond(z) > 0.02
+        ]
 
     def state(self) -> State:
         return {
