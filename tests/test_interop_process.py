@@ -335,6 +335,6 @@ def test_a_refused_batch_keeps_the_fit(mistake):
     learner = modal()
     mocu_sampling(learner, X)
     model = model_of(learner)
-    with pytest.raises(ValueError, match="batch_"):
+    with pytest.raises(ValueError, match=f"^{next(iter(mistake))} "):
         mocu_sampling(learner, X, **mistake)
     assert model_of(learner) is model

@@ -426,3 +426,36 @@ def test_modal_refuses_what_is_not_a_learner_of_classes():
         mocu_sampling(object(), X)
     with pytest.raises(TypeError, match="ensemble of classifiers"):
         mocu_sampling(ActiveLearner(LinearRegression(), X_training=X, y_training=TRUTH), X)
+
+
+@pytest.mark.parametrize("ensemble", [None, FOREST])
+@pytest.mark.parametrize("dtype", [None, "string", "category", object])
+def test_none_among_words_is_missing_however_pandas_holds_it(dtype, ensemble):
+    words = np.where(np.isnan(Y), None, np.array(["a", "b", "c"])[TRUTH])
+    series = pytest.importorskip("pandas").Series(words.tolist(), dtype=dtype)
+    picks = [
+        MOCUSampling(missing_label=None, random_state=0).query(X, y, ensemble, batch_size=2)
+        for y in (words, series, series.to_frame(), series.to_numpy())
+    ]
+    assert_array_equal(picks[1:], [picks[0]] * 3)
+
+
+@pytest.mark.parametrize("model", [GaussianNB(), FOREST, FITTED])
+@pytest.mark.parametrize("size, message", [(0, "must be at least 1"), (151, "is 151, but only")])
+def test_errors_name_n_instances(model, size, message):
+    with pytest.raises(ValueError, match=f"^n_instances {message}"):
+        mocu_sampling(ActiveLearner(model), X, n_instances=size)
+
+
+@pytest.mark.parametrize("ensemble", [None, FITTED])
+def test_errors_name_x_eval(ensemble):
+    with pytest.raises(ValueError, match=r"^X_eval has 3 features"):
+        mocu_sampling(ActiveLearner(ensemble or GaussianNB()), X, X_eval=X[:, :3])
+    with pytest.raises(ValueError, match=r"^X_eval has 3 features"):
+        MOCUSampling().query(X, Y, ensemble, X_eval=X[:, :3])
+
+
+def test_a_column_keeps_its_name_in_an_error():
+    frame = pytest.importorskip("pandas").DataFrame(X, columns=["a", "b", "c", "targets"])
+    with pytest.raises(ValueError, match=r"^X_eval .* 'targets'"):
+        MOCUSampling().query(frame, Y, X_eval=frame.iloc[:, :3])

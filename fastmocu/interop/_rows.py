@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fastmocu import _checks
 from fastmocu._data.copies import row_keys
 from fastmocu._data.features import column_names, feature_matrix, refuse_empty
+from fastmocu._data.memory import check_copy
 from fastmocu._data.reading import is_frame
 from fastmocu._data.sparse_rows import SparseRows, is_sparse, sparse_matrix
 from fastmocu._types import Ints, Mask
@@ -27,6 +28,7 @@ class HashedRows(NamedTuple):
     @classmethod
     def read(cls, X: Any, name: str) -> "HashedRows":
         """Check and hash `X`. Rows with several axes, such as images, are flattened."""
+        check_copy(X, name)
         data = X if is_frame(X) else _matrix(X, name)
         refuse_empty(data, name)
         return cls(data, _keys(data))
@@ -120,7 +122,7 @@ def _joined(first: Any, second: Any, name: str) -> Any:
         return np.concatenate(parts)
     from scipy.sparse import csr_array, vstack
 
-    return vstack([csr_array(part) for part in parts], format="csr")
+    return csr_array(vstack([csr_array(part) for part in parts], format="csr"))
 
 
 def _joined_frames(first: Any, second: Any, name: str) -> Any:

@@ -1,6 +1,9 @@
-"""What the query strategies share: their first, random picks, and their choice of a loss."""
+"""What the query strategies share: their first, random picks, their loss, and their errors."""
 
+import contextlib
+import re
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,20 @@ from fastmocu._types import Floats, Ints
 from fastmocu.acquisition import select
 from fastmocu.criteria import Criterion, _resolve, _resolve_loss
 from fastmocu.interop._wrappers import as_list, is_instance, layers
+
+
+@contextlib.contextmanager
+def callers_names(**names: str) -> Iterator[None]:
+    """Reword errors raised inside, so that each of these arguments has the caller's name for it."""
+    try:
+        yield
+    except (MemoryError, TypeError, ValueError) as error:
+        if error.args and isinstance(error.args[0], str):
+            # What is in quotation marks is the user's own text, such as a column's name.
+            words = r"(?<!\w)'[^']*'|\w+"
+            message = re.sub(words, lambda word: names.get(word[0], word[0]), error.args[0])
+            error.args = (message, *error.args[1:])
+        raise
 
 
 def random_picks(

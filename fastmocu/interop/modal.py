@@ -14,7 +14,7 @@ from fastmocu.criteria import Criterion
 from fastmocu.interop import _process, _wrappers
 from fastmocu.interop._ensembles import from_ensemble, is_single_classifier
 from fastmocu.interop._rows import HashedRows, count_rows, one_label_per_row
-from fastmocu.interop._strategy import choose_loss, loss_for_labels, random_picks
+from fastmocu.interop._strategy import callers_names, choose_loss, loss_for_labels, random_picks
 from fastmocu.interop._wrappers import as_list, count_fitted_classes
 
 __all__ = ["mocu_sampling"]
@@ -86,25 +86,27 @@ def mocu_sampling(
             f"learner must be a modAL ActiveLearner or Committee, not a {type(learner).__name__}"
         )
     require("sklearn", "modal")
-    if is_single_classifier(ensemble) and (rows := _features(learner, X, X_eval)) is not None:
-        return _ask_process(learner, rows, n_instances, criterion, **options)
+    with callers_names(batch_size="n_instances", targets="X" if X_eval is None else "X_eval"):
+        if is_single_classifier(ensemble) and (rows := _features(learner, X, X_eval)) is not None:
+            return _ask_process(learner, rows, n_instances, criterion, **options)
 
-    probs, weights = None, None
-    if any(map(_is_fitted, as_list(ensemble))):
-        probs, weights = from_ensemble(ensemble, X)
-    if probs is None or count_fitted_classes(ensemble) < 2:
-        n_targets = count_rows(X if X_eval is None else X_eval)
-        picks = random_picks(
-            count_rows(X), criterion, n_targets=n_targets, batch_size=n_instances, **options
+        probs, weights = None, None
+        if any(map(_is_fitted, as_list(ensemble))):
+            probs, weights = from_ensemble(ensemble, X)
+        if probs is None or count_fitted_classes(ensemble) < 2:
+            n_targets = count_rows(X if X_eval is None else X_eval)
+            picks = random_picks(
+                count_rows(X), criterion, n_targets=n_targets, batch_size=n_instances, **options
+            )
+            return picks, np.zeros(len(picks))
+
+        with callers_names(X="X_eval"):
+            targets = None if X_eval is None else from_ensemble(ensemble, X_eval)[0]
+        options["loss"] = choose_loss(options.get("loss"), criterion, ensemble, probs.shape[2])
+        pick = select(
+            probs, criterion, batch_size=n_instances, weights=weights, targets=targets, **options
         )
-        return picks, np.zeros(len(picks))
-
-    targets = None if X_eval is None else from_ensemble(ensemble, X_eval)[0]
-    options["loss"] = choose_loss(options.get("loss"), criterion, ensemble, probs.shape[2])
-    pick = select(
-        probs, criterion, batch_size=n_instances, weights=weights, targets=targets, **options
-    )
-    return pick.indices.copy(), pick.scores.copy()
+        return pick.indices.copy(), pick.scores.copy()
 
 
 def _features(learner: Any, X: Any, X_eval: Any) -> dict[str, HashedRows] | None:

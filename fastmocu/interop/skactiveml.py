@@ -1,5 +1,6 @@
 """A query strategy for scikit-activeml."""
 
+import sys
 import warnings
 from typing import Any
 
@@ -15,7 +16,7 @@ from fastmocu.criteria import Criterion
 from fastmocu.interop import _process
 from fastmocu.interop._ensembles import from_ensemble
 from fastmocu.interop._rows import HashedRows, count_rows, one_label_per_row
-from fastmocu.interop._strategy import choose_loss, loss_for_labels, random_picks
+from fastmocu.interop._strategy import callers_names, choose_loss, loss_for_labels, random_picks
 from fastmocu.interop._wrappers import (
     as_list,
     draw_seed,
@@ -146,9 +147,10 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         if ensemble is None:
             task = self._task(X, y, sample_weight, candidates, positions, X_eval)
             batch["loss"] = loss_for_labels(self.loss, self.criterion, None, task.n_classes)
-            picks, scores = _process.query(
-                task, self.criterion, owner=self, score_all=return_utilities, seed=seed, **batch
-            )
+            with callers_names(targets="X" if X_eval is None else "X_eval"):
+                picks, scores = _process.query(
+                    task, self.criterion, owner=self, score_all=return_utilities, seed=seed, **batch
+                )
         elif samples is None:
             n_candidates = count_rows(candidates if positions is None else positions)
             picks = random_picks(n_candidates, self.criterion, loss=self.loss, seed=seed, **batch)
@@ -175,6 +177,8 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
     ) -> tuple[NDArray[Any], Ints | None, int]:
         """The labels, the candidates' positions (None if they are rows) and the batch size."""
         y = one_label_per_row(y, "y")
+        if self.missing_label is None:
+            y = _with_gaps_as_none(y)
         are_rows = candidates is not None and (
             sparse.issparse(candidates) or np.ndim(candidates) > 1
         )
@@ -274,9 +278,11 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
                 warnings.warn(message, stacklevel=3)
             return None
 
-        targets, weights = from_ensemble(fitted, X if X_eval is None else X_eval)
+        with callers_names(X="X" if X_eval is None else "X_eval"):
+            targets, weights = from_ensemble(fitted, X if X_eval is None else X_eval)
         if positions is None:
-            probs, _ = from_ensemble(fitted, candidates)
+            with callers_names(X="candidates"):
+                probs, _ = from_ensemble(fitted, candidates)
         elif X_eval is None:
             probs = targets[positions]
         else:
@@ -288,6 +294,13 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
 
     def _count_classes(self, y: NDArray[Any]) -> int:
         return len(set(y[is_labeled(y, self.missing_label_)].tolist()))
+
+
+def _with_gaps_as_none(y: Any) -> Any:
+    """Undo what pandas does to a None among labels, which is to turn it into NaN or NA."""
+    labels, na = np.array(y, object), getattr(sys.modules.get("pandas"), "NA", None)
+    gaps = np.array([label is na or label != label for label in labels.flat], bool)
+    return np.where(gaps, np.array(None), labels) if gaps.any() else y
 
 
 def _check_weights(sample_weight: Any, y: NDArray[Any]) -> None:

@@ -12,6 +12,7 @@ from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion, _resolve
 from fastmocu.interop import _process
 from fastmocu.interop._rows import HashedRows
+from fastmocu.interop._strategy import callers_names
 from fastmocu.interop._wrappers import draw_seed
 from fastmocu.learner import Learner
 from fastmocu.models import GaussianProcess
@@ -128,7 +129,8 @@ class MOCUClassifier(ClassifierMixin, BaseEstimator):
         # One seed for every round would draw the same positions, so neighbours in a shrinking pool.
         entropy = draw_seed(check_random_state(self.random_state)), len(task.labels)
         seed = np.random.default_rng(entropy)
-        picks, _ = _process.query(task, self.criterion, batch_size, seed=seed)
+        with callers_names(X="X_pool", targets="X_pool"):
+            picks, _ = _process.query(task, self.criterion, batch_size, seed=seed)
         return picks
 
     def _checked(self, X: Any, reset: bool = False) -> Any:
