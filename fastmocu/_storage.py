@@ -35,11 +35,17 @@ def write(path: str | os.PathLike[str], state: State) -> None:
         return value
 
     header = {"format": FORMAT, "version": VERSION, **lift(state, "")}
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1, allow_nan=False))
-        for name, array in arrays.items():
-            with archive.open(name, "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+    text = json.dumps(header, indent=1, allow_nan=False)
+    with replacing(path) as file:
+        archive = zipfile.ZipFile(file, "w")
+        try:
+            archive.writestr(zipfile.ZipInfo(_HEADER), text)
+            for name, array in arrays.items():
+                with archive.open(name, "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+            archive.close()
+        finally:
+            archive.fp = None  # closing a half-written archive would raise, and so hide a Ctrl-C
 
 
 def read(path: str | os.PathLike[str]) -> State:

@@ -414,17 +414,19 @@ def test_a_killed_save_leaves_the_old_file_or_the_new(path):
     assert labels.count(1) > 20 and labels.count(2) > 2
 
 
-def interrupted(action, line):
-    """Whether `action` reached its nth line in the learner or a model, where Ctrl-C is pressed."""
+def interrupted(action, line, files=None):
+    """Whether `action` reached its nth line in `files`, or in a model, where Ctrl-C is pressed."""
     left = [line]
 
     def trace(frame, event, argument):
+        if frame.f_code.co_name == "__del__":  # Python drops whatever is raised in one
+            left[0] = np.inf
         left[0] -= event == "line"
         if left[0] < 0:
             raise KeyboardInterrupt
         return trace
 
-    files = (
+    files = files or (
         "learner.py",
         "_gaussian_process.py",
         "_labels.py",
@@ -443,6 +445,18 @@ def interrupted(action, line):
     finally:
         sys.settrace(before)
     return False
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_anywhere_in_a_save_is_passed_on_and_leaves_a_whole_file(path):
+    files, found = (zipfile.__file__, "_storage.py", "_files.py"), []
+    for line in range(2000):
+        gc.collect(0)
+        path.write_bytes(b"old")
+        if not interrupted(lambda: _storage.write(path, {"a": np.arange(3)}), line, files):
+            break
+        found.append(path.read_bytes())
+    assert set(found) == {b"old", path.read_bytes()} and 200 < line < 1999
 
 
 @pytest.mark.parametrize("kind", KINDS)
