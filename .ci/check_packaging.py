@@ -20,6 +20,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 CORE_TESTS = ["test_kernels.py", "test_scores.py", "test_learner.py"]
+# Sparse matrices, frames, table files and Dask arrays, whose libraries change the most.
+DATA_TESTS = [
+    "test_features.py",
+    "test_cli_tables.py",
+    "test_dask.py::test_a_learner_and_its_batches",
+    "test_dask.py::test_faults_are_placed_in_the_whole_pool",
+    "test_dask.py::test_faults_are_placed_from_a_cluster",
+]
 
 _MODAL = """
 from types import SimpleNamespace
@@ -114,28 +122,32 @@ class Checks:
         env.check_demo()
 
     def oldest(self) -> None:
-        bounds = self.project["dependencies"] + self._demo_needs()
+        bounds = self.project["dependencies"] + self._demo_needs() + self._needs("tables", "dask")
         pins = [bound.replace(">=", "==") for bound in bounds]
-        self._test_on("oldest", self.project["requires-python"].removeprefix(">="), pins)
+        version = self.project["requires-python"].removeprefix(">=")
+        # Without polars, the tests of frames would be skipped.
+        self._test_on("oldest", version, [*pins, "polars"], CORE_TESTS + DATA_TESTS)
 
     def newest(self) -> None:
         minors = re.findall(r"Python :: 3\.(\d+)", " ".join(self.project["classifiers"]))
-        self._test_on("newest", f"3.{max(map(int, minors))}", [])
+        self._test_on("newest", f"3.{max(map(int, minors))}", [], CORE_TESTS)
 
     def _demo_needs(self) -> list[str]:
-        extras = self.project["optional-dependencies"]
-        needs = extras["demo"] + extras["plot"] + extras["sklearn"]
+        return self._needs("demo", "plot", "sklearn")
+
+    def _needs(self, *extras: str) -> list[str]:
+        needs = [need for extra in extras for need in self.project["optional-dependencies"][extra]]
         return [need for need in needs if not need.startswith("fastmocu")]
 
-    def _test_on(self, name: str, version: str, pins: list[str]) -> None:
+    def _test_on(self, name: str, version: str, pins: list[str], tests: list[str]) -> None:
         env = Environment(self.scratch / name, self._python(version))
         env.install(f"{self._wheel}[demo]", "pytest", *pins)
         frozen = env.run("python", "-m", "pip", "freeze")
         print(f"Python {version},", *re.findall(r"^(?:numba|numpy|scipy)==.*", frozen, re.M))
         env.check_select()
         env.check_demo()
-        tests = [self.clone / "tests" / test for test in CORE_TESTS]
-        print(env.run("python", "-m", "pytest", "-q", *tests).splitlines()[-1])
+        paths = [self.clone / "tests" / test for test in tests]
+        print(env.run("python", "-m", "pytest", "-q", *paths).splitlines()[-1])
 
     @functools.cached_property
     def _wheel(self) -> Path:

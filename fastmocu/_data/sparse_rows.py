@@ -108,9 +108,9 @@ def stacked(first: Any, second: Any) -> Any:
     """The rows of one and then of the other."""
     if not isinstance(first, SparseRows):
         return np.concatenate([first, second])
-    from scipy.sparse import vstack
+    from scipy.sparse import csr_array, vstack
 
-    matrix = vstack([first.matrix, second.matrix], format="csr")
+    matrix = csr_array(vstack([first.matrix, second.matrix], format="csr"))  # SciPy 1.11 needs it
     return replace(first, matrix=matrix, overlaps=np.r_[first.overlaps, second.overlaps])
 
 
