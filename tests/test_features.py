@@ -60,7 +60,7 @@ def test_a_wide_sparse_pool_is_never_dense(tmp_path, tune):
     tracemalloc.start()
     learner = fm.Learner(GaussianProcess(X[:1000]), seed=0)
     learner.add(X[1000:])
-    for _ in range(3):
+    for _ in range(5):
         picks = learner.ask(8).indices
         learner.tell(picks, topic[picks])
     peak = tracemalloc.get_traced_memory()[1]
