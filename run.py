@@ -1,7 +1,7 @@
 """Run the demo or the tests, after installing what they need in the folder .venv.
 
     python run.py demo [options of `fastmocu demo`]
-    python run.py test [options of pytest]
+    python run.py test [options of pytest]      `-m slow` runs the slow tier
 
 Only Python and pip have to be there already.
 """
@@ -20,7 +20,15 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 OLDEST_PYTHON = (3, 11)
 
 # Each command needs the extra of the same name: (module and arguments, working folder).
-COMMANDS = {"demo": (["fastmocu", "demo"], None), "test": (["pytest"], ROOT)}
+COMMANDS = {
+    "demo": (["fastmocu", "demo"], None),
+    "test": (
+        ["pytest", "-n", "auto", "--maxprocesses=8", "--dist=loadfile", "-m", "not slow"],
+        ROOT,
+    ),
+}
+# Tests run side by side, so a thread that spins while it waits takes a core from another test.
+SHARED_CORES = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def succeeds(*command: object) -> bool:
@@ -67,7 +75,9 @@ def main() -> int:
         return 130
     arguments, folder = COMMANDS[name]
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the child, which answers it
-    status = subprocess.run([PYTHON, "-m", *arguments, *options], cwd=folder).returncode
+    environment = {**(SHARED_CORES if name == "test" else {}), **os.environ}
+    command = [PYTHON, "-m", *arguments, *options]
+    status = subprocess.run(command, cwd=folder, env=environment).returncode
     return status if status >= 0 else 128 - status
 
 

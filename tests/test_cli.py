@@ -246,6 +246,7 @@ def test_figure_2_holds_the_numbers_of_appendix_d(cli):
 @pytest.mark.parametrize(
     "name", ["profiles", "three-classes", "single-run", "knowledge-four-classes", "wine"]
 )
+@pytest.mark.slow
 def test_each_kind_of_experiment_runs(cli, name):
     pytest.importorskip("sklearn")
     if name.startswith("knowledge") and not SHARED.is_dir():

@@ -232,6 +232,7 @@ def test_the_work_stays_on_the_workers(client, monkeypatch):
     assert not rows_here
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_run(client, tmp_path):
     marker, parent = tmp_path / "killed", os.getpid()
 
@@ -247,6 +248,7 @@ def test_a_worker_killed_in_mid_run(client, tmp_path):
 
 
 @pytest.mark.parametrize("mapped", ["probs", "targets"])
+@pytest.mark.slow
 def test_a_memory_map_is_sent_once(mapped, client, eager, monkeypatch, tmp_path):
     probs = pools.logistic(np.random.default_rng(3), 900, 64)
     np.save(tmp_path / "pool.npy", probs)
@@ -372,6 +374,7 @@ def steps(learner, between=lambda: None):
 
 
 @pytest.mark.parametrize("name", ["wmocu", "epig"])
+@pytest.mark.slow
 def test_a_learner_gets_the_same_bits_from_any_scheduler(name, cluster, eager, tune):
     def run():
         return steps(fm.Learner(by_rows(PROBS), name, seed=0))
@@ -458,6 +461,7 @@ def kill_workers(client):
 
 
 @pytest.mark.parametrize("beside", [False, True])
+@pytest.mark.slow
 def test_workers_killed_between_the_passes_of_select(beside, client, eager, monkeypatch):
     probs, scores = client.persist(by_rows(PROBS)), fm.score(PROBS)
     calls = spy(
@@ -469,6 +473,7 @@ def test_workers_killed_between_the_passes_of_select(beside, client, eager, monk
     assert pick.scores[0] == pytest.approx(scores.max(), rel=1e-10)
 
 
+@pytest.mark.slow
 def test_a_learner_outlives_a_restart_of_the_cluster(client):
     ours, theirs = beside_an_array(by_rows(PROBS)), beside_an_array(PROBS)
     assert ours.ask().indices == theirs.ask().indices

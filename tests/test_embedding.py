@@ -16,6 +16,8 @@ import pytest
 import fastmocu as fm
 from fastmocu._kernels.simd.cpu import tile_shape
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = """
 import numpy as np, fastmocu as fm
 from fastmocu._kernels.simd.compile import one_thread

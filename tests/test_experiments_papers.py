@@ -11,6 +11,8 @@ import fastmocu as fm
 from fastmocu.experiments._papers import synthetic
 from fastmocu.experiments._papers.catalogue import EXPERIMENTS
 
+pytestmark = pytest.mark.slow
+
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the UCI files are not here")
 W = "weighted MOCU"

@@ -140,6 +140,7 @@ np.savez(sys.argv[1], mocu=result.values("wmocu", "mocu"), n=result.values("thre
 """
 
 
+@pytest.mark.slow
 def test_by_default_a_script_needs_no_main_guard_and_may_use_lambdas(threads, tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     command = [sys.executable, tmp_path / "script.py", tmp_path / "out.npz"]

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 CODES = np.arange(70) % 2
 X = np.random.default_rng(0).normal(size=(70, 2)) + 8 * CODES[:, None]

@@ -58,6 +58,7 @@ def test_each_step_matches_naive(name, c, small_chunks):
 
 @pytest.mark.parametrize("budget", [0, 60_000, 1 << 30])
 @pytest.mark.parametrize("name, c", [("wmocu", 2), ("wmocu", 3), ("brier", 2), ("epig", 2)])
+@pytest.mark.slow
 def test_the_cache_does_not_drift_over_a_thousand_labels(name, c, budget, eager, tune):
     tune(learner_cache_bytes=budget)
     rng = np.random.default_rng(1)

@@ -212,6 +212,7 @@ def test_samples_that_do_not_mix_are_reported(tune):
 
 
 @pytest.mark.skipif(not LETTERS.exists(), reason="needs the UCI Letter Recognition file")
+@pytest.mark.slow
 def test_forty_labels_separate_e_from_f():
     rows = [line.split(",") for line in LETTERS.read_text().split() if line[0] in "EF"]
     X, y = np.array(rows)[:, 1:].astype(float), np.array(rows)[:, 0]

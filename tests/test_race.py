@@ -144,6 +144,7 @@ def work(monkeypatch):
 
 @pytest.mark.parametrize("name", RACED)
 @pytest.mark.parametrize("make", [pools.wide, pools.logistic])
+@pytest.mark.slow
 def test_by_default_a_large_pool_takes_few_of_its_pairs(make, name, work):
     probs = make(np.random.default_rng(8), 30_000, 40)
     pick = fm.select(probs, name, seed=0)
@@ -244,6 +245,7 @@ def test_long_rows_are_raced_on_their_exact_gains(name, eager, tune):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("name", naive.LOOK_AHEAD)
+@pytest.mark.slow
 def test_a_gaussian_process_is_raced_too(name, classes, eager, monkeypatch):
     discarded, run = [], race._Race.run
 

@@ -49,6 +49,7 @@ def test_a_learner_made_of_read_only_buffers(kind, name, eager):
         assert_allclose(ours, theirs, atol=1e-13)
 
 
+@pytest.mark.slow
 def test_joblib_workers(tmp_path):
     joblib = pytest.importorskip("joblib")
 
