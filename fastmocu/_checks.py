@@ -179,16 +179,22 @@ def label_codes(labels: list[Any], name: str, codes: dict[Any, int]) -> list[int
     return found
 
 
+def positions_or_mask(value: Any, name: str, size: int) -> Ints:
+    """The positions that `value` lists or marks, or none for None."""
+    if value is None:
+        return np.empty(0, np.int64)
+    given = array(list(value) if isinstance(value, set | frozenset) else value, name)
+    if given.dtype != bool:
+        return positions(given, name, size)
+    if given.shape != (size,):
+        raise ValueError(f"a mask for {name} must have shape ({size},), not {given.shape}")
+    return np.flatnonzero(given)
+
+
 def open_candidates(exclude: Any, size: int, still_open: Mask | None = None) -> Mask | None:
     """`still_open` without the candidates in `exclude`: positions or a boolean mask."""
     if exclude is None:
         return still_open
     result = np.ones(size, bool) if still_open is None else still_open.copy()
-    given = array(list(exclude) if isinstance(exclude, set | frozenset) else exclude, "exclude")
-    if given.dtype != bool:
-        result[positions(given, "exclude", size)] = False
-    elif given.shape == (size,):
-        result &= ~given
-    else:
-        raise ValueError(f"a mask for exclude must have shape ({size},), not {given.shape}")
+    result[positions_or_mask(exclude, "exclude", size)] = False
     return result

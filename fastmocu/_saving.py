@@ -63,7 +63,8 @@ def read(path: str | os.PathLike[str], given: dict[str, Any]) -> Saved:
     """`given` has the pools and functions that a file cannot hold."""
     state = _storage.read(path)
     with _storage.damage_reported(path):
-        state = _from_version_1(state) if state["version"] == 1 else state
+        for migration in (_from_version_1, _from_version_2)[state["version"] - 1 :]:
+            state = migration(state)
         kind = _MODELS[state["model"]["kind"]]
         reopen = kind._reopening(state["model"])
     state["model"].update(reopen(given))  # a fault here is the caller's, not the file's
@@ -81,6 +82,18 @@ def _from_version_1(state: _storage.State) -> _storage.State:
     unused = {"added": None, "table": None, "open": False, "targets": None, "target_weights": None}
     unused |= {"targets_grow": True, "level": None}
     return {**state, "skipped": np.empty(0, np.int64), "model": {**unused, **state["model"]}}
+
+
+def _from_version_2(state: _storage.State) -> _storage.State:
+    """With the keys that version 3 added, and a sparse warp that lists every column."""
+    model: _storage.State = {**state["model"], "fences": None}
+    if model["kind"] == "GaussianProcess":
+        shift, scale = model["warp"]["shift"], model["warp"]["scale"]
+        model["width"] = len(scale)
+        if isinstance(model["features"], dict):
+            columns = np.arange(len(scale))
+            model["warp"] = {"columns": columns, "shift": shift, "scale": scale, "other_scale": 1}
+    return {**state, "model": model}
 
 
 def _labels(state: _storage.State) -> Labels:

@@ -15,7 +15,7 @@ import numpy as np
 from fastmocu._files import replacing
 
 FORMAT = "fastmocu.Learner"
-VERSION = 2
+VERSION = 3
 _HEADER = "header.json"
 
 # Nested dictionaries whose leaves are arrays or anything that JSON holds.

@@ -83,6 +83,7 @@ def select(
     batch_size: int = 1,
     batch_rule: str = "greedy",
     exclude: ArrayLike | None = None,
+    pending: ArrayLike | None = None,
     rtol: float = 0.0,
     query_costs: ArrayLike | None = None,
     weights: ArrayLike | None = None,
@@ -105,6 +106,9 @@ def select(
         "power" draws in proportion to the scores.
     exclude : array_like, optional
         Positions, or a boolean mask, of candidates not to pick. They remain targets.
+    pending : array_like, optional
+        Positions, or a boolean mask, of candidates whose labels are on their way. They are not
+        picked, and count as the earlier picks of a greedy batch.
     rtol : float
         With 0 the pick is the exact best. A large pool is raced on a sample of the targets, which
         misses it with a chance of at most 1e-12. Otherwise the pick's score is within this share
@@ -137,7 +141,8 @@ def select(
     posterior = Posterior.checked(probs, weights, targets, target_weights, chosen._check_pool)
     n, tuning = len(posterior.candidates), _tuning.current()
     open_, costs = _checks.open_candidates(exclude, n), _checks.query_costs(query_costs, n)
-    request = Request.checked(n, batch_size, batch_rule, open_, _checks.rtol(rtol), costs, tuning)
+    rtol, waiting = _checks.rtol(rtol), _checks.positions_or_mask(pending, "pending", n)
+    request = Request.checked(n, batch_size, batch_rule, open_, rtol, costs, tuning, waiting)
     scoring = _scoring(posterior, chosen, loss, rng, tuning.call_cache_bytes)
     return choose(scoring, posterior, request, rng, progress)
 

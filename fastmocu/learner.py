@@ -131,22 +131,37 @@ class Learner:
         """A copy of the positions that are skipped, in increasing order."""
         return self._model._knowledge.labels.skipped.copy()
 
+    @property
+    def points(self) -> Floats:
+        """The candidates as an array [N, D], in the user's units, wherever `propose` works."""
+        self._model._n_inputs()  # refuses a model whose candidates are not points
+        return self._model._points(np.arange(self._model._outline.n_candidates))
+
     def scores(self) -> Floats:
         """Every candidate's score, labelled or not."""
         return all_scores(self._scoring, self._model._fit.posterior, self._progress)
 
     def ask(
-        self, batch_size: int = 1, *, batch_rule: str = "greedy", exclude: ArrayLike | None = None
+        self,
+        batch_size: int = 1,
+        *,
+        batch_rule: str = "greedy",
+        exclude: ArrayLike | None = None,
+        pending: ArrayLike | None = None,
     ) -> Selection:
         """The candidates to label next; see `fastmocu.select`.
 
-        Only the random state changes, so a pick can be ignored.
+        Only the random state changes, so a pick can be ignored. Pass the picks that are still out
+        as `pending`, and the new ones will not repeat what those are going to teach.
         """
         labels, fit, outline = self._model._knowledge
         n, warn = outline.n_candidates, not self._model._agreement_is_learned()
-        open_ = _checks.open_candidates(exclude, n, self._open())
+        open_, waiting = self._open(), _checks.positions_or_mask(pending, "pending", n)
+        if open_ is not None and len(waiting):  # the answer has come for those that are closed
+            waiting = waiting[open_[waiting]]
+        open_ = _checks.open_candidates(exclude, n, open_)
         request = Request.checked(
-            n, batch_size, batch_rule, open_, self._rtol, self._all_costs(), self._tuning
+            n, batch_size, batch_rule, open_, self._rtol, self._all_costs(), self._tuning, waiting
         )
         if self._repeats or outline.copies is None:
             return choose(self._scoring, fit.posterior, request, self._rng, self._progress, warn)
@@ -155,16 +170,22 @@ class Learner:
         )
         return distinct_picks(pick, request, outline.copies, np.r_[labels.rows, labels.skipped])
 
-    def propose(self, bounds: ArrayLike, batch_size: int = 1) -> Floats:
+    def propose(
+        self, bounds: ArrayLike, batch_size: int = 1, *, pending: ArrayLike | None = None
+    ) -> Floats:
         """The points to try next anywhere in a box, as an array [batch_size, D].
 
         Only the random state changes. Record a trial, there or elsewhere, by
-        ``tell(add(point), label)``. `query_costs` play no part.
+        ``tell(add(point), label)``. After ``skip(add(point))`` that point's surroundings are left
+        alone. `query_costs` play no part.
 
         Parameters
         ----------
         bounds : array_like, [D, 2]
             A pair (low, high) for each input. Equal ends hold an input fixed.
+        batch_size : int
+        pending : array_like, [n, D], optional
+            Points whose trials are under way. They count as the earlier picks of the batch.
 
         Examples
         --------
@@ -175,6 +196,7 @@ class Learner:
         """
         model, size = self._model, _checks.count(batch_size, "batch_size")
         limits = box.checked_bounds(bounds, model._n_inputs())
+        waiting = box.checked_points(pending, len(limits))
         loss = self._setup(model._knowledge).loss
         # A scoring of its own leaves the pool's caches as they are.
         scoring = model._scoring(model._fit, self._criterion, loss, self._rng, self._tuning)
@@ -183,11 +205,14 @@ class Learner:
             return all_scores(scoring, model._posterior_at(points), self._progress)
 
         def pick(points: Floats, size: int) -> Ints:
-            request = Request(size, "greedy", None, self._rtol, None, self._tuning)
-            posterior, warn = model._posterior_at(points), not model._agreement_is_learned()
+            every, warn = np.r_[points, waiting], not model._agreement_is_learned()
+            n, last = len(every), np.arange(len(points), len(every))
+            request = Request.checked(n, size, "greedy", None, self._rtol, None, self._tuning, last)
+            posterior = model._posterior_at(every)
             return choose(scoring, posterior, request, self._rng, self._progress, warn).indices
 
-        return box.best_points(limits, size, score, pick, self._rng)
+        search = box.Search(limits, score, pick, waiting, model._points(self.skipped))
+        return search.best_points(size, self._rng)
 
     def add(self, X: Any, *, query_costs: ArrayLike | None = None) -> Ints:
         """Take new candidates, and return their positions.
@@ -291,7 +316,7 @@ class Learner:
         model: Any = self._model
         if (n_inputs := model._n_inputs()) > 2:
             raise ValueError(f"plot shows one or two inputs, but the model has {n_inputs}")
-        points, log = model._points(), model._knowledge.labels
+        points, log = self.points, model._knowledge.labels
         whole = np.c_[points.min(axis=0), points.max(axis=0)]
         limits = box.checked_bounds(whole if bounds is None else bounds, n_inputs)
         _checks.refuse(limits[:, 0] == limits[:, 1], limits[:, 0], "bounds", "a plot needs a range")

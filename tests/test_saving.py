@@ -294,7 +294,7 @@ def test_foreign_files_are_refused(path):
 def test_a_newer_file_is_refused(path):
     started("bins").save(path)
     _storage.write(path, {**_storage.read(path), "version": _storage.VERSION + 1})
-    with pytest.raises(ValueError, match=r"format version 3.*upgrade fastmocu"):
+    with pytest.raises(ValueError, match=rf"format version {_storage.VERSION + 1}.*upgrade"):
         fm.Learner.load(path)
 
 
@@ -406,6 +406,7 @@ for fatal in itertools.count():
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.slow
 def test_a_killed_save_leaves_the_old_file_or_the_new(path):
     command = [sys.executable, "-c", KILLED_SAVES, str(path)]
     output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=300)
@@ -461,6 +462,7 @@ def test_ctrl_c_anywhere_in_a_save_is_passed_on_and_leaves_a_whole_file(path):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("verb", ["tell", "forget"])
+@pytest.mark.slow
 def test_ctrl_c_takes_every_label_or_none(kind, verb):
     start = started(kind)
     rows = np.setdiff1d(np.arange(40), start.history.indices)[:4]
@@ -490,6 +492,7 @@ def test_ctrl_c_takes_every_label_or_none(kind, verb):
 
 
 @pytest.mark.parametrize("kind", FIRST_KINDS)
+@pytest.mark.slow
 def test_a_long_run_stays_finite_and_small(kind):
     """Set FASTMOCU_SOAK_STEPS=100000 for the full length."""
     steps = int(os.environ.get("FASTMOCU_SOAK_STEPS", 600))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmocu._data.sparse_rows import SparseRows
+from fastmocu._data.sparse_rows import SparseRows, is_sparse
 from fastmocu._types import Floats, Ints
 
 _CHUNK = 1 << 17
@@ -23,8 +23,7 @@ def _hashes(values: Floats, columns: Ints) -> NDArray[np.uint64]:
 
 def row_keys(rows: Any) -> NDArray[np.uint64]:
     """Equal for equal rows. Two others share a key with a chance of 2^-64."""
-    if isinstance(rows, SparseRows):
-        matrix = rows.matrix
+    if is_sparse(matrix := rows.matrix if isinstance(rows, SparseRows) else rows):
         running = np.r_[np.uint64(0), _hashes(matrix.data, matrix.indices).cumsum()]
         return np.diff(running[matrix.indptr])
     step, columns = max(1, _CHUNK // rows.shape[1]), np.arange(rows.shape[1])

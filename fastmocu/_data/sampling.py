@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from fastmocu._types import Ints
+from fastmocu._types import Floats, Ints
+
+_SAMPLE = 1 << 22  # numbers from which the columns' shapes are judged,
+_FEWEST_ROWS = 1024  # or this many rows if that is more
 
 
 def evenly(n: int, size: int) -> Ints:
@@ -15,3 +18,9 @@ def as_slice(rows: slice | Ints) -> slice | Ints:
     if isinstance(rows, slice) or len(rows) < 2 or not (np.diff(rows) == 1).all():
         return rows
     return slice(rows[0], rows[-1] + 1)
+
+
+def sample_rows(features: Floats) -> Floats:
+    """All rows, or an even spread of them that no period in the data can bias."""
+    n, count = len(features), max(_FEWEST_ROWS, _SAMPLE // max(features.shape[1], 128))
+    return features if n <= count else features[evenly(n, count)]

@@ -39,21 +39,22 @@ def position_of(matrix: Any, entry: int) -> tuple[int, int]:
     return int(matrix.indptr.searchsorted(entry, "right")) - 1, int(matrix.indices[entry])
 
 
+def row_sums(matrix: Any, values: Floats) -> Floats:
+    """[n]: the sums of `values`, which has a number for each stored entry."""
+    rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+    return np.bincount(rows, values, matrix.shape[0]).astype(np.float64)
+
+
 @dataclass(frozen=True)
 class SparseRows:
     """factor * (matrix - centre), which is never formed."""
 
     matrix: Any
-    centre: Floats  # [D]
     centre_norm: float  # squared
     overlaps: Floats  # [n]: matrix @ centre
     factor: float = 1.0
 
     __array_ufunc__ = None  # so that a NumPy number times these rows comes to `__rmul__`
-
-    @classmethod
-    def of(cls, matrix: Any, centre: Floats) -> "SparseRows":
-        return cls(matrix, centre, float(np.square(centre).sum()), matrix @ centre)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -100,7 +101,7 @@ def _on_used_columns(*matrices: Any) -> list[Any]:
 def squared_norms(rows: Any) -> Floats:
     if not isinstance(rows, SparseRows):
         return np.einsum("nd,nd->n", rows, rows)
-    own = rows.matrix.multiply(rows.matrix).sum(axis=1)
+    own = row_sums(rows.matrix, np.square(rows.matrix.data))
     return rows.factor**2 * np.maximum(own - 2 * rows.overlaps + rows.centre_norm, 0)
 
 

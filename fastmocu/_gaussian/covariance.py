@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmocu._data.sampling import sample_rows
 from fastmocu._data.sparse_rows import SparseRows, squared_norms
-from fastmocu._gaussian.warping import sample_rows
 from fastmocu._kernels.gaussian.covariance import Points, covariance, covariance_from_dots, product
 from fastmocu._types import Floats
 
@@ -33,6 +33,7 @@ _GRADED_USUAL = np.r_[np.log([3, 1, 1, 1, 2.4]), 0.0]
 _GRADED_DEVIATIONS = np.array([1.0, 1.0, 1.0, 1.0, 0.5, 0.0])
 _GRADED_WEIGHT_DEVIATION = 0.8
 
+_LONGEST = 1e8  # radii. At this length the smooth term is already a constant
 _RADIAL_OFFSET = 0.3
 _OUTLYING = 10  # times the norm of an ordinary row
 _RIDGE = 0.05  # of the mean variance: whitening does not blow up directions with less than this
@@ -73,7 +74,7 @@ class Geometry(NamedTuple):
         """The hyperparameters' prior means."""
         means = np.r_[_GRADED_USUAL if self.graded else _USUAL, np.zeros(len(self.variances))]
         if self.length:
-            means[LENGTH] = np.log(self.length / self.radius)
+            means[LENGTH] = np.log(min(self.length / self.radius, _LONGEST))
         return means
 
     def deviations(self, spread: float) -> Floats:

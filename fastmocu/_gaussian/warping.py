@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu._data.features import Scaling
-from fastmocu._data.sampling import evenly
-from fastmocu._data.sparse_rows import SparseRows, is_sparse
-from fastmocu._types import Floats, Mask
+from fastmocu._data.sampling import sample_rows
+from fastmocu._data.sparse_rows import SparseRows, row_sums
+from fastmocu._types import Floats, Ints, Mask
 
 _EPS = float(np.finfo(np.float64).eps)
-_SAMPLE = 1 << 22  # numbers from which the columns' shapes are judged,
-_FEWEST_ROWS = 1024  # or this many rows if that is more
 _CHUNK = 1 << 20
 
 _KURTOSIS = 4.0  # a normal column has 3; tails heavier than this are drawn in
@@ -25,7 +23,7 @@ _ALIKE_COLUMNS = 32  # so many columns of like spread are taken to share a unit,
 class Warp(NamedTuple):
     """Features become (asinh((x - centre) / width) - shift) / scale, column by column.
 
-    A width of 0 leaves out the asinh. Sparse features are only divided, and `shift` stays implicit.
+    A width of 0 leaves out the asinh.
     """
 
     centre: Floats
@@ -33,12 +31,7 @@ class Warp(NamedTuple):
     shift: Floats
     scale: Floats
 
-    def apply(self, features: Any) -> Any:
-        if is_sparse(features):
-            scaled = features.copy()
-            with np.errstate(over="ignore"):
-                scaled.data /= self.scale[scaled.indices]
-            return SparseRows.of(scaled, self.shift / self.scale)
+    def apply(self, features: Floats) -> Floats:
         out, step = np.empty(features.shape), max(1, _CHUNK // features.shape[1])
         bent = self.width > 0
         for start in range(0, len(features), step):
@@ -61,15 +54,9 @@ class Warp(NamedTuple):
         zeros = np.zeros(features.shape[1])
         return cls(_middle(sample_rows(features)), zeros, zeros, zeros + 1)
 
-    @classmethod
-    def of_sparse(cls, matrix: Any, standardize: bool) -> "Warp":
-        """A warp that brings each column's largest value to 1, so that no rare word is blown up."""
-        zeros = np.zeros(matrix.shape[1])
-        scale = zeros + 1
-        if standardize and matrix.nnz:
-            scale = abs(matrix).max(axis=0).toarray().ravel()
-            scale[scale == 0] = np.median(scale[scale > 0])
-        return cls(zeros, zeros, matrix.T @ np.full(matrix.shape[0], 1 / matrix.shape[0]), scale)
+    def over(self, lengths: Floats) -> "Warp":
+        """The warp in units of one length, or of one for every column."""
+        return self._replace(scale=self.scale * lengths)
 
     def within(self, features: Floats, measures: Mask) -> "Warp":
         """From a warp of features[:, measures], one that also centres the other features."""
@@ -117,10 +104,53 @@ class Warp(NamedTuple):
         return cls(centre, width, unit.mean(axis=0), np.where(varies, scale, _FLATTENED))
 
 
-def sample_rows(features: Floats) -> Floats:
-    """All rows, or an even spread of them that no period in the data can bias."""
-    n, count = len(features), max(_FEWEST_ROWS, _SAMPLE // max(features.shape[1], 128))
-    return features if n <= count else features[evenly(n, count)]
+class SparseWarp(NamedTuple):
+    """Sparse features become (x - shift) / scale, where the shift stays implicit.
+
+    Only the columns that the pool uses are listed, so the size follows its entries.
+    """
+
+    columns: Ints  # increasing
+    shift: Floats
+    scale: Floats
+    other_scale: float  # of the columns that are not listed, whose shift is 0
+
+    @classmethod
+    def of(cls, matrix: Any, standardize: bool) -> "SparseWarp":
+        """A warp that brings each column's largest value to 1, so that no rare word is blown up."""
+        columns, places = np.unique(np.append(matrix.indices, 0), return_inverse=True)
+        places, scale = places[:-1], np.zeros(len(columns))
+        if standardize:
+            np.maximum.at(scale, places, np.abs(matrix.data))
+        usual = float(np.median(scale[scale > 0])) if scale.any() else 1.0
+        shift = np.bincount(places, matrix.data / matrix.shape[0], len(columns)).astype(float)
+        return cls(columns.astype(np.int64), shift, np.where(scale > 0, scale, usual), usual)
+
+    def over(self, lengths: Floats) -> "SparseWarp":
+        """The warp in units of one length, or of one for every column."""
+        if not lengths.ndim:
+            return self._replace(
+                scale=self.scale * lengths, other_scale=self.other_scale * lengths.item()
+            )
+        every = np.arange(len(lengths))
+        scale = self._at(every, self.scale, self.other_scale) * lengths
+        return SparseWarp(every, self._at(every, self.shift, 0.0), scale, 1.0)
+
+    def apply(self, matrix: Any) -> SparseRows:
+        scaled = matrix.copy()
+        with np.errstate(over="ignore"):
+            scaled.data /= self._at(scaled.indices, self.scale, self.other_scale)
+        return self.centred(scaled)
+
+    def centred(self, scaled: Any) -> SparseRows:
+        """The rows of a matrix that is already divided by the scales."""
+        centre = self.shift / self.scale
+        overlaps = row_sums(scaled, scaled.data * self._at(scaled.indices, centre, 0.0))
+        return SparseRows(scaled, float(np.square(centre).sum()), overlaps)
+
+    def _at(self, columns: Ints, listed: Floats, otherwise: float) -> Floats:
+        places = np.minimum(self.columns.searchsorted(columns), len(listed) - 1)
+        return np.where(self.columns[places] == columns, listed[places], otherwise)
 
 
 def _middle(sample: Floats) -> Floats:

@@ -27,7 +27,10 @@ def greedy(
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Ints, Floats]:
-    """`request.size` > 1 picks, and what each scores alone."""
+    """The picks that follow the pending ones, and what each scores alone.
+
+    After pending picks the best candidate alone may not be picked, so it comes as one more, last.
+    """
     n, sums, sample, estimates = scorer.n_candidates, scorer.target_sums(), None, None
     rows = open_ = None if request.open is None else np.flatnonzero(request.open)
     if sums is not None and len(sums.share) > conditioning.max_targets:
@@ -47,40 +50,45 @@ def greedy(
         targets = sample or TargetSample(np.arange(len(sums.share)), sums.share)
         scores = _scattered(sums.estimates(open_, targets, progress), open_, n)
     merit = request.merit(scores).copy()
-    merit[first] = -np.inf
+    chosen = request.pending if len(request.pending) else np.array([first])
+    merit[chosen] = -np.inf
     if conditioning.sketch is not None:  # then only some candidates are considered, by their merit
         merit = discount_copies(scores, merit, rng)
 
-    chosen = np.array([first])
-    if (size := min(request.size, conditioning.max_picks)) > 1:
+    if (size := min(request.total, conditioning.max_picks)) > len(chosen):
         least = -np.inf if conditioning.sketch is None else _EXHAUSTED * max(merit.max(), 0)
         batch = conditioning.start(merit, sample, rng)
-        chosen = _conditioned(batch, first, size, least, request, rng, progress)
-    if len(chosen) < request.size and conditioning.sketch is not None:
+        chosen = _conditioned(batch, chosen, size, least, request, rng, progress)
+    if len(chosen) < request.total and conditioning.sketch is not None:
         merit[chosen] = -np.inf
-        size = min(request.size, _MAX_FAR_APART)
-        chosen = far_apart(conditioning.sketch, merit, chosen, size, rng)
-    if len(chosen) < request.size:
+        earliest, latest = chosen[:-_MAX_FAR_APART], chosen[-_MAX_FAR_APART:]
+        size = min(request.total, len(request.pending) + _MAX_FAR_APART) - len(earliest)
+        chosen = np.r_[earliest, far_apart(conditioning.sketch, merit, latest, size, rng)]
+    if len(chosen) < request.total:
         merit[chosen] = -np.inf
-        chosen = np.r_[chosen, ties.power(merit, request.size - len(chosen), rng)]
+        chosen = np.r_[chosen, ties.power(merit, request.total - len(chosen), rng)]
+    if len(request.pending):
+        chosen = np.r_[chosen[len(request.pending) :], first]
 
     if estimated or estimates is not None:
-        scores[np.sort(chosen)] = scorer.scores(np.sort(chosen), progress)
+        scores[np.unique(chosen)] = scorer.scores(np.unique(chosen), progress)
     return chosen, scores[chosen]
 
 
 def _conditioned(
     batch: Batch,
-    first: int,
+    start: Ints,
     size: int,
     least: float,
     request: Request,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Ints:
-    """Up to `size` picks, for as long as the next gains more than `least` per unit cost."""
-    chosen = [first]
-    progress.start("choosing the batch", size - 1)
+    """`start`, extended up to `size` while the next pick gains more than `least` per unit cost."""
+    chosen = start.tolist()
+    progress.start("choosing the batch", size - len(start))
+    for row in chosen[:-1]:
+        batch.add(row)
     while len(chosen) < size:
         batch.add(chosen[-1])
         rows, gains = batch.gains(progress)

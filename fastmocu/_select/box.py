@@ -1,17 +1,20 @@
 """The best points of a box: a quasi-random sweep, and then a search around its leaders."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._types import Floats, Ints
+from fastmocu._data.limits import BYTES_PER_ROW
+from fastmocu._data.memory import check_memory
+from fastmocu._types import Floats, Ints, Mask
 
 _SPREAD = 512  # points in the first sweep, or eight for each pick if that is more
 _LEADERS = 8
 _NEIGHBOURS = 16  # of a leader, in each round
 _ROUNDS = 4
+_CLEARANCE = 0.05  # of the box's diagonal: how far a proposal stays from a skipped point
 
 
 def checked_bounds(bounds: Any, n_inputs: int) -> Floats:
@@ -23,34 +26,80 @@ def checked_bounds(bounds: Any, n_inputs: int) -> Floats:
     return box
 
 
-def best_points(
-    box: Floats,
-    size: int,
-    score: Callable[[Floats], Floats],
-    pick: Callable[[Floats, int], Ints],
-    rng: np.random.Generator,
-) -> Floats:
-    """[size, D]. `pick(points, size)` chooses a batch of points, and `score` rates each alone."""
-    from scipy.stats import qmc
+def checked_points(pending: Any, n_inputs: int) -> Floats:
+    """[n, D]. One flat point will do, and so will a list of what `propose` returned."""
+    given = _checks.real_array([] if pending is None else pending, "pending")
+    if given.size == 0 or given.shape[-1:] == (n_inputs,) or (n_inputs == 1 and given.ndim < 2):
+        given = given.reshape(-1, n_inputs)
+    shape = (len(np.atleast_2d(given)), n_inputs)
+    return _checks.finite(given, "pending", shape, "a row of inputs for each point")
 
-    def placed(unit: Floats) -> Floats:
-        return np.clip(box[:, 0] * (1 - unit) + box[:, 1] * unit, box[:, 0], box[:, 1])
 
-    power = int(np.ceil(np.log2(max(_SPREAD, 8 * size))))
-    unit = qmc.Sobol(len(box), seed=int(rng.integers(2**63))).random_base2(power)
-    scores = score(placed(unit))
-    leaders = np.argsort(-scores, kind="stable")[:_LEADERS]
-    if size > 1:  # the picks of a batch lie apart, and each is improved where it is
-        leaders = np.union1d(leaders, pick(placed(unit), size))
-    radius = 0.5 * len(unit) ** (-1 / max(int(np.count_nonzero(np.ptp(box, axis=1))), 1))
-    for _ in range(_ROUNDS):
-        steps = rng.normal(0, radius, (len(leaders), _NEIGHBOURS, len(box)))
-        near = np.clip(unit[leaders, None] + steps, 0, 1).reshape(-1, len(box))
-        found = score(placed(near))
-        best = found.reshape(-1, _NEIGHBOURS).argmax(axis=1) + _NEIGHBOURS * np.arange(len(leaders))
-        leaders = np.where(found[best] > scores[leaders], len(unit) + best, leaders)
-        unit, scores, radius = np.r_[unit, near], np.r_[scores, found], radius / 2
-    if size == 1:  # the best few are scored again, for the usual ties and warnings
-        unit = unit[leaders]
-    points = np.unique(placed(unit), axis=0)
-    return np.resize(points[pick(points, min(size, len(points)))], (size, len(box)))
+class Search(NamedTuple):
+    """A search in a box. It works in unit coordinates, which run from 0 to 1 along each side."""
+
+    box: Floats  # [D, 2]
+    score: Callable[[Floats], Floats]  # rates each point alone
+    pick: Callable[[Floats, int], Ints]  # chooses so many points, to follow the pending ones
+    pending: Floats  # [n, D]
+    skipped: Floats  # [n, D]
+
+    def best_points(self, size: int, rng: np.random.Generator) -> Floats:
+        """[size, D]"""
+        width, alone = len(self.box), size == 1 and not len(self.pending)
+        needed = 100 * size * (32 * width + BYTES_PER_ROW)  # it scores about 100 points for each
+        check_memory(needed, f"Proposing {size:,} points", "Lower batch_size.")
+        unit = self._sweep(max(_SPREAD, 8 * size), rng)
+        radius = 0.5 * len(unit) ** (-1 / self._n_free)
+        # However many points were skipped, they close at most half of the box.
+        clearance = min(_CLEARANCE * np.sqrt(self._n_free), np.median(self._from_skipped(unit)))
+        unit = unit[self._is_open(unit, clearance)]
+        scores = self.score(self._placed(unit))
+        leaders = np.argsort(-scores, kind="stable")[:_LEADERS]
+        if not alone:  # the picks of a batch lie apart, and each is improved where it is
+            leaders = np.union1d(leaders, self.pick(self._placed(unit), size))
+        for _ in range(_ROUNDS):
+            steps = rng.normal(0, radius, (len(leaders), _NEIGHBOURS, width))
+            near = np.clip(unit[leaders, None] + steps, 0, 1).reshape(-1, width)
+            open_ = self._is_open(near, clearance)
+            near = np.where(open_[:, None], near, unit[leaders.repeat(_NEIGHBOURS)])
+            found = self.score(self._placed(near))
+            best = found.reshape(-1, _NEIGHBOURS).argmax(axis=1)
+            best += _NEIGHBOURS * np.arange(len(leaders))
+            leaders = np.where(found[best] > scores[leaders], len(unit) + best, leaders)
+            unit, scores, radius = np.r_[unit, near], np.r_[scores, found], radius / 2
+        if alone:  # the best few are scored again, for the usual ties and warnings
+            unit = unit[leaders]
+        points = np.unique(self._placed(unit), axis=0)
+        if (new := _distances(points, self.pending) > 0).any():
+            points = points[new]
+        return np.resize(points[self.pick(points, min(size, len(points)))], (size, width))
+
+    @property
+    def _n_free(self) -> int:
+        return max(int(np.count_nonzero(np.ptp(self.box, axis=1))), 1)
+
+    def _sweep(self, count: int, rng: np.random.Generator) -> Floats:
+        from scipy.stats import qmc
+
+        sequence = qmc.Sobol(len(self.box), seed=int(rng.integers(2**63)))
+        return sequence.random_base2(int(np.ceil(np.log2(count))))
+
+    def _placed(self, unit: Floats) -> Floats:
+        low, high = self.box.T
+        return np.clip(low * (1 - unit) + high * unit, low, high)
+
+    def _is_open(self, unit: Floats, clearance: float) -> Mask:
+        return self._from_skipped(unit) >= clearance
+
+    def _from_skipped(self, unit: Floats) -> Floats:
+        sides = np.ptp(self.box, axis=1)
+        sides[sides == 0] = 1
+        return _distances(self._placed(unit) / sides, self.skipped / sides)
+
+
+def _distances(points: Floats, others: Floats) -> Floats:
+    """[n]: from each point to the nearest of the others, or infinity if there are none."""
+    from scipy.spatial import KDTree
+
+    return KDTree(others).query(points)[0] if len(others) else np.full(len(points), np.inf)

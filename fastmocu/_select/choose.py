@@ -42,13 +42,14 @@ def choose(
 ) -> Selection:
     """The picks that `request` asks for. `warn` allows a warning that they are arbitrary."""
     # A task that can run twice gets a seed: `rng` must not depend on the state of a cache.
-    draws = request.rtol or request.size > 1
-    seed = int(rng.integers(2**63)) if draws and scoring.may_rerun else rng
+    # So does a race with `rtol`, whose guarantee needs draws that no earlier call has used.
+    seeded = request.rtol or (request.total > 1 and scoring.may_rerun)
+    seed = int(rng.integers(2**63)) if seeded else rng
 
     def task(scorer: Scorer) -> tuple[tuple[Ints | None, Floats, Floats | None], float]:
         """Candidates, their scores, and their merit if they are still to be ranked by it."""
         rows: Ints | None = None
-        in_turn = request.rule == "greedy" and request.size > 1
+        in_turn = request.rule == "greedy" and request.total > 1
         if in_turn and (conditioning := scorer.conditioning(request)):
             stream = np.random.default_rng(seed)
             rows, scores = greedy(scorer, conditioning, request, stream, progress)
@@ -67,22 +68,22 @@ def choose(
         rows, scores = places if rows is None else rows[places], scores[places]
     assert rows is not None
 
-    best = scores.argmax() if request.size > 1 else 0
+    best = scores.argmax() if len(scores) > 1 else 0
     stuck, warning = scoring.diagnose(posterior, int(rows[best]), float(scores[best]))
     if warn and warning is not None:
         warnings.warn(warning, stacklevel=3)
-    return selection(rows, scores, stuck)
+    return selection(rows[: request.size], scores[: request.size], stuck)
 
 
 def distinct_picks(
     pick: Callable[[Request], Selection], request: Request, groups: Ints, closed: Ints
 ) -> Selection:
-    """Picks that are no copies of one another or of a `closed` row, while others remain.
+    """Picks that copy no other pick and no `closed` or pending row, while others remain.
 
     Copies share a number in `groups`.
     """
     open_ = np.ones(len(groups), bool) if request.open is None else request.open
-    rows = np.flatnonzero(open_ & ~np.isin(groups, groups[closed]))
+    rows = np.flatnonzero(open_ & ~np.isin(groups, groups[np.r_[closed, request.pending]]))
     if request.costs is not None:  # the cheapest copy stands for the rest
         rows = rows[np.argsort(request.costs[rows], kind="stable")]
     fresh = np.zeros(len(groups), bool)

@@ -8,6 +8,8 @@ from fastmocu import _checks
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints, Mask
 
+_NONE = np.empty(0, np.int64)
+
 
 class Selection(NamedTuple):
     """The candidates to label next.
@@ -44,6 +46,7 @@ class Request(NamedTuple):
     rtol: float
     costs: Floats | None  # [N], positive
     tuning: Tuning
+    pending: Ints = _NONE  # earlier picks whose labels are on their way. They are not open
 
     @classmethod
     def checked(
@@ -55,19 +58,28 @@ class Request(NamedTuple):
         rtol: float,
         costs: Floats | None,
         tuning: Tuning,
+        pending: Ints = _NONE,
     ) -> "Request":
         """The request for a user's `batch_size` and `batch_rule`, from a pool of n."""
+        if len(pending):
+            open_ = _checks.open_candidates(pending, n, open_)
         size = _checks.count(size, "batch_size")
         if not isinstance(rule, str) or rule not in ("greedy", "top", "power"):
             raise ValueError(f"batch_rule must be 'greedy', 'top' or 'power', not {rule!r}")
         n_open = n if open_ is None else np.count_nonzero(open_)
         if n_open == 0:
             raise ValueError(
-                f"no candidate is left: all {n} are excluded or already labelled, or skipped"
+                f"no candidate is left: all {n} are excluded or already labelled, or skipped or "
+                "pending"
             )
         if size > n_open:
             raise ValueError(f"batch_size is {size}, but only {n_open} candidates are open")
-        return cls(size, rule, open_, rtol, costs, tuning)
+        return cls(size, rule, open_, rtol, costs, tuning, pending)
+
+    @property
+    def total(self) -> int:
+        """The length of the whole batch, from the first pending pick to the last new one."""
+        return len(self.pending) + self.size
 
     def per_cost(self, scores: Floats, rows: Ints | None = None) -> Floats:
         """The scores of these candidates, or of all, per unit cost.

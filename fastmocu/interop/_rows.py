@@ -13,7 +13,7 @@ from fastmocu._data.copies import row_keys
 from fastmocu._data.features import column_names, feature_matrix, refuse_empty
 from fastmocu._data.memory import check_copy
 from fastmocu._data.reading import is_frame
-from fastmocu._data.sparse_rows import SparseRows, is_sparse, sparse_matrix
+from fastmocu._data.sparse_rows import is_sparse, sparse_matrix
 from fastmocu._types import Ints, Mask
 from fastmocu.interop._arrays import NO_MULTI_LABEL
 from fastmocu.interop._wrappers import is_instance
@@ -99,7 +99,7 @@ def _keys(data: Any) -> NDArray[np.uint64]:
             return hashed(data.map(repr), index=False).to_numpy()
     if is_frame(data):
         return data.hash_rows().to_numpy()
-    return row_keys(SparseRows.of(data, np.zeros(data.shape[1])) if is_sparse(data) else data)
+    return row_keys(data)
 
 
 def _joined(first: Any, second: Any, name: str) -> Any:

@@ -163,8 +163,8 @@ class Model(ABC, Generic[Fit]):
             "GaussianProcess, Parametric or Logistic"
         )
 
-    def _points(self) -> Floats:
-        """[N, D]: the candidates, in the user's units."""
+    def _points(self, rows: Ints) -> Floats:
+        """[n, D]: these candidates, in the user's units."""
         raise NotImplementedError
 
     def _posterior_at(self, points: Floats) -> Any:

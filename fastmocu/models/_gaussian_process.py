@@ -102,6 +102,7 @@ class GaussianProcess(Model[_GaussianFit]):
         labels = met_classes([], []) if classes is None else class_labels(classes)
         self._level = level = _level(threshold, len(labels))
         _check_room(X, len(labels))
+        _check_room(targets, len(labels))
         standardize = _checks.flag(standardize, "standardize")
         self._preparation, pool = Preparation.of(X, length_scale, standardize, level is not None)
         rows = pool if targets is None else self._preparation.rows(targets, "targets")
@@ -217,8 +218,8 @@ class GaussianProcess(Model[_GaussianFit]):
     def _n_inputs(self) -> int:
         return self._preparation.reading.n_inputs()
 
-    def _points(self) -> Floats:
-        return self._preparation.warp.undo(self._outline.features)
+    def _points(self, rows: Ints) -> Floats:
+        return self._preparation.undo(self._outline.features[rows])
 
     def _posterior_at(self, points: Floats) -> GaussianPosterior:
         return self._fit.posterior.at(self._preparation.rows(points, "bounds", joining=True))
@@ -315,7 +316,7 @@ def _check_room(X: Any, n_classes: int, n_before: int = 0) -> None:
         check_memory(
             int(n * (16 * (width + n_classes) + BYTES_PER_ROW)),
             f"Working on {n:,} rows of {shape[1]:,} features and {n_classes:,} classes",
-            "Pass a random part of the pool.",
+            "Pass a random part of the rows.",
         )
 
 

@@ -12,6 +12,7 @@ from fastmocu import _checks, _tuning
 from fastmocu._data import limits
 from fastmocu._data.classes import class_labels
 from fastmocu._data.features import Scaling, feature_matrix, like_pool, refuse_empty
+from fastmocu._data.fences import Fences
 from fastmocu._data.lazy import LazyProbs
 from fastmocu._data.memory import check_copy, check_draws, check_memory
 from fastmocu._data.pool import Pool, mean_probs
@@ -108,8 +109,10 @@ class Logistic(SampledModel[_LogisticFit]):
         self._prior = _prior(prior_mean, prior_scale, len(labels), width)
         n_samples = _sample_count(n_samples, len(labels), self._prior)
         self._resample = _checks.flag(resample, "resample")
-        self._scaling = Scaling(np.zeros(width), np.ones(width))
+        self._fences, self._scaling = Fences(), Scaling(np.zeros(width), np.ones(width))
         if _checks.flag(standardize, "standardize"):
+            self._fences = Fences.of(features, self._reading.measures, self._reading.name_of)
+            features = self._fences.apply(features)
             shift, scale = Scaling.standard(features)
             self._scaling = Scaling(shift, np.where(self._reading.measures, scale, 1.0))
         design = self._bounded(self._scaling.design(features), "X")
@@ -161,7 +164,7 @@ class Logistic(SampledModel[_LogisticFit]):
 
     def _design_of(self, X: Any, name: str, joining: bool = False) -> Floats:
         check_copy(X, name)
-        features = self._reading.read(X, name, self._scaling.shift, joining)
+        features = self._fences.apply(self._reading.read(X, name, self._scaling.shift, joining))
         refuse_empty(features, name)
         with np.errstate(over="ignore"):
             return self._bounded(self._scaling.design(features), name)
@@ -175,8 +178,10 @@ class Logistic(SampledModel[_LogisticFit]):
             )
         return design
 
-    def _points(self) -> Floats:
-        return self._design[:, :-1] * self._scaling.scale + self._scaling.shift
+    def _points(self, rows: Ints) -> Floats:
+        return self._fences.undo(
+            self._design[rows, :-1] * self._scaling.scale + self._scaling.shift
+        )
 
     def _posterior_at(self, points: Floats) -> Posterior:
         pool = _pool(self._fit.coefs, self._design_of(points, "bounds"), "bounds")
@@ -253,7 +258,7 @@ class Logistic(SampledModel[_LogisticFit]):
         if X is None:
             return mean_probs(self._fit.posterior.targets, weights)
         check_copy(X, "X")
-        features = self._reading.read(X, "X", self._scaling.shift)
+        features = self._fences.apply(self._reading.read(X, "X", self._scaling.shift))
         mean = np.empty((len(features), len(self._outline.classes)))
         step = max(1, _CHUNK // coefs[:, 0].size)
         for start in range(0, len(features), step):
@@ -293,6 +298,7 @@ class Logistic(SampledModel[_LogisticFit]):
             "design": self._design,
             "targets": self._targets,
             "target_weights": fit.posterior.share,
+            "fences": self._fences._asdict(),
             "shift": self._scaling.shift,
             "scale": self._scaling.scale,
             "prior_mean": self._prior.mean,
@@ -318,6 +324,7 @@ class Logistic(SampledModel[_LogisticFit]):
         saved = state["target_weights"]
         share = _checks.weights(saved, "target_weights", n_targets, "target")
         share = share if saved is None else np.array(saved, np.float64)  # normalising would round
+        model._fences = Fences.from_state(state["fences"], width)
         model._scaling = Scaling(
             *(_checks.finite(state[k], k, (width,), "one per feature") for k in ("shift", "scale"))
         )

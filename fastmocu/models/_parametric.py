@@ -270,8 +270,8 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
     def _n_inputs(self) -> int:
         return self._outline.features.shape[1]
 
-    def _points(self) -> Floats:
-        return self._outline.features
+    def _points(self, rows: Ints) -> Floats:
+        return self._outline.features[rows]
 
     def _posterior_at(self, points: Floats) -> Posterior:
         pool = self._likelihood.pool(self._like_pool(points, "bounds"), self._fit.values)

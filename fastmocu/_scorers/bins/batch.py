@@ -28,7 +28,7 @@ class BinBatch:
         rng: np.random.Generator,
     ) -> None:
         self._slots, self._alpha, self._gains = slots, alpha, gains.copy()
-        self._gain_of, self._limit, self._rng = gain_of, limit, rng
+        self._gain_of, self._limit, self._open, self._rng = gain_of, limit, request.open, rng
         self._laws: dict[int, CountLaw] = {}
         costs = np.ones(len(slots)) if request.costs is None else request.costs
         queue = rng.permutation(len(slots) if request.open is None else request.open.nonzero()[0])
@@ -40,10 +40,11 @@ class BinBatch:
     def add(self, row: int) -> None:
         slot = int(self._slots[row])
         head, end = self._heads[slot], self._ends[slot]
-        if self._queue[head] != row:  # the first pick is any of its bin's cheapest
-            self._queue[head + (self._queue[head:end] == row).argmax()] = self._queue[head]
-        self._heads[slot] += 1
-        if head + 1 < end:
+        if self._open is None or self._open[row]:  # a pending row is not in the queue
+            if self._queue[head] != row:  # the first pick is any of its bin's cheapest
+                self._queue[head + (self._queue[head:end] == row).argmax()] = self._queue[head]
+            self._heads[slot] += 1
+        if self._heads[slot] < end:
             alpha = self._alpha[slot]
             now = self._laws.get(slot) or CountLaw(np.zeros((1, len(alpha))), np.ones(1))
             self._laws[slot] = after = now.after_label(alpha, self._limit, self._rng)

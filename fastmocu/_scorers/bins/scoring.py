@@ -87,7 +87,7 @@ class _BinScorer(Scorer):
         def start(merit: Floats, sample: Any, rng: np.random.Generator) -> BinBatch:
             return BinBatch(slots, self._alpha, self._gains, scoring.gain_of, limit, request, rng)
 
-        return Conditioning(start, request.size)
+        return Conditioning(start, request.total)
 
 
 class BinScoring:

@@ -32,7 +32,7 @@ _SKETCH = 32
 
 
 class _Shortlisted:
-    """The first pick and a shortlist, with their correlations given the picks so far."""
+    """A shortlist and a batch's first picks, with their correlations given the picks so far."""
 
     def __init__(
         self,
@@ -42,15 +42,17 @@ class _Shortlisted:
         sample: TargetSample | None,
         rng: np.random.Generator,
     ) -> None:
-        self._posterior, self._sample = posterior, sample
-        size = max(_SHORTLIST, 4 * min(request.size, _CONDITIONED)) - 1
+        self._posterior, self._request, self._sample = posterior, request, sample
+        size = max(_SHORTLIST, 4 * min(request.total, _CONDITIONED)) - 1
         self._rows = Shortlist(partial(_sketch, posterior), merit, size, rng).rows
-        self._merit = np.r_[merit[self._rows], -np.inf]  # as last worked out
+        self._merit = merit[self._rows]  # as last worked out
         self._open = np.ones(0, bool)
 
     def add(self, row: int) -> None:
         if not len(self._open):
-            self._rows = np.r_[self._rows, row]
+            start = np.unique(np.r_[self._request.pending, row])
+            self._rows = np.r_[self._rows, start]
+            self._merit = np.r_[self._merit, np.full(len(start), -np.inf)]
             self._open = np.ones(len(self._rows), bool)
             self._begin()
         place = int((self._rows == row).argmax())
@@ -69,7 +71,7 @@ class _Shortlisted:
 class _LookAheadBatch(_Shortlisted):
     def __init__(self, pairs: Pairs, request: Request, *start: Any) -> None:
         super().__init__(pairs.posterior, request, *start)
-        self._pairs, self._request = pairs, request
+        self._pairs = pairs
 
     def _begin(self) -> None:
         super()._begin()

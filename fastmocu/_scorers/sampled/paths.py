@@ -108,7 +108,7 @@ def useful_effort(passes: Passes, request: Request) -> Effort:
     row_bytes = 8 * len(passes.weights) * max(pool.n_classes, targets.n_classes)
     held = max(_HELD_BYTES // row_bytes, _LEAST.candidates)
     return Effort(
-        min(most.paths, pool.n_classes ** (min(request.size, _CONDITIONED) - 1)),
+        min(most.paths, pool.n_classes ** (min(request.total, _CONDITIONED) - 1)),
         min(most.candidates, held, len(pool)),
         min(most.targets, held, len(targets)),
     )
@@ -117,9 +117,9 @@ def useful_effort(passes: Passes, request: Request) -> Effort:
 def affordable_effort(passes: Passes, request: Request) -> Effort:
     """`useful_effort`, cut down until its sweeps over pairs fit the budget of work."""
     pool, targets, tuning = passes.candidates, passes.targets, request.tuning
-    size, effort = min(request.size, _CONDITIONED), list(useful_effort(passes, request))
+    size, effort = min(request.total, _CONDITIONED), list(useful_effort(passes, request))
     # A batch that is mostly drawn gains less from its conditioned picks, so it spends less on them.
-    scorings = max(1, tuning.batch_scorings * size / request.size)
+    scorings = max(1, tuning.batch_scorings * size / request.total)
     per_pair = len(passes.weights) * (pool.n_classes - 1) * targets.n_classes
     budget = max(scorings * len(pool) * len(targets), tuning.batch_small_work / per_pair)
     while True:

@@ -1,0 +1,115 @@
+"""Values far from the rest of their column, and pools that are very wide or very long."""
+
+import tracemalloc
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import fastmocu as fm
+from fastmocu._data.fences import Fences
+
+MODELS = {
+    "gaussian": lambda X: fm.models.GaussianProcess(X, 2),
+    "fixed length": lambda X: fm.models.GaussianProcess(X, 2, length_scale=2.0),
+    "logistic": lambda X: fm.models.Logistic(X, n_samples=200, seed=0),
+}
+
+
+def taught(model, truth):
+    learner = fm.Learner(model, seed=0)
+    for _ in range(3):
+        picks = learner.ask(10).indices
+        learner.tell(picks, truth[picks])
+    return learner
+
+
+def fences_of(column):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return Fences.of(np.array(column, float)[:, None], np.ones(1, bool), str)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("code", "count"), [(-9999, 1), (-9999, 8), (1e30, 5), (999, 50)])
+def test_a_code_for_a_gap_does_not_erase_its_column(name, code, count, tmp_path):
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    truth = (X[:, 0] > 0).astype(int)
+    X[:count, 0] = code
+    with pytest.warns(UserWarning, match="feature 0 has the value .* code for a gap"):
+        model = MODELS[name](X)
+    learner = taught(model, truth)
+    if count < 50 or name != "logistic":  # no line fits a majority whose labels are at random
+        assert np.mean(learner.predict()[count:] == truth[count:]) >= (0.9 if count < 8 else 0.8)
+    np.testing.assert_allclose(learner.points, X, rtol=1e-9)
+    learner.save(tmp_path / "learner.zip")
+    loaded = fm.Learner.load(tmp_path / "learner.zip")
+    np.testing.assert_allclose(loaded.predict_proba(X), learner.predict_proba(), atol=1e-9)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_wild_value_is_drawn_in_quietly_and_ordinary_columns_are_left_alone():
+    rng = np.random.default_rng(0)
+    ordinary = [
+        rng.normal(size=500),
+        rng.lognormal(0, 2, 500),
+        rng.integers(0, 2, 500),
+        10.0 ** rng.integers(-2, 4, 500),
+        rng.normal(size=500) + 1000 * rng.integers(0, 2, 500),
+        np.zeros(500),
+    ]
+    X = np.column_stack([*ordinary, np.r_[rng.normal(size=499), 123456.0]])
+    assert Fences.of(X, np.ones(7, bool), str).columns.tolist() == [6]
+
+
+def test_fences_keep_the_order_and_can_be_undone():
+    column = np.r_[-1.7e308, -9999, -999, np.linspace(0, 1, 50), 9999]
+    fences = fences_of(column)
+    moved = fences.apply(column[:, None])[:, 0]
+    assert (np.diff(moved) > 0).all() and np.ptp(moved) < 2
+    np.testing.assert_allclose(fences.undo(moved[:, None])[1:, 0], column[1:], rtol=1e-12)
+
+
+def test_the_warning_names_a_frames_column():
+    frame = pd.DataFrame({"kind": ["a", "b"] * 20, "age": np.r_[np.arange(20, 58), -9999, -9999]})
+    with pytest.warns(UserWarning, match="column 'age' has the value -9999"):
+        fm.models.GaussianProcess(frame, 2)
+
+
+@pytest.mark.parametrize("length", [1e20, 1e200, [1.0, 1e300]])
+def test_a_huge_length_scale_works(length):
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    learner = taught(fm.models.GaussianProcess(X, 2, length_scale=length), X[:, 0] > 0)
+    assert np.mean(learner.predict() == (X[:, 0] > 0)) > 0.85
+
+
+@pytest.mark.parametrize("width", [2**24, 2**31, 2**40])
+def test_a_sparse_pool_costs_what_its_entries_do(width, tmp_path):
+    narrow = sparse.random_array((400, 300), density=0.05, random_state=0, format="csr")
+    truth = (narrow[:, :150].sum(axis=1) > narrow[:, 150:].sum(axis=1)).astype(int)
+    parts = narrow.data, narrow.indices.astype(np.int64) * (width // 300), narrow.indptr
+    wide = sparse.csr_array(parts, shape=(400, width))
+    expected = fm.Learner(fm.models.GaussianProcess(narrow[:20], 2))
+    expected.add(narrow[20:])
+    expected.tell(np.arange(30), truth[:30])
+    expected.ask(3)
+
+    tracemalloc.start()
+    learner = fm.Learner(fm.models.GaussianProcess(wide[:20], 2))
+    learner.add(wide[20:])
+    learner.tell(np.arange(30), truth[:30])
+    learner.ask(3)
+    learner.save(tmp_path / "learner.zip")
+    loaded = fm.Learner.load(tmp_path / "learner.zip")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6 and (tmp_path / "learner.zip").stat().st_size < 200e3
+    np.testing.assert_allclose(loaded.predict_proba(wide), expected.predict_proba(), atol=1e-6)
+
+
+def test_too_many_targets_are_refused():
+    targets = np.broadcast_to(np.zeros(2), (10**10, 2))
+    with pytest.raises(MemoryError, match="10,000,000,000 rows"):
+        fm.models.GaussianProcess(np.eye(2), 2, targets=targets)
