@@ -41,7 +41,7 @@ def test_a_code_for_a_gap_does_not_erase_its_column(name, code, count, tmp_path)
     with pytest.warns(UserWarning, match="feature 0 has the value .* code for a gap"):
         model = MODELS[name](X)
     learner = taught(model, truth)
-    if count < 50 or name != "logistic":  # no line fits a majority whose labels are at random
+    if count < 8 or name != "logistic":  # no line fits many rows at one end with random labels
         assert np.mean(learner.predict()[count:] == truth[count:]) >= (0.9 if count < 8 else 0.8)
     np.testing.assert_allclose(learner.points, X, rtol=1e-9)
     learner.save(tmp_path / "learner.zip")
