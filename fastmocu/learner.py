@@ -182,7 +182,8 @@ class Learner:
         Parameters
         ----------
         bounds : array_like, [D, 2]
-            A pair (low, high) for each input. Equal ends hold an input fixed.
+            A pair (low, high) for each input. Equal ends hold an input fixed. An input of
+            numbered categories takes their values, if any is in its range.
         batch_size : int
         pending : array_like, [n, D], optional
             Points whose trials are under way. They count as the earlier picks of the batch.
@@ -196,7 +197,11 @@ class Learner:
         """
         model, size = self._model, _checks.count(batch_size, "batch_size")
         limits = box.checked_bounds(bounds, model._n_inputs())
-        waiting = box.checked_points(pending, len(limits))
+        reading = getattr(model, "_reading", None) or getattr(
+            getattr(model, "_preparation", None), "reading", None
+        )
+        columns = reading.columns if reading else getattr(model, "_columns", [])
+        waiting = box.checked_points(pending, len(limits), columns)
         loss = self._setup(model._knowledge).loss
         # A scoring of its own leaves the pool's caches as they are.
         scoring = model._scoring(model._fit, self._criterion, loss, self._rng, self._tuning)
@@ -211,7 +216,8 @@ class Learner:
             posterior = model._posterior_at(every)
             return choose(scoring, posterior, request, self._rng, self._progress, warn).indices
 
-        search = box.Search(limits, score, pick, waiting, model._points(self.skipped))
+        levels = reading.levels() if reading else {}
+        search = box.Search(limits, score, pick, waiting, model._points(self.skipped), levels)
         return search.best_points(size, self._rng)
 
     def add(self, X: Any, *, query_costs: ArrayLike | None = None) -> Ints:

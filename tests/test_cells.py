@@ -31,6 +31,7 @@ def read(cells):
         "%d/%m/%y",
         "%d.%m.%y",
         "%d-%b-%y",
+        "%d%b%y",
         "%d %b %Y",
         "%d %B %Y",
         "%b %d, %Y",
@@ -88,7 +89,58 @@ def test_times_of_day_are_seconds():
     assert read(cells)[1].ravel().tolist() == [34_200, 34_200, 77_400, 60]
 
 
-@pytest.mark.parametrize("shape", ["USD {}", "${}", "{} €", "{}%", "{} kg", "{}°C", "{} minutes"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%a %b %d %H:%M:%S +0000 %Y",
+        "%a %b %d %H:%M:%S CEST %Y",
+        "%Y-%m-%d %H:%M:%S EST",
+        "%m/%d/%Y %I:%M %p PDT",
+        "%d/%m/%Y %H:%M UTC",
+    ],
+)
+def test_dates_with_a_zone_keep_their_clock(form):
+    assert_allclose(read(DAYS.dt.strftime(form))[1], read(DAYS)[1])
+
+
+YEARS = ["1 year", *(f"{i} years" for i in range(2, 10))]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        ([*YEARS, "10+ years"], "10 categories"),
+        ([*YEARS, "never"], "10 categories"),
+        ([*YEARS, "0"], "10 categories"),
+        (["1", "2", "1,2", "1,3", "3"], "5 categories"),
+        (["1", "2", "3", "1,2", "1,3", "2,3", "1,2,3"], "7 categories"),
+        (["1", "1,5", "2", "2,5", "5"], "numbers (decimal commas)"),
+        (["10²", "10³", "10⁴"], "3 categories"),
+        ([f"{i}²" for i in range(2, 9)], "7 categories"),
+        ([f"2100-{i:02}" for i in range(1, 13)], "dates"),
+        ([f"1680-{i:02}" for i in range(1, 13)], "dates"),
+    ],
+)
+def test_a_few_choices_are_read_as_what_they_are(cells, kind):
+    assert read(cells * 4)[0] == kind
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "USD {}",
+        "KRW {}",
+        "Rs {}",
+        "${}",
+        "{} €",
+        "{}%",
+        "{} kg",
+        "{}°C",
+        "{} minutes",
+        "{} sq ft",
+        "{} m²",
+    ],
+)
 def test_one_unit_throughout_gives_numbers(shape):
     values = np.arange(-2, 8) + 0.5
     reading, features = Reading.of(pd.DataFrame({"c": map(shape.format, values)}))

@@ -191,6 +191,7 @@ def test_workbooks_and_parquet_predict_the_same(cli):
         ({9: "smalll"}, "'smalll' (row 11) counts as a class. If it is a slip for 'small'"),
         (dict(enumerate(["AA", "Aa", "aa"] * 2)), "'AA' and 'Aa' and 'aa' count as one class"),
         ({i: f"{20 + i / 4}" for i in range(12)}, "the labels look like measurements"),
+        (dict(enumerate(map(str, range(3, 39, 3)))), "look like measurements"),
         ({9: "??"}, "'??' (row 11) counts as a class"),
         (dict.fromkeys(range(1, 8), ""), "all the labels are of one class"),
     ],

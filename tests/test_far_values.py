@@ -64,6 +64,35 @@ def test_one_wild_value_is_drawn_in_quietly_and_ordinary_columns_are_left_alone(
     assert Fences.of(X, np.ones(7, bool), str).columns.tolist() == [6]
 
 
+def test_a_common_level_among_a_few_is_fenced_only_if_it_is_a_code():
+    assert not len(fences_of([0, 1, 2, 50] * 10).columns)
+    assert not len(fences_of([99, 199, 299, 499, 999] * 10).columns)
+    for column in ([0, 1, 2, 999] * 10, [0, 1, 2, 1e30] * 10, [0, 1, 2] * 30 + [50]):
+        assert fences_of(column).high.tolist() == [2]
+
+
+@pytest.mark.parametrize("code", [-9999, -999, 99999])
+def test_nines_that_lie_apart_are_a_code(code):
+    column = 3000 + 500 * np.random.default_rng(0).normal(size=(200, 1))
+    column[::10] = code
+    with pytest.warns(UserWarning, match=f"has the value {code}"):
+        fences = Fences.of(column, np.ones(1, bool), str)
+    rest = column[column != code]
+    assert (fences.low, fences.high) == (rest.min(), rest.max())
+
+
+def test_sparse_columns_are_fenced_as_dense_ones_are():
+    X = np.random.default_rng(0).normal(size=(200, 5)) * (np.arange(200) % 3 > 0)[:, None]
+    X[0, 1], X[:4, 3], X[:, 4] = 1e30, -9999, 0
+    moved = []
+    for rows in (X, sparse.csr_array(X)):
+        with pytest.warns(UserWarning, match="3 has the value -9999"):
+            moved.append(Fences.of(rows, np.ones(5, bool), str).apply(rows))
+    np.testing.assert_array_equal(moved[1].toarray(), moved[0])
+    assert np.abs(moved[0]).max() < 10
+    assert not len(Fences.of(sparse.csr_array((5, 200)), np.ones(200, bool), str).columns)
+
+
 def test_fences_keep_the_order_and_can_be_undone():
     column = np.r_[-1.7e308, -9999, -999, np.linspace(0, 1, 50), 9999]
     fences = fences_of(column)

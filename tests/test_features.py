@@ -220,6 +220,28 @@ def test_a_value_is_the_same_however_a_reader_typed_it():
     assert plain.read(gaps, "X", [0.5, 0]).tolist() == [[1, 1], [0.5, 1]]
 
 
+NUMBERED = pd.DataFrame({"a": pd.Categorical([2, 10, 30] * 8), "b": np.linspace(0, 1, 24)})
+
+
+@pytest.mark.parametrize("model", [Logistic])
+def test_categories_that_are_numbers_are_inputs_with_levels(model):
+    learner = fm.Learner(model(NUMBERED, 2), seed=0)
+    learner.tell([0, 1, 2], [0, 1, 0])
+    learner.skip(3)
+    np.testing.assert_allclose(learner.points, NUMBERED.to_numpy(float), atol=1e-12)
+    assert set(learner.propose([(3, 40), (0, 1)], 3)[:, 0]) <= {10, 30}
+    assert_array_equal(learner.predict_proba([[12, 0.5]]), learner.predict_proba([[10, 0.5]]))
+
+
+@pytest.mark.parametrize("make", [lambda X: Logistic(X, prior_mean=[0, 1, 0], seed=0)])
+def test_a_value_for_each_column_makes_numbers_of_such_categories(make):
+    with pytest.warns(UserWarning, match="categories of X are read as numbers"):
+        found = fm.Learner(make(NUMBERED)).scores()
+    np.testing.assert_allclose(
+        found, fm.Learner(make(NUMBERED.to_numpy(float))).scores(), atol=1e-9
+    )
+
+
 def test_categories_that_are_numbers_still_take_an_array():
     frame = pd.DataFrame({"a": pd.Categorical([1, 2, 3, 4]), "b": [0.1, 0.5, 0.2, 0.9]})
     assert fm.Learner(Logistic(frame, seed=0)).predict_proba([[1, 0.5]]).shape == (1, 2)

@@ -1,6 +1,7 @@
 """Labels that are still on their way, and points that were skipped."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse, special, stats
 from sklearn.datasets import load_digits
@@ -111,7 +112,7 @@ def test_proposals_follow_the_pending_points(name):
         assert (
             np.sort(np.linalg.norm(np.array(out) - np.concatenate(out), axis=2))[:, 1].min() > 0.2
         )
-    with pytest.raises(ValueError, match=r"pending must have shape \(1, 2\)"):
+    with pytest.raises(ValueError, match=r"pending\[0\] must have shape \(1, 2\)"):
         learner.propose(BOX, pending=[[1.0, 2.0, 3.0]])
 
 
@@ -151,3 +152,19 @@ def test_each_race_with_rtol_has_fresh_draws():
     before = rng.bit_generator.state
     learner.ask()
     assert rng.bit_generator.state != before
+
+
+@pytest.mark.parametrize("name", OF_POINTS)
+def test_pending_points_may_be_frames_and_batches_of_any_sizes(name):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    make = {
+        "logistic": lambda: fm.models.Logistic(frame, n_samples=100, seed=0),
+        "parametric": lambda: fm.models.Parametric(
+            dose_response, frame, {"a": stats.norm()}, seed=0
+        ),
+        "two classes": lambda: fm.models.GaussianProcess(frame, 2),
+    }[name]
+    swapped = frame[["b", "a"]]
+    forms = X[:3], swapped[:3], [X[:1], X[1:3]], [swapped.iloc[0], swapped[1:3]]
+    expected, *found = (fm.Learner(make(), seed=0).propose(BOX, pending=form) for form in forms)
+    np.testing.assert_array_equal(found, [expected] * 3)

@@ -69,6 +69,14 @@ def column_names(X: Any) -> list[str]:
     return [str(name) for name in getattr(X, "columns", ())]
 
 
+def snapped(points: Floats, levels: dict[int, Floats]) -> Floats:
+    """The points with each input that has `levels`, which increase, at the nearest of them."""
+    points = points.copy()
+    for i, own in levels.items():
+        points[:, i] = own[(own[1:] / 2 + own[:-1] / 2).searchsorted(points[:, i])]
+    return points
+
+
 def refuse_empty(features: Any, name: str = "X") -> None:
     if 0 in features.shape:
         raise ValueError(f"{name} is empty (shape {features.shape}): it needs a row and a feature")

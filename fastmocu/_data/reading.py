@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastmocu._data.features import column_names, feature_matrix, like_pool, refuse_empty
+from fastmocu import _checks
+from fastmocu._data.features import column_names, feature_matrix, like_pool, refuse_empty, snapped
 from fastmocu._data.memory import check_memory
 from fastmocu._data.sparse_rows import is_sparse, sparse_matrix
 from fastmocu._storage import State
+from fastmocu._tables import cells
 from fastmocu._types import Floats, Mask
 
 if TYPE_CHECKING:
@@ -23,13 +25,25 @@ class Reading(NamedTuple):
     sparse: bool = False
 
     @classmethod
-    def of(cls, X: Any, sparse_from: float = np.inf) -> tuple["Reading", Any]:
-        """Also the pool's features. A sparse `X` stays sparse from that many of them."""
+    def of(
+        cls, X: Any, sparse_from: float = np.inf, by_column: bool = False
+    ) -> tuple["Reading", Any]:
+        """Also the pool's features. A sparse `X` stays sparse from that many of them.
+
+        `by_column` says that an argument has a value for each column, so each must be one feature.
+        """
         X, columns, encoding = _narrowed(X), column_names(X), None
+        declared = is_frame(X) and _has_categories(X)
+        if declared and by_column and _is_plain(X):
+            declared = False
+            cells.warn(
+                "the categories of X are read as numbers, as length_scale or prior_mean has a "
+                "value for each column. Leave that out to have them read as categories"
+            )
         if is_sparse(X) and sparse_from < np.inf:
             features = sparse_matrix(X, "X")
             features = features if features.shape[1] >= sparse_from else features.toarray()
-        elif is_frame(X) and 0 not in X.shape and (_has_categories(X) or not _is_plain(X)):
+        elif is_frame(X) and 0 not in X.shape and (declared or not _is_plain(X)):
             from fastmocu._tables.encoding import Encoding
 
             encoding = Encoding.of(X)
@@ -42,12 +56,18 @@ class Reading(NamedTuple):
     @property
     def measures(self) -> Mask:
         """Which features are in the user's units, and so may need scaling."""
-        return np.ones(self.width, bool) if self.encoding is None else self.encoding.measures()
+        if self.encoding is None:
+            return np.broadcast_to(True, self.width)  # a sparse pool may be very wide
+        return self.encoding.measures()
 
     def read(self, X: Any, name: str, middle: Floats, joining: bool = False) -> Any:
         """New rows. `middle` fills the gaps of a frame, if the pool was a frame of numbers."""
         X = _narrowed(X)
         if self.encoding is not None:
+            if not hasattr(X, "columns") and (levels := self.levels()):
+                rows = _checks.real_array(X, name).astype(np.float64)
+                if rows.shape[1:] == (len(self.columns),):
+                    X = np.where(np.isfinite(rows), snapped(rows, levels), rows)
             features = _encoded(self.encoding, X, name)
             if joining:
                 self.encoding.warn_of_strangers(X)
@@ -65,13 +85,41 @@ class Reading(NamedTuple):
             return _encoded(Encoding.of_numbers(self.columns, middle), X, name)
         return like_pool(X, name, self.width, self.columns)
 
+    def levels(self) -> dict[int, Floats]:
+        """The values of each column of categories, if they and all other columns are numbers."""
+        if self.encoding is None:
+            return {}
+        from fastmocu._tables.columns import Categories, Numbers
+
+        found = {}
+        for i, column in enumerate(self.encoding.columns):
+            if isinstance(column, Categories) and (values := column.numbers()) is not None:
+                found[i] = np.sort(values)
+            elif not isinstance(column, Numbers) or column.gaps:
+                return {}
+        return found
+
     def n_inputs(self) -> int:
         """The dimensions of the space that rows are points of."""
+        if self.levels():
+            return len(self.columns)
         if self.encoding is not None or self.sparse:
             raise TypeError(
                 "this needs a model whose features are all numbers, dense and with no gaps"
             )
         return self.width
+
+    def points(self, features: Floats) -> Floats:
+        """The points that have these features. A category that the pool lacked is its mean."""
+        if self.encoding is None:
+            return features
+        kinds: list[Any] = self.encoding.columns
+        parts = np.split(features, np.cumsum([len(kind.measures()) for kind in kinds])[:-1], axis=1)
+        points = np.column_stack([part[:, 0] for part in parts])
+        for i in self.levels():
+            values, is_known = kinds[i].numbers(), parts[i].max(axis=1) > 0.5
+            points[:, i] = np.where(is_known, values[parts[i].argmax(axis=1)], values.mean())
+        return points
 
     def name_of(self, feature: int) -> str:
         """For a message."""

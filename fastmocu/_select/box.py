@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu import _checks
+from fastmocu._data.features import column_names, in_pool_order, snapped
 from fastmocu._data.limits import BYTES_PER_ROW
 from fastmocu._data.memory import check_memory
 from fastmocu._types import Floats, Ints, Mask
@@ -26,13 +27,30 @@ def checked_bounds(bounds: Any, n_inputs: int) -> Floats:
     return box
 
 
-def checked_points(pending: Any, n_inputs: int) -> Floats:
+def checked_points(
+    pending: Any, n_inputs: int, columns: list[str], name: str = "pending"
+) -> Floats:
     """[n, D]. One flat point will do, and so will a list of what `propose` returned."""
-    given = _checks.real_array([] if pending is None else pending, "pending")
-    if given.size == 0 or given.shape[-1:] == (n_inputs,) or (n_inputs == 1 and given.ndim < 2):
+    if isinstance(pending, list | tuple) and any(
+        np.iterable(part) and not isinstance(part, str) for part in pending
+    ):
+        parts = (
+            checked_points(p, n_inputs, columns, f"{name}[{i}]") for i, p in enumerate(pending)
+        )
+        return np.concatenate(list(parts))
+    given, names = (
+        _checks.real_array([] if pending is None else pending, name),
+        column_names(pending),
+    )
+    if given.size == 0:
+        return np.empty((0, n_inputs))
+    if hasattr(pending, "iloc") and given.ndim == 1 and n_inputs > 1:  # one row of a frame
+        names = list(map(str, pending.index))
+    if given.shape[-1:] == (n_inputs,) or (n_inputs == 1 and given.ndim < 2):
         given = given.reshape(-1, n_inputs)
     shape = (len(np.atleast_2d(given)), n_inputs)
-    return _checks.finite(given, "pending", shape, "a row of inputs for each point")
+    points = _checks.finite(given, name, shape, "a row of inputs for each point")
+    return in_pool_order(points, names, name, columns)
 
 
 class Search(NamedTuple):
@@ -43,6 +61,7 @@ class Search(NamedTuple):
     pick: Callable[[Floats, int], Ints]  # chooses so many points, to follow the pending ones
     pending: Floats  # [n, D]
     skipped: Floats  # [n, D]
+    levels: dict[int, Floats]  # the only values that some inputs take
 
     def best_points(self, size: int, rng: np.random.Generator) -> Floats:
         """[size, D]"""
@@ -87,7 +106,9 @@ class Search(NamedTuple):
 
     def _placed(self, unit: Floats) -> Floats:
         low, high = self.box.T
-        return np.clip(low * (1 - unit) + high * unit, low, high)
+        inside = {i: own[(low[i] <= own) & (own <= high[i])] for i, own in self.levels.items()}
+        points = np.clip(low * (1 - unit) + high * unit, low, high)
+        return snapped(points, {i: own for i, own in inside.items() if len(own)})
 
     def _is_open(self, unit: Floats, clearance: float) -> Mask:
         return self._from_skipped(unit) >= clearance

@@ -111,6 +111,11 @@ class Categories(NamedTuple):
         # Two even levels then vary as much as one standardised number.
         return np.sqrt(2) * (found[:, None] == np.arange(len(self.levels)))
 
+    def numbers(self) -> Floats | None:
+        """The levels as numbers, if that is what all of them are."""
+        values = series.pd.to_numeric(self.levels, errors="coerce")
+        return np.array(self.levels, float) if np.isfinite(values).all() else None
+
     def describe(self) -> str:
         count = sum(map(bool, self.levels))
         if not count:

@@ -18,6 +18,9 @@ ISO = "ISO8601"
 _MONTH = re.compile(r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", re.I)
 _CLOCK = re.compile(r" \d?\d:\d\d(:\d\d)?( [AP]M)?$", re.I)
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+# A zone's name follows a clock. It can be dropped, as the local hour is what is read.
+_ZONE = re.compile(r"(?:(?<=:\d\d)|(?<=[AP]M)) (?:[A-Z]{1,4}T|UTC|MSK)(?= |$)")
+_UNGUESSED = ("%d%b%y", "%d%b%Y", "%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y")
 # Not 1.2.10, which is more often a version.
 _SHORT_YEAR = re.compile(r"((?:\d\d?|[A-Za-z]{3})[-/ ]\w+,?[-/ ]|\d\d\.\d\d\.)(\d\d)")
 _YEAR = 365.2425  # days
@@ -34,7 +37,7 @@ def date_format(column: Any) -> str | None:
         return None
     if mostly(r"^\d{4}-\d\d"):
         # Part numbers such as 4021-03 have this shape too, but not a calendar's years.
-        formats = [ISO] if mostly(r"^((1[7-9]|20)\d\d|([01]\d|2[0-4]|99)\d\d-\d\d-)") else []
+        formats = [ISO] if mostly(r"^((1[6-9]|2[0-2])\d\d|([01]\d|2[0-4]|99)\d\d-\d\d-)") else []
     else:
         formats = list(dict.fromkeys(form for cell in filled[:5] for form in _formats_of(cell)))
     readings = {form: _days(filled, form, True) for form in formats}
@@ -62,7 +65,7 @@ def date_format(column: Any) -> str | None:
 def _formats_of(cell: str) -> Iterator[str]:
     """List the formats with a day, a month and a year that fit this cell."""
     # pandas guesses neither a year of two digits nor most clocks of twelve hours.
-    day = _CLOCK.sub("", _MONTH.sub(r"\1", cell))
+    day = _CLOCK.sub("", _MONTH.sub(r"\1", _ZONE.sub("", cell)))
     short = _SHORT_YEAR.fullmatch(day)
     with warnings.catch_warnings(action="ignore"):  # of a day that has to come first
         example = f"{short[1]}20{short[2]}" if short else day
@@ -71,7 +74,7 @@ def _formats_of(cell: str) -> Iterator[str]:
     forms = [form.replace("%B", "%b") for form in forms if not re.match("%Y.%d", form)]
     if short:
         forms = [form.replace("%Y", "%y") for form in forms] + [f"%y{s}%m{s}%d" for s in "/-."]
-    for form in map("".join, itertools.product(forms, _CLOCKS)):
+    for form in map("".join, itertools.product([*forms, *_UNGUESSED], _CLOCKS)):
         if _moment(cell, form) is not None:
             yield form
 
@@ -82,6 +85,7 @@ def _moment(cell: Any, form: str) -> Any:
         if isinstance(cell, datetime.date | np.datetime64):
             return pd.Timestamp(cell)
         written = re.sub(r"(:\d\d\.\d{6})\d+", r"\1", str(cell))
+        written = written if "%Z" in form else _ZONE.sub("", written)
         if form == ISO:
             return pd.Timestamp(written) if re.match(r"\d{4}", written) else None
         return datetime.datetime.strptime(_MONTH.sub(r"\1", written), form.replace("%B", "%b"))

@@ -13,9 +13,14 @@ class LabelWarning(UserWarning):
     """Some labels may not be the classes that were meant."""
 
 
-def doubts(times: Counter[str], mention: Callable[[str], str] = repr) -> Iterator[str]:
-    """Word the doubts about classes that have these numbers of labels. `mention` names one."""
-    if _look_measured(times):
+def doubts(
+    times: Counter[str], mention: Callable[[str], str] = repr, typed: bool = False
+) -> Iterator[str]:
+    """Word the doubts about classes that have these numbers of labels. `mention` names one.
+
+    People seldom number many classes, so `typed` labels count as a numbering only from 0 or 1.
+    """
+    if _look_measured(times, typed):
         yield (
             "the labels look like measurements, but each different number counts as a class of "
             f"its own. {MEASUREMENT_ADVICE}"
@@ -29,14 +34,14 @@ def doubts(times: Counter[str], mention: Callable[[str], str] = repr) -> Iterato
         yield f"{mention(rare)} counts as a class. If it is a slip for {common!r}, correct it"
 
 
-def _look_measured(times: Counter[str]) -> bool:
+def _look_measured(times: Counter[str], typed: bool) -> bool:
     """Say whether the labels are mostly numbers that seldom recur, and no numbering of classes."""
     values = [float(plain_number(w, marks[0])) for w in times if (marks := decimal_marks(w))]
     if len(values) < max(10, 0.7 * times.total()):
         return False
     low, high = min(values), max(values)
-    is_numbering = -1 <= low <= 0.4 * high and high < 200 and all(map(float.is_integer, values))
-    return not is_numbering
+    starts_low = 0 <= low <= 1 if typed else -1 <= low <= 0.4 * high
+    return not (starts_low and high < 200 and all(map(float.is_integer, values)))
 
 
 def _with_several_tags(times: Counter[str]) -> Iterator[str]:

@@ -43,7 +43,7 @@ def read_labels(table: Table) -> Labels:
     mentions = {key: f"{next(iter(written[key]))!r} (row {first_row[key]})" for key in written}
     _warn_of_spellings(mentions)
     warn_of_case(Counter(cells[i] for i in rows), name, "class")
-    for doubt in doubts(Counter(keys[i] for i in rows), mentions.__getitem__):
+    for doubt in doubts(Counter(keys[i] for i in rows), mentions.__getitem__, typed=True):
         warn(doubt)
     return Labels(rows, [keys[i] for i in rows], skipped, spellings)
 

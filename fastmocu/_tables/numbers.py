@@ -21,12 +21,27 @@ def _written(column: Any) -> dict[str, list[str]]:
     return {cell: cells.decimal_marks(cell) for cell in distinct if isinstance(cell, str)}
 
 
+def _lists_choices(column: Any) -> bool:
+    """Say whether the commas part the ticked boxes of a survey, as in 1, 2, 1,2 and 1,3."""
+    written = _written(column)
+    if not all(re.fullmatch(r"[1-9](,[1-9])*", cell) for cell in written):
+        return False
+    lists = [cell.split(",") for cell in written]
+    later = {choice for own in lists for choice in own[1:]}
+    return (
+        not later <= {"5"}  # halves
+        and all(own == sorted(set(own)) for own in lists)
+        and (len(lists) <= _STRAY_WORDS or later <= {own[0] for own in lists})
+    )
+
+
 def marks_shown(column: Any) -> set[str]:
     """Find the decimal marks that a column, if it is mostly numbers, leaves no doubt of."""
     written = _written(column)
     if column.isin([cell for cell in written if not written[cell]]).sum() > 0.2 * column.count():
         return set()
-    return {marks[0] for marks in written.values() if len(marks) == 1}
+    shown = {marks[0] for marks in written.values() if len(marks) == 1}
+    return set() if _lists_choices(column) else shown
 
 
 def _plain(column: Any, usual: str) -> Any:
@@ -77,6 +92,8 @@ def holds_numbers(column: Any, usual: str) -> bool:
     """Say whether a column is meant as numbers, even if they are text, or have a stray word."""
     if not holds_words(column):
         return column.dtype.kind in "iufcm"
+    if usual not in (",", EITHER) and _lists_choices(column):
+        return False
     filled = column.dropna()
     is_number = filled.isin([cell for cell, marks in _written(filled).items() if marks]).to_numpy()
     if filled.nunique() <= _STRAY_WORDS and usual != EITHER:

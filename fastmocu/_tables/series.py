@@ -12,6 +12,7 @@ from fastmocu._tables import cells
 pd = require("pandas", "tables")
 
 _BOOLEANS = {"false": "0", "true": "1"}
+_NO_DIGIT = re.compile("(?<![A-Za-z])[²³¹¼-¾⁰-₉⅐-⅞①-⓿]")  # tidying would make 102 of 10²
 
 
 def column_of(X: Any, position: int, tidied: bool) -> Any:
@@ -30,7 +31,7 @@ def column_of(X: Any, position: int, tidied: bool) -> Any:
 
     @functools.cache
     def cleaned(written: str) -> str | None:
-        word = cells.tidy(written) if tidied else written.strip()
+        word = cells.tidy(written) if tidied and not _NO_DIGIT.search(written) else written.strip()
         return None if not word or (tidied and cells.marks_gap(word)) else word
 
     values = [cleaned(cell) if isinstance(cell, str) else cell for cell in column.tolist()]

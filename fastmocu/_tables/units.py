@@ -8,10 +8,16 @@ from fastmocu._tables import cells
 from fastmocu._tables.series import holds_words, pd, refuse
 
 # Any other word in front makes a name, such as Room 12.
-_CURRENCY = "[A-Z]{0,2}[$€£¥₹₩]|USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR"
+_CODES = (
+    "USD EUR GBP JPY CNY RMB INR CHF CAD AUD NZD SEK NOK DKK ISK PLN CZK HUF RON BGN RUB UAH TRY "
+    "BRL MXN ARS CLP COP PEN ZAR NGN KES EGP AED SAR QAR ILS KRW HKD TWD SGD MYR THB IDR PHP VND "
+    "PKR BDT LKR"
+)
+_CURRENCY = r"[A-Z]{0,2}[$£¥\u20a0-\u20c0]|(?:Rs|Rp|kr)\.?|" + _CODES.replace(" ", "|")
+_UNIT = r"(?:(?:sq|cu|fl|square|cubic)\.? )?(?![²³¹¼-¾⁰-⅞])(?:[^\W\d_]|°)[^\s\d]{0,11}\d?"
 _FIGURE = r"[-+\u2212]?\d(?:[\d.,' ]*\d)?"
 _BEFORE = re.compile(rf"(-?)({_CURRENCY}) ?({_FIGURE})")
-_AFTER = re.compile(rf"({_FIGURE}) ?([%$€£¥₹₩]|(?:[^\W\d_]|°)[^\s\d]{{0,11}}\d?)")
+_AFTER = re.compile(rf"({_FIGURE}) ?([%$£¥\u20a0-\u20c0]|{_UNIT}(?: per [a-z]+)?)")
 _FEW = 5  # so few different cells are categories, and more different units are words
 
 
@@ -36,12 +42,16 @@ def unit_of(column: Any, most_categories: int) -> str:
     if len(units) <= _FEW or sum(times[cell] for cell in [*units, *plain]) <= 0.8 * times.total():
         return ""
     kinds = Counter(units.values())
+    if len(times) <= most_categories and (len(kinds) > 1 or len(units) < len(times)):
+        # A few choices, such as 1 year, 2 years and 10+ years, are categories.
+        has_band = any(re.search(r"\d", str(cell)) for cell in times.keys() - {*units, *plain})
+        if has_band or 2 * len(times) <= times.total():
+            return ""
     usual = kinds.most_common(1)[0][0]
     if len(kinds) > 1:
-        # Seats such as 12A and 12B are names, and a few periods such as 2 years are categories.
+        # Seats such as 12A and 12B are names.
         is_measured = any(re.search(r"[ .,]", cell) for cell in units)
-        is_varied = len(units) > min(most_categories, times.total() / 2)
-        if len(kinds) > _FEW or not (is_measured and is_varied):
+        if len(kinds) > _FEW or not is_measured:
             return ""
     odd = [*plain, *(cell for cell in units if units[cell] != usual)]
     why = f"but other rows have a number with a unit, {usual!r}. Use one unit, in all rows or none"

@@ -104,8 +104,8 @@ class Logistic(SampledModel[_LogisticFit]):
         target_weights: ArrayLike | None = None,
     ) -> None:
         check_copy(X, "X")
-        (self._reading, features), labels = Reading.of(X), class_labels(classes)
-        width = features.shape[1]
+        self._reading, features = Reading.of(X, by_column=prior_mean is not None)
+        labels, width = class_labels(classes), features.shape[1]
         self._prior = _prior(prior_mean, prior_scale, len(labels), width)
         n_samples = _sample_count(n_samples, len(labels), self._prior)
         self._resample = _checks.flag(resample, "resample")
@@ -179,9 +179,8 @@ class Logistic(SampledModel[_LogisticFit]):
         return design
 
     def _points(self, rows: Ints) -> Floats:
-        return self._fences.undo(
-            self._design[rows, :-1] * self._scaling.scale + self._scaling.shift
-        )
+        features = self._design[rows, :-1] * self._scaling.scale + self._scaling.shift
+        return self._reading.points(self._fences.undo(features))
 
     def _posterior_at(self, points: Floats) -> Posterior:
         pool = _pool(self._fit.coefs, self._design_of(points, "bounds"), "bounds")
