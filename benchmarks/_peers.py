@@ -112,7 +112,48 @@ class Peer(NamedTuple):
         return errors
 
 
-PEERS = {
+class GraphPeer:
+    """GraphLearning's Poisson-reweighted Laplace learning (Miller and Calder, 2023).
+
+    It asks one row at a time, and predicts only the pool.
+    """
+
+    def errors(self, split: Split) -> list[float]:
+        from graphlearning.ssl import laplace
+
+        graph, rng = _neighbour_graph(split.X), np.random.default_rng(split.seed)
+        asking = laplace(graph, reweighting="poisson", tau=0.01, tol=1e-4)
+        predicting = laplace(graph, reweighting="poisson")
+        asked, errors = rng.integers(len(split.X), size=1), []
+        for count in range(1, split.batches * BATCH + 1):
+            met, labels = np.unique(split.y[asked], return_inverse=True)
+            if not count % BATCH:
+                predicted = met[predicting.fit_predict(asked, labels) if len(met) > 1 else 0]
+                errors.append(float(np.mean(predicted != split.y)))
+            reached = np.square(asking.fit(asked, labels)).sum(axis=1)
+            reached[asked] = np.inf
+            asked = np.r_[asked, reached.argmin()]
+        return errors
+
+
+def _neighbour_graph(X: Floats) -> Any:
+    """Each row's 20 nearest. Its solver also needs copies parted, and the graph in one piece."""
+    from graphlearning.weightmatrix import knn
+    from scipy import sparse
+    from sklearn.neighbors import NearestNeighbors
+
+    rng = np.random.default_rng(0)
+    X = X + rng.normal(0, 1e-6, X.shape)
+    if X.shape[1] < 64:  # wider rows are taken to share a unit
+        X /= X.std(axis=0)
+    distances, nearest = NearestNeighbors(n_neighbors=21).fit(X).kneighbors(X)
+    ring = rng.permutation(len(X))
+    faint = sparse.csr_matrix((np.full(len(X), 1e-3), (ring, np.roll(ring, 1))))
+    return knn(None, 20, knn_data=(nearest, distances)) + faint + faint.T
+
+
+PEERS: dict[str, Peer | GraphPeer] = {
+    "graph": GraphPeer(),
     "margin-logistic": Peer(_margin, _logistic),
     "margin-forest": Peer(_margin, _forest),
     "margin-svm": Peer(_margin, _svm),

@@ -148,9 +148,20 @@ def split(X: Floats, y: Ints, seed: int, quick: bool = False) -> Split:
     return Split(X[pool], y[pool], X[test], y[test], classes, batches, seed)
 
 
-def shape(source: Source, quick: bool) -> tuple[int, int]:
+def whole_table(X: Floats, y: Ints, seed: int, quick: bool = False) -> Split:
+    """The pool itself is to be labelled: up to 5,000 rows, with half as many labels."""
+    usual, rows = split(X, y, seed), np.random.default_rng(seed).permutation(len(y))[:5000]
+    batches = max(1, usual.batches // 2)
+    batches = min(batches, QUICK_BATCHES) if quick else batches
+    return Split(X[rows], y[rows], X[rows], y[rows], usual.classes, batches, seed)
+
+
+JOBS = {"held-out": split, "whole": whole_table}
+
+
+def shape(source: Source, quick: bool, job: str = "held-out") -> tuple[int, int]:
     """How many classes it has, and how many labels a run asks for."""
-    first = split(*source.load(), 0, quick)
+    first = JOBS[job](*source.load(), 0, quick)
     return first.classes, first.batches * BATCH
 
 

@@ -1,7 +1,8 @@
 """Error per label of GaussianProcess and its peers: ``python -m benchmarks.labels``.
 
 A run starts with no labels and asks for ten at a time. Its figure is the held-out error, averaged
-over the batches. Every method gets the same splits.
+over the batches; with ``--job whole`` it is the error on the pool itself. Every method gets the
+same splits.
 """
 
 import argparse
@@ -52,8 +53,8 @@ def learner_errors(criterion: str, split: Split) -> list[float]:
     return errors
 
 
-def run(source: Source, seed: int, methods: Sequence[str], quick: bool) -> Result:
-    split = _sets.split(*source.load(), seed, quick)
+def run(source: Source, seed: int, methods: Sequence[str], quick: bool, job: str) -> Result:
+    split = _sets.JOBS[job](*source.load(), seed, quick)
     errors = {}
     for name in methods:
         try:
@@ -67,7 +68,7 @@ def run(source: Source, seed: int, methods: Sequence[str], quick: bool) -> Resul
 
 
 def measure(
-    sources: Sequence[Source], seeds: range, methods: Sequence[str], quick: bool
+    sources: Sequence[Source], seeds: range, methods: Sequence[str], quick: bool, job: str
 ) -> Iterator[Result]:
     """Each set's mean over the seeds, as soon as it is known."""
     for library in ("NUMBA", "OMP", "OPENBLAS", "MKL"):
@@ -75,25 +76,30 @@ def measure(
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
     pool = ProcessPoolExecutor(cores, multiprocessing.get_context("spawn"))
     try:
-        jobs = [[pool.submit(run, s, seed, methods, quick) for seed in seeds] for s in sources]
+        jobs = [[pool.submit(run, s, seed, methods, quick, job) for seed in seeds] for s in sources]
         for of_set in jobs:
-            runs = [job.result() for job in of_set]
+            runs = [future.result() for future in of_set]
             errors = {name: statistics.fmean(r.errors[name] for r in runs) for name in methods}
             yield Result(errors, sum(r.predictions for r in runs))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def report(sources: Sequence[Source], seeds: range, methods: Sequence[str], quick: bool) -> None:
-    shapes = [_sets.shape(source, quick) for source in sources]  # refuses a bad file before work
+def report(
+    sources: Sequence[Source], seeds: range, methods: Sequence[str], quick: bool, job: str
+) -> None:
+    shapes = [
+        _sets.shape(source, quick, job) for source in sources
+    ]  # refuses a bad file before work
     compared = "wmocu" in methods and any(name in PEERS for name in methods)
     table(
-        f"Held-out error in %, averaged over the batches and seeds {seeds[0]} to {seeds[-1]}",
+        f"{'Pool' if job == 'whole' else 'Held-out'} error in %, averaged over the batches and "
+        f"seeds {seeds[0]} to {seeds[-1]}",
         *("Set", "Classes", "Labels", *methods),
         *(["wmocu / best peer"] if compared else []),
     )
     results = []
-    for i, result in enumerate(measure(sources, seeds, methods, quick)):
+    for i, result in enumerate(measure(sources, seeds, methods, quick, job)):
         errors = [f"{result.errors[name]:.1f}" for name in methods]
         row(sources[i].cell, *shapes[i], *errors, *([f"{result.ratio():.2f}"] if compared else []))
         results.append(result)
@@ -113,10 +119,14 @@ def main() -> None:
         "--methods",
         **_sets.SEVERAL,
         choices=(*METHODS, OPEN),
-        help=f"of %(choices)s; default: all but {OPEN}",
+        help=f"of %(choices)s; default: all that suit the job, but {OPEN}",
     )
+    parser.add_argument("--job", choices=_sets.JOBS, default="held-out", help="default: held-out")
     with _sets.command_line(parser) as (args, sources, seeds):
-        report(sources, seeds, list(dict.fromkeys(args.methods or METHODS)), args.quick)
+        suited = [name for name in METHODS if name != "graph" or args.job == "whole"]
+        if "graph" in (args.methods or ()) and "graph" not in suited:
+            parser.error("the graph peer predicts only the pool, so it needs --job whole")
+        report(sources, seeds, list(dict.fromkeys(args.methods or suited)), args.quick, args.job)
 
 
 if __name__ == "__main__":

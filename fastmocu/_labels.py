@@ -67,6 +67,12 @@ class Labels:
         first = self._end - _WIDTH * count + 2
         self._entries[first : self._end : _WIDTH] = array("d", [mocu] * count)
 
+    def shuffled_within_tells(self) -> Ints:
+        """The labels' places in order of time. Those told at once, perhaps sorted, are mixed."""
+        mocu = np.nan_to_num(self.mocu, nan=-1)  # it is the same for the labels of one `tell`
+        tells = np.cumsum(np.diff(mocu, prepend=mocu[:1]) != 0)
+        return np.lexsort((np.random.default_rng(0).random(len(mocu)), tells))
+
     def where(self, kept: Mask) -> "Labels":
         return Labels.of(self.rows[kept], self.outcomes[kept], self.mocu[kept], self.skipped)
 

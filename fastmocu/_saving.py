@@ -89,7 +89,9 @@ def _from_version_2(state: _storage.State) -> _storage.State:
     model: _storage.State = {**state["model"], "fences": None}
     if model["kind"] == "GaussianProcess":
         shift, scale = model["warp"]["shift"], model["warp"]["scale"]
-        model["width"] = len(scale)
+        model |= {"width": len(scale), "graph": None, "vocabulary": {}, "strengths": {}}
+        model |= {"words": {}, "target_words": {}, "noise": None, "wrong": 0, "boldness": 1}
+        model["base_rates"] = np.empty(0)
         if isinstance(model["features"], dict):
             columns = np.arange(len(scale))
             model["warp"] = {"columns": columns, "shift": shift, "scale": scale, "other_scale": 1}

@@ -12,7 +12,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastmocu import _checks
 from fastmocu._files import replacing
+from fastmocu._types import Floats
 
 FORMAT = "fastmocu.Learner"
 VERSION = 3
@@ -94,3 +96,8 @@ def damage_reported(path: str | os.PathLike[str]) -> Iterator[None]:
         raise ValueError(
             f"path: {os.fspath(path)!r} is truncated or damaged ({type(error).__name__}: {error})"
         ) from error
+
+
+def saved_array(holder: State, key: str, *shape: int) -> Floats:
+    """An array from a file, which must be finite and have this shape."""
+    return _checks.finite(holder[key], key, shape, "as the other fields imply")

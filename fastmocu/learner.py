@@ -134,7 +134,7 @@ class Learner:
     @property
     def points(self) -> Floats:
         """The candidates as an array [N, D], in the user's units, wherever `propose` works."""
-        self._model._n_inputs()  # refuses a model whose candidates are not points
+        self._model._inputs().n_inputs()  # refuses a model whose candidates are not points
         return self._model._points(np.arange(self._model._outline.n_candidates))
 
     def scores(self) -> Floats:
@@ -160,8 +160,11 @@ class Learner:
         if open_ is not None and len(waiting):  # the answer has come for those that are closed
             waiting = waiting[open_[waiting]]
         open_ = _checks.open_candidates(exclude, n, open_)
+        costs = self._all_costs()
+        if (shunned := self._model._skip_costs()) is not None:
+            costs = shunned if costs is None else costs * shunned
         request = Request.checked(
-            n, batch_size, batch_rule, open_, self._rtol, self._all_costs(), self._tuning, waiting
+            n, batch_size, batch_rule, open_, self._rtol, costs, self._tuning, waiting
         )
         if self._repeats or outline.copies is None:
             return choose(self._scoring, fit.posterior, request, self._rng, self._progress, warn)
@@ -196,12 +199,9 @@ class Learner:
         >>> learner.tell(learner.add(point), [1])
         """
         model, size = self._model, _checks.count(batch_size, "batch_size")
-        limits = box.checked_bounds(bounds, model._n_inputs())
-        reading = getattr(model, "_reading", None) or getattr(
-            getattr(model, "_preparation", None), "reading", None
-        )
-        columns = reading.columns if reading else getattr(model, "_columns", [])
-        waiting = box.checked_points(pending, len(limits), columns)
+        inputs = model._inputs()
+        limits = box.checked_bounds(bounds, inputs.n_inputs())
+        waiting = box.checked_points(pending, len(limits), inputs.columns)
         loss = self._setup(model._knowledge).loss
         # A scoring of its own leaves the pool's caches as they are.
         scoring = model._scoring(model._fit, self._criterion, loss, self._rng, self._tuning)
@@ -216,8 +216,8 @@ class Learner:
             posterior = model._posterior_at(every)
             return choose(scoring, posterior, request, self._rng, self._progress, warn).indices
 
-        levels = reading.levels() if reading else {}
-        search = box.Search(limits, score, pick, waiting, model._points(self.skipped), levels)
+        skipped = model._points(self.skipped)
+        search = box.Search(limits, score, pick, waiting, skipped, inputs.levels())
         return search.best_points(size, self._rng)
 
     def add(self, X: Any, *, query_costs: ArrayLike | None = None) -> Ints:
@@ -255,7 +255,8 @@ class Learner:
     def skip(self, indices: ArrayLike) -> None:
         """Set aside candidates that cannot be answered. They remain targets.
 
-        They are not asked again until `forget` reopens them or `tell` labels them.
+        They are not asked again until `forget` reopens them or `tell` labels them. With a
+        `GaussianProcess`, rows like them are asked less.
         """
         labels, _, outline = knowledge = self._model._knowledge
         rows = _checks.positions(indices, "indices", outline.n_candidates)
@@ -302,6 +303,22 @@ class Learner:
             model._knowledge = model._forgotten(log.where(gone), log.where(~gone), progress)
         self._warn()
 
+    def suspects(self) -> Ints:
+        """Every labelled row, with the one whose label the others make least likely first.
+
+        Examples
+        --------
+        >>> import numpy as np, fastmocu as fm
+        >>> learner = fm.Learner(fm.models.GaussianProcess(np.arange(12.0)[:, None], 2))
+        >>> learner.tell(np.arange(12), [0, 0, 1, 0, 0, 0, 1, 1, 1, 1, 1, 1])
+        >>> int(learner.suspects()[0])
+        2
+        """
+        rows = self._model._knowledge.labels.rows
+        if len(rows):
+            rows = rows[np.argsort(self._model._left_out_chances(), kind="stable")]
+        return rows[np.sort(np.unique(rows, return_index=True)[1])]
+
     def predict_proba(self, X: Any = None) -> Floats:
         """Posterior mean class probabilities, [n, C], of new inputs or else of the targets."""
         return self._model._predict_proba(X)
@@ -320,7 +337,7 @@ class Learner:
         `propose`, and default to the range of the pool.
         """
         model: Any = self._model
-        if (n_inputs := model._n_inputs()) > 2:
+        if (n_inputs := model._inputs().n_inputs()) > 2:
             raise ValueError(f"plot shows one or two inputs, but the model has {n_inputs}")
         points, log = self.points, model._knowledge.labels
         whole = np.c_[points.min(axis=0), points.max(axis=0)]

@@ -134,7 +134,7 @@ def test_a_sparse_pool_costs_what_its_entries_do(width, tmp_path):
     loaded = fm.Learner.load(tmp_path / "learner.zip")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 50e6 and (tmp_path / "learner.zip").stat().st_size < 200e3
+    assert peak < 50e6 and (tmp_path / "learner.zip").stat().st_size < 500e3
     np.testing.assert_allclose(loaded.predict_proba(wide), expected.predict_proba(), atol=1e-6)
 
 

@@ -44,8 +44,9 @@ def test_sparse_rows_give_what_dense_ones_do(width, standardize, classes):
     # Wide sparse rows are centred on their mean, and dense ones on their median.
     dense = np.r_[dense, -dense] if not standardize else dense
     topic = np.resize(topic % classes, len(dense))
+    length = None if standardize else 3.0  # it leaves out the graph, which goes by angle if sparse
     ours, theirs = (
-        taught(GaussianProcess(rows, classes, standardize=standardize), topic)
+        taught(GaussianProcess(rows, classes, standardize=standardize, length_scale=length), topic)
         for rows in (sparse.csc_matrix(dense), dense)
     )
     assert_allclose(ours.scores(), theirs.scores(), rtol=1e-5)
@@ -223,7 +224,7 @@ def test_a_value_is_the_same_however_a_reader_typed_it():
 NUMBERED = pd.DataFrame({"a": pd.Categorical([2, 10, 30] * 8), "b": np.linspace(0, 1, 24)})
 
 
-@pytest.mark.parametrize("model", [Logistic])
+@pytest.mark.parametrize("model", [Logistic, GaussianProcess])
 def test_categories_that_are_numbers_are_inputs_with_levels(model):
     learner = fm.Learner(model(NUMBERED, 2), seed=0)
     learner.tell([0, 1, 2], [0, 1, 0])
@@ -233,7 +234,13 @@ def test_categories_that_are_numbers_are_inputs_with_levels(model):
     assert_array_equal(learner.predict_proba([[12, 0.5]]), learner.predict_proba([[10, 0.5]]))
 
 
-@pytest.mark.parametrize("make", [lambda X: Logistic(X, prior_mean=[0, 1, 0], seed=0)])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda X: Logistic(X, prior_mean=[0, 1, 0], seed=0),
+        lambda X: GaussianProcess(X, 2, length_scale=[1, 1]),
+    ],
+)
 def test_a_value_for_each_column_makes_numbers_of_such_categories(make):
     with pytest.warns(UserWarning, match="categories of X are read as numbers"):
         found = fm.Learner(make(NUMBERED)).scores()

@@ -124,8 +124,7 @@ class Reading(NamedTuple):
     def name_of(self, feature: int) -> str:
         """For a message."""
         if self.encoding is not None:
-            ends = np.cumsum([len(column.measures()) for column in self.encoding.columns])
-            feature = int(ends.searchsorted(feature, "right"))
+            feature = int(self.encoding.owners()[feature])
         return f"column {self.columns[feature]!r}" if self.columns else f"feature {feature}"
 
     def descriptions(self) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastmocu import _checks
+from fastmocu._kernels.gaussian.covariance import product
 from fastmocu._types import Floats, Ints
 
 _PRODUCT_COST = 500  # a sparse dot product takes as long as a dense one of so many entries
@@ -103,6 +104,11 @@ def squared_norms(rows: Any) -> Floats:
         return np.einsum("nd,nd->n", rows, rows)
     own = row_sums(rows.matrix, np.square(rows.matrix.data))
     return rows.factor**2 * np.maximum(own - 2 * rows.overlaps + rows.centre_norm, 0)
+
+
+def dots(first: Any, second: Any) -> Floats:
+    """[len(first), len(second)]. An entry's bits depend on its own two rows alone."""
+    return first.dots(second) if isinstance(first, SparseRows) else product(first, second)
 
 
 def stacked(first: Any, second: Any) -> Any:

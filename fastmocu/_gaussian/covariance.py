@@ -1,13 +1,16 @@
 """The prior of `GaussianProcess`: a family of covariances, with a prior on their hyperparameters.
 
-A covariance adds four terms. With x a row, scaled so that the pool's mean square norm is 1:
+A covariance adds these terms. With x a row, scaled so that the pool's mean square norm is 1:
 
     smooth    Matern 3/2 in the distance between two rows' places
     linear    the product of their places
     radial    the product of log(|x|^2 + 0.3), centred: central rows against outlying ones
     constant  how common each class is
+    words     for each block of a table's words, the product of their centred TF-IDF
+    graph     the product of their coordinates on the pool's graph
 
 A row's place is x under a metric, which has a weight for each feature and a degree of whitening.
+With many features it has only a weight for each group of them.
 """
 
 from typing import Any, NamedTuple
@@ -15,23 +18,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu._data.sampling import sample_rows
-from fastmocu._data.sparse_rows import SparseRows, squared_norms
-from fastmocu._kernels.gaussian.covariance import Points, covariance, covariance_from_dots, product
-from fastmocu._types import Floats
+from fastmocu._data.sparse_rows import SparseRows, dots, squared_norms, stacked
+from fastmocu._gaussian.features import Features
+from fastmocu._kernels.gaussian.covariance import (
+    Points,
+    Side,
+    covariance,
+    covariance_from_dots,
+    product,
+)
+from fastmocu._types import Floats, Ints
 
 MAX_METRIC_FEATURES = 128  # with more, a few hundred labels say too little about each one
 
 # The hyperparameters, in order: the logarithms of the four terms' variances and of the length, the
-# degree of whitening, and then the logarithm of each feature's weight.
+# degree of whitening, the logarithm of each of the metric's weights, and that of the variance of
+# each block of words.
 SMOOTH, LINEAR, RADIAL, CONSTANT, LENGTH, WHITENING, WEIGHTS = range(7)
 _USUAL = np.r_[np.log([30, 30, 30, 3, 0.8]), 0.0]
 _DEVIATIONS = np.array([0.5, 1.0, 1.5, 1.5, 0.5, 0.3])
 _WEIGHT_DEVIATION = 0.5
+_WORDS_USUAL, _WORDS_DEVIATION = np.log(30), 1.0
 
 # Where a threshold is sought, the chance of a label changes gradually, and inputs differ in kind.
 _GRADED_USUAL = np.r_[np.log([3, 1, 1, 1, 2.4]), 0.0]
 _GRADED_DEVIATIONS = np.array([1.0, 1.0, 1.0, 1.0, 0.5, 0.0])
-_GRADED_WEIGHT_DEVIATION = 0.8
+_GRADED_WEIGHT_DEVIATION = 1.3
 
 _LONGEST = 1e8  # radii. At this length the smooth term is already a constant
 _RADIAL_OFFSET = 0.3
@@ -44,14 +56,17 @@ class Geometry(NamedTuple):
 
     radius: float  # the rows' root mean square norm
     radial_mean: float
-    variances: Floats  # [D], summing to 1. These three are empty if the metric is not learned
-    axes: Floats  # [D, D]: the principal ones, as columns
+    variances: Floats  # [M]: of what each of the metric's weights scales, summing to 1
+    axes: Floats  # [D, D]: the principal ones, as columns. Empty unless each feature has a weight
     axis_variances: Floats  # [D]
     length: float = 0.0  # in the features' units if the user has fixed it, or else 0
     graded: bool = False  # whether the chances themselves matter, and not just the likelier class
+    groups: Ints = np.empty(0, np.int64)  # [D]: each feature's weight, if they have them by groups
+    word_blocks: int = 0
 
     @classmethod
-    def of(cls, features: Any, length: float = 0.0) -> "Geometry":
+    def of(cls, features: Any, length: float = 0.0, columns: Ints | None = None) -> "Geometry":
+        """`columns` [D] numbers the column of a table that each feature comes from."""
         no_metric = np.empty(0), np.empty((0, 0)), np.empty(0)
         if isinstance(features, SparseRows):
             norms = np.sqrt(squared_norms(features))[:, None]
@@ -64,8 +79,13 @@ class Geometry(NamedTuple):
         norms = np.sqrt(np.square(np.clip(sample, -1e100, 1e100)).sum(axis=1, keepdims=True))
         sample *= _OUTLYING / np.maximum(norms, _OUTLYING)
         radial_mean = float(_radial(sample).mean())
-        if length or not 1 < width <= MAX_METRIC_FEATURES or not sample.any():
-            return cls(radius, radial_mean, *no_metric, length)
+        plain = cls(radius, radial_mean, *no_metric, length)
+        if length or width == 1 or not sample.any():
+            return plain
+        if width > MAX_METRIC_FEATURES:
+            groups = _groups(sample_rows(features)) if columns is None else columns
+            variances: Any = np.bincount(groups, np.square(sample).mean(axis=0))
+            return plain._replace(variances=variances, groups=groups) if groups.any() else plain
         moments = product(sample.T, sample.T) / len(sample)
         values, axes = np.linalg.eigh(moments)
         return cls(radius, radial_mean, moments.diagonal().copy(), axes, np.maximum(values, 0))
@@ -73,6 +93,7 @@ class Geometry(NamedTuple):
     def usual(self) -> Floats:
         """The hyperparameters' prior means."""
         means = np.r_[_GRADED_USUAL if self.graded else _USUAL, np.zeros(len(self.variances))]
+        means = np.r_[means, np.full(self.word_blocks, _WORDS_USUAL)]
         if self.length:
             means[LENGTH] = np.log(min(self.length / self.radius, _LONGEST))
         return means
@@ -83,85 +104,152 @@ class Geometry(NamedTuple):
             len(self.variances), _GRADED_WEIGHT_DEVIATION if self.graded else _WEIGHT_DEVIATION
         )
         deviations = np.r_[_GRADED_DEVIATIONS if self.graded else _DEVIATIONS, weights]
+        deviations = np.r_[deviations, np.full(self.word_blocks, spread * _WORDS_DEVIATION)]
         deviations[:WHITENING] *= spread
         if self.length:
             deviations[LENGTH] = 0
         return deviations
 
 
+class Strengths(NamedTuple):
+    """The settings of a covariance that are not learned from the marginal likelihood."""
+
+    graph: float = 0.0  # the variance of that term
+    overall: float = 1.0  # multiplies the whole covariance, so a larger one makes the noise less
+    covering: float = 0.0  # while all labels are the same, the length with which to cover the pool
+    trend: float = 1.0  # meanwhile, what is left of the linear and radial terms
+
+
+class Placed(NamedTuple):
+    """Rows as one covariance sees them."""
+
+    points: Points | Side
+    words: tuple[SparseRows, ...]  # each block times the root of its variance
+
+    @property
+    def scale(self) -> Floats:
+        return self.points.scale
+
+    def followed_by(self, other: "Placed") -> "Placed":
+        points = Points(*map(stacked, self.points, other.points))
+        return Placed(points, tuple(map(stacked, self.words, other.words)))
+
+
 class Covariance:
     """One covariance of the family. No metric changes the pool's mean square norm by much."""
 
-    def __init__(self, geometry: Geometry, hyperparameters: Floats) -> None:
+    def __init__(
+        self, geometry: Geometry, hyperparameters: Floats, strengths: Strengths | None = None
+    ) -> None:
         self.geometry, self.hyperparameters = geometry, hyperparameters
-        sizes = np.exp(hyperparameters[:WHITENING])
-        self.smooth, linear, self._radial, self._constant, length = sizes
+        self.strengths = strengths = strengths or Strengths()
+        sizes, length = np.exp(hyperparameters[:LENGTH]), np.exp(hyperparameters[LENGTH])
+        if strengths.covering:
+            sizes[[LINEAR, RADIAL]] *= strengths.trend
+            sizes[CONSTANT], length = sizes[SMOOTH], strengths.covering
+        self.smooth, linear, self._radial, self._constant = strengths.overall * sizes
         self._stretch = np.sqrt(3) / length
         self.linear = linear / self._stretch**2
+        self._weighted = slice(WEIGHTS, WEIGHTS + len(geometry.variances))
+        self._words = strengths.overall * np.exp(hyperparameters[self._weighted.stop :])
+        weights = np.exp(hyperparameters[self._weighted])
+        self._weights = weights / np.sqrt(weights**2 @ geometry.variances)
         self._metric: Floats | None = None  # [D, D]; a place is metric @ x
-        if len(geometry.variances):
-            weights = np.exp(hyperparameters[WEIGHTS:])
-            self._weights = weights / np.sqrt(weights**2 @ geometry.variances)
+        if len(geometry.axes):
             variances = geometry.axis_variances
             self._logs = np.log(variances + _RIDGE / len(variances))
             squares = np.exp(-hyperparameters[WHITENING] * self._logs)
             self._axis_scales = np.sqrt(squares / (squares @ variances))
             self._metric = self._metric_of(self._axis_scales)
 
+    def with_strengths(self, strengths: Strengths) -> "Covariance":
+        return Covariance(self.geometry, self.hyperparameters, strengths)
+
     def _metric_of(self, axis_scales: Floats) -> Floats:
         axes = self.geometry.axes
         return self._stretch * self._weights[:, None] * product(axes * axis_scales, axes)
 
-    def points(self, features: Floats) -> Points:
-        stretch = self._stretch if self._metric is None else 1.0
-        x = stretch / self.geometry.radius * features
-        factors = np.empty((len(x), 2))
+    def placed(self, features: Features) -> Placed:
+        stretch, groups = self._stretch if self._metric is None else 1.0, self.geometry.groups
+        x = stretch / self.geometry.radius * features.main
+        graph = self.strengths.graph * self.strengths.overall
+        factors = np.empty((len(x), 2 + features.graph.shape[1] * bool(graph)))
         factors[:, 0] = np.sqrt(self._radial) * (_radial(x, stretch) - self.geometry.radial_mean)
         factors[:, 1] = np.sqrt(self._constant)
+        if graph:
+            np.multiply(features.graph, np.sqrt(graph), out=factors[:, 2:])
+        if len(groups):
+            x *= self._weights[groups]
         place = x if self._metric is None else product(x, self._metric)
-        return Points(place, factors, np.ones(len(x)))
+        words = zip(np.sqrt(self._words), features.words, strict=True)
+        return Placed(Points(place, factors, np.ones(len(x))), tuple(a * b for a, b in words))
 
-    def between(self, rows: Any, columns: Any) -> Floats:
-        """The covariances of two sets of `Points`, or of two results of `Process.side`."""
-        if not isinstance(rows.place, SparseRows):
-            return covariance(rows, columns, self.smooth, self.linear)
-        dots = rows.place.dots(columns.place)
-        rows, columns = (side._replace(place=squared_norms(side.place)) for side in (rows, columns))
-        return covariance_from_dots(rows, columns, dots, self.smooth, self.linear)
+    def between(self, rows: Placed, columns: Placed) -> Floats:
+        """The covariances of two results of `placed`, or of two of `Process.side`."""
+        ours: Any = rows.points
+        theirs: Any = columns.points
+        if isinstance(ours.place, SparseRows):
+            given = ours.place.dots(theirs.place)
+            sides = [side._replace(place=squared_norms(side.place)) for side in (ours, theirs)]
+            out = covariance_from_dots(sides[0], sides[1], given, self.smooth, self.linear)
+        else:
+            out = covariance(ours, theirs, self.smooth, self.linear)
+        for first, second in zip(rows.words, columns.words, strict=True):
+            out += ours.scale[:, None] * first.dots(second) * theirs.scale
+        return out
 
-    def among(self, features: Floats) -> Floats:
+    def among(self, features: Features) -> Floats:
         """[n, n]: the covariances of these rows with one another."""
-        points = self.points(features)
-        return self.between(points, points)
+        placed = self.placed(features)._replace(words=())
+        out = self.between(placed, placed)
+        for variance, block in zip(self._words, features.word_dots, strict=True):
+            out += variance * block
+        return out
 
-    def variances(self, points: Points) -> Floats:
-        place, factors = squared_norms(points.place), squared_norms(points.factors)
-        return self.smooth + self.linear * place + factors
+    def variances(self, placed: Placed) -> Floats:
+        place, factors = squared_norms(placed.points.place), squared_norms(placed.points.factors)
+        return self.smooth + self.linear * place + factors + sum(map(squared_norms, placed.words))
 
-    def gradient(self, features: Floats, effect: Floats) -> Floats:
+    def gradient(self, features: Features, effect: Floats) -> Floats:
         """The gradient, in the hyperparameters, of the sum of `effect` [n, n] times `among`."""
-        place, factors, _ = self.points(features)
-        dots = place.dots(place) if isinstance(place, SparseRows) else product(place, place)
-        norms = dots.diagonal()
-        distance = np.sqrt(np.maximum(norms[:, None] + norms - 2 * dots, 0))
+        points = self.placed(features).points
+        place, factors = points.place, points.factors[:, :2]
+        products = dots(place, place)
+        norms = products.diagonal()
+        distance = np.sqrt(np.maximum(norms[:, None] + norms - 2 * products, 0))
         decay = effect * self.smooth * np.exp(-np.minimum(distance, 200))
 
         gradient = np.zeros(len(self.hyperparameters))
         gradient[SMOOTH] = (decay * (1 + distance)).sum()
-        gradient[LINEAR] = self.linear * (effect * dots).sum()
+        gradient[LINEAR] = self.linear * (effect * products).sum()
         gradient[[RADIAL, CONSTANT]] = (factors * product(effect, factors.T)).sum(axis=0)
         gradient[LENGTH] = (decay * distance**2).sum()
-        if self._metric is not None:
-            # The gradients in the places, through the smooth term and through the linear one.
-            smooth = 2 * (product(decay, place.T) - decay.sum(axis=1)[:, None] * place)
-            linear = 2 * self.linear * product(effect, place.T)
+        gradient[self._weighted.stop :] = self._words * [
+            (effect * d).sum() for d in features.word_dots
+        ]
+        if not len(self._weights):
+            return gradient
+        # The gradient in the places, through the smooth term and through the linear one.
+        pushes = 2 * product(decay + self.linear * effect, place.T)
+        pushes -= 2 * decay.sum(axis=1)[:, None] * place
+        each = (pushes * place).sum(axis=0)
+        if self._metric is None:
+            each = np.bincount(self.geometry.groups, each)
+        else:
             shares = self._axis_scales**2 * self.geometry.axis_variances
             change = self._metric_of(self._axis_scales * (shares @ self._logs - self._logs) / 2)
-            moved = product(features, change) / self.geometry.radius
-            gradient[WHITENING] = ((smooth + linear) * moved).sum()
-            each = ((smooth + linear) * place).sum(axis=0)
-            gradient[WEIGHTS:] = each - each.sum() * self._weights**2 * self.geometry.variances
+            gradient[WHITENING] = (
+                pushes * product(features.main, change)
+            ).sum() / self.geometry.radius
+        gradient[self._weighted] = each - each.sum() * self._weights**2 * self.geometry.variances
         return gradient
+
+
+def _groups(sample: Floats) -> Ints:
+    """[D]: a group for each feature with two values, as a category has, and one for all others."""
+    own = ((sample == sample.min(axis=0)) | (sample == sample.max(axis=0))).all(axis=0)
+    own &= np.ptp(sample, axis=0) > 0
+    return np.unique(np.where(own, np.arange(len(own)), -1), return_inverse=True)[1]
 
 
 def _radius(sample: Floats) -> float:

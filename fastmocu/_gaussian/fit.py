@@ -8,52 +8,95 @@ chosen to be hard, which a leave-one-out score does not.
 import numpy as np
 
 from fastmocu._data.sampling import evenly
-from fastmocu._data.sparse_rows import stacked
+from fastmocu._data.sparse_rows import dots, squared_norms, stacked
 from fastmocu._gaussian import ep
-from fastmocu._gaussian.covariance import Covariance
+from fastmocu._gaussian.covariance import LENGTH, Covariance, Strengths
+from fastmocu._gaussian.features import Features
+from fastmocu._gaussian.forecasting import EXACT_BOLDNESS, judged
 from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.posterior import Process
-from fastmocu._kernels.gaussian.covariance import Points, product
+from fastmocu._kernels.gaussian.covariance import product
+from fastmocu._labels import Labels
 from fastmocu._progress import Progress
 from fastmocu._types import Floats, Ints
 
 _HYPERPARAMETER_LABELS = 800  # at most this many are used to learn the hyperparameters
 _ROUGHLY = 3e-2  # EP's tolerance while the hyperparameters are still changing
 _MAX_ROUNDS = 4
+_REACH = 0.8  # the covering length, over a usual row's distance from its nearest label
+_RIM_LABELS = 20
 _STEPS = 8  # in a round. The sites go stale as the hyperparameters move, so more would be wasted
 _FARTHEST = 5.0  # prior standard deviations
 
 
-def solved(prior: Covariance, likelihood: Likelihood, features: Floats, sites: Sites) -> Process:
+def solved(prior: Covariance, likelihood: Likelihood, features: Features, sites: Sites) -> Process:
     """The process whose labelled rows have these sites."""
     solution = ep.solve(prior.among(features), sites)
-    return Process(prior, likelihood, prior.points(features), *solution)
+    return Process(prior, likelihood, prior.placed(features), *solution)
 
 
-def refitted(start: Process, features: Floats, labels: Ints, progress: Progress) -> Process:
-    """The fit to these labels, which begin with `start`'s. It learns every site and the prior."""
-    prior, likelihood, n, known = start.prior, start.likelihood, len(labels), start.n_labels
+def refitted(
+    start: Process, pool: Features, log: Labels, wrong: float | None, progress: Progress
+) -> Process:
+    """The fit to these labels, which begin with `start`'s. It learns every site and the prior.
+
+    `wrong` is the share of wrong labels, or None to learn it.
+    """
+    prior, likelihood, n, known = start.prior, start.likelihood, len(log), start.n_labels
+    features, labels = pool[log.rows], log.outcomes
+    boldness = EXACT_BOLDNESS if wrong == 0 else 1.0
     sites = Sites(*map(stacked, start.sites, Sites.blank(n - known, likelihood.n_latent)))
-    some = evenly(n, _HYPERPARAMETER_LABELS) if n > _HYPERPARAMETER_LABELS else np.arange(n)
-    their_sites = Sites(sites.precision[some], sites.shift[some])
-    # Labels that come a few at a time get a round each time. Many at once must catch up.
-    rounds = int(np.clip(np.log2(max(n, 1) / max(known, 10)) + 1, 1, _MAX_ROUNDS)) if n else 0
-    progress.start("learning the kernel", rounds)
-    for _ in range(rounds):
-        matrix = prior.among(features[some])
-        solution = ep.propagate(likelihood, matrix, labels[some], their_sites, tolerance=_ROUGHLY)
-        their_sites = solution.sites
-        scalar = likelihood.scalar_sites(their_sites, solution.cavities(), labels[some])
-        prior = _improved(prior, likelihood.prior_spread, features[some], *scalar)
-        progress.advance(1)
-    sites = their_sites if len(some) == n else sites
+    alike = n and not np.ptp(labels)
+    strengths = prior.strengths._replace(covering=0.0, trend=1.0)
+    prior = prior.with_strengths(_covering(prior, features, pool) if alike else strengths)
+    if n and not alike:
+        order = log.shuffled_within_tells()
+        some = order[evenly(n, _HYPERPARAMETER_LABELS)] if n > _HYPERPARAMETER_LABELS else order
+        theirs, their_sites = features[some], Sites(sites.precision[some], sites.shift[some])
+        # Labels that come a few at a time get a round each time. Many at once must catch up.
+        rounds = int(np.clip(np.log2(n / max(known, 10)) + 1, 1, _MAX_ROUNDS))
+        progress.start("learning the kernel", rounds)
+        for _ in range(rounds):
+            prior, their_sites = _learned(prior, likelihood, theirs, labels[some], their_sites)
+            progress.advance(1)
+        if not prior.geometry.graded:
+            graph, share, boldness = judged(prior, likelihood, theirs, labels[some], wrong)
+            prior = prior.with_strengths(prior.strengths._replace(graph=graph))
+            likelihood = likelihood.with_wrong(share)
+        if len(some) == n:
+            sites.precision[some], sites.shift[some] = their_sites
     solution = ep.propagate(likelihood, prior.among(features), labels, sites, progress=progress)
-    return Process(prior, likelihood, prior.points(features), *solution)
+    return Process(prior, likelihood, prior.placed(features), *solution, boldness)
 
 
-def extended(old: Process, features: Floats, labels: Ints) -> Process:
+def _covering(prior: Covariance, labelled: Features, pool: Features) -> Strengths:
+    """Settings that spread the queries over the pool, for as long as all labels are the same.
+
+    Such labels say nothing about the length, and the linear and radial terms would rule out rows
+    that no label is near. Those terms do send the first queries to the rim, where a rare class
+    often is. So they fade, while the length shrinks to the distance between the labels.
+    """
+    length, early = float(np.exp(prior.geometry.usual()[LENGTH])), _RIM_LABELS / len(labelled)
+    if not prior.geometry.length:
+        rows, known = (x.main[evenly(len(x), _HYPERPARAMETER_LABELS)] for x in (pool, labelled))
+        squares = squared_norms(rows)[:, None] + squared_norms(known) - 2 * dots(rows, known)
+        gap = np.sqrt(np.maximum(squares.min(axis=1), 0).mean()) / prior.geometry.radius
+        length = float(np.clip((_REACH + early**2) * gap, 1e-3 * length, length))
+    return prior.strengths._replace(covering=length, trend=min(early, 1) ** 4)
+
+
+def _learned(
+    prior: Covariance, likelihood: Likelihood, features: Features, labels: Ints, sites: Sites
+) -> tuple[Covariance, Sites]:
+    """One round: the labels' sites under this prior, and a prior under which they are likelier."""
+    solution = ep.propagate(likelihood, prior.among(features), labels, sites, tolerance=_ROUGHLY)
+    scalar = likelihood.scalar_sites(solution.sites, solution.cavities(), labels)
+    return _improved(prior, likelihood.prior_spread, features, *scalar), solution.sites
+
+
+def extended(old: Process, features: Features, labels: Ints) -> Process:
     """The fit with these labels too, and the earlier sites as they are. A label costs n^2."""
-    points, n = old.prior.points(features), old.n_labels
+    points, n = old.prior.placed(features), old.n_labels
     v = old.whitened(points)
     matrix, mean = (
         old.prior.between(points, points) - product(v, v),
@@ -65,15 +108,23 @@ def extended(old: Process, features: Floats, labels: Ints) -> Process:
     whitener[:n, :n], whitener[n:, n:] = old.whitener, new.whitener
     whitener[n:, :n] = -product(new.whitener, product(v, old.whitener.T).T)
     return old._replace(
-        labelled=Points(*map(stacked, old.labelled, points)),
+        labelled=old.labelled.followed_by(points),
         sites=Sites(*map(stacked, old.sites, new.sites)),
         whitener=whitener,
         whitened_means=stacked(old.whitened_means, new.whitened_means),
     )
 
 
+def left_out(process: Process, labels: Ints) -> Floats:
+    """[n]: the chance that each label is right, by the other labels alone."""
+    mean, variance = ep.Solution(process.sites, process.whitener, process.whitened_means).cavities()
+    likelihood = process.likelihood
+    factor = likelihood.emboldening(process.boldness, variance) / likelihood.noisy_sd(variance)
+    return np.exp(likelihood.pull(factor[:, None] * mean, labels).log_chance)
+
+
 def log_marginal_likelihood(
-    prior: Covariance, features: Floats, sites: Sites, factor: Floats | float
+    prior: Covariance, features: Features, sites: Sites, factor: Floats | float
 ) -> tuple[float, Floats]:
     """Its value for `Likelihood.scalar_sites`, up to a constant, and its gradient."""
     _, whitener, whitened_means = ep.solve(prior.among(features) * factor, sites)
@@ -84,7 +135,7 @@ def log_marginal_likelihood(
 
 
 def _improved(
-    prior: Covariance, spread: float, features: Floats, sites: Sites, factor: Floats | float
+    prior: Covariance, spread: float, features: Features, sites: Sites, factor: Floats | float
 ) -> Covariance:
     """A covariance under which these sites are likelier."""
     from scipy.optimize import minimize
@@ -93,11 +144,11 @@ def _improved(
     usual, deviations = geometry.usual(), geometry.deviations(spread)
 
     def cost(offsets: Floats) -> tuple[float, Floats]:
-        trial = Covariance(geometry, usual + deviations * offsets)
+        trial = Covariance(geometry, usual + deviations * offsets, prior.strengths)
         value, gradient = log_marginal_likelihood(trial, features, sites, factor)
         return float(offsets @ offsets) / 2 - value, offsets - gradient * deviations
 
     start = (prior.hyperparameters - usual) / np.where(deviations > 0, deviations, np.inf)
     bounds, options = [(-_FARTHEST, _FARTHEST)] * len(start), {"maxiter": _STEPS, "ftol": 1e-4}
     best = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-    return Covariance(geometry, usual + deviations * best)
+    return Covariance(geometry, usual + deviations * best, prior.strengths)

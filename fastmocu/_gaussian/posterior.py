@@ -1,16 +1,17 @@
 """A Gaussian process given its labels: the means, variances and covariances of latent functions."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastmocu._data.sampling import evenly
 from fastmocu._data.sparse_rows import SparseRows, product_cost, stacked
-from fastmocu._gaussian.covariance import Covariance
+from fastmocu._gaussian.covariance import Covariance, Placed
+from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.likelihoods.forecast import Moments
-from fastmocu._kernels.gaussian.covariance import Points, Side, product, side_of
+from fastmocu._kernels.gaussian.covariance import Points, product, side_of
 from fastmocu._progress import SILENT, Progress
 from fastmocu._types import Floats
 
@@ -24,15 +25,16 @@ class Process(NamedTuple):
 
     With k a row's prior covariances with the labelled points, and v = whitener @ k, the row's mean
     is v @ whitened_means, and two rows' covariance is the prior's less v . v'. More labels can add
-    rows to the last three fields, which are an `ep.Solution`, and leave the earlier ones alone.
+    rows to the three fields of an `ep.Solution`, and leave the earlier ones alone.
     """
 
     prior: Covariance
     likelihood: Likelihood
-    labelled: Points
+    labelled: Placed
     sites: Sites
     whitener: Floats
     whitened_means: Floats
+    boldness: float = 1.0  # makes the chances honest; see `Likelihood.emboldening`
 
     @property
     def n_labels(self) -> int:
@@ -42,7 +44,14 @@ class Process(NamedTuple):
     def row_size(self) -> int:
         """About how many numbers a row takes while it is worked on."""
         classes = self.likelihood.n_classes
-        return product_cost(self.labelled.place) + self.n_labels + 8 * classes + 64
+        return self.product_cost + 8 * classes + 64
+
+    @property
+    def product_cost(self) -> int:
+        """About how many multiplications the posterior covariance of two rows takes."""
+        points, words = self.labelled
+        blocks = sum(map(product_cost, (points.place, *words)))
+        return blocks + points.factors.shape[1] + self.n_labels
 
     @property
     def chunk_rows(self) -> int:
@@ -51,13 +60,13 @@ class Process(NamedTuple):
     def chunks(self, n: int) -> Iterator[slice]:
         return (slice(i, min(i + self.chunk_rows, n)) for i in range(0, n, self.chunk_rows))
 
-    def whitened(self, points: Points, first: int = 0) -> Floats:
+    def whitened(self, points: Placed, first: int = 0) -> Floats:
         """[len(points), n - first]: v, from its entry `first` on."""
         return product(self.prior.between(points, self.labelled), self.whitener[first:], not first)
 
     def moments(
         self,
-        features: Floats,
+        features: Features,
         progress: Progress = SILENT,
         earlier: tuple[int, Moments] | None = None,
     ) -> Moments:
@@ -68,38 +77,42 @@ class Process(NamedTuple):
         means = np.ascontiguousarray(self.whitened_means[first:].T)
         progress.start("predicting", n)
         for rows in self.chunks(n):
-            points = self.prior.points(features[rows])
+            points = self.prior.placed(features[rows])
             v, prior_variance = self.whitened(points, first), self.prior.variances(points)
             mean, variance = (0.0, prior_variance) if before is None else before.take(rows)
-            out.mean[rows] = mean + product(v, means)
+            if before is not None:
+                mean = mean / self.likelihood.emboldening(self.boldness, variance)[:, None]
             variance = variance - np.einsum("nk,nk->n", v, v)
             out.variance[rows] = np.maximum(variance, _LEAST_VARIANCE * prior_variance)
+            bold = self.likelihood.emboldening(self.boldness, out.variance[rows])
+            out.mean[rows] = bold[:, None] * (mean + product(v, means))
             progress.advance(len(v))
         return out
 
-    def side(
-        self, features: Floats, scale: Floats, solved: bool, rough: bool = False
-    ) -> Points | Side:
+    def side(self, features: Features, scale: Floats, solved: bool, rough: bool = False) -> Placed:
         """Rows for which `prior.between` gives the posterior's covariance, times both scales.
 
         Exactly one side of a pair must be `solved`. That costs n^2 a row, so choose the smaller.
         Both or neither may be `rough`, which allows products in float32.
         """
-        points = self.prior.points(features)
+        points = self.prior.placed(features)
         if solved:
             # BLAS would be as quick, but would not give equal rows equal bits.
             part = -product(self.whitened(points), self.whitener.T)
         else:
             part = self.prior.between(points, self.labelled)
-        if isinstance(points.place, SparseRows):
-            return Points(points.place, np.concatenate([points.factors, part], axis=1), scale)
-        return side_of(points._replace(scale=scale), part, rough)
+        place, factors = points.points.place, points.points.factors
+        if isinstance(place, SparseRows):
+            return Placed(
+                Points(place, np.concatenate([factors, part], axis=1), scale), points.words
+            )
+        return Placed(side_of(Points(place, factors, scale), part, rough), points.words)
 
-    def among(self, features: Floats, scale: Floats) -> Floats:
+    def among(self, features: Features, scale: Floats) -> Floats:
         """[n, n]: the posterior covariances of these rows with one another, times both scales."""
         return self.prior.between(*(self.side(features, scale, solved) for solved in (True, False)))
 
-    def draw(self, features: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
+    def draw(self, features: Features, n_samples: int, rng: np.random.Generator) -> Floats:
         """[n, S, C]: the classes' chances under functions drawn from the posterior.
 
         Past `_JOINT_ROWS`, what that many rows leave open is drawn for each row alone.
@@ -131,7 +144,7 @@ class Process(NamedTuple):
 class LatentRows(NamedTuple):
     """Prepared rows, with their moments under a process."""
 
-    features: Any  # [n, D]: an array, or `SparseRows`
+    features: Features
     moments: Moments
 
 
@@ -145,21 +158,25 @@ class GaussianPosterior(NamedTuple):
 
     @classmethod
     def of(
-        cls, process: Process, pool: Floats, targets: Floats, share: Floats, progress: Progress
+        cls, process: Process, pool: Features, targets: Features, share: Floats, progress: Progress
     ) -> "GaussianPosterior":
         rows = LatentRows(pool, process.moments(pool, progress))
         if targets is pool:
             return cls(process, rows, rows, share)
         return cls(process, rows, LatentRows(targets, process.moments(targets, progress)), share)
 
-    def at(self, features: Any) -> "GaussianPosterior":
+    def at(self, features: Features) -> "GaussianPosterior":
         """The posterior with other candidates, and the same targets."""
         return self._replace(candidates=LatentRows(features, self.process.moments(features)))
 
-    def with_rows(self, features: Any, share: Floats, progress: Progress) -> "GaussianPosterior":
+    def with_rows(
+        self, features: Features, share: Floats, progress: Progress
+    ) -> "GaussianPosterior":
         """The posterior with more candidates, which are targets too if the pool is."""
         old, new = self.candidates, self.process.moments(features, progress)
-        pool = LatentRows(stacked(old.features, features), Moments(*map(stacked, old.moments, new)))
+        pool = LatentRows(
+            old.features.followed_by(features), Moments(*map(stacked, old.moments, new))
+        )
         targets = pool if self.targets is old else self.targets
         return GaussianPosterior(self.process, pool, targets, share)
 

@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmocu import _checks
 from fastmocu._data.features import Scaling
 from fastmocu._data.sampling import sample_rows
 from fastmocu._data.sparse_rows import SparseRows, row_sums
+from fastmocu._storage import State, saved_array
 from fastmocu._types import Floats, Ints, Mask
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -125,6 +127,12 @@ class SparseWarp(NamedTuple):
         usual = float(np.median(scale[scale > 0])) if scale.any() else 1.0
         shift = np.bincount(places, matrix.data / matrix.shape[0], len(columns)).astype(float)
         return cls(columns.astype(np.int64), shift, np.where(scale > 0, scale, usual), usual)
+
+    @classmethod
+    def from_state(cls, saved: State, width: int) -> "SparseWarp":
+        columns = _checks.positions(saved["columns"], "columns", width)
+        shift, scale = (saved_array(saved, key, len(columns)) for key in ("shift", "scale"))
+        return cls(columns, shift, scale, _checks.number(saved["other_scale"], "other_scale"))
 
     def over(self, lengths: Floats) -> "SparseWarp":
         """The warp in units of one length, or of one for every column."""

@@ -7,9 +7,10 @@ import numpy as np
 
 from fastmocu import _checks
 from fastmocu._storage import State
-from fastmocu._tables import cells, numbers, series
+from fastmocu._tables import cells, numbers, series, words
 from fastmocu._tables.columns import KINDS, Categories, Column, Numbers, fitted
-from fastmocu._types import Floats, Mask
+from fastmocu._tables.free_text import Text
+from fastmocu._types import Floats, Ints, Mask
 
 
 class Encoding(NamedTuple):
@@ -41,6 +42,17 @@ class Encoding(NamedTuple):
         parts = zip(self.columns, self._series(X, name), strict=True)
         return np.hstack([kind.encode(column) for kind, column in parts])
 
+    def term_counts(self, X: Any, name: str) -> dict[int, Any]:
+        """The words of each column of free text, by the column's place."""
+        parts = enumerate(zip(self.columns, self._series(X, name), strict=True))
+        return {
+            i: words.term_counts(column) for i, (kind, column) in parts if isinstance(kind, Text)
+        }
+
+    def owners(self) -> Ints:
+        """[features]: the place of the column that each comes from."""
+        return np.arange(len(self.columns)).repeat([len(c.measures()) for c in self.columns])
+
     def _series(self, X: Any, name: str) -> Iterator[Any]:
         """Find the columns by name, and ignore any others."""
         if not hasattr(X, "columns"):
@@ -65,8 +77,8 @@ class Encoding(NamedTuple):
         """For rows that join the pool: of a column that tells almost nothing about them."""
         for own, kind, column in zip(self.names, self.columns, self._series(X, "X"), strict=True):
             if isinstance(kind, Categories):
-                places, words = series.words(column)
-                unknown = ~np.isin(np.array(words, object), [*kind.levels, ""])[places]
+                places, values = series.words(column)
+                unknown = ~np.isin(np.array(values, object), [*kind.levels, ""])[places]
                 if unknown.mean() > 0.5:
                     cells.warn(
                         f"most of the new values in column {own!r} were not in the first pool, so "

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fastmocu import _checks
 from fastmocu._data.copies import groups_of_copies
 from fastmocu._data.loss import Loss
+from fastmocu._data.reading import Reading
 from fastmocu._labels import Labels
 from fastmocu._progress import Progress
 from fastmocu._select.scorer import Scoring
@@ -156,8 +157,8 @@ class Model(ABC, Generic[Fit]):
     def _from_state(cls, state: State, history: Labels) -> Self:
         """The model again, if it agrees with the history."""
 
-    def _n_inputs(self) -> int:
-        """The dimensions of the space that candidates are points of, if they are points."""
+    def _inputs(self) -> Reading:
+        """How the model reads points of the space that its candidates lie in, if there is one."""
         raise TypeError(
             f"the candidates of {type(self).__name__} are not points in a space. This needs "
             "GaussianProcess, Parametric or Logistic"
@@ -170,6 +171,14 @@ class Model(ABC, Generic[Fit]):
     def _posterior_at(self, points: Floats) -> Any:
         """The posterior with these candidates in place of its own, and the same targets."""
         raise NotImplementedError
+
+    @abstractmethod
+    def _left_out_chances(self) -> Floats:
+        """[n]: the chance of each label that the model holds, given the others."""
+
+    def _skip_costs(self) -> Floats | None:
+        """[N]: how many times less a query is worth, since rows like it were skipped."""
+        return None
 
     def _warning(self) -> str | None:
         """Why the posterior can no longer be trusted. A learner passes this on once."""

@@ -137,6 +137,12 @@ class DirichletBins(Model[_BinCounts]):
             alpha, rows = self.alpha, self._bin_numbers(X, "X")
         return (alpha / alpha.sum(axis=1, keepdims=True)).take(rows, axis=0)
 
+    def _left_out_chances(self) -> Floats:
+        log = self._knowledge.labels
+        alpha = self._fit.posterior[self._fit.bins.slots[log.rows]]
+        others = np.maximum(alpha.sum(axis=1) - 1, 1e-300)
+        return (alpha[np.arange(len(log)), log.outcomes] - 1) / others
+
     def _state(self) -> State:
         counts = np.zeros(self._prior.shape, np.int64)
         counts[self._fit.bins.occupied] = self._fit.counts

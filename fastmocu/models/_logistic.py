@@ -186,8 +186,8 @@ class Logistic(SampledModel[_LogisticFit]):
         pool = _pool(self._fit.coefs, self._design_of(points, "bounds"), "bounds")
         return self._fit.posterior._replace(candidates=pool)
 
-    def _n_inputs(self) -> int:
-        return self._reading.n_inputs()
+    def _inputs(self) -> Reading:
+        return self._reading
 
     def _added(self, X: Any, progress: Progress) -> Knowledge[_LogisticFit]:
         fit, share = self._fit, self._fit.posterior.share

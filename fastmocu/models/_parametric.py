@@ -16,6 +16,7 @@ from fastmocu._data.features import column_names, in_pool_order
 from fastmocu._data.memory import check_copy, check_draws
 from fastmocu._data.pool import mean_probs
 from fastmocu._data.posterior import Posterior
+from fastmocu._data.reading import Reading
 from fastmocu._data.sampling import evenly
 from fastmocu._labels import Counts, Labels, count_table
 from fastmocu._progress import Progress
@@ -267,8 +268,8 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         outline = replace(self._outline, n_candidates=len(rows), features=features)
         return self._knowledge._replace(fit=fit._replace(posterior=after), outline=outline)
 
-    def _n_inputs(self) -> int:
-        return self._outline.features.shape[1]
+    def _inputs(self) -> Reading:
+        return Reading(self._outline.features.shape[1], self._columns)
 
     def _points(self, rows: Ints) -> Floats:
         return self._outline.features[rows]

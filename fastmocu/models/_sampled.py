@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmocu import _checks
 from fastmocu._data.loss import Loss
-from fastmocu._data.pool import Pool
+from fastmocu._data.pool import Pool, all_classes
 from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.reweight import reweight
 from fastmocu._scorers.sampled.scoring import sampled_scoring
@@ -76,6 +76,15 @@ class ScoredOnSamples(Model[Fit]):
         for pool in (fit.posterior.candidates, fit.posterior.targets):
             criterion._check_pool(pool.name, pool.source.shape)
         return sampled_scoring(criterion, loss, rng, tuning.learner_cache_bytes, tuning)
+
+    def _left_out_chances(self) -> Floats:
+        """Dividing the weights by a label's likelihood takes that label out."""
+        log, posterior = self._knowledge.labels, self._fit.posterior
+        rows, places = np.unique(log.rows, return_inverse=True)
+        pool, parts = posterior.candidates.subset(rows), []
+        for _, probs in pool.chunks():
+            parts.append(1 / ((1 / np.maximum(all_classes(probs), 1e-300)) @ posterior.weights))
+        return np.concatenate(parts)[places, log.outcomes]
 
 
 class SampledModel(ScoredOnSamples[Fit]):

@@ -1,7 +1,8 @@
 """What the fit and the scorer need to know about labels. No other code asks what kind they are."""
 
+import copy
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -42,6 +43,7 @@ class Likelihood(ABC):
     n_classes: int
     n_latent: int  # the number of latent functions, which share one covariance
     noise = 1.0  # the variance of that noise
+    wrong = 0.0  # the share of labels that are told as another class, chosen at random
     predicts_labels = True  # whether `target_forecast` is `forecast`
 
     momentum = 0.0  # the share of the last step of expectation propagation that the next repeats
@@ -53,17 +55,45 @@ class Likelihood(ABC):
         """The deviation of a latent value plus its noise."""
         return np.sqrt(self.noise + variance)
 
+    def emboldening(self, boldness: Floats | float, variance: Floats) -> Floats:
+        """The factor on rows' latent means. It fades to 1 where the labels have settled them."""
+        return 1 + (boldness - 1) * variance / (self.noise + variance)
+
+    def with_wrong(self, share: float) -> Self:
+        other = copy.copy(self)
+        other.wrong = share
+        return other
+
     # The fit
 
     @abstractmethod
     def pull(self, z: Floats, labels: Ints) -> Pull:
         """The log chance of each label and its derivatives, at latent means over `noisy_sd`."""
 
+    def as_told(self, log_chance: Floats, wrong: float) -> Floats:
+        """The log chance of being told a class, from that of its being the true one."""
+        if not wrong:
+            return log_chance
+        stray = wrong / (self.n_classes - 1)
+        return np.logaddexp(log_chance + np.log1p(-wrong - stray), np.log(stray))
+
+    def told_pull(self, z: Floats, labels: Ints) -> Pull:
+        """`pull`, with each label counting by the chance that it is no slip.
+
+        The exact curvature has one more term, which can make a site's precision negative.
+        """
+        pull = self.pull(z, labels)
+        if not self.wrong:
+            return pull
+        told = self.as_told(pull.log_chance, self.wrong)
+        trust = -np.expm1(np.log(self.wrong / (self.n_classes - 1)) - told)
+        return Pull(trust[:, None] * pull.gradient, trust * pull.curvature, told)
+
     def sites(self, cavity: Moments, labels: Ints) -> Sites:
         """The sites that act on these cavities as the labels do."""
         mean, variance = cavity
         s = self.noisy_sd(variance)[:, None]
-        gradient, curvature, _ = self.pull(mean / s, labels)
+        gradient, curvature, _ = self.told_pull(mean / s, labels)
         curvature = np.clip(curvature, 0, 1)
         precision = curvature / (self.noise + variance * (1 - curvature))
         precision = np.maximum(precision, _LEAST_PRECISION)

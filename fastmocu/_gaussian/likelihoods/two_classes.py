@@ -73,7 +73,7 @@ class TwoClasses(Likelihood):
         return _columns(series, means[:, -len(series) :], extras[:, -len(series) :])
 
 
-@dataclass(frozen=True)
+@dataclass
 class Threshold(TwoClasses):
     """Labels are as with two classes, but a target's class is whether f is above `level`."""
 

@@ -135,7 +135,7 @@ def bald_conditioning(posterior: GaussianPosterior, request: Request) -> Conditi
 
 def _sketch(posterior: GaussianPosterior, rows: Ints, rng: np.random.Generator) -> Floats:
     """[d, n]: the rows' places, randomly projected if they have many dimensions."""
-    place = posterior.process.prior.points(posterior.candidates.features[rows]).place
+    place = posterior.process.prior.placed(posterior.candidates.features[rows]).points.place
     if isinstance(place, SparseRows):
         place = place.sketch(_SKETCH, rng)
     elif place.shape[1] > _SKETCH:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmocu._data.sparse_rows import product_cost
+from fastmocu._gaussian.covariance import Placed
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
-from fastmocu._kernels.gaussian.covariance import Points, Side
 from fastmocu._kernels.gaussian.gains import (
     CandidateColumns,
     TargetColumns,
@@ -31,12 +30,12 @@ _HELD_NUMBERS = 1 << 23  # of the smaller side, which is kept while the larger p
 class Candidates(NamedTuple):
     """Candidates for the kernels, padded to whole vectors with copies of the last."""
 
-    points: Points | Side
+    points: Placed
     columns: CandidateColumns
 
 
 class Targets(NamedTuple):
-    points: Points | Side
+    points: Placed
     columns: TargetColumns
     weights: TargetWeights
 
@@ -51,8 +50,7 @@ class Pairs:
     @property
     def correlation_cost(self) -> float:
         """About how many multiplications one pair's correlation takes as long as."""
-        process = self.posterior.process
-        return product_cost(process.labelled.place) + process.n_labels + 80
+        return self.posterior.process.product_cost + 80
 
     @property
     def cost(self) -> float:
@@ -80,7 +78,7 @@ class Pairs:
         near = nearby(self.view.likelihood, ceiling, decision)
         return TargetWeights(share * self.view.loss.scale, ceiling, near)
 
-    def _target_points(self, rows: Ints, solved: bool, rough: bool) -> Points | Side:
+    def _target_points(self, rows: Ints, solved: bool, rough: bool) -> Placed:
         features, moments = taken(self.view.targets, rows)
         scale = 1 / self.view.likelihood.target_sd(moments.variance)
         return self.posterior.process.side(features, scale, solved, rough)
@@ -112,9 +110,7 @@ class Pairs:
             progress.advance(part.stop - part.start)
         return out
 
-    def _correlations(
-        self, points: Points | Side, targets: Points | Side
-    ) -> Iterator[tuple[slice, Floats]]:
+    def _correlations(self, points: Placed, targets: Placed) -> Iterator[tuple[slice, Floats]]:
         """Blocks of the targets, each with its rho [t, n]."""
         for start in range(0, len(targets.scale), _TARGET_BLOCK):
             block = slice(start, start + _TARGET_BLOCK)

@@ -31,7 +31,7 @@ class Shortlisting:
     def __init__(self, pairs: Pairs, sums: TargetSums) -> None:
         self._pairs, self._sums = pairs, sums
         # The first round's targets. With many features, a candidate has fewer close neighbours.
-        self._enough = int(np.clip(16 * pairs.view.targets.features.shape[1], 896, 2560))
+        self._enough = int(np.clip(16 * pairs.view.targets.features.main.shape[1], 896, 2560))
 
     def __call__(self, contest: Contest) -> None:
         tuning, n_targets = contest.request.tuning, len(self._sums.share)

@@ -1,0 +1,112 @@
+"""What the labels say about the model itself, judged by how well it would have forecast them.
+
+Each label is forecast from those before it, and then taken in by one step of expectation
+propagation. That test stays fair although the labels were chosen to be hard. Cavities are not: with
+many classes, the other labels' sites already hold a little of the one that is left out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmocu._gaussian.covariance import Covariance
+from fastmocu._gaussian.features import Features
+from fastmocu._gaussian.likelihoods.base import Likelihood
+from fastmocu._kernels.gaussian.covariance import product
+from fastmocu._types import Floats, Ints
+
+# What is tried, and how likely each is beforehand.
+_GRAPHS, _GRAPH_ODDS = np.array([0, 40, 1000.0]), np.array([1, 1, 0.5])
+_WRONG, _WRONG_ODDS = np.array([0.005, 0.03, 0.08, 0.15, 0.25]), np.array([2, 1, 1, 1.5, 1])
+_LOG_BOLDNESS, _BOLDNESS_DEVIATION = np.linspace(-0.8, 1.3, 8), 0.3
+_GRAPH_OFFSET = 5.0  # variances are averaged as log(variance + this)
+_LOPSIDED = 0.25  # if fewer labels than this are outside the commonest class, they may all be slips
+_LEAST_WRONG = 1e-4
+_FAINT = 2.0  # a graph term with less variance is not worth its time
+_MANY_FEATURES = 16
+_TEMPERED = 0.7  # the power of the forecasts' likelihood by which the graph's variances are weighed
+_FITTED = 0.9  # the hyperparameters have seen the labels, so the forecasts are a little too good
+# A normal posterior leaves a chance on the wrong side of an exact label, which would be asked about
+# again and again. Bolder means take most of it away.
+EXACT_BOLDNESS = 2.0
+
+
+class Verdict(NamedTuple):
+    graph: float  # the variance of that term
+    wrong: float  # the share of wrong labels
+    boldness: float  # the factor on the latent means that makes the chances honest
+
+
+def judged(
+    prior: Covariance, likelihood: Likelihood, features: Features, labels: Ints, wrong: float | None
+) -> Verdict:
+    """The verdict of these labels, in the order told. `wrong` is None if it is to be learned."""
+    tried = slice(len(_GRAPHS) if features.graph.size else 1)
+    plain = prior.with_strengths(prior.strengths._replace(graph=0.0)).among(features)
+    graph = prior.strengths.overall * product(features.graph, features.graph)
+    z, variances = _forecasts(likelihood, plain + _GRAPHS[tried, None, None] * graph, labels)
+
+    bold = likelihood.emboldening(np.exp(_LOG_BOLDNESS)[:, None, None], variances)[..., None] * z
+    shape, every = bold.shape[:3], np.resize(labels, bold.size // z.shape[2])
+    log_chances = likelihood.pull(bold.reshape(len(every), -1), every).log_chance.reshape(shape)
+    shares, odds = (_WRONG, _WRONG_ODDS) if wrong is None else (np.array([wrong]), np.ones(1))
+    # [wrong, boldness, graph]
+    fits = np.array([likelihood.as_told(log_chances, share).sum(axis=2) for share in shares])
+    fits += np.log(odds)[:, None, None] - (_LOG_BOLDNESS[:, None] / _BOLDNESS_DEVIATION) ** 2 / 2
+
+    by_graph = _TEMPERED * np.logaddexp.reduce(fits, axis=(0, 1))
+    by_graph = _chances(by_graph + np.log(_graph_odds(features)[tried]))
+    by_share = _chances(np.logaddexp.reduce(fits, axis=1)) @ by_graph
+    # Learned slips cannot be told from classes that overlap, so the chances allow for them.
+    by_boldness = _chances(fits[0]) @ by_graph
+    boldness = _FITTED * np.exp(by_boldness @ _LOG_BOLDNESS) * (EXACT_BOLDNESS if wrong == 0 else 1)
+    # A surprise is as often a poor kernel as a slip, the more so among few labels. So only the
+    # share that is clearly there is allowed for.
+    others = min(1 - np.bincount(labels).max() / len(labels), 0.5)
+    mean, caution = (
+        by_share @ shares,
+        (0.5 + 10 / len(labels)) * (others - _LOPSIDED) / (0.5 - _LOPSIDED),
+    )
+    share = max(float(mean - caution * np.sqrt(by_share @ (shares - mean) ** 2)), _LEAST_WRONG)
+    return Verdict(_mean_graph(by_graph), share if wrong is None else wrong, float(boldness))
+
+
+def usual_graph(features: Features) -> float:
+    """The graph term's variance before any label."""
+    return _mean_graph(_chances(np.log(_graph_odds(features))))
+
+
+def _graph_odds(features: Features) -> Floats:
+    """With few features, distances already say most of what the graph would."""
+    odds = np.clip(features.main.shape[1] / _MANY_FEATURES, 0.2, 1) ** 2
+    return _GRAPH_ODDS * [1, odds, odds]
+
+
+def _mean_graph(chances: Floats) -> float:
+    variance = np.exp(chances @ np.log(_GRAPHS[: len(chances)] + _GRAPH_OFFSET)) - _GRAPH_OFFSET
+    return float(variance) if variance > _FAINT else 0.0
+
+
+def _chances(logs: Floats) -> Floats:
+    odds = np.exp(logs - logs.max(axis=0))
+    return odds / odds.sum(axis=0)
+
+
+def _forecasts(likelihood: Likelihood, covariances: Floats, labels: Ints) -> tuple[Floats, Floats]:
+    """Each row's standardised means [k, n, K] and variance [k, n], given the earlier labels alone.
+
+    `covariances` [k, n, n] are those of the priors that are compared.
+    """
+    k, n, _ = covariances.shape
+    z, pushes = np.empty((2, k, n, likelihood.n_latent))
+    # Row j has each later row's covariance with row j, as it was when label j came.
+    loadings, shrinks = np.zeros((k, n, n)), np.empty((k, 1, n))
+    for i, label in enumerate(labels):
+        own = loadings[:, None, :i, i]
+        explained = (own * shrinks[..., :i]) @ loadings[:, :i, i:]
+        loadings[:, i, i:] = covariances[:, i, i:] - explained[:, 0]
+        s = likelihood.noisy_sd(np.maximum(loadings[:, i, i], 0))
+        z[:, i] = (own @ pushes[:, :i])[:, 0] / s[:, None]
+        gradient, curvature, _ = likelihood.told_pull(z[:, i], np.full(k, label))
+        pushes[:, i], shrinks[:, 0, i] = gradient / s[:, None], np.clip(curvature, 0, 1) / s**2
+    return z, np.maximum(loadings.diagonal(axis1=1, axis2=2), 0)

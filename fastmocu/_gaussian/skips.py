@@ -1,0 +1,47 @@
+"""Which rows are likely to be skipped, learned from those that were answered and were not."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastmocu._data.sampling import evenly
+from fastmocu._gaussian import ep
+from fastmocu._gaussian.covariance import Covariance, Geometry, Strengths
+from fastmocu._gaussian.features import Features
+from fastmocu._gaussian.likelihoods.base import Sites
+from fastmocu._gaussian.likelihoods.two_classes import TwoClasses
+from fastmocu._gaussian.posterior import Process
+from fastmocu._types import Floats, Ints
+
+_MOST = 256  # rows of each kind that are learned from
+_STRAY = 0.05  # the share of skips and answers that say nothing about their rows
+_STRENGTHS = Strengths(graph=40.0, overall=0.3)
+# A row that cannot be answered teaches nothing, about neighbours that do not matter. Such rows also
+# stay the most uncertain, so their chance of an answer must weigh heavily to keep them back.
+# The first skips may be stray ones, and weigh less.
+_POWER = 4
+
+
+def skip_costs(geometry: Geometry, answered: Features, skipped: Features, pool: Features) -> Floats:
+    """[N]: how many times less a query of each row is worth, as it may be skipped."""
+    middle, spread = np.median(pool.isolation), max(float(pool.isolation.std()), 1e-9)
+
+    def with_isolation(rows: Features) -> Features:
+        """Junk is often like no other row, not even other junk."""
+        return replace(rows, graph=np.c_[rows.graph, (rows.isolation - middle) / spread])
+
+    answered, skipped = (with_isolation(rows[_some(len(rows))]) for rows in (answered, skipped))
+    features, labels = (
+        answered.followed_by(skipped),
+        np.repeat([1, 0], [len(answered), len(skipped)]),
+    )
+    prior = Covariance(geometry, geometry.usual(), _STRENGTHS)
+    likelihood, blank = TwoClasses().with_wrong(_STRAY), Sites.blank(len(labels), 1)
+    solution = ep.propagate(likelihood, prior.among(features), labels, blank)
+    process = Process(prior, likelihood, prior.placed(features), *solution)
+    chances = likelihood.forecast(process.moments(with_isolation(pool))).probs[:, 1]
+    return np.clip(np.median(chances) / chances, 1, 1e3) ** min(_POWER, len(skipped))
+
+
+def _some(n: int) -> Ints:
+    return np.arange(n) if n <= _MOST else evenly(n, _MOST)
