@@ -56,13 +56,14 @@ def refitted(
         # Labels that come a few at a time get a round each time. Many at once must catch up.
         rounds = int(np.clip(np.log2(n / max(known, 10)) + 1, 1, _MAX_ROUNDS))
         progress.start("learning the kernel", rounds)
-        for _ in range(rounds):
+        once = np.sort(np.unique(log.rows[some], return_index=True)[1])  # repeats would mislead
+        for number in range(rounds):
             prior, their_sites = _learned(prior, likelihood, theirs, labels[some], their_sites)
+            if number in (0, rounds - 1) and not prior.geometry.graded:
+                verdict = judged(prior, likelihood, theirs[once], labels[some[once]], wrong)
+                prior = prior.with_strengths(prior.strengths._replace(graph=verdict.graph))
+                likelihood, boldness = likelihood.with_wrong(verdict.wrong), verdict.boldness
             progress.advance(1)
-        if not prior.geometry.graded:
-            graph, share, boldness = judged(prior, likelihood, theirs, labels[some], wrong)
-            prior = prior.with_strengths(prior.strengths._replace(graph=graph))
-            likelihood = likelihood.with_wrong(share)
         if len(some) == n:
             sites.precision[some], sites.shift[some] = their_sites
     solution = ep.propagate(likelihood, prior.among(features), labels, sites, progress=progress)

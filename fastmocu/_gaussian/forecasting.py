@@ -57,16 +57,14 @@ def judged(
     by_graph = _TEMPERED * np.logaddexp.reduce(fits, axis=(0, 1))
     by_graph = _chances(by_graph + np.log(_graph_odds(features)[tried]))
     by_share = _chances(np.logaddexp.reduce(fits, axis=1)) @ by_graph
-    # Learned slips cannot be told from classes that overlap, so the chances allow for them.
+    # Learned slips cannot be told from classes that overlap, so the chances stay modest.
     by_boldness = _chances(fits[0]) @ by_graph
     boldness = _FITTED * np.exp(by_boldness @ _LOG_BOLDNESS) * (EXACT_BOLDNESS if wrong == 0 else 1)
     # A surprise is as often a poor kernel as a slip, the more so among few labels. So only the
     # share that is clearly there is allowed for.
     others = min(1 - np.bincount(labels).max() / len(labels), 0.5)
-    mean, caution = (
-        by_share @ shares,
-        (0.5 + 10 / len(labels)) * (others - _LOPSIDED) / (0.5 - _LOPSIDED),
-    )
+    balance = (others - _LOPSIDED) / (0.5 - _LOPSIDED) if others else 1
+    mean, caution = by_share @ shares, max((0.5 + 10 / len(labels)) * balance, -1)
     share = max(float(mean - caution * np.sqrt(by_share @ (shares - mean) ** 2)), _LEAST_WRONG)
     return Verdict(_mean_graph(by_graph), share if wrong is None else wrong, float(boldness))
 
