@@ -28,9 +28,9 @@ class SelectClasses(Workload):
 
 
 class ManySamples(Workload):
-    """So many that the products are summed over blocks of them."""
+    """So many that the products are summed over blocks of them. More rows use another tile."""
 
-    params: ClassVar = [[64], [20_000]]
+    params: ClassVar = [[64, 200], [20_000]]
     param_names: ClassVar = ["N", "S"]
 
     def build(self, n: int, n_samples: int) -> Call:

@@ -18,8 +18,7 @@ def _scoring(
     posterior: Posterior, criterion: Criterion, loss: Any, seed: Seed, cache_bytes: int
 ) -> Scoring[Posterior]:
     scaled = _resolve_loss(loss, posterior.targets.n_classes, criterion)
-    rng = _checks.generator(seed)
-    return sampled_scoring(criterion, scaled, rng, cache_bytes, _tuning.current())
+    return sampled_scoring(criterion, scaled, seed, cache_bytes, _tuning.current())
 
 
 def score(
@@ -70,7 +69,8 @@ def score(
     >>> fm.score(probs, "elr", weights=[0.15, 0.85])
     array([0., 0.])
     """
-    chosen, rng, progress = _resolve(criterion), _checks.generator(seed), _checks.progress(progress)
+    chosen, progress = _resolve(criterion), _checks.progress(progress)
+    rng = None if seed is None else _checks.generator(seed)  # a fresh one is slow, and seldom used
     posterior = Posterior.checked(probs, weights, targets, target_weights, chosen._check_pool)
     scoring = _scoring(posterior, chosen, loss, rng, _tuning.current().call_cache_bytes)
     return all_scores(scoring, posterior, progress)

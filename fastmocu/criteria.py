@@ -282,15 +282,15 @@ def _resolve(criterion: Any) -> Criterion:
     """The criterion that a user's argument names."""
     if isinstance(criterion, Criterion):
         return criterion
+    if isinstance(criterion, str) and criterion in _BY_NAME:
+        return _BY_NAME[criterion]()
     names = ", ".join(map(repr, _BY_NAME))
     if not isinstance(criterion, str):
         raise TypeError(
             f"criterion must be one of {names} or an instance such as SoftMOCU(k=10), "
             f"not {criterion!r}"
         )
-    if criterion not in _BY_NAME:
-        raise ValueError(f"unknown criterion {criterion!r}; choose from {names}")
-    return _BY_NAME[criterion]()
+    raise ValueError(f"unknown criterion {criterion!r}; choose from {names}")
 
 
 def _resolve_loss(loss: Any, n_classes: int, criterion: Criterion) -> Loss:

@@ -99,11 +99,14 @@ def test_a_sample_gives_bounds_on_both_sums_and_on_each_draw(criterion, c):
     bounds = NarrowBounds(make_passes(probs, criterion, targets=targets), everyone[::2])
     drawn = np.array([0, 0, 1, 4, 8])
     share = 1 / np.maximum(bounds.ceilings()[drawn], 1e-300)
-    total, squares, top = bounds.on_sample(everyone, TargetSample(drawn, share), SILENT)
+    total, squares, top, largest = bounds.on_sample(everyone, TargetSample(drawn, share), SILENT)
     z = share[:, None] * [plain(probs, criterion, targets=targets[[t]]) for t in drawn]
     assert_bounds(total, z.sum(axis=0))
     assert (z <= top * (1 + 1e-9)).all()
     assert top.max() > 10
+    assert_bounds(largest, z.max(axis=0))
+    if c == 2:  # with more outcomes, it adds up the largest of each
+        assert (np.square(largest) <= squares * (1 + 1e-9)).all()
     if z.min() >= 0:
         assert_bounds(squares, np.square(z).sum(axis=0))
 

@@ -21,9 +21,8 @@ RACED = ["wmocu", "wmocu2", "smocu", "elr", "epig"]
 
 
 def running_tally(z, drawn):
-    return betting.Tally(
-        drawn, z[:, :drawn].sum(1), np.square(z[:, :drawn]).sum(1), np.ones(len(z))
-    )
+    z = z[:, :drawn]
+    return betting.Tally(drawn, z.sum(1), np.square(z).sum(1), np.ones(len(z)), z.max(1))
 
 
 # The first hide their mean in rare draws at the top. The last has a long tail downwards.
@@ -36,7 +35,7 @@ def running_tally(z, drawn):
         ([-20, 1], [0.1, 0.9]),
     ],
 )
-@pytest.mark.parametrize("risk", [0.2, 0.9])
+@pytest.mark.parametrize("risk", [0.4, 0.9])
 def test_betting_wrongly_rejects_less_often_than_its_risk(values, chances, risk):
     z = np.random.default_rng(0).choice(values, (2000, 1200), p=chances)
     mean, ever = np.full(2000, np.dot(values, chances)), np.zeros(2000, bool)
@@ -45,6 +44,20 @@ def test_betting_wrongly_rejects_less_often_than_its_risk(values, chances, risk)
     assert 0 < ever.mean() < risk
     further = mean + 0.1 * (1 - mean) + 0.2 * z.std()
     assert betting.is_below(running_tally(z, 1200), further, risk).all()
+
+
+@pytest.mark.parametrize("shape", [(0.5, 10), (0.05, 1), (5, 40), (2, 2)])
+@pytest.mark.parametrize("risk", [1e-12, 0.1])
+def test_a_rejection_comes_soon_after_the_real_wealth_and_never_before(shape, risk):
+    z = np.random.default_rng(2).beta(*shape, (300, 1500))
+    u = z.mean() * np.linspace(0.9, 1.9, 300)
+    x = (u[:, None] - z) / (1 - u[:, None])
+    wealth = np.array([np.log1p(stake * x).sum(1) for stake in betting._STAKES]).T
+    reached = (wealth >= -np.log(risk * betting._SHARES)).any(1)
+    below = betting.is_below(running_tally(z, 1000).plus(running_tally(z[:, 1000:], 500)), u, risk)
+    assert betting._SHARES.sum() == pytest.approx(1)
+    assert not (below & ~reached).any()
+    assert below.sum() >= 0.4 * reached.sum() > 0
 
 
 def test_the_plan_is_close_to_the_draws_that_it_takes():

@@ -12,9 +12,10 @@ import fastmocu as fm
 from fastmocu._data.pool import Pool
 from fastmocu._kernels.finishing import NEVER
 from fastmocu._kernels.multipliers import LISTED
+from fastmocu._kernels.simd.compile import one_thread
 from fastmocu._kernels.simd.vector import LANES
 from fastmocu._progress import SILENT
-from fastmocu._scorers.sampled import exact
+from fastmocu._scorers.sampled import exact, many_samples
 from fastmocu._scorers.sampled.baselines import EntropyTable
 from fastmocu._scorers.sampled.centring import centre_for_sweep, without_twins
 from fastmocu._scorers.sampled.exact import Probe
@@ -204,6 +205,37 @@ def test_blocks_of_samples(make, name, tune):
         expected = plain(probs, name, **options)
         tune(whole_samples=1, chunk_probabilities=30)
         assert_same_scores(plain(probs, name, **options), expected)
+
+
+@pytest.mark.parametrize("name", ["wmocu", "wmocu2", "elr", "smocu"])
+@pytest.mark.parametrize("make", pools.ALL)
+def test_blocks_of_samples_that_are_split_and_mirrored(make, name, tune):
+    rng, n = np.random.default_rng(11), many_samples._WORTH_SPLITTING + 13
+    probs = make(rng, n, 590)
+    steep, shares = np.exp(-60 * rng.random(590)), pools.uneven(rng, n)
+    for options in ({}, {"weights": steep}, {"target_weights": shares}, {"loss": [[0, 1], [4, 0]]}):
+        tune(whole_samples=4096)
+        expected = plain(probs, name, **options)
+        tune(whole_samples=1)
+        assert_same_scores(fm.score(probs, name, **options), expected)
+
+
+def test_symmetry_spares_products_and_keeps_the_bits_of_copies(tune):
+    probs = pools.wide(np.random.default_rng(12), 200, 600)
+    probs[190], probs[7] = probs[3], np.r_[0.4, np.full(599, 0.99)]
+    tune(whole_samples=1, parallel_nanoseconds=0)
+    passes = make_passes(probs, "wmocu")
+    tile = many_samples._candidates(passes.candidates, slice(0, 200), passes.weights)
+    summary = only_block(passes).summary
+    picks = np.arange(len(summary.values))
+    mirrored = set(many_samples._mirrored(tile, passes._cache, summary, picks))
+    assert len(mirrored) > 150
+    assert not mirrored & {3, 7, 190}
+    scores = fm.score(probs)
+    assert scores[3] == scores[190]
+    with one_thread():
+        assert_array_equal(fm.score(probs), scores)
+    assert_allclose(scores[:9], naive.score(probs[:9], "wmocu", targets=probs), rtol=1e-9)
 
 
 @pytest.mark.parametrize("lazy", [False, True])

@@ -31,7 +31,8 @@ def rows_per_task(chunk: Floats) -> int:
 
 
 def _sum_tolerance(raw: NDArray[Any]) -> float:
-    return _checks.sum_tolerance(raw.dtype.name in ("float16", "bfloat16"))
+    # A type's name is slow to work out.
+    return _checks.sum_tolerance(raw.itemsize == 2 and raw.dtype.name in ("float16", "bfloat16"))
 
 
 def _are_probabilities(values: Floats) -> bool:
@@ -40,6 +41,8 @@ def _are_probabilities(values: Floats) -> bool:
 
 
 def _refuse_estimator(source: Any, name: str) -> None:
+    if type(source) is np.ndarray:
+        return
     member = source[0] if isinstance(source, list | tuple) and source else source
     if any(hasattr(type(member), method) for method in ("fit", "predict_proba")):
         raise TypeError(
@@ -189,7 +192,8 @@ class Pool:
         start, step = 0, 1
         while start < self._length:
             raw = self._slice(start, min(start + step, self._length))
-            if not (abs(raw.sum(axis=1, dtype=np.float64) - 1) <= _sum_tolerance(raw)).all():
+            sums, tolerance = raw.sum(axis=1, dtype=np.float64), _sum_tolerance(raw)
+            if abs(sums[0] - 1) > tolerance or not (abs(sums - 1) <= tolerance).all():
                 return
             indicators &= bool(((raw == 0) | (raw == 1)).all())
             start, step = start + step, self.chunk_rows
@@ -231,7 +235,9 @@ class Pool:
         return np.concatenate(parts)[back]
 
     def _convert(self, raw: NDArray[Any], rows: range | Ints) -> Floats:
-        values = np.require(raw, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
+        values = np.ascontiguousarray(raw, np.float64)
+        if not values.flags.aligned:
+            values = values.copy()
         if not self._checked and not _are_probabilities(values):
             self._refuse_values(values, rows)
         if values.ndim == 2 or values.shape[2] == 1:

@@ -34,5 +34,6 @@ class Posterior(NamedTuple):
             )
         share = _checks.weights(target_weights, "target_weights", len(pool), "target")
         w = _checks.weights(weights, "weights", pool.n_samples, "posterior sample")
-        w[w < 1e-290] = 0  # as the reweighting kernel does
+        if weights is not None:
+            w[w < 1e-290] = 0  # as the reweighting kernel does
         return cls(candidates, pool, share, w)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fastmocu._kernels.scratch import floats_at
 from fastmocu._kernels.simd.compile import Kernel, device
-from fastmocu._kernels.simd.reductions import moments
+from fastmocu._kernels.simd.reductions import lowest, moments
 from fastmocu._kernels.simd.special import divergence
 from fastmocu._kernels.simd.vector import (
     LANES,
@@ -40,7 +40,7 @@ def normalise(
     size, whole = n_samples * n_classes, n_samples - n_samples % LANES
     for i in range(start, stop):
         source, rows = advance(address(raw), i * size), advance(address(probs), i * size)
-        lowest = splat(0.0)
+        least = splat(0.0)
         for s in range(0, whole, LANES):
             block, sums = advance(source, s * n_classes), splat(0.0)
             for y in range(n_classes):
@@ -54,8 +54,8 @@ def normalise(
             for y in range(n_classes):
                 row = advance(rows, y * n_samples + s)
                 store(row, 0, load(row, 0) * scales)
-            lowest = minimum(0.0 - magnitude(sums - 1.0), lowest)
-        worst = -lane_min(lowest)
+            least = minimum(0.0 - magnitude(sums - 1.0), least)
+        worst = -lane_min(least)
         for s in range(whole, n_samples):
             total = 0.0
             for y in range(n_classes):
@@ -93,11 +93,11 @@ def _centre(like: Pointer, w: Pointer, n: int, heaviest: int, mass: float, out: 
 
 @device
 def _heaviest(w: Pointer, n: int) -> int:
-    heaviest = 0
+    top = -lowest(w, n, -1.0)
     for s in range(n):
-        if w[s] > w[heaviest]:
-            heaviest = s
-    return heaviest
+        if w[s] == top:
+            return s
+    return 0
 
 
 @device

@@ -14,6 +14,7 @@ from fastmocu._kernels.simd.vector import (
     advance,
     fma,
     load,
+    maximum,
     splat,
     store,
 )
@@ -23,7 +24,7 @@ NEVER = 0
 STAIRCASE = 1  # priority is the largest spread of a rival: stop when no label can flip
 NEGLIGIBLE = 2  # priority bounds the gain: stop when adding it would change no bit of any score
 
-STATE = 3  # vectors per panel beside those per outcome: sum, sum of squares, is-informative
+STATE = 4  # vectors per panel beside those per outcome: sum, sum of squares, reach, largest gain
 
 
 class Settings(NamedTuple):
@@ -128,17 +129,19 @@ def compiled_epilogue(gain: Gain, form: str) -> Any:
         for i in range(block.size):
             store(heads, 2 * i, head(_lone_column(block, i, 1.0), one, settings))
             store(heads, 2 * i + 1, head(_lone_column(block, i, -1.0), other, settings))
-        total, squares = load(lanes, 0), load(lanes, 1)
+        total, squares, largest = load(lanes, 0), load(lanes, 1), load(lanes, 3)
         for i in range(block.size):
             value = tail(_lone_column(block, i, -1.0), other, settings, load(heads, 2 * i + 1))
             value += tail(_lone_column(block, i, 1.0), one, settings, load(heads, 2 * i))
             value *= block.weights[i]
             total, squares = total + value, fma(value, value, squares)
+            largest = maximum(value, largest)
         store(lanes, 0, total)
         store(lanes, 1, squares)
+        store(lanes, 3, largest)
 
     def finish(block: Products, lanes: Pointer, settings: Settings) -> None:
-        total, squares = load(lanes, 0), load(lanes, 1)
+        total, squares, largest = load(lanes, 0), load(lanes, 1), load(lanes, 3)
         free = 1 if binary or apart else block.free
         last = block.products if binary else advance(block.products, free * block.room * LANES)
         begin = 0
@@ -164,9 +167,11 @@ def compiled_epilogue(gain: Gain, form: str) -> Any:
             value *= block.weights[i]
             total += value
             squares = fma(value, value, squares)
+            largest = maximum(value, largest)
             begin += size
         store(lanes, 0, total)
         store(lanes, 1, squares)
+        store(lanes, 3, largest)
 
     floats, count = types.CPointer(types.float64), types.int64
     block = types.NamedTuple([floats] * 5 + [types.CPointer(count)] + [count] * 3, Products)

@@ -27,7 +27,6 @@ from fastmocu._kernels.simd.vector import (
 from fastmocu._kernels.sweep import SMALLEST, Centred
 from fastmocu._types import Floats, Ints
 
-_PANELS, _COLUMNS = 6, 96  # that `add_products` takes at a time
 _GRAM_ROWS = 128  # rows that `gram` copies at a time
 
 
@@ -45,15 +44,6 @@ def _scratch(threads: int, count: int, depth: int, *own: int) -> tuple[Floats, _
     return scratch(
         threads, _ProductScratch(count + TILE, (count + TILE) * LANES, depth * LANES, *own)
     )
-
-
-def add_products(rows: Floats, columns: Floats, picks: Ints, out: Floats) -> None:
-    """Add columns[picks] @ rows.T to out[picks, :n]. The width of `out` is whole vectors."""
-    n, size = rows.shape
-    threads = threads_for(n * len(picks) * size / 24)
-    panels = max(1, min(_PANELS, n // (4 * LANES)))
-    work = _scratch(threads, _COLUMNS, panels * size)
-    _add_products(threads, n, panels * LANES, rows, columns, picks, *work, out)
 
 
 def lower_gram(rows: Floats, picks: Ints, weights: Floats) -> Floats:
@@ -91,36 +81,6 @@ def _begin(
     for j in range(count):
         starts[j] = j * stride
     return starts, floats_at(work, thread, at.result), floats_at(work, thread, at.panel)
-
-
-@Kernel
-def _add_products(
-    thread: int,
-    start: int,
-    stop: int,
-    rows: Floats,
-    columns: Floats,
-    picks: Ints,
-    work: Floats,
-    at: _ProductScratch,
-    out: Floats,
-) -> None:
-    """Multiply the few panels of one task by every picked column."""
-    size, n_panels = rows.shape[1], (stop - start + LANES - 1) // LANES
-    starts, result, panels = _begin(thread, work, at, 0, size)
-    for i in range(n_panels * LANES):
-        row = advance(address(rows), min(start + i, stop - 1) * size)
-        pack(row, size, advance(panels, i // LANES * LANES * size), i % LANES)
-    for first in range(0, len(picks), _COLUMNS):
-        count = min(_COLUMNS, len(picks) - first)
-        for j in range(count):
-            starts[j] = picks[first + j] * size
-        for p in range(n_panels):
-            panel = advance(panels, p * LANES * size)
-            multiply(panel, address(columns), starts, count, size, result)
-            for j in range(count):
-                total = advance(address(out), picks[first + j] * out.shape[1] + start)
-                store(total, p, load(total, p) + load(result, j))
 
 
 @Kernel

@@ -135,7 +135,7 @@ def _load_panel(candidates: Centred, start: int, panel: Pointer) -> None:
         for y in range(free):
             row = advance(address(candidates.rows), (i * free + y) * depth)
             pack(row, depth, advance(panel, y * depth * LANES), lane)
-        lanes[lane] = lanes[LANES + lane] = 0.0
+        lanes[lane] = lanes[LANES + lane] = lanes[3 * LANES + lane] = 0.0
         lanes[2 * LANES + lane] = candidates.reach[i]
         for y in range(candidates.mass.shape[1]):
             mass = candidates.mass[i, y]
@@ -234,12 +234,17 @@ def _sweep(
         i = candidates.order[start + k]
         out[0, i] += lanes[0]
         out[1, i] += lanes[LANES]
+        if len(out) > 3:
+            out[3, i] = max(out[3, i], lanes[3 * LANES])
 
 
 def sweep(
     gain: Gain, candidates: Centred, columns: Columns, settings: Settings, out: Floats
 ) -> None:
-    """Add to out[0] each candidate's sum of weighted gains, and to out[1] their sum of squares."""
+    """Add to out[0] each candidate's sum of weighted gains, and to out[1] their sum of squares.
+
+    If there is an out[3], it is raised to the largest of them.
+    """
     n, n_targets = len(candidates.order), len(columns.order)
     if not n or not n_targets:
         return

@@ -17,7 +17,9 @@ from fastmocu._select.contest import Contest
 from fastmocu._select.scorer import Bounds, Costs, TargetSample, TargetSums
 from fastmocu._types import Floats, Ints
 
-_GROWTH = np.array([1.3, 1.5, 2, 3, 4, 6, 8])  # by which a round may multiply the draws so far
+_GROWTH = np.array(
+    [1.3, 1.5, 2, 3, 4, 5, 6, 7, 8]
+)  # by which a round may multiply the draws so far
 _JUDGED = 4096  # candidates from which the next round is planned
 _TIED = 1e-3  # about the slack of a bound
 _SCOUTED = 512  # leaders of the first round, who get a closer look
@@ -36,7 +38,7 @@ class ExactBounds:
         return Costs(len(self._sums.share), len(self._sums.share), 64)
 
     def on_sample(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
-        return np.vstack([self._moments(rows, sample, progress), np.ones(len(rows))])
+        return np.vstack([self._moments(rows, sample, progress), np.ones((2, len(rows)))])
 
     def on_all(self, rows: Ints, progress: Progress) -> Floats:
         every = TargetSample(np.arange(len(self._sums.share)), self._sums.share)

@@ -54,7 +54,7 @@ class Bounds(Protocol):
         """[T]: times a candidate's *range*, the most that it can gain on each target."""
 
     def on_sample(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
-        """[3, n]: the sample's sum of share times bound, that of their squares, and the range."""
+        """[4, n]: of share times bound, the sum, the sum of squares, the range and the largest."""
 
     def on_all(self, rows: Ints, progress: Progress) -> Floats:
         """A bound on each of these candidates' scores."""

@@ -101,8 +101,8 @@ class NarrowBounds:
         narrow, exact = self._target_costs
         if exact < narrow and self._power == 1:
             sums = passes.over_pairs(pairwise_sums, rows, progress)
-        else:
-            sums = passes.over_pairs(functools.partial(_sums, self._basis, None), rows, progress)
+            return np.vstack([sums[:2], np.ones((2, len(rows)))])
+        sums = passes.over_pairs(functools.partial(_sums, self._basis, None), rows, progress)
         sums[2] = np.maximum(sums[2] / self._power, 1)
         return sums
 
@@ -128,7 +128,7 @@ def ceilings_at(power: float, targets: TargetCache) -> Floats:
 
 class _NarrowChunk(NamedTuple):
     lanes: Centred  # narrow
-    out: Floats  # [2, lanes]
+    out: Floats  # [4, lanes], as the sweep fills it
     power: Floats  # [n]
 
 
@@ -140,7 +140,7 @@ def _sums(
     first: bool,
     progress: Progress,
 ) -> Floats:
-    """[3, n]: bounds on the sum of weighted gains and on that of their squares, and the power."""
+    """[4, n]: bounds on the weighted gains' sum and sum of squares, the power, and the largest."""
     rule, results = targets.rule, []
     settings = rule.settings if gram is None else flips_alone(rule.settings)
     for group in _narrow_candidates(pool, targets, basis, gram if first else None):
@@ -152,7 +152,9 @@ def _sums(
             progress.advance(n * (stop - done) / len(targets))
             done = stop
         progress.advance(n * (len(targets) - done) / len(targets))
-        results += [[*per_candidate(c.out, len(c.power)), c.power * first] for c in group]
+        for chunk in group:
+            results.append(per_candidate(chunk.out, len(chunk.power)))
+            results[-1][2] = chunk.power * first
     return np.concatenate(results, axis=1)
 
 
@@ -168,7 +170,7 @@ def _narrow_candidates(
     for rows, probs in pool.chunks():
         chunk = centre_for_sweep(probs, w, apart_from=3, spare=spare)
         n, spare = len(chunk.reach), chunk.rows
-        out = np.zeros((2, n))
+        out = np.zeros((4, n))
         if gram is not None:
             value, scale = gram.apply(chunk)
             out[0] = targets.rule.settings.smooth * (value + _ROUNDING * scale)

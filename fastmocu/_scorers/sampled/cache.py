@@ -20,6 +20,7 @@ SENSITIVITY = 4096
 TOLERANCE = 1e-12  # of the result
 _HEADROOM = 1e-6  # results may fall by this factor before a sample has to come back
 _WORTH_LEAVING = 0.25  # share of the samples
+_NONE = np.empty(0, np.int64)
 
 
 def passes_over(
@@ -49,7 +50,7 @@ class PassCache:
         self._passes: Passes | None = None
         self._posterior: Posterior | None = None  # the one that the passes are up to date with
         self._active: Ints | None = None  # the samples in use; None for all
-        self._left_out = np.empty(0, np.int64)
+        self._left_out = _NONE
         self._missing = 0.0  # their weight
         self._negligible = 0.0  # a sample with no more weight than this can be left out
 
@@ -99,9 +100,10 @@ class PassCache:
 
     def _choose_samples(self, w: Floats) -> None:
         needed = w > self._negligible
-        worth = np.count_nonzero(needed) <= (1 - _WORTH_LEAVING) * len(w)
-        self._active = np.flatnonzero(needed) if worth else None
-        self._left_out = np.flatnonzero(~needed & worth)
+        if np.count_nonzero(needed) <= (1 - _WORTH_LEAVING) * len(w):
+            self._active, self._left_out = np.flatnonzero(needed), np.flatnonzero(~needed)
+        else:
+            self._active, self._left_out = None, _NONE
 
     def _weight_left_out(self, w: Floats) -> float:
         return 0.0 if self._active is None else float(w[self._left_out].sum())

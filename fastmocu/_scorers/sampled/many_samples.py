@@ -11,21 +11,23 @@ import numpy as np
 
 from fastmocu._data.pool import Pool, rows_per_task
 from fastmocu._kernels.candidates import centre_samples
-from fastmocu._kernels.multipliers import DENSE
-from fastmocu._kernels.products import add_products
+from fastmocu._kernels.multipliers import DENSE, MULTIPLIERS, SPLIT
+from fastmocu._kernels.sample_blocks import Wanted, add_products
 from fastmocu._kernels.simd.compile import threads_for
 from fastmocu._kernels.simd.vector import LANES
 from fastmocu._kernels.sweep import Centred, Columns, sweep
-from fastmocu._kernels.targets import Summary
+from fastmocu._kernels.targets import GAPS, Summary
 from fastmocu._progress import Progress
 from fastmocu._scorers.sampled.centring import centre_for_sweep, per_candidate
 from fastmocu._scorers.sampled.target_cache import TargetCache
-from fastmocu._types import Floats
+from fastmocu._types import Floats, Ints
 
 _TILE_PROBABILITIES = 2048  # rows times classes, on each side
 _HELD_BYTES = 48 << 20  # on each side, of a pool that can only be read in whole rows
 _SAMPLES = 520  # at a time; a power of two would make the rows collide in the cache
 _FINISHED = 8 * LANES  # rows whose epilogues are run in one call
+_WORTH_SPLITTING = 2 * MULTIPLIERS[SPLIT].group * LANES  # rows; that tile takes whole groups
+_MIRRORED_SPREAD = 1 / 16  # a product read from its mirror image loses at most a factor 1 / this
 
 
 class _LongRows(NamedTuple):
@@ -101,17 +103,20 @@ def _products(
     progress: Progress,
     work: float,
 ) -> Floats:
-    """[R, lanes]: each column's products with each candidate's row. Unused ones are 0."""
-    settings, n = targets.rule.settings, len(tile.lanes.reach)
-    order, place = np.sort(columns.order), np.arange(targets.width)
-    reach = max(float(tile.lanes.reach.max()), 1e-300)
-    used = (place < settings.screened) | (summary.spread[order] > 0.999 / reach)
-    used &= (place >= settings.first) & (place < summary.width[order, None])
-    picks = (summary.first[order, None] + place)[used]
+    """[R, n]: each column's products with each candidate's row. Unused ones are 0."""
+    n, same = len(tile.lanes.reach), pool is targets.pool and tile.rows == rows
+    whole = same and n == len(tile.pivot) == len(pool)  # and each row has one lane
+    picks = _picks(tile.lanes, targets, summary, columns)
+    mirrored = _mirrored(tile, targets, summary, picks) if whole else picks[:0]
+    gaps, ranks = summary.first[mirrored] + 1, np.full(len(picks), n)
+    ranks[picks.searchsorted(gaps)] = np.arange(len(gaps))
+    order = np.r_[mirrored, np.delete(np.arange(n), mirrored)]
+    layout = SPLIT if targets.is_split and len(pool) >= _WORTH_SPLITTING else DENSE
+    wanted = Wanted(order, len(mirrored), picks, ranks, layout)
+
     out = np.zeros((summary.width.sum(), n + -n % LANES))
     likeliest = tile.lanes.mass.reshape(len(tile.pivot), -1).argmax(axis=1)
     blocks = pool.by_samples(tile.rows, _SAMPLES)
-    same = pool is targets.pool and tile.rows == rows
     others = None if same else targets.pool.by_samples(rows, _SAMPLES)
     for samples, ours in blocks:
         theirs = ours if others is None else next(others)[1]
@@ -119,9 +124,36 @@ def _products(
         arguments = ours, weights, tile.pivot, tile.rest, likeliest, centred
         centre_samples(threads_for(ours.size), len(ours), rows_per_task(ours), *arguments)
         values = targets.values_of_samples(theirs, summary)
-        add_products(centred.reshape(n, -1), values, picks, out)
+        add_products(centred.reshape(n, -1), values, wanted, out)
         progress.advance(work * ours.shape[2] / pool.n_samples)
-    return out
+
+    signs, known = 2.0 * summary.labels[mirrored] - 1, out[gaps, : len(gaps)]
+    images = known.T * signs * signs[:, None]
+    out[gaps, : len(gaps)] = np.where(np.tri(len(gaps), dtype=bool), known, images)
+    return out.take(order.argsort(), axis=1)
+
+
+def _picks(lanes: Centred, targets: TargetCache, summary: Summary, columns: Columns) -> Ints:
+    """The increasing rows of `summary.values` that the sweep may use."""
+    settings, order, place = targets.rule.settings, np.sort(columns.order), np.arange(targets.width)
+    reach = max(float(lanes.reach.max()), 1e-300)
+    used = (place < settings.screened) | (summary.spread[order] > 0.999 / reach)
+    used &= (place >= settings.first) & (place < summary.width[order, None])
+    return (summary.first[order, None] + place)[used]
+
+
+def _mirrored(tile: _LongRows, targets: TargetCache, summary: Summary, picks: Ints) -> Ints:
+    """Rows, of a pool that is its own targets, among which half the gaps' products will do.
+
+    With two classes a gap is +-(2 l - 1), so Cov(l_i, g_t) = +-Cov(l_t, g_i). Gaps are not centred,
+    so one that hardly varies would lose digits. Copies are left out, to keep their bits equal.
+    """
+    if targets.rule.kind != GAPS or targets.width != 2 or not targets.loss.zero_one:
+        return picks[:0]
+    moments = np.c_[tile.lanes.mass, tile.lanes.swing, tile.pivot]
+    _, group, copies = np.unique(moments, axis=0, return_inverse=True, return_counts=True)
+    varies = summary.spread[:, 1] > _MIRRORED_SPREAD
+    return np.flatnonzero(varies & np.isin(summary.first + 1, picks) & (copies[group.ravel()] == 1))
 
 
 def _finish(

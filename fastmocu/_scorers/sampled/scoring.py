@@ -29,7 +29,7 @@ from fastmocu._select.scorer import (
     TargetSums,
 )
 from fastmocu._tuning import Tuning
-from fastmocu._types import Floats, Ints
+from fastmocu._types import Floats, Ints, Seed
 from fastmocu.criteria import Criterion, _entropy
 
 
@@ -124,8 +124,8 @@ def _mocu(passes: Passes) -> tuple[float, float]:
 
 
 class _SampledForms:
-    def __init__(self, loss: Loss, rng: np.random.Generator, budget: int, tuning: Tuning) -> None:
-        self._loss, self._rng, self._budget = loss, rng, budget
+    def __init__(self, loss: Loss, seed: Seed, budget: int, tuning: Tuning) -> None:
+        self._loss, self._seed, self._budget = loss, seed, budget
         self._look_ahead = partial(_SweepScoring, loss=loss, budget=budget, tuning=tuning)
         self._baseline = partial(baselines.SampledBaselineScoring, loss=loss, tuning=tuning)
 
@@ -158,11 +158,12 @@ class _SampledForms:
         return self._baseline(function, baselines.PredictionScorer, why)
 
     def random(self) -> Scoring[Posterior]:
-        return self._baseline(None, partial(baselines.random_scorer, self._rng), None)
+        rng = np.random.default_rng(self._seed)
+        return self._baseline(None, partial(baselines.random_scorer, rng), None)
 
 
 def sampled_scoring(
-    criterion: Criterion, loss: Loss, rng: np.random.Generator, budget: int, tuning: Tuning
+    criterion: Criterion, loss: Loss, seed: Seed, budget: int, tuning: Tuning
 ) -> Scoring[Posterior]:
     """`budget` limits the caches, in bytes. The pools must have passed the criterion's check."""
-    return criterion._form(_SampledForms(loss, rng, budget, tuning), loss)
+    return criterion._form(_SampledForms(loss, seed, budget, tuning), loss)

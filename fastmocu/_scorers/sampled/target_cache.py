@@ -75,6 +75,7 @@ class TargetCache:
         self.share = share
         two_classes = rule.kind != GAPS and pool.n_classes == 2
         self.width = 1 if two_classes else pool.n_classes
+        self.is_split = self.width == 2 and rule.kind == GAPS and not rule.settings.first
         self._room = budget
         settle = rule.settings.stop != NEGLIGIBLE
         self._recipe = Recipe(rule.kind, loss.zero_one, settle, rule.flips and pool.n_classes > 2)
@@ -171,9 +172,10 @@ class TargetCache:
         elif before is not None:
             self._update_gram(probs, share, before, slot.labels)
         keep = slot.block is not None
-        if not keep and (size := self._bytes(summary)) <= self._room:
+        held = 0 if keep else _rows_to_hold(summary)
+        if not keep and (size := self._bytes(held, len(probs))) <= self._room:
             keep, self._room = True, self._room - size
-            if _worth_compacting(summary):
+            if held < len(summary.values):
                 summary = _compact(summary)
             else:
                 self._spare = None
@@ -199,13 +201,12 @@ class TargetCache:
             self._spare = np.empty((n_targets * self.width, self.pool.n_samples))
         return self._spare[: n_targets * self.width]
 
-    def _bytes(self, summary: Summary) -> int:
-        used = int(summary.width.sum()) if _worth_compacting(summary) else len(summary.values)
-        return 8 * (used * self.pool.n_samples + len(summary.labels) * (7 * self.width + 6))
+    def _bytes(self, n_columns: int, n_targets: int) -> int:
+        return 8 * (n_columns * self.pool.n_samples + n_targets * (7 * self.width + 6))
 
     def _layout(self, probs: Floats) -> int:
         if self.width == 2 and self.rule.kind == GAPS:
-            return DENSE if self.rule.settings.first else SPLIT
+            return SPLIT if self.is_split else DENSE
         if self.width < 1 / _SPARSE_SHARE or not self.loss.zero_one:
             return DENSE
         some = probs[:: max(1, len(probs) // 8)]
@@ -217,9 +218,8 @@ class TargetCache:
         t, width = len(labels), self.width
         classes = np.empty((t, self.loss.n_classes), np.int64)
         places = np.arange(0, t * width, width), np.zeros(t, np.int64)
-        return Summary._make(
-            [labels, classes, *places, values, *np.zeros((4, t, width)), np.zeros(t)]
-        )
+        low, mean, variance, spread = (np.zeros((t, width)) for _ in range(4))
+        return Summary(labels, classes, *places, values, low, mean, variance, spread, np.zeros(t))
 
     def values_of_samples(self, probs: Floats, summary: Summary) -> Floats:
         """What `summary.values` has in the places of the samples that `probs` holds."""
@@ -267,8 +267,11 @@ class TargetCache:
             self._gram = self._gram.plus(self._gram_of(summary, share[flipped]), sign)
 
 
-def _worth_compacting(summary: Summary) -> bool:
-    return summary.values.size > 1 << 14 and summary.width.sum() < 0.6 * len(summary.values)
+def _rows_to_hold(summary: Summary) -> int:
+    """All the rows of its values, or only those in use if it is worth compacting."""
+    rows = len(summary.values)
+    used = int(summary.width.sum()) if summary.values.size > 1 << 15 else rows
+    return used if used < 0.6 * rows else rows
 
 
 def _compact(summary: Summary) -> Summary:
