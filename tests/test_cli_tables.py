@@ -16,7 +16,7 @@ from fastmocu.__main__ import main
 
 pd = pytest.importorskip("pandas")
 openpyxl = pytest.importorskip("openpyxl")
-for library in ("charset_normalizer", "pyarrow", "python_calamine", "sklearn"):
+for library in ("charset_normalizer", "pyarrow", "python_calamine"):
     pytest.importorskip(library)
 
 SHARED = Path(__file__).parents[2] / "shared" / "data" / "tables"

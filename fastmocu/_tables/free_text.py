@@ -5,29 +5,50 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmocu._extras import require
 from fastmocu._tables import series, words
+from fastmocu._tables.murmur import murmur3
 from fastmocu._types import Floats, Ints
 
 _DIMENSIONS = 256
 _RUNS = 16_384  # the commonest are kept
+_HASHES = 1 << 20
 _FITTED_TEXTS = 20_000
 _CHUNK = 4096
 _NORM = 2.0  # so a text counts as much as four columns of numbers
 
 
 def _counts(texts: list[str]) -> Any:
-    """The texts' runs of letters. These settings are part of the file format.
+    """The texts' hashed runs of 3 and 4 letters. This is part of the file format.
 
-    No run crosses a space, so each distinct word is cut up only once.
+    They equal those of scikit-learn's `HashingVectorizer`, whose import takes longer than the whole
+    encoding. No run crosses a space, so each distinct word is cut up only once.
     """
-    vectorizer = require("sklearn.feature_extraction.text", "tables").HashingVectorizer(
-        analyzer="char_wb", ngram_range=(3, 4), n_features=1 << 20, alternate_sign=False, norm=None
+    tokens = words.Tokens.of([text.lower().split() for text in texts])
+    padded = [f" {word} " for word in tokens.distinct]
+    runs = words.Tokens.of(
+        [[w[i : i + size] for size in (3, 4) for i in range(len(w) - size + 1)] for w in padded]
     )
-    tokens = words.Tokens.of([text.split() for text in texts])
-    return tokens.counts(tokens.numbers, len(tokens.distinct) + 1) @ vectorizer.transform(
-        [*tokens.distinct, ""]
-    )
+    hashes = np.abs(murmur3(runs.distinct).astype(np.int64)) % _HASHES
+    of_words: Any = runs.counts(hashes[runs.numbers], _HASHES)
+    return tokens.counts(tokens.numbers, len(padded)) @ of_words
+
+
+def _main_directions(matrix: Any, count: int) -> NDArray[np.float32]:
+    """[columns, count]: the leading right singular vectors, by randomised subspace iteration.
+
+    Columns are made orthonormal through their Gram matrix, which is far quicker than a QR
+    factorisation. Directions beyond the matrix's rank are zero.
+    """
+    left = np.random.default_rng(0).standard_normal((matrix.shape[0], count + 10), np.float32)
+    for _ in range(3):
+        wide = (matrix @ (matrix.T @ left)).astype(np.float64)
+        gram = wide.T @ wide
+        factor = np.linalg.cholesky(gram + 1e-13 * gram.trace() * np.eye(len(gram)))
+        left = (wide @ np.linalg.inv(factor).T).astype(np.float32)
+    right = (matrix.T @ left).astype(np.float64)
+    values, vectors = np.linalg.eigh(right.T @ right)
+    lengths = np.sqrt(np.where(values > 1e-10 * values[-1], values, np.inf))
+    return (right @ (vectors / lengths)[:, ::-1][:, :count]).astype(np.float32)
 
 
 class Text(NamedTuple):
@@ -42,9 +63,7 @@ class Text(NamedTuple):
         counts = _counts([texts[i] for i in sample])
         runs, weights = words.commonest(counts, _RUNS)
         matrix = words.weighted(counts, runs, weights).astype(np.float32)
-        svd = require("sklearn.utils.extmath", "tables").randomized_svd
-        directions = svd(matrix, min(_DIMENSIONS, *matrix.shape), n_iter=3, random_state=0)[2]
-        return cls(runs, weights, np.ascontiguousarray(directions.T))
+        return cls(runs, weights, _main_directions(matrix, min(_DIMENSIONS, *matrix.shape)))
 
     def measures(self) -> list[bool]:
         return [False] * self.directions.shape[1]
