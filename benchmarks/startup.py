@@ -1,4 +1,4 @@
-"""A new process's time to its first scores, with the kernels on disk and without."""
+"""A new process's time to its first scores or rounds, with the kernels on disk and without."""
 
 import functools
 import subprocess
@@ -8,6 +8,14 @@ from typing import ClassVar
 FIRST_SCORE = (
     "import numpy, fastmocu; fastmocu.score(numpy.random.default_rng(0).random(({n}, 100)))"
 )
+_FIRST_ROUNDS = """
+import numpy, fastmocu
+x = numpy.random.default_rng(0).random(({n}, 8))
+learner = fastmocu.Learner(fastmocu.models.GaussianProcess(x), seed=0)
+for _ in range(3):
+    rows = learner.ask(10).indices
+    learner.tell(rows, x[rows, :3].argmax(1))
+"""
 
 _EMPTY_CACHE = """
 import os, tempfile
@@ -18,11 +26,12 @@ os.environ["NUMBA_CACHE_DIR"] = folder.name
 
 @functools.cache
 def _fill_cache(n: int) -> None:
-    subprocess.run([sys.executable, "-c", FIRST_SCORE.format(n=n)], check=True)
+    for code in (FIRST_SCORE, _FIRST_ROUNDS):
+        subprocess.run([sys.executable, "-c", code.format(n=n)], check=True)
 
 
 class Warm:
-    """The larger pool also needs the parallel kernels and the S x S matrix."""
+    """The larger pool also needs the parallel driver and the S x S matrix."""
 
     params: ClassVar = [100, 2000]
     param_names: ClassVar = ["N"]
@@ -34,6 +43,9 @@ class Warm:
     def timeraw_first_score(self, n: int) -> str:
         return FIRST_SCORE.format(n=n)
 
+    def timeraw_first_rounds(self, n: int) -> str:
+        return _FIRST_ROUNDS.format(n=n)
+
 
 class Cold:
     params: ClassVar = Warm.params
@@ -43,3 +55,6 @@ class Cold:
 
     def timeraw_first_score(self, n: int) -> tuple[str, str]:
         return FIRST_SCORE.format(n=n), _EMPTY_CACHE
+
+    def timeraw_first_rounds(self, n: int) -> tuple[str, str]:
+        return _FIRST_ROUNDS.format(n=n), _EMPTY_CACHE

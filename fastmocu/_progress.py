@@ -1,5 +1,6 @@
 """A progress bar that stays away unless the work is long and someone is watching."""
 
+import functools
 import sys
 import time
 import warnings
@@ -8,8 +9,19 @@ from typing import Any, Self
 from fastmocu import _tuning
 
 
+def _on_terminal() -> bool:
+    return bool(getattr(sys.stderr, "isatty", bool)())
+
+
 def is_watched() -> bool:
-    return "ipykernel" in sys.modules or bool(getattr(sys.stderr, "isatty", bool)())
+    return "ipykernel" in sys.modules or _on_terminal()
+
+
+@functools.cache
+def announce_compiling() -> None:
+    """Tell someone at a terminal why they wait, once in a process."""
+    if _on_terminal():
+        print("fastmocu: compiling for this machine. Later runs reuse the code", file=sys.stderr)
 
 
 class Progress:

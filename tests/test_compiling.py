@@ -1,11 +1,14 @@
 """Compilation and its disk cache, on a kernel small enough to compile in a moment."""
 
 import ast
+import gc
+import io
 import os
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numba
@@ -14,8 +17,12 @@ import pytest
 from numba.core import event
 
 import fastmocu
-from fastmocu._kernels.simd.cache import CheckedFiles
-from fastmocu._kernels.simd.compile import Kernel
+from fastmocu import _progress
+from fastmocu.__main__ import main
+from fastmocu._kernels import epilogues, finishing, sweep
+from fastmocu._kernels.gaussian import gains
+from fastmocu._kernels.simd.cache import _SOURCES, CheckedFiles, cache_name
+from fastmocu._kernels.simd.compile import Kernel, parallel_driver
 from fastmocu._kernels.simd.vector import LANES, TILE
 
 PACKAGE = Path(fastmocu.__file__).parent
@@ -26,7 +33,7 @@ def count(thread, start, stop, x, out):
 
 
 def compilations(x):
-    """Run `count` as a new process would, and say how many of its two functions were compiled."""
+    """Run `count` as a new process would, and count its worker and entry if they compile."""
     out = np.zeros(1)
     with event.install_recorder("numba:run_pass") as recorder:
         Kernel(count)(1, 1, 1, x, out)
@@ -50,7 +57,103 @@ def test_one_set_of_files_serves_every_form_of_input(cache):
     x.setflags(write=False)
     assert [compilations(x), compilations(np.arange(3))] == [2, 0]
     files = [path for path in cache.rglob("*") if path.is_file()]
-    assert [f"_{LANES}x{TILE}_" in file.name for file in files] == [True, True]
+    assert [f"_{LANES}x{TILE}_" in file.name for file in files] == [True]
+
+
+def test_only_a_terminal_is_told_of_compiling_and_only_once(cache, monkeypatch):
+    def said(is_terminal, is_cold):
+        stream = io.StringIO()
+        stream.isatty = lambda: is_terminal
+        monkeypatch.setattr(sys, "stderr", stream)
+        _progress.announce_compiling.cache_clear()
+        for file in cache.rglob("*.nbc") if is_cold else ():
+            file.unlink()
+        compilations(np.arange(3))
+        return stream.getvalue().count("compiling")
+
+    assert [said(False, True), said(True, True), said(True, False)] == [0, 1, 0]
+    assert gc.isenabled()
+
+
+def test_an_edit_voids_the_code_that_it_can_affect(monkeypatch):
+    functions = {
+        "sweep": sweep._sweep._worker,
+        "gaussian": gains._two_classes(epilogues.elr, 1)._worker,
+        "epilogue": finishing._outcome,
+    }
+
+    def voided_by(file):
+        before = {use: cache_name(use, function) for use, function in functions.items()}
+        monkeypatch.setitem(_SOURCES, path := PACKAGE / "_kernels" / file, _SOURCES[path] + b"#")
+        return {use for use in functions if cache_name(use, functions[use]) != before[use]}
+
+    assert voided_by("gaussian/gains.py") == {"gaussian"}
+    assert voided_by("simd/sparse.py") == {"sweep"}  # through an import of an import
+    assert "gaussian" in voided_by("epilogues.py")  # through the closure
+    assert voided_by("simd/vector.py") == set(functions)
+    assert voided_by("reweight.py") == set()
+
+
+def test_each_closure_has_a_name_of_its_own():
+    closures = (epilogues.elr, 1), (epilogues.elr, 2), (epilogues.soft, 1)
+    assert len({cache_name("use", gains._two_classes(*c)._worker) for c in closures}) == 3
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_an_exception_in_a_task_is_not_lost(threads):
+    def stride(thread, start, stop, step, out):
+        for i in range(start, stop, step):
+            out[i] = 1
+
+    kernel, out = Kernel(stride), np.zeros(4)
+    with pytest.raises(RuntimeError, match="the kernel stride raised"):
+        kernel(threads, 4, 1, 0, out)
+    kernel(threads, 4, 1, 1, out)
+    assert out.all()
+
+
+TYPICAL_CALLS = """
+import numpy as np, pandas as pd, pools, fastmocu as fm
+rng = np.random.default_rng(1)
+for probs in (pools.wide(rng, 9000, 100), pools.wide(rng, 3000, 40, 5),
+              pools.one_hot(rng, 900, 50, 26), pools.noise(rng, 40, 5000).astype("float32")):
+    fm.mocu(probs)
+    for name in ("wmocu", "wmocu2", "smocu", "elr", "epig", "brier", "bald", "entropy"):
+        fm.select(probs, name)
+    fm.select(probs[:300], batch_size=3)
+x = rng.normal(size=(3000, 70))
+texts = pd.DataFrame({"text": [" ".join(rng.choice([*"abcdefgh"], 8)) for _ in range(400)]})
+for features, n_classes, name in [(x, 2, "wmocu"), (x[:, :4], 12, "epig"), (texts, 4, "wmocu")]:
+    learner = fm.Learner(fm.models.GaussianProcess(features, n_classes), name)
+    for _ in range(2):
+        rows = learner.ask(10).indices
+        learner.tell(rows, rows % n_classes)
+    learner.predict()
+"""
+
+
+@pytest.mark.slow
+def test_after_the_compile_command_typical_calls_compile_nothing(tmp_path):
+    pytest.importorskip("pandas")
+    path = os.pathsep.join([str(PACKAGE.parent), str(Path(__file__).parent)])
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": path}
+
+    def files_after(*words):
+        subprocess.run([sys.executable, *words], env=environment, check=True, timeout=900)
+        return {file.name: file.stat().st_mtime_ns for file in tmp_path.rglob("*.nbc")}
+
+    compiled = files_after("-m", "fastmocu", "compile")
+    assert files_after("-c", TYPICAL_CALLS) == compiled != {}
+
+
+def test_the_compile_command_needs_a_folder(monkeypatch, capsys):
+    def no_folder(function):
+        raise RuntimeError("no locator available")
+
+    monkeypatch.setattr("fastmocu._kernels.simd.numba_private._Cache", no_folder)
+    monkeypatch.setattr("fastmocu._cli.compiling.parallel_driver", parallel_driver.__wrapped__)
+    assert main(["compile"]) == 1
+    assert "NUMBA_CACHE_DIR" in capsys.readouterr().err
 
 
 def zeroed(content):
@@ -68,7 +171,7 @@ def test_a_damaged_cache_is_repaired_once(cache, damage):
 
 
 def test_code_for_another_cpu_or_source_is_never_loaded(tmp_path):
-    here, there = ("types", "avx2", "bytecode"), ("types", "avx512", "bytecode")
+    here, there = ("types", "avx2"), ("types", "avx512")
     files = CheckedFiles(tmp_path / "kernel", 1)
     files.save(here, "narrow")
     (own,) = tmp_path.iterdir()
@@ -81,7 +184,7 @@ def test_code_for_another_cpu_or_source_is_never_loaded(tmp_path):
 
 
 def test_a_folder_that_vanishes_only_stops_the_caching(tmp_path):
-    files, key = CheckedFiles(tmp_path / "gone" / "kernel", 1), ("types", "cpu", "bytecode")
+    files, key = CheckedFiles(tmp_path / "gone" / "kernel", 1), ("types", "cpu")
     files.save(key, "code")
     assert files.load(key) is None
 
@@ -104,11 +207,12 @@ class Interrupter(event.Listener):
 def test_ctrl_c_waits_for_the_compiler_and_later_calls_work(cache):
     kernel, out, interrupter = Kernel(count), np.zeros(1), Interrupter()
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    parallel_driver.cache_clear()
     try:
-        for _ in ("the worker", "the driver"):
+        for call in (partial(kernel, 1, 1, 1, np.arange(3), out), parallel_driver):
             listening = event.install_listener("numba:run_pass", interrupter)
             with listening, pytest.raises(KeyboardInterrupt):
-                kernel(1, 1, 1, np.arange(3), out)
+                call()
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, before)

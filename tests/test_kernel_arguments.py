@@ -106,7 +106,7 @@ def test_the_signature_does_not_depend_on_the_first_call():
 def test_every_form_runs_the_same_compiled_code():
     for form in FORMS:
         check(1, *inputs(form), *outputs())
-    assert len(gather._drivers[False].signatures) == 1
+    assert len(gather._entry.signatures) == 1
 
 
 def test_a_read_only_memory_map_is_not_copied(tmp_path):

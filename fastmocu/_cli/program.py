@@ -9,12 +9,13 @@ from typing import NoReturn
 
 import fastmocu
 from fastmocu._cli.command import Command, OutOfRange
+from fastmocu._cli.compiling import COMPILE
 from fastmocu._cli.experiments import DEMONSTRATE, REPRODUCE
 from fastmocu._cli.labelling import ASK, PREDICT
 from fastmocu._cli.messages import USER_ERRORS, print_error
 from fastmocu._cli.select import SELECT
 
-COMMANDS = (ASK, PREDICT, DEMONSTRATE, SELECT, REPRODUCE)
+COMMANDS = (ASK, PREDICT, DEMONSTRATE, SELECT, REPRODUCE, COMPILE)
 
 
 def run(argv: Sequence[str] | None, commands: Sequence[Command] = COMMANDS) -> int:

@@ -7,7 +7,10 @@ each function has one file, which is either exactly right or compiled and writte
 
 import contextlib
 import hashlib
+import inspect
 import pickle
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +19,51 @@ import numba
 from fastmocu._kernels.simd.cpu import LANES, TILE
 from fastmocu._kernels.simd.numba_private import dumps
 
-_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
-_SOURCE_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
+_ROOT = Path(__file__).parents[1]
+# Read at import, so that a later edit or upgrade cannot lend its name to the code in memory.
+_SOURCES = {path: path.read_bytes() for path in sorted(_ROOT.rglob("*.py"))}
+_IMPORT = re.compile(rb"^ *(?:from|import) fastmocu\._kernels([^(\n]*(?:\([^)]*)?)", re.MULTILINE)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def cache_name(use: str) -> str:
-    """Return a name for compiled code that carries what Numba's cache key misses.
+def cache_name(use: str, function: Callable[..., None]) -> str:
+    """Return a name for a function's compiled code that carries what Numba's cache key misses.
 
-    That is the compile options (so each `use` needs its own name), the vector shape, and the
-    source of helpers in other files.
+    That is the compile options (so each `use` needs its own name), the vector shape, the closure
+    and the source of helpers in other files. So an edit voids only the code that it can affect.
     """
-    return f"{use}_{LANES}x{TILE}_{_SOURCE_DIGEST}"
+    digest, files = hashlib.sha256(), set()
+    for item in _with_closure(function):
+        if inspect.isfunction(item):
+            files.add(Path(item.__code__.co_filename))
+            digest.update(f"{item.__module__}.{item.__name__}".encode() + item.__code__.co_code)
+        else:
+            digest.update(dumps(item))
+    digest.update(b"".join(_SOURCES[path] for path in sorted(_with_imports(files))))
+    return f"{use}_{LANES}x{TILE}_{digest.hexdigest()[:12]}"
+
+
+def _with_closure(item: Any) -> Iterator[Any]:
+    """Yield a function and all in its closure. A pickle of it would vary between processes."""
+    yield item
+    for cell in getattr(item, "__closure__", None) or ():
+        yield from _with_closure(cell.cell_contents)
+
+
+def _with_imports(files: set[Path]) -> set[Path]:
+    """Add the kernel files that these import, directly or not. A stranger may import any."""
+    if not files <= _SOURCES.keys():
+        return set(_SOURCES)
+    imports = b" ".join(line for path in files for line in _IMPORT.findall(_SOURCES[path]))
+    names = set(re.findall(r"\w+", imports.decode()))
+    more = files | {path for path in _SOURCES if path.stem in names}
+    return files if more == files else _with_imports(more)
 
 
 class CheckedFiles:
     """One function's compiled code. A file holds a checksum, then a pickle.
 
-    A `key` is Numba's: (argument types, CPU, digests of the bytecode).
+    A `key` is (argument types, CPU). The rest of the code's origin is in the name: `cache_name`.
     """
 
     def __init__(self, stem: Path, source_stamp: object) -> None:
@@ -58,7 +88,7 @@ class CheckedFiles:
 
     def _path(self, key: tuple[Any, ...]) -> Path:
         """Return the file for `key`. Machines that share a folder get a file each."""
-        types_and_cpu = hashlib.sha256(repr(key[:2]).encode()).hexdigest()[:8]
+        types_and_cpu = hashlib.sha256(repr(key).encode()).hexdigest()[:8]
         return Path(f"{self._stem}.{types_and_cpu}.nbc")
 
     def _checksum(self, key: tuple[Any, ...], pickled: bytes) -> bytes:

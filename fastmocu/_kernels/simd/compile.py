@@ -1,10 +1,14 @@
 """How kernels are compiled and run.
 
 A kernel is made from a function ``worker(thread, start, stop, *args)`` that does one task: items
-`start` to `stop`. A driver loop hands out the tasks, which threads take from a shared counter. Each
-task writes its own outputs, so results cannot depend on who ran it.
+`start` to `stop`. One driver serves all kernels, and its threads take tasks from a shared counter.
+Each task writes its own outputs, so results cannot depend on who ran it.
+
+LLVM's auto-vectoriser is off, so a loop that must be fast is written with `vector.py`.
 """
 
+import functools
+import gc
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -21,8 +25,15 @@ from fastmocu._kernels.simd import numba_private
 from fastmocu._kernels.simd.arguments import Signature
 from fastmocu._kernels.simd.cache import CheckedFiles, cache_name
 from fastmocu._kernels.simd.numba_private import cgutils
-from fastmocu._kernels.simd.pointers import emit_call, emit_cast, emit_load
-from fastmocu._kernels.simd.threads import may_use_pool, one_thread, pool_lock, threads_for
+from fastmocu._kernels.simd.pointers import (
+    emit_call,
+    emit_cast,
+    emit_item,
+    emit_load,
+    emit_offset,
+    emit_pointer,
+)
+from fastmocu._kernels.simd.threads import one_thread, pool_lock, threads_for
 
 __all__ = ["Kernel", "call", "device", "inline", "intrinsic", "native", "one_thread", "threads_for"]
 
@@ -32,49 +43,29 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", **numba_private.NO_REFERENCE_COUNTS}
-_BORROWINGS = 256  # small calls that a parallel driver serves before a serial one is compiled
-_DRIVER_KINDS = (types.int64,) * 4  # the worker's address, threads, n and step
+_WORD = ir.IntType(64)
+_ENTRY_KINDS = (types.int64,) * 4  # the driver's address, threads, n and step
 
 
 def device(function: Function) -> Function:
     """Make a function callable from kernels."""
-    return register_jitable(**_OPTIONS)(function)
+    return register_jitable(**_OPTIONS, **numba_private.PART)(function)
 
 
 def inline(function: Function) -> Function:
     """Make a small function callable from kernels, and compile it into each caller."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return register_jitable(forceinline=True, **_OPTIONS, **numba_private.PART)(function)
 
 
 @intrinsic
-def _next_task(_: Any, counter: Any) -> Any:
-    """Take the next task number, atomically."""
+def _next_task(_: Any, frame: Any) -> Any:
+    """Take the next task number, atomically, from the start of a frame."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", args[0], ir.IntType(64)(1), "monotonic")
+        counter = emit_pointer(builder, args[0], _WORD)
+        return builder.atomic_rmw("add", counter, _WORD(1), "monotonic")
 
-    return types.int64(counter), emit
-
-
-@intrinsic
-def _reference(_: Any, value: Any) -> Any:
-    """Return a pointer to a stack copy, as `prange` cannot pass on named tuples of arrays."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = cgutils.alloca_once_value(builder, args[0])
-        return emit_cast(builder, place, context.get_data_type(value))
-
-    return types.CPointer(value)(value), emit
-
-
-@intrinsic
-def _dereference(_: Any, pointer: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        element = context.get_value_type(pointer.dtype)
-        value = emit_load(builder, emit_cast(builder, args[0], element), element)
-        return numba_private.impl_ret_borrowed(context, builder, pointer.dtype, value)
-
-    return pointer.dtype(pointer), emit
+    return types.int64(types.int64), emit
 
 
 @intrinsic
@@ -114,36 +105,111 @@ def _compiling() -> Iterator[None]:
         )
     # An exception at the wrong moment leaves Numba's registries half filled, for good.
     with _ctrl_c_deferred(), numba_private.global_compiler_lock:
-        yield
+        collecting = gc.isenabled()
+        gc.disable()  # the compiler's many small objects would set off one collection after another
+        try:
+            yield
+        finally:
+            if collecting:
+                gc.enable()
 
 
-def native(function: Callable[..., None], name: str, kinds: Sequence[Any]) -> Any:
+def native(function: Callable[..., None], name: str, kinds: Sequence[Any], **options: Any) -> Any:
     """Compile a function once, to be called through its `.address`.
 
     Numba would otherwise optimise it again inside each caller, which triples the first run.
     """
     with _compiling():
-        function.__qualname__ = cache_name(name)
-        return numba_private.cfunc(function, kinds, dict(_OPTIONS), CheckedFiles)
+        function.__qualname__ = cache_name(name, function)
+        return numba_private.cfunc(function, kinds, _OPTIONS | options, CheckedFiles)
 
 
-def _compile_driver(name: str, parallel: bool, kinds: Sequence[Any]) -> Any:
-    def drive(worker: int, threads: int, n: int, step: int, *args: Any) -> None:
-        counter, shared = _reference(np.int64(0)), _reference(args)
-        for thread in prange(threads):
-            start = _next_task(counter) * step
+def _drive(task: int, frame: int, threads: int, n: int, step: int) -> None:
+    for thread in prange(threads):
+        start = _next_task(frame) * step
+        while start < n:
+            call(task, (frame, np.int64(thread), start, start + step if start + step < n else n))
+            start = _next_task(frame) * step
+
+
+@functools.cache
+def parallel_driver() -> Any:
+    """Return the one function with a `prange`, which is too slow to compile for each kernel."""
+    return native(_drive, "drive", [types.int64] * 5, parallel=True)
+
+
+def _compile_entry(worker: Callable[..., None], kinds: Sequence[Any]) -> Any:
+    """Return the function that Python calls to run a worker's tasks. It says whether one raised.
+
+    It puts the arguments into a frame on its stack: a word for the task counter, one that marks a
+    failure, and one for each scalar in them. So every ``task(frame, thread, start, stop)`` has the
+    same signature, and the driver needs to know no types.
+    """
+    worker.__qualname__ = cache_name(worker.__name__, worker)
+    part = numba.njit(forceinline=True, **_OPTIONS, **numba_private.PART)(worker)
+
+    def define_task(context: Any, module: Any, packer: Any) -> Any:
+        task = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD] * 4), "task")
+        task.linkage = "internal"
+        task.attributes.add("noinline")
+        builder = ir.IRBuilder(task.append_basic_block())
+        frame = emit_pointer(builder, task.args[0], _WORD)
+        scalars = [
+            emit_load(builder, _emit_place(builder, frame, i, kind), kind)
+            for i, kind in enumerate(packer.argument_types, 2)
+        ]
+        values = [*task.args[1:], *packer.from_arguments(builder, scalars)]
+        every = [types.int64] * 3 + list(kinds)
+        with builder.if_then(numba_private.emit_direct_call(context, builder, part, every, values)):
+            builder.store(_WORD(1), _emit_place(builder, frame, 1, _WORD))
+        builder.ret_void()
+        return task
+
+    @intrinsic
+    def prepare(_: Any, args: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+            packer = context.get_arg_packer(kinds)
+            values = cgutils.unpack_tuple(builder, operands[0])
+            words = [_WORD(0), _WORD(0), *packer.as_arguments(builder, values)]
+            frame = cgutils.alloca_once(builder, _WORD, len(words))
+            for i, word in enumerate(words):
+                builder.store(word, _emit_place(builder, frame, i, word.type))
+            both = define_task(context, builder.module, packer), frame
+            return cgutils.pack_array(builder, [builder.ptrtoint(each, _WORD) for each in both])
+
+        return types.UniTuple(types.int64, 2)(args), emit
+
+    def enter(driver: int, threads: int, n: int, step: int, *args: Any) -> int:
+        task, frame = prepare(args)
+        if driver:
+            call(driver, (task, frame, threads, n, step))
+        else:
+            start = 0
             while start < n:
-                stop = start + step if start + step < n else n
-                call(worker, (np.int64(thread), start, stop, *_dereference(shared)))
-                start = _next_task(counter) * step
+                call(task, (frame, np.int64(0), start, start + step if start + step < n else n))
+                start += step
+        return _has_failed(frame)
 
-    drive.__qualname__ = cache_name(f"{name}_{'parallel' if parallel else 'serial'}")
-    options = {"parallel": parallel, "nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
-    return numba_private.njit(drive, (*_DRIVER_KINDS, types.Tuple(kinds)), options, CheckedFiles)
+    enter.__qualname__ = f"{worker.__qualname__}_entry"
+    options = {"nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
+    every = (*_ENTRY_KINDS, types.Tuple(kinds))
+    return numba_private.njit(enter, every, options, CheckedFiles, worker)
+
+
+def _emit_place(builder: Any, frame: Any, index: int, kind: Any) -> Any:
+    return emit_cast(builder, emit_offset(builder, frame, _WORD(index), _WORD), kind)
+
+
+@intrinsic
+def _has_failed(_: Any, frame: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit_item(builder, emit_pointer(builder, args[0], _WORD), _WORD(1), _WORD)
+
+    return types.int64(types.int64), emit
 
 
 class Kernel:
-    """A worker, with a parallel driver and a serial one, each compiled on first use.
+    """A worker, which is compiled on first use.
 
     ``kernel(threads, n, step, *args)`` does items 0 to n in tasks of `step`. There is one compiled
     signature, and `arguments.py` says how other arrays are fitted to it.
@@ -151,63 +217,51 @@ class Kernel:
 
     def __init__(self, worker: Callable[..., None]) -> None:
         self._worker = worker
-        self._native: Any = None
-        self._drivers: dict[bool, Any] = {}  # by whether they are parallel
-        self._accepted: set[tuple[bool, Any]] = set()  # each driver's known argument types
-        self._borrowings = _BORROWINGS
+        self._entry: Any = None
+        self._accepted: set[Any] = set()  # the argument types that the entry knows
         self._last_call_copied = False  # then the next will too, and Numba is slow to refuse it
 
     def __call__(self, threads: int, n: int, step: int, *args: Any) -> None:
-        parallel = threads > 1 and n > step
-        if not parallel and False not in self._drivers and self._drivers and self._borrowings:
-            threads, parallel, self._borrowings = 1, may_use_pool(), self._borrowings - 1
-        parallel = bool(parallel and pool_lock.acquire(blocking=False))
-        if not parallel:
-            threads = 1
-        try:
-            if parallel in self._drivers and not self._last_call_copied:
-                try:
-                    return self._drivers[parallel](self._address, threads, n, step, *args)
-                except TypeError:
-                    pass  # Numba does not know these types, and has run nothing
-            return self._fit_and_run(parallel, threads, n, step, args)
-        finally:
-            if parallel:
+        if threads > 1 and n > step and pool_lock.acquire(blocking=False):
+            try:
+                failed = self._run(parallel_driver().address, threads, n, step, args)
+            finally:
                 pool_lock.release()
+        else:
+            failed = self._run(0, 1, n, step, args)
+        if failed:
+            raise RuntimeError(f"the kernel {self._worker.__name__} raised an exception")
 
-    def _fit_and_run(
-        self, parallel: bool, threads: int, n: int, step: int, args: tuple[Any, ...]
-    ) -> None:
+    def _run(self, driver: int, threads: int, n: int, step: int, args: tuple[Any, ...]) -> int:
         """Compile if need be, convert the arguments that a direct call would refuse, and run."""
-        if parallel not in self._drivers:
-            self._compile(parallel, args)
+        if self._entry is None:
+            self._compile(args)
+        elif not self._last_call_copied:
+            try:
+                return self._entry(driver, threads, n, step, *args)
+            except TypeError:
+                pass  # Numba does not know these types, and has run nothing
         args, copies = self._signature.conform(args)
         self._last_call_copied = bool(copies)
-        self._accept(parallel, numba.typeof(args))
-        self._drivers[parallel](self._address, int(threads), int(n), int(step), *args)
+        self._accept(numba.typeof(args))
+        failed = self._entry(driver, int(threads), int(n), int(step), *args)
         for copy in copies:
             copy.write_back()
+        return failed
 
-    def _accept(self, parallel: bool, kinds: Any) -> None:
-        """Let later calls with these types, which `conform` has passed, go straight to a driver."""
-        if (parallel, kinds) in self._accepted:
+    def _accept(self, kinds: Any) -> None:
+        """Let later calls with these types, which `conform` has passed, go straight in."""
+        if kinds in self._accepted:
             return
         with _compiling():
-            if (parallel, kinds) not in self._accepted:
-                numba_private.also_accept(self._drivers[parallel], (*_DRIVER_KINDS, kinds))
-                self._accepted.add((parallel, kinds))
+            if kinds not in self._accepted:
+                numba_private.also_accept(self._entry, (*_ENTRY_KINDS, kinds))
+                self._accepted.add(kinds)
 
-    def _compile(self, parallel: bool, args: tuple[Any, ...]) -> None:
-        name = self._worker.__name__
+    def _compile(self, args: tuple[Any, ...]) -> None:
         with _compiling():
-            if self._native is None:
-                signature = Signature(self._worker, args)
-                compiled = native(self._worker, name, [types.int64] * 3 + signature.kinds)
-                self._signature, self._address = signature, compiled.address
-                self._native = compiled
-        with _compiling():  # a second block, so that Ctrl-C waits for one function at most
-            if parallel not in self._drivers:
-                kinds = self._signature.kinds
-                driver = _compile_driver(name, parallel, kinds)
-                self._accepted.add((parallel, types.Tuple(kinds)))
-                self._drivers[parallel] = driver
+            if self._entry is None:
+                self._signature = Signature(self._worker, args)
+                entry = _compile_entry(self._worker, self._signature.kinds)
+                self._accepted.add(types.Tuple(self._signature.kinds))
+                self._entry = entry

@@ -30,6 +30,11 @@ def emit_cast(builder: Any, pointer: Any, element: Any) -> Any:
     return builder.bitcast(pointer, ir.PointerType(element))
 
 
+def emit_pointer(builder: Any, address: Any, element: Any) -> Any:
+    """Emit a pointer to the `element` at an integer address."""
+    return builder.inttoptr(address, ir.PointerType(element))
+
+
 def emit_call(builder: Any, address: Any, returns: Any, arguments: list[Any]) -> Any:
     """Call the function at an integer address.
 

@@ -42,10 +42,6 @@ def one_thread() -> Iterator[None]:
         _serial.reset(token)
 
 
-def may_use_pool() -> bool:
-    return not _serial.get()
-
-
 def threads_for(nanoseconds: float) -> int:
     """Return the number of threads worth using for about this much single-threaded work."""
     if nanoseconds < _tuning.current().parallel_nanoseconds or _serial.get() or pool_lock.locked():
