@@ -2,7 +2,8 @@
 
 accuracy: its scores beside those of a large posterior sample.
 shortlist: the score of its pick on a large pool, as a share of the best.
-rounds: the time and memory of asking and telling.
+rounds: the time and memory of asking and telling, beside a forest's.
+growth: a plot of a round's time against rows, features, classes and labels.
 """
 
 import argparse
@@ -16,19 +17,27 @@ import numpy as np
 from scipy import stats
 
 import fastmocu as fm
+from fastmocu._extras import require
 
 from . import _hardware, _sets, large  # asv would rerun a class imported by name
 from ._markdown import duration, megabytes, row, table
 from ._measure import seconds
 from ._sets import BATCH, BadSet, Floats, Ints, Source
-from .learner import Shape, ask_and_tell, clusters, compile_round, started
+from .learner import Shape, ask_and_tell, clusters, started
 
 CRITERIA = ("wmocu", "wmocu2", "smocu", "elr", "epig", "brier", "bald")
 SMALL_POOL, LABELLED_SHARES = 200, (0.1, 0.25)
 LARGE_POOL, LABEL_COUNTS, ASKS = 20_000, (0, 50, 200), 8
 SYNTHETIC = ((20_000, 16, 2), (20_000, 16, 10), (10_000, 384, 77))  # rows, features, classes
-ROUNDS = 3
-MANY_LABELS = Shape(rows=10_000, features=16, classes=2, labels=5000, batch=1)
+ROUNDS = 4
+USUAL = Shape(rows=30_000, features=16, classes=3, labels=200, batch=10)
+GROWTH = {
+    "rows": (1000, 3000, 10_000, 16_000, 30_000, 100_000, 1_000_000, 3_000_000),
+    "features": (4, 16, 64, 128, 256, 1024),
+    "classes": (2, 3, 10, 30, 100),
+    "labels": (50, 200, 800, 2000, 2500, 8000, 25_000),
+}
+FIGURE = Path("docs", "figures", "rounds.png")
 
 
 def subset(source: Source, rows: int) -> tuple[Floats, Ints, int]:
@@ -116,40 +125,63 @@ def process_peak() -> str:
     return megabytes(unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
-def measure_rounds(shape: Shape) -> list[tuple[str, float, str]]:
-    compile_round(shape)
+def round_time(shape: Shape) -> float:
+    """The mean of a few rounds, of which some have a full fit."""
     learner, y = started(shape)
-    times = [seconds(lambda: ask_and_tell(learner, y, shape.batch)) for _ in range(ROUNDS)]
-    what, peak = f"`ask({shape.batch})` and `tell` after {shape.labels} labels", process_peak()
-    return [(f"{what}, first", times[0], peak), (f"{what}, later", float(np.mean(times[1:])), peak)]
+    ask_and_tell(learner, y, shape.batch)
+    return float(
+        np.mean([seconds(lambda: ask_and_tell(learner, y, shape.batch)) for _ in range(ROUNDS)])
+    )
 
 
-def measure_many_labels(shape: Shape) -> list[tuple[str, float, str]]:
-    compile_round(shape)
-    learner, y = started(shape._replace(labels=0))
-    n = shape.labels
-    at_once = seconds(lambda: learner.tell(np.arange(n), y[:n])), process_peak()
-    one_more = seconds(lambda: learner.tell(n, y[n])), process_peak()
-    return [(f"`tell` {n:,} labels at once", *at_once), ("`tell` one more", *one_more)]
+def measure_rounds(shape: Shape) -> tuple[float, str, float]:
+    """Our time and peak memory, and the time to refit 100 trees and rank the pool by margin."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    ours, peak = round_time(shape), process_peak()
+    X, y = clusters(*shape[:3])
+
+    def by_margin() -> None:
+        forest = RandomForestClassifier(n_jobs=-1).fit(X[: shape.labels], y[: shape.labels])
+        top = np.sort(forest.predict_proba(X))
+        np.argsort(top[:, -1] - top[:, -2])
+
+    return ours, peak, min(seconds(by_margin) for _ in range(2))
 
 
 def rounds() -> None:
     print(_hardware.describe())
-    table("Wall time, and the process's peak memory", "Pool", "Classes", "Call", "Time", "Memory")
-    for measure, shape in (
-        (measure_rounds, large.Embeddings.shape),
-        (measure_rounds, large.MillionRows.shape),
-        (measure_many_labels, MANY_LABELS),
-    ):
+    table(
+        "A round of ask and tell", "Pool", "Classes", "Labels", "Batch", "Time", "Memory", "Forest"
+    )
+    for shape in (USUAL, large.Embeddings.shape, large.MillionRows.shape, large.ManyLabels.shape):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            for what, time, peak in process.submit(measure, shape).result():
-                row(f"{shape.rows:,} x {shape.features}", shape.classes, what, duration(time), peak)
+            ours, peak, theirs = process.submit(measure_rounds, shape).result()
+        size, labels = f"{shape.rows:,} x {shape.features}", f"{shape.labels:,}"
+        row(size, shape.classes, labels, shape.batch, duration(ours), peak, duration(theirs))
+
+
+def growth() -> None:
+    picture = require("matplotlib.figure", "plot").Figure((11, 3), layout="constrained")
+    for axes, (name, sizes) in zip(
+        picture.subplots(1, 4, sharey=True), GROWTH.items(), strict=True
+    ):
+        times = [round_time(USUAL._replace(**{name: size})) for size in sizes]
+        print(
+            name, *(f"{size:,}: {duration(time)};" for size, time in zip(sizes, times, strict=True))
+        )
+        axes.loglog(sizes, times, "o-", markersize=4)
+        axes.set(xlabel=name.capitalize())
+        axes.grid(alpha=0.25)
+    picture.supylabel("Seconds")
+    picture.suptitle("ask(10) and tell, from 30,000 rows of 16 features, 3 classes and 200 labels")
+    picture.savefig(FIGURE, dpi=110)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gaussian", description=__doc__)
     option = parser.add_argument
-    option("table", choices=("accuracy", "shortlist", "rounds"))
+    option("table", choices=("accuracy", "shortlist", "rounds", "growth"))
     option("--folder", type=Path, metavar="DIR", help="holds .npz files with arrays X and y")
     option("--sets", nargs="+", action="extend", metavar="NAME", help="default: all")
     option("--samples", type=int, metavar="S", help="for accuracy; default: by number of classes")
@@ -157,13 +189,15 @@ def main() -> None:
     chosen = args.folder or args.sets
     if args.samples is not None and (args.table != "accuracy" or args.samples < 2):
         parser.error("--samples is for accuracy, and must be at least 2")
-    if args.table == "rounds" and chosen:
-        parser.error("rounds makes its own pools, so it takes no --folder or --sets")
+    if args.table in ("rounds", "growth") and chosen:
+        parser.error(f"{args.table} makes its own pools, so it takes no --folder or --sets")
     try:
         if args.table == "accuracy":
             accuracy(_sets.find(args.folder, args.sets), args.samples)
         elif args.table == "shortlist":
             shortlist(_sets.find(args.folder, args.sets) if chosen else [])
+        elif args.table == "growth":
+            growth()
         else:
             rounds()
     except BadSet as error:

@@ -57,4 +57,8 @@ class Embeddings(_Once, learner.ManyClasses):
 
 
 class MillionRows(_Once, learner.ManyClasses):
-    shape = learner.Shape(rows=1_000_000, features=16, classes=2, labels=200, batch=1)
+    shape = learner.Shape(rows=1_000_000, features=16, classes=2, labels=200, batch=10)
+
+
+class ManyLabels(_Once, learner.ManyClasses):
+    shape = learner.Shape(rows=200_000, features=16, classes=3, labels=30_000, batch=100)

@@ -173,3 +173,15 @@ class ManyClasses:
         return peak_bytes(self.time_round)
 
     track_allocation.unit = "bytes"
+
+
+class WorkingSet(ManyClasses):
+    """A pool that is stood in for by a sample, which the round renews."""
+
+    shape = Shape(rows=50_000, features=16, classes=3, labels=60, batch=10)
+
+
+class CondensedLabels(ManyClasses):
+    """More labels than are fitted exactly."""
+
+    shape = Shape(rows=4000, features=16, classes=2, labels=2500, batch=10)

@@ -90,11 +90,17 @@ def _from_version_2(state: _storage.State) -> _storage.State:
     if model["kind"] == "GaussianProcess":
         shift, scale = model["warp"]["shift"], model["warp"]["scale"]
         model |= {"width": len(scale), "graph": None, "vocabulary": {}, "strengths": {}}
-        model |= {"words": {}, "target_words": {}, "noise": None, "wrong": 0, "boldness": 1}
-        model["base_rates"] = np.empty(0)
+        model |= {"noise": None, "wrong": 0, "boldness": 1, "basis": [], "base_rates": np.empty(0)}
         if isinstance(model["features"], dict):
             columns = np.arange(len(scale))
             model["warp"] = {"columns": columns, "shift": shift, "scale": scale, "other_scale": 1}
+        rows = {"array": None, "words": {}, "sample": None, "weights": model["target_weights"]}
+        model["pool"] = {**rows, "features": model["features"]}
+        if model["targets"] is not None:
+            model["targets"], model["pool"]["weights"] = (
+                {**rows, "features": model["targets"]},
+                None,
+            )
     return {**state, "model": model}
 
 

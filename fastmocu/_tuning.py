@@ -28,6 +28,7 @@ class Tuning(NamedTuple):
     learner_cache_bytes: int = 1 << 30  # the same, kept between a learner's steps
     whole_samples: int = 4096  # with more, products are summed over blocks of samples
     held_probabilities: int = 1 << 24  # a model computes a larger pool as it is read
+    copied_feature_bytes: int = 64 << 20  # features on disk that take less room are read in
 
     # Time
     parallel_nanoseconds: float = 4e5  # less work than this is not worth waking a thread pool for
@@ -42,7 +43,10 @@ class Tuning(NamedTuple):
     worth_tabulating: int = 1 << 17  # rows times samples, from which BALD keeps their entropies
     always_use_gram: bool = False  # by default the S x S matrix is used where it saves products
 
-    gaussian_sweep_work: float = 3e10  # multiplications, past which candidates are shortlisted
+    # The Gaussian process
+    gaussian_sweep_work: float = 1e9  # multiplications, past which candidates are shortlisted
+    working_rows: int = 1 << 14  # a larger pool is stood in for by a sample of this many
+    exact_labels: int = 2048  # more are condensed on this many
 
     # The race and the bounds
     risk: float = 1e-12  # that a call misses the best candidate

@@ -14,7 +14,7 @@ from fastmocu._data.loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._select import box
 from fastmocu._select.choose import all_scores, choose, distinct_picks
-from fastmocu._select.request import Request, Selection
+from fastmocu._select.request import Request, Selection, selection
 from fastmocu._select.scorer import Scoring
 from fastmocu._types import Floats, Ints, Mask, Seed
 from fastmocu.criteria import Criterion, _resolve, _resolve_loss
@@ -139,7 +139,8 @@ class Learner:
 
     def scores(self) -> Floats:
         """Every candidate's score, labelled or not."""
-        return all_scores(self._scoring, self._model._fit.posterior, self._progress)
+        parts = self._model._posteriors()
+        return np.concatenate([all_scores(self._scoring, part, self._progress) for part in parts])
 
     def ask(
         self,
@@ -154,24 +155,20 @@ class Learner:
         Only the random state changes, so a pick can be ignored. Pass the picks that are still out
         as `pending`, and the new ones will not repeat what those are going to teach.
         """
-        labels, fit, outline = self._model._knowledge
-        n, warn = outline.n_candidates, not self._model._agreement_is_learned()
+        n, warn = self._model._outline.n_candidates, not self._model._agreement_is_learned()
         open_, waiting = self._open(), _checks.positions_or_mask(pending, "pending", n)
         if open_ is not None and len(waiting):  # the answer has come for those that are closed
             waiting = waiting[open_[waiting]]
         open_ = _checks.open_candidates(exclude, n, open_)
-        costs = self._all_costs()
-        if (shunned := self._model._skip_costs()) is not None:
-            costs = shunned if costs is None else costs * shunned
         request = Request.checked(
-            n, batch_size, batch_rule, open_, self._rtol, costs, self._tuning, waiting
+            n, batch_size, batch_rule, open_, self._rtol, self._all_costs(), self._tuning, waiting
         )
-        if self._repeats or outline.copies is None:
-            return choose(self._scoring, fit.posterior, request, self._rng, self._progress, warn)
+        posterior, request, rows, copies, closed = self._model._focus(request, self._repeats)
         pick = partial(
-            choose, self._scoring, fit.posterior, rng=self._rng, shown=self._progress, warn=warn
+            choose, self._scoring, posterior, rng=self._rng, shown=self._progress, warn=warn
         )
-        return distinct_picks(pick, request, outline.copies, np.r_[labels.rows, labels.skipped])
+        picks = pick(request) if copies is None else distinct_picks(pick, request, copies, closed)
+        return picks if rows is None else selection(rows[picks.indices], picks.scores, picks.stuck)
 
     def propose(
         self, bounds: ArrayLike, batch_size: int = 1, *, pending: ArrayLike | None = None
@@ -389,8 +386,8 @@ class Learner:
         path : str or path
             A file written by `save`, in this or any earlier release.
         probs, targets : optional
-            The pools of a `Particles` model, if they were on disk or functions. Each is checked
-            against the fingerprint in the file.
+            The pools of a `Particles` model, or the features of a Gaussian process, if they were
+            outside memory. Each is checked against the fingerprint in the file.
         likelihood, goal : callable, optional
             The functions of a `Parametric` model. Each is checked against results in the file.
 

@@ -14,9 +14,10 @@ from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import Sites
 from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
 from fastmocu._gaussian.likelihoods.two_classes import TwoClasses
-from fastmocu._gaussian.posterior import GaussianPosterior
+from fastmocu._gaussian.posterior import GaussianPosterior, LatentRows
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._progress import SILENT
+from fastmocu._tuning import Tuning
 
 MAIN = np.random.default_rng(0).normal(size=(60, 3)) @ [[1, 0.5, 0], [0, 1, 0.3], [0, 0, 2]]
 X = Features(MAIN, (), np.zeros((60, 0)), np.zeros(60))
@@ -54,7 +55,7 @@ def test_predictions_match_exact_draws_from_the_posterior(n_classes, tolerance):
 def test_adding_labels_equals_solving_for_the_same_sites(n_classes):
     labels, share = np.arange(40) % n_classes, np.full(60, 1 / 60)
     process = fitted(labels[:30], n_classes)
-    posterior = GaussianPosterior.of(process, X, X, share, SILENT)
+    posterior = GaussianPosterior(process, *[LatentRows(X, process.moments(X))] * 2, share)
     for part in (slice(30, 31), slice(31, 40)):
         process = fit.extended(process, X[part], labels[part])
         posterior = posterior.extended(process, SILENT)
@@ -110,8 +111,8 @@ def test_the_gradient_with_words_groups_and_a_graph():
     rng = np.random.default_rng(5)
     words = [" ".join(rng.choice([f"word{i}" for i in range(90)], 6)) for _ in range(400)]
     frame = pd.DataFrame({"a": words[:200], "b": words[200:], "x": rng.normal(size=200)})
-    preparation, pool = Preparation.of(frame, None, True, False)
-    geometry, rows = preparation.geometry, pool[:25]
+    preparation, pool = Preparation.of(frame, None, True, False, Tuning())
+    geometry, rows = preparation.geometry, preparation.take(pool, np.arange(25))
     assert (len(geometry.variances), geometry.word_blocks) == (3, 3)
     sites = Sites(np.full(25, 0.1), rng.normal(size=(25, 1)))
     start = geometry.usual() + rng.normal(size=12) / 3
@@ -161,7 +162,7 @@ def test_the_pull_of_a_label_that_may_be_wrong(likelihood):
 def test_the_graphs_neighbours_and_modes_are_the_plain_ones():
     rng = np.random.default_rng(6)
     points = rng.normal(size=(600, 3)) + 30 * rng.integers(4, size=(600, 1))  # in four parts
-    made, others = graph.Graph.of(points), rng.normal(size=(40, 3))
+    made, others = graph.Graph.of(600, points.__getitem__), rng.normal(size=(40, 3))
     nearest, squares = made._neighbours(others)
     distances = cdist(others, points, "sqeuclidean")
     assert (np.sort(nearest) == np.sort(distances.argsort()[:, :11])).all()

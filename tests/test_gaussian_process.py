@@ -268,13 +268,6 @@ def test_bad_arguments(changes, error, message):
         GaussianProcess(**{"X": BASE, "classes": 3, **changes})
 
 
-def test_too_many_labels_are_refused_and_none_is_taken():
-    learner = started(BASE, LABELS, repeats=True)
-    with pytest.raises(ValueError, match=r"10,012 labels.*up to 10,000"):
-        learner.tell(np.zeros(10_000, int), np.zeros(10_000, int))
-    assert len(learner.history.indices) == 12
-
-
 def test_many_labels_show_progress(capsys):
     X, y = clusters(1000, 3)
     learner = started(X, y, told=900, progress=True)

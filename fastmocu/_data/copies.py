@@ -27,7 +27,9 @@ def row_keys(rows: Any) -> NDArray[np.uint64]:
         running = np.r_[np.uint64(0), _hashes(matrix.data, matrix.indices).cumsum()]
         return np.diff(running[matrix.indptr])
     step, columns = max(1, _CHUNK // rows.shape[1]), np.arange(rows.shape[1])
-    parts = (_hashes(rows[i : i + step], columns).sum(axis=1) for i in range(0, len(rows), step))
+    parts = (
+        _hashes(rows[i : i + step], columns).sum(axis=1) for i in range(0, max(len(rows), 1), step)
+    )
     return np.concatenate(list(parts))
 
 

@@ -1,4 +1,4 @@
-"""Choices of rows: an even one, and the cheapest way to take one."""
+"""Choices of rows: even ones, unbiased ones, and the cheapest way to take one."""
 
 import numpy as np
 
@@ -24,3 +24,29 @@ def sample_rows(features: Floats) -> Floats:
     """All rows, or an even spread of them that no period in the data can bias."""
     n, count = len(features), max(_FEWEST_ROWS, _SAMPLE // max(features.shape[1], 128))
     return features if n <= count else features[evenly(n, count)]
+
+
+def thin(
+    mass: Floats, limit: int, rng: np.random.Generator, groups: Ints | None = None
+) -> tuple[Ints, Floats]:
+    """Increasing positions of up to `limit` entries, and the chance that each had of being kept.
+
+    That chance is proportional to mass and capped at 1, so large entries are always kept, and
+    dividing by it leaves any sum unbiased (Fearnhead and Clifford, 2003). Each of the `groups`
+    gets its due number of entries, to within one.
+    """
+    positive = np.flatnonzero(mass > 1e-290)
+    if len(positive) <= limit:
+        return positive, np.ones(len(positive))
+    # Evenly spaced draws along the sorted masses give a run of equal entries its exact share.
+    positive = rng.permutation(positive)
+    positive = positive[mass[positive].argsort(kind="stable")]
+    rising = mass[positive]
+    # Entry k is the threshold if the k largest are kept for sure. The right one is the smallest.
+    threshold = (rising.cumsum()[: -limit - 1 : -1] / np.arange(limit, 0, -1)).min()
+    inclusion = np.minimum(mass, threshold) / threshold
+    if groups is not None:
+        positive = positive[groups[positive].argsort(kind="stable")]
+    drawn = inclusion[positive].cumsum().searchsorted(rng.random() + np.arange(limit), "right")
+    kept = np.unique(positive[np.minimum(drawn, len(positive) - 1)])
+    return kept, inclusion[kept]

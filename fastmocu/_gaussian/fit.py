@@ -10,10 +10,12 @@ import numpy as np
 from fastmocu._data.sampling import evenly
 from fastmocu._data.sparse_rows import dots, squared_norms, stacked
 from fastmocu._gaussian import ep
+from fastmocu._gaussian.condensed import condensed
 from fastmocu._gaussian.covariance import LENGTH, Covariance, Strengths
 from fastmocu._gaussian.features import Features
-from fastmocu._gaussian.forecasting import EXACT_BOLDNESS, judged
+from fastmocu._gaussian.forecasting import EXACT_BOLDNESS, boldness_of, judged
 from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
+from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.posterior import Process
 from fastmocu._kernels.gaussian.covariance import product
 from fastmocu._labels import Labels
@@ -21,6 +23,7 @@ from fastmocu._progress import Progress
 from fastmocu._types import Floats, Ints
 
 _HYPERPARAMETER_LABELS = 800  # at most this many are used to learn the hyperparameters
+_HELD_OUT = 1000
 _ROUGHLY = 3e-2  # EP's tolerance while the hyperparameters are still changing
 _MAX_ROUNDS = 4
 _REACH = 0.8  # the covering length, over a usual row's distance from its nearest label
@@ -36,23 +39,30 @@ def solved(prior: Covariance, likelihood: Likelihood, features: Features, sites:
 
 
 def refitted(
-    start: Process, pool: Features, log: Labels, wrong: float | None, progress: Progress
+    start: Process,
+    features: Features,
+    log: Labels,
+    pool: Features,
+    wrong: float | None,
+    exact: int,
+    progress: Progress,
 ) -> Process:
     """The fit to these labels, which begin with `start`'s. It learns every site and the prior.
 
-    `wrong` is the share of wrong labels, or None to learn it.
+    `wrong` is the share of wrong labels, or None to learn it. Over `exact` labels are condensed.
     """
-    prior, likelihood, n, known = start.prior, start.likelihood, len(log), start.n_labels
-    features, labels = pool[log.rows], log.outcomes
-    boldness = EXACT_BOLDNESS if wrong == 0 else 1.0
+    prior, likelihood, n, known = start.prior, start.likelihood, len(log), len(start.sites.shift)
+    labels, boldness = log.outcomes, EXACT_BOLDNESS if wrong == 0 else 1.0
     sites = Sites(*map(stacked, start.sites, Sites.blank(n - known, likelihood.n_latent)))
     alike = n and not np.ptp(labels)
     strengths = prior.strengths._replace(covering=0.0, trend=1.0)
     prior = prior.with_strengths(_covering(prior, features, pool) if alike else strengths)
+    order = log.shuffled_within_tells()
+    some = order[evenly(n, _HYPERPARAMETER_LABELS)] if n > _HYPERPARAMETER_LABELS else order
+    theirs, their_sites = features[some], sites.take(some)
+    if len(start.basis):  # such sites do not suit a part of the labels
+        their_sites = Sites.blank(len(some), likelihood.n_latent)
     if n and not alike:
-        order = log.shuffled_within_tells()
-        some = order[evenly(n, _HYPERPARAMETER_LABELS)] if n > _HYPERPARAMETER_LABELS else order
-        theirs, their_sites = features[some], Sites(sites.precision[some], sites.shift[some])
         # Labels that come a few at a time get a round each time. Many at once must catch up.
         rounds = int(np.clip(np.log2(n / max(known, 10)) + 1, 1, _MAX_ROUNDS))
         progress.start("learning the kernel", rounds)
@@ -64,8 +74,26 @@ def refitted(
                 prior = prior.with_strengths(prior.strengths._replace(graph=verdict.graph))
                 likelihood, boldness = likelihood.with_wrong(verdict.wrong), verdict.boldness
             progress.advance(1)
-        if len(some) == n:
-            sites.precision[some], sites.shift[some] = their_sites
+    # A part of the labels says little about how bold a fit to all can be, so the last are held out.
+    judging = len(some) < n and not alike and not prior.geometry.graded
+    held = order[n - judging * min(n // 8, _HELD_OUT) :]
+    if n > exact:
+        solution = ep.propagate(likelihood, prior.among(theirs), labels[some], their_sites)
+        pilot = Process(prior, likelihood, prior.placed(theirs), *solution, boldness)
+        return condensed(pilot, features, labels, held, exact, progress)
+    if len(some) == n:
+        sites.precision[some], sites.shift[some] = their_sites
+    elif len(held):
+        kept = order[: -len(held)]
+        matrix = prior.among(features[kept])
+        solution = ep.propagate(
+            likelihood, matrix, labels[kept], sites.take(kept), 0.0, _ROUGHLY, progress
+        )
+        sites.precision[kept], sites.shift[kept] = solution.sites
+        moments = Process(prior, likelihood, prior.placed(features[kept]), *solution).moments(
+            features[held]
+        )
+        boldness = boldness_of(likelihood, moments, labels[held])
     solution = ep.propagate(likelihood, prior.among(features), labels, sites, progress=progress)
     return Process(prior, likelihood, prior.placed(features), *solution, boldness)
 
@@ -95,17 +123,20 @@ def _learned(
     return _improved(prior, likelihood.prior_spread, features, *scalar), solution.sites
 
 
-def extended(old: Process, features: Features, labels: Ints) -> Process:
-    """The fit with these labels too, and the earlier sites as they are. A label costs n^2."""
-    points, n = old.prior.placed(features), old.n_labels
+def extended(old: Process, features: Features, labels: Ints | Sites) -> Process:
+    """The fit with these labels too, or with these sites. The earlier sites stay as they are."""
+    points, n = old.prior.placed(features), old.n_points
     v = old.whitened(points)
     matrix, mean = (
         old.prior.between(points, points) - product(v, v),
         product(v, old.whitened_means.T),
     )
-    blank = Sites.blank(len(labels), old.likelihood.n_latent)
-    new = ep.propagate(old.likelihood, matrix, labels, blank, mean)
-    whitener = np.zeros((n + len(labels),) * 2)
+    if isinstance(labels, Sites):
+        new = ep.solve(matrix, labels, mean)
+    else:
+        blank = Sites.blank(len(labels), old.likelihood.n_latent)
+        new = ep.propagate(old.likelihood, matrix, labels, blank, mean)
+    whitener = np.zeros((n + len(features),) * 2)
     whitener[:n, :n], whitener[n:, n:] = old.whitener, new.whitener
     whitener[n:, :n] = -product(new.whitener, product(v, old.whitener.T).T)
     return old._replace(
@@ -116,12 +147,21 @@ def extended(old: Process, features: Features, labels: Ints) -> Process:
     )
 
 
-def left_out(process: Process, labels: Ints) -> Floats:
-    """[n]: the chance that each label is right, by the other labels alone."""
-    mean, variance = ep.Solution(process.sites, process.whitener, process.whitened_means).cavities()
-    likelihood = process.likelihood
-    factor = likelihood.emboldening(process.boldness, variance) / likelihood.noisy_sd(variance)
-    return np.exp(likelihood.pull(factor[:, None] * mean, labels).log_chance)
+def left_out(process: Process, features: Features, labels: Ints) -> Floats:
+    """[n]: the log chance that each label is right, by the other labels alone."""
+    likelihood, sites = process.likelihood.with_wrong(0.0), process.sites
+    if len(process.basis):
+        mean, variance = process._replace(boldness=1.0).moments(features)
+        # A label whose row is none of the process's own points has little say in its mean.
+        own = np.r_[
+            process.basis, len(labels) - process.n_points + len(process.basis) : len(labels)
+        ]
+        variance[own] /= np.maximum(1 - variance[own] * sites.precision[own], 1e-9)
+        mean[own] -= variance[own, None] * (sites.shift - sites.precision[:, None] * mean)[own]
+    else:
+        mean, variance = ep.Solution(sites, process.whitener, process.whitened_means).cavities()
+    mean *= likelihood.emboldening(process.boldness, variance)[:, None]
+    return likelihood.derivatives(Moments(mean, variance), labels).log_chance
 
 
 def log_marginal_likelihood(

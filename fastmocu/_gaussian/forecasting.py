@@ -12,6 +12,7 @@ import numpy as np
 from fastmocu._gaussian.covariance import Covariance
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import Likelihood
+from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._kernels.gaussian.covariance import product
 from fastmocu._types import Floats, Ints
 
@@ -67,6 +68,18 @@ def judged(
     mean, caution = by_share @ shares, max((0.5 + 10 / len(labels)) * balance, -1)
     share = max(float(mean - caution * np.sqrt(by_share @ (shares - mean) ** 2)), _LEAST_WRONG)
     return Verdict(_mean_graph(by_graph), share if wrong is None else wrong, float(boldness))
+
+
+def boldness_of(likelihood: Likelihood, moments: Moments, labels: Ints) -> float:
+    """The boldness that best forecasts these labels, from moments that have not seen them."""
+    tried, likelihood = (
+        np.geomspace(0.5, 8, 17),
+        likelihood.with_wrong(max(likelihood.wrong, _WRONG[0])),
+    )
+    factors = (likelihood.emboldening(boldness, moments.variance) for boldness in tried)
+    bold = (moments._replace(mean=factor[:, None] * moments.mean) for factor in factors)
+    fits = np.array([likelihood.derivatives(each, labels).log_chance.sum() for each in bold])
+    return float(np.exp(_chances(fits - np.log(tried) ** 2) @ np.log(tried)))
 
 
 def usual_graph(features: Features) -> float:

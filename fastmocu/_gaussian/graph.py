@@ -5,6 +5,7 @@ its coordinates are the slowest modes of a random walk on that graph. Any row, i
 gets the weighted mean of its nearest landmarks' coordinates, scaled to length 1.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ _DECAY = 4.0  # of a neighbour's weight, from no distance to that of the last ne
 _MODES = 150
 _RESTART = 0.02  # the rate at which the walk ends. Slower modes than this weigh alike
 _FILTER_DEGREE, _FILTER_PASSES = 12, 3
+_GROUP = 16
 _CHUNK = 1 << 20  # distances at a time
 
 
@@ -33,18 +35,20 @@ class Graph(NamedTuple):
     places: Any = None  # the landmarks' rows, in those directions
 
     @classmethod
-    def of(cls, pool: Any) -> "Graph":
-        """The graph of a pool's main features. It has no coordinates if the pool is tiny."""
-        rows = np.arange(len(pool)) if len(pool) <= _MOST else evenly(len(pool), _MOST)
-        rows = rows[np.sort(np.unique(row_keys(pool[rows]), return_index=True)[1])]
-        if len(rows) < _FEWEST:
-            return cls(len(pool))
-        graph = cls(len(pool), rows, _principal_directions(pool[rows])).over(pool)
+    def of(cls, n_rows: int, main_of: Callable[[Ints], Any]) -> "Graph":
+        """The graph of a pool, given a way to read its rows. A tiny pool has no coordinates."""
+        rows = np.arange(n_rows) if n_rows <= _MOST else evenly(n_rows, _MOST)
+        main = main_of(rows)
+        distinct = np.sort(np.unique(row_keys(main), return_index=True)[1])
+        if len(distinct) < _FEWEST:
+            return cls(n_rows)
+        main = main[distinct]
+        graph = cls(n_rows, rows[distinct], _principal_directions(main)).over(main)
         return graph._replace(coordinates=_modes(*graph._neighbours(graph.places)))
 
-    def over(self, pool: Any) -> "Graph":
-        """The graph with its landmarks' places, which are read from the pool."""
-        return self._replace(places=self._projected(pool[self.landmarks]))
+    def over(self, main: Any) -> "Graph":
+        """The graph with its landmarks' places, from their main features."""
+        return self._replace(places=self._projected(main))
 
     def is_outgrown(self, n_rows: int) -> bool:
         return n_rows >= 2 * self.n_rows and self.n_rows < _MOST
@@ -68,16 +72,31 @@ class Graph(NamedTuple):
         squares = np.empty(nearest.shape)
         for start in range(0, len(places), step):
             rows, part = slice(start, start + step), places[start : start + step]
-            ours = squared_norms(part)[:, None]
             if isinstance(part, SparseRows):  # by angle, or short texts would be near every other
-                gaps = part.dots(self.places) / -np.sqrt(np.maximum(ours * theirs, 1e-300))
-                ours = np.ones_like(ours)
+                sizes = np.sqrt(np.maximum(squared_norms(part)[:, None] * theirs, 1e-300))
+                gaps, ours = part.dots(self.places) / -sizes, np.ones((len(part), 1))
             else:
-                gaps = product(-2 * part, self.places)
-                gaps += theirs
-            nearest[rows] = np.argpartition(gaps, _NEIGHBOURS)[:, : _NEIGHBOURS + 1]
+                gaps = product(np.c_[-2 * part, np.ones(len(part))], np.c_[self.places, theirs])
+                ours = squared_norms(part)[:, None]
+            nearest[rows] = _least(gaps, _NEIGHBOURS + 1)
             squares[rows] = np.maximum(np.take_along_axis(gaps, nearest[rows], 1) + ours, 0)
         return nearest, squares
+
+
+def _least(values: Floats, count: int) -> Ints:
+    """[n, count]: the columns of each row's least values.
+
+    They lie in the `count` groups of columns whose own least values are least, or in no group.
+    """
+    (n, width), groups = values.shape, values.shape[1] // _GROUP
+    if groups <= count:
+        return np.argpartition(values, count - 1)[:, :count]
+    lowest = values[:, : _GROUP * groups].reshape(n, _GROUP, groups).min(axis=1)
+    best = np.argpartition(lowest, count - 1)[:, :count, None] + groups * np.arange(_GROUP)
+    rest = np.broadcast_to(np.arange(_GROUP * groups, width), (n, width % _GROUP))
+    columns = np.c_[best.reshape(n, -1), rest]
+    places = np.argpartition(np.take_along_axis(values, columns, 1), count - 1)[:, :count]
+    return np.take_along_axis(columns, places, 1)
 
 
 def _weights(squares: Floats) -> Floats:

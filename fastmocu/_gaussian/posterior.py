@@ -13,7 +13,7 @@ from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._kernels.gaussian.covariance import Points, product, side_of
 from fastmocu._progress import SILENT, Progress
-from fastmocu._types import Floats
+from fastmocu._types import Floats, Ints
 
 _CHUNK = 1 << 19  # numbers in one chunk of rows
 _LEAST_VARIANCE = 1e-12  # of the prior's: less than this is rounding
@@ -35,9 +35,11 @@ class Process(NamedTuple):
     whitener: Floats
     whitened_means: Floats
     boldness: float = 1.0  # makes the chances honest; see `Likelihood.emboldening`
+    # If the first labels were condensed, the places of those that stand for them in `labelled`.
+    basis: Ints = np.empty(0, np.int64)
 
     @property
-    def n_labels(self) -> int:
+    def n_points(self) -> int:
         return len(self.whitener)
 
     @property
@@ -51,7 +53,7 @@ class Process(NamedTuple):
         """About how many multiplications the posterior covariance of two rows takes."""
         points, words = self.labelled
         blocks = sum(map(product_cost, (points.place, *words)))
-        return blocks + points.factors.shape[1] + self.n_labels
+        return blocks + points.factors.shape[1] + self.n_points
 
     @property
     def chunk_rows(self) -> int:
@@ -156,35 +158,21 @@ class GaussianPosterior(NamedTuple):
     targets: LatentRows  # the same object as `candidates` if they are the pool
     share: Floats  # [T]
 
-    @classmethod
-    def of(
-        cls, process: Process, pool: Features, targets: Features, share: Floats, progress: Progress
-    ) -> "GaussianPosterior":
-        rows = LatentRows(pool, process.moments(pool, progress))
-        if targets is pool:
-            return cls(process, rows, rows, share)
-        return cls(process, rows, LatentRows(targets, process.moments(targets, progress)), share)
-
     def at(self, features: Features) -> "GaussianPosterior":
         """The posterior with other candidates, and the same targets."""
         return self._replace(candidates=LatentRows(features, self.process.moments(features)))
 
-    def with_rows(
-        self, features: Features, share: Floats, progress: Progress
-    ) -> "GaussianPosterior":
-        """The posterior with more candidates, which are targets too if the pool is."""
-        old, new = self.candidates, self.process.moments(features, progress)
-        pool = LatentRows(
-            old.features.followed_by(features), Moments(*map(stacked, old.moments, new))
-        )
-        targets = pool if self.targets is old else self.targets
-        return GaussianPosterior(self.process, pool, targets, share)
+    def with_candidates(self, features: Features, progress: Progress) -> "GaussianPosterior":
+        """The posterior with these candidates, which begin with its own, and the same targets."""
+        old = self.candidates.moments
+        new = self.process.moments(features[len(old.variance) :], progress)
+        return self._replace(candidates=LatentRows(features, Moments(*map(stacked, old, new))))
 
     def extended(self, process: Process, progress: Progress) -> "GaussianPosterior":
         """The posterior under this one's process with labels added, each a change of one rank."""
 
         def updated(rows: LatentRows) -> LatentRows:
-            earlier = self.process.n_labels, rows.moments
+            earlier = self.process.n_points, rows.moments
             return LatentRows(rows.features, process.moments(rows.features, progress, earlier))
 
         pool = updated(self.candidates)

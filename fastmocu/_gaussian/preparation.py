@@ -1,23 +1,31 @@
 """The features of a `GaussianProcess`, from what the user has to what the kernel reads."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._data.features import feature_matrix
 from fastmocu._data.fences import Fences
+from fastmocu._data.large_arrays import LargeArray, is_large_array
+from fastmocu._data.limits import BYTES_PER_ROW
+from fastmocu._data.memory import check_memory
 from fastmocu._data.reading import Reading
-from fastmocu._data.sparse_rows import SparseRows, position_of, sparse_matrix
+from fastmocu._data.sampling import as_slice, evenly
+from fastmocu._data.sparse_rows import SparseRows, is_sparse, position_of
 from fastmocu._gaussian.covariance import MAX_METRIC_FEATURES, Geometry
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.graph import Graph
+from fastmocu._gaussian.stored import StoredRows
 from fastmocu._gaussian.vocabulary import Vocabulary
 from fastmocu._gaussian.warping import SparseWarp, Warp
 from fastmocu._storage import State, saved_array
-from fastmocu._types import Floats
+from fastmocu._tuning import Tuning
+from fastmocu._types import Floats, Ints
 
+_CHUNK_ROWS = 1 << 14
 _LONGEST = 1e100  # a length that leaves nothing of a feature, and still does not overflow
 _FARTHEST = 1e5  # lengths from the pool's middle; rounding would swamp distances further out
 
@@ -34,16 +42,15 @@ class Preparation(NamedTuple):
 
     @classmethod
     def of(
-        cls, X: Any, length_scale: Any, standardize: bool, graded: bool
-    ) -> tuple["Preparation", Features]:
-        """The preparation that suits this pool, and the pool prepared by it."""
+        cls, X: Any, length_scale: Any, standardize: bool, graded: bool, tuning: Tuning
+    ) -> tuple["Preparation", StoredRows]:
+        """The preparation that suits this pool, and the pool's rows."""
+        if (array := _surveyed(X, "X", tuning)) is not None and array.survey is not None:
+            X = np.r_[array.survey.values, array.survey.ends]  # they stand in for the pool
+        _check_room(X)
         # Narrow sparse rows take less room as dense ones than their labels' covariances do.
-        reading, features = Reading.of(
-            X, MAX_METRIC_FEATURES + 1, by_column=np.iterable(length_scale)
-        )
-        fences = Fences()
-        if standardize:
-            fences = Fences.of(features, reading.measures, reading.name_of)
+        reading, features = Reading.of(X, MAX_METRIC_FEATURES + 1, np.iterable(length_scale))
+        fences = Fences.of(features, reading.measures, reading.name_of) if standardize else Fences()
         features = fences.apply(features)
         warp = _warp(reading, features, length_scale, standardize)
         main = warp.apply(features)
@@ -52,21 +59,24 @@ class Preparation(NamedTuple):
             _refuse_far(main, 1e100, "X", reading)  # so that no square overflows
         vocabulary, words = Vocabulary.of(reading, X)
         owners = None if reading.encoding is None else reading.encoding.owners()
-        geometry = Geometry.of(main, float(length_scale is not None), owners)
+        geometry = Geometry.of(
+            main[:-2] if array else main, float(length_scale is not None), owners
+        )
         geometry = geometry._replace(graded=graded, word_blocks=len(words))
         preparation = cls(reading, fences, warp, vocabulary, geometry, Graph())
-        _refuse_far(main, preparation._reach, "X", reading)
-        preparation = preparation.for_pool(main)
-        return preparation, preparation.joined(main, words)
+        if array is None:
+            _refuse_far(main, preparation._reach, "X", reading)
+        stored = preparation._checked(array) if array else StoredRows(None, main, words)
+        return preparation.for_pool(stored), stored
 
-    def for_pool(self, main: Any) -> "Preparation":
+    def for_pool(self, pool: StoredRows) -> "Preparation":
         """This preparation, or one with a new graph if the pool has outgrown the old one.
 
         With a fixed length or a threshold there is none: the user has said what is near.
         """
-        if self.geometry.length or self.geometry.graded or not self.graph.is_outgrown(len(main)):
+        if self.geometry.length or self.geometry.graded or not self.graph.is_outgrown(len(pool)):
             return self
-        return self._replace(graph=Graph.of(main))
+        return self._replace(graph=Graph.of(len(pool), partial(self.main_of, pool)))
 
     @property
     def _reach(self) -> float:
@@ -83,26 +93,88 @@ class Preparation(NamedTuple):
 
     def rows(self, X: Any, name: str, joining: bool = False) -> Features:
         """Prepare new rows. If they are `joining` the pool, warn of what it cannot use in them."""
+        stored = self.stored(X, name, joining)
+        return self._located(stored.main, stored.words)
+
+    def stored(self, X: Any, name: str, joining: bool = False) -> StoredRows:
+        """New rows, prepared but for their place on the graph."""
+        _check_room(X)
         features = self.reading.read(X, name, self._middle, joining)
         if joining and isinstance(self.warp, Warp) and (flat := self.warp.flattened).any():
-            varying = np.flatnonzero(flat)[
-                (features[:, flat] != self.warp.centre[flat]).any(axis=0)
-            ]
-            if len(varying):
+            varying = (features[:, flat] != self.warp.centre[flat]).any(axis=0)
+            if varying.any():
                 warnings.warn(
-                    f"{self.reading.name_of(varying[0])} was constant in the first pool, so the "
-                    "model ignores it, but it varies in the new rows. Make a new model on all "
-                    "rows to use it",
-                    stacklevel=4,
+                    f"{self.reading.name_of(np.flatnonzero(flat)[varying][0])} was constant in the "
+                    "first pool, so the model ignores it, but it varies in the new rows. Make a "
+                    "new model on all rows to use it",
+                    stacklevel=5,
                 )
-        main = self.warp.apply(self.fences.apply(features))
-        _refuse_far(main, self._reach, name, self.reading)
-        return self.joined(main, self.vocabulary.words(self.reading, X, name))
+        words = self.vocabulary.words(self.reading, X, name)
+        return StoredRows(None, self._prepared(features, name), words)
 
-    def joined(self, main: Any, words: tuple[SparseRows, ...]) -> Features:
+    def kept(self, X: Any, name: str, tuning: Tuning) -> StoredRows:
+        """New rows that the model is to keep. A large array stays as it is."""
+        array = _surveyed(X, name, tuning) if self._takes_as_it_is(X, tuning) else None
+        return self.stored(X, name) if array is None else self._checked(array)
+
+    def passing(self, X: Any, name: str, tuning: Tuning) -> StoredRows:
+        """New rows that are read once. A large array is not copied."""
+        if self._takes_as_it_is(X, tuning):
+            return StoredRows(LargeArray.of(X, name), np.empty((0, self.reading.width)))
+        return self.stored(X, name)
+
+    def _takes_as_it_is(self, X: Any, tuning: Tuning) -> bool:
+        plain = self.reading.encoding is None and not self.reading.sparse
+        return plain and is_large_array(X, tuning.working_rows) and X.shape[1] == self.reading.width
+
+    def _checked(self, array: LargeArray) -> StoredRows:
+        """The rows of a surveyed array, if none is too far out."""
+        assert array.survey is not None
+        ends: Any = self.warp.apply(self.fences.apply(array.survey.ends))
+        if not np.abs(ends).max() <= self._reach:
+            array.map(lambda first, chunk: self._prepared(chunk, array.name, first).shape)
+        return StoredRows(array, np.empty((0, self.reading.width)))
+
+    def _prepared(self, features: Any, name: str, first: int = 0) -> Any:
+        features = features if is_sparse(features) else np.asarray(features, np.float64)
+        main = self.warp.apply(self.fences.apply(features))
+        _refuse_far(main, self._reach, name, self.reading, first)
+        return main
+
+    def _located(self, main: Any, words: tuple[SparseRows, ...]) -> Features:
         return Features(main, words, *self.graph.locate(main))
 
-    def state(self, pool: Features, targets: Features) -> State:
+    def main_of(self, stored: StoredRows, rows: Ints) -> Any:
+        if stored.array is None:
+            return stored.main[as_slice(rows)]
+        main, early = np.empty((len(rows), self.reading.width)), rows < stored.n_unprepared
+        main[early] = self._prepared(stored.array.read(rows[early]), stored.array.name)
+        main[~early] = stored.main[rows[~early] - stored.n_unprepared]
+        return main
+
+    def take(self, stored: StoredRows, rows: Ints) -> Features:
+        words = tuple(block[as_slice(rows)] for block in stored.words)
+        return self._located(self.main_of(stored, rows), words)
+
+    def map(self, function: Callable[[Features], Floats], stored: StoredRows) -> Floats:
+        """A function of every row, worked out a chunk at a time."""
+        parts = (
+            []
+            if stored.array is None
+            else stored.array.map(partial(self._on_chunk, function, stored.array.name))
+        )
+        for start in range(stored.n_unprepared, len(stored), _CHUNK_ROWS) if len(stored) else [0]:
+            parts.append(
+                function(self.take(stored, np.arange(start, min(start + _CHUNK_ROWS, len(stored)))))
+            )
+        return np.concatenate(parts)
+
+    def _on_chunk(
+        self, function: Callable[[Features], Floats], name: str, first: int, chunk: Any
+    ) -> Floats:
+        return function(self._located(self._prepared(chunk, name, first), ()))
+
+    def state(self) -> State:
         graph = self.graph._replace(coordinates=self.graph.coordinates.astype(np.float32))
         return {
             **self.reading.state(),
@@ -112,36 +184,47 @@ class Preparation(NamedTuple):
             "vocabulary": self.vocabulary.state(),
             "geometry": self.geometry._asdict(),
             "graph": {key: getattr(graph, key) for key in Graph._fields[:-1]},
-            "features": _saved_rows(pool.main),
-            "words": _saved_words(pool),
-            "targets": None if targets is pool else _saved_rows(targets.main),
-            "target_words": {} if targets is pool else _saved_words(targets),
         }
 
     @classmethod
-    def from_state(cls, state: State) -> tuple["Preparation", Features, Features]:
-        """The saved preparation, pool and targets."""
+    def from_state(cls, state: State) -> tuple["Preparation", StoredRows]:
+        """The saved preparation and pool."""
         width, saved = _checks.count(state["width"], "width"), state["warp"]
         warp: Warp | SparseWarp
         if "columns" in saved:
             warp = SparseWarp.from_state(saved, width)
         else:
             warp = Warp(*(saved_array(saved, key, width) for key in Warp._fields))
-        main = _loaded_rows(state["features"], "features", warp, width)
-        preparation = cls(
-            Reading.from_state(state, main.matrix if isinstance(main, SparseRows) else main),
-            Fences.from_state(state["fences"], width),
-            warp,
-            vocabulary := Vocabulary.from_state(state["vocabulary"]),
-            _loaded_geometry(state["geometry"], width, len(vocabulary.blocks)),
-            _loaded_graph(state["graph"], main),
-        )
-        pool = targets = preparation.joined(main, _loaded_words(state["words"], vocabulary))
-        target_words = state["target_words"]
-        if state["targets"] is not None:
-            main = _loaded_rows(state["targets"], "targets", warp, width)
-            targets = preparation.joined(main, _loaded_words(target_words, vocabulary))
-        return preparation, pool, targets
+        vocabulary = Vocabulary.from_state(state["vocabulary"])
+        pool = StoredRows.from_state(state["pool"], width, warp, vocabulary)
+        reading = Reading.from_state(state, getattr(pool.main, "matrix", pool.main))
+        geometry = _loaded_geometry(state["geometry"], width, len(vocabulary.blocks))
+        fences = Fences.from_state(state["fences"], width)
+        preparation = cls(reading, fences, warp, vocabulary, geometry, Graph())
+        if state["graph"] is None:
+            return preparation, pool
+        graph = _loaded_graph(state["graph"], len(pool), width)
+        return preparation._replace(
+            graph=graph.over(preparation.main_of(pool, graph.landmarks))
+        ), pool
+
+
+def _surveyed(X: Any, name: str, tuning: Tuning) -> LargeArray | None:
+    if not is_large_array(X, tuning.working_rows):
+        return None
+    array = LargeArray.of(X, name)
+    what = f"Working on {array.n_rows:,} rows of {X.shape[1]:,} features"
+    check_memory(array.n_rows * BYTES_PER_ROW, what, "Pass a random part of them.")
+    array = array.owned(tuning.copied_feature_bytes)
+    return array.surveyed(evenly(array.n_rows, tuning.working_rows))
+
+
+def _check_room(X: Any) -> None:
+    shape: Any = getattr(X, "shape", ())
+    if len(shape) == 2:
+        n, width = shape[0], X.nnz / max(shape[0], 1) if is_sparse(X) else shape[1]
+        what = f"Working on {n:,} rows of {shape[1]:,} features"
+        check_memory(n * (16 * width + BYTES_PER_ROW), what, "Pass a random part of the rows.")
 
 
 def _loaded_geometry(saved: State, width: int, word_blocks: int) -> Geometry:
@@ -160,43 +243,12 @@ def _loaded_geometry(saved: State, width: int, word_blocks: int) -> Geometry:
     )
 
 
-def _loaded_graph(saved: State | None, main: Any) -> Graph:
-    if saved is None:
-        return Graph()
-    landmarks = _checks.positions(saved["landmarks"], "landmarks", len(main))
+def _loaded_graph(saved: State, n_rows: int, width: int) -> Graph:
+    landmarks = _checks.positions(saved["landmarks"], "landmarks", n_rows)
     depth, modes = len(saved["directions"]), saved["coordinates"].shape[1]
-    directions = saved_array(saved, "directions", depth, depth and main.shape[1])
+    directions = saved_array(saved, "directions", depth, depth and width)
     coordinates = saved_array(saved, "coordinates", len(landmarks), modes)
-    n_rows = _checks.count(saved["n_rows"], "n_rows", 0)
-    return Graph(n_rows, landmarks, directions, coordinates).over(main)
-
-
-def _saved_rows(rows: Any) -> Any:
-    if not isinstance(rows, SparseRows):
-        return rows
-    return {key: getattr(rows.matrix, key) for key in ("data", "indices", "indptr")}
-
-
-def _saved_words(features: Features) -> State:
-    return {str(i): _saved_rows(block) for i, block in enumerate(features.words)}
-
-
-def _loaded_words(saved: State, vocabulary: Vocabulary) -> tuple[SparseRows, ...]:
-    pairs = enumerate(zip(*vocabulary, strict=True))
-    return tuple(_loaded_rows(saved[str(i)], "words", w, len(b.terms)) for i, (b, w) in pairs)
-
-
-def _loaded_rows(saved: Any, name: str, warp: Warp | SparseWarp, width: int) -> Any:
-    if isinstance(warp, Warp):
-        return _checks.finite(
-            feature_matrix(saved), name, (len(saved), width), "as the warp implies"
-        )
-    from scipy.sparse import csr_array
-
-    parts = saved["data"], saved["indices"], saved["indptr"]
-    matrix = csr_array(parts, shape=(len(saved["indptr"]) - 1, width))
-    matrix.check_format()
-    return warp.centred(sparse_matrix(matrix, name))
+    return Graph(_checks.count(saved["n_rows"], "n_rows", 0), landmarks, directions, coordinates)
 
 
 def _warp(
@@ -222,11 +274,12 @@ def _warp(
     return warp.over(np.minimum(lengths, _LONGEST))
 
 
-def _refuse_far(rows: Any, reach: float, name: str, reading: Reading) -> None:
+def _refuse_far(rows: Any, reach: float, name: str, reading: Reading, first: int = 0) -> None:
     values = rows.matrix.data if isinstance(rows, SparseRows) else rows
     if values.size and not max(values.max(), -values.min()) <= reach:
         position = _checks.first(~(np.abs(values) <= reach))
         position = position if values is rows else position_of(rows.matrix, position[0])
+        position = first + position[0], position[1]
         where = _checks.place(name, position)
         if reading.columns:
             where = f"{reading.name_of(position[1])} of {name}, at position {position[0]},"

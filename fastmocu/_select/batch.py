@@ -10,9 +10,8 @@ import numpy as np
 from fastmocu._progress import Progress
 from fastmocu._select import ties
 from fastmocu._select.request import Request
-from fastmocu._select.scorer import Batch, Conditioning, Scorer, TargetSample
+from fastmocu._select.scorer import Batch, Conditioning, Scorer, TargetSample, sample_targets
 from fastmocu._select.search import leaders
-from fastmocu._select.thinning import sample_targets
 from fastmocu._select.varied import discount_copies, far_apart
 from fastmocu._types import Floats, Ints
 

@@ -81,6 +81,15 @@ class Request(NamedTuple):
         """The length of the whole batch, from the first pending pick to the last new one."""
         return len(self.pending) + self.size
 
+    def among(self, rows: Ints) -> "Request":
+        """The request as if these distinct rows, which include the pending ones, were the pool."""
+        order = rows.argsort()
+        return self._replace(
+            open=None if self.open is None else self.open[rows],
+            costs=None if self.costs is None else self.costs[rows],
+            pending=order[rows.searchsorted(self.pending, sorter=order)],
+        )
+
     def per_cost(self, scores: Floats, rows: Ints | None = None) -> Floats:
         """The scores of these candidates, or of all, per unit cost.
 

@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
+from fastmocu._data.sampling import thin
 from fastmocu._progress import Progress
 from fastmocu._select.contest import Contest
 from fastmocu._select.request import Request
@@ -155,3 +156,11 @@ class Scoring(Protocol[AnyPosterior]):
 
     def diagnose(self, posterior: AnyPosterior, row: int, score: float, /) -> Diagnosis:
         """Whether anything is wrong, given the pick with the highest score."""
+
+
+def sample_targets(sums: TargetSums, size: int, rng: np.random.Generator) -> TargetSample:
+    """Targets drawn in proportion to what they can gain, and shares that make up for the rest."""
+    kept, inclusion = thin(sums.share * sums.ceilings(), size, rng, sums.groups())
+    if not len(kept):  # nothing is left to gain, on any target
+        kept, inclusion = np.array([sums.share.argmax()]), np.ones(1)
+    return TargetSample(kept, sums.share[kept] / inclusion)

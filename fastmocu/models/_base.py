@@ -1,7 +1,7 @@
 """What a learner needs from a model. Subclassing is not public."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
@@ -15,6 +15,7 @@ from fastmocu._data.loss import Loss
 from fastmocu._data.reading import Reading
 from fastmocu._labels import Labels
 from fastmocu._progress import Progress
+from fastmocu._select.request import Request
 from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
 from fastmocu._tuning import Tuning
@@ -64,6 +65,16 @@ class Knowledge(NamedTuple, Generic[Fit]):
     labels: Labels
     fit: Fit
     outline: Outline
+
+
+class Focus(NamedTuple):
+    """The candidates that one `ask` considers. The other fields go by their places in `rows`."""
+
+    posterior: Any
+    request: Request
+    rows: Ints | None = None  # their positions in the pool, or None if they are all of it
+    copies: Ints | None = None  # a number that equal rows share, if those are to be asked last
+    closed: Ints = np.empty(0, np.int64)  # those whose copies have nothing more to tell
 
 
 def with_new_share(share: Floats, count: int) -> Floats:
@@ -176,9 +187,18 @@ class Model(ABC, Generic[Fit]):
     def _left_out_chances(self) -> Floats:
         """[n]: the chance of each label that the model holds, given the others."""
 
-    def _skip_costs(self) -> Floats | None:
-        """[N]: how many times less a query is worth, since rows like it were skipped."""
-        return None
+    def _posteriors(self) -> Iterable[Any]:
+        """Posteriors whose candidates, one after another, are the whole pool."""
+        return [self._fit.posterior]
+
+    def _focus(self, request: Request, repeats: bool) -> Focus:
+        """What `ask` chooses among."""
+        labels, fit, outline = self._knowledge
+        if repeats or outline.copies is None:
+            return Focus(fit.posterior, request)
+        return Focus(
+            fit.posterior, request, None, outline.copies, np.r_[labels.rows, labels.skipped]
+        )
 
     def _warning(self) -> str | None:
         """Why the posterior can no longer be trusted. A learner passes this on once."""

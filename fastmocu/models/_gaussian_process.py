@@ -1,62 +1,35 @@
 """A Gaussian process classifier that needs no tuning."""
 
 from dataclasses import replace
+from functools import partial
 from statistics import NormalDist
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmocu import _checks
+from fastmocu import _checks, _tuning
 from fastmocu._data.classes import class_labels, met_classes, warn_of_new_classes
-from fastmocu._data.copies import row_keys
-from fastmocu._data.features import refuse_empty
-from fastmocu._data.limits import BYTES_PER_ROW
-from fastmocu._data.loss import Loss
-from fastmocu._data.memory import check_draws, check_memory
-from fastmocu._data.reading import Reading
-from fastmocu._data.sampling import evenly
-from fastmocu._data.sparse_rows import is_sparse
-from fastmocu._gaussian.covariance import Covariance, Strengths
-from fastmocu._gaussian.features import Features
-from fastmocu._gaussian.fit import extended, left_out, refitted, solved
-from fastmocu._gaussian.forecasting import usual_graph
-from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
-from fastmocu._gaussian.likelihoods.forecast import Moments
+from fastmocu._gaussian.exact_labels import ExactLabels, refuse_conflicts
+from fastmocu._gaussian.likelihoods.base import Likelihood
 from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
 from fastmocu._gaussian.likelihoods.two_classes import Threshold, TwoClasses
-from fastmocu._gaussian.posterior import GaussianPosterior, Process
+from fastmocu._gaussian.pool_fit import PoolFit
+from fastmocu._gaussian.posterior import LatentRows
 from fastmocu._gaussian.preparation import Preparation
-from fastmocu._gaussian.skips import skip_costs
 from fastmocu._labels import Labels, checked_counts, count_table
-from fastmocu._progress import SILENT, Progress
-from fastmocu._scorers.gaussian.scoring import gaussian_scoring
-from fastmocu._select.scorer import Scoring
-from fastmocu._select.thinning import thin
-from fastmocu._storage import State, saved_array
-from fastmocu._tuning import Tuning
+from fastmocu._progress import Progress
+from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.criteria import Criterion
-from fastmocu.models._base import Knowledge, Model, Outline, with_new_share
+from fastmocu.models._base import Knowledge, Outline
+from fastmocu.models._process_model import ProcessModel
 
-MAX_LABELS = 10_000
-MAX_TARGETS = 1 << 16  # more are stood in for by a fixed sample of this many
-_GROWTH = 1.1  # of the labels, at which every site and the kernel are fitted again
-_DEFAULT_SAMPLES = 500
-_UNRELATED = (
-    0.02  # the share of rows whose class is taken to have nothing to do with their features
-)
-_EXACT = 1e6  # times the usual variances, against which the likelihood's noise is nothing
+# Asked labels lie near the borders, so they never show the odd rows far inside. This share of rows
+# is taken to have a class that has nothing to do with their features.
+_UNRELATED = 0.02
 
 
-class _GaussianFit(NamedTuple):
-    preparation: Preparation
-    posterior: GaussianPosterior
-    refitted_at: int  # the number of labels at the last full fit
-    base_rates: Floats = np.empty(0)  # the classes' shares of the pool then, if noise was learned
-
-
-class GaussianProcess(Model[_GaussianFit]):
+class GaussianProcess(ProcessModel):
     """A Gaussian process classifier, for any number of classes and boundaries of any shape.
 
     It scales the features, learns its kernel from the labels, and looks ahead without samples. It
@@ -65,8 +38,8 @@ class GaussianProcess(Model[_GaussianFit]):
     Parameters
     ----------
     X : array_like, sparse matrix or data frame, [N, D]
-        The pool's features, which are copied. A pandas or polars frame may have words, categories,
-        dates, free text and gaps.
+        The pool's features. A pandas or polars frame may have words, categories, dates, free text
+        and gaps. They are copied, but for a large memory map, or zarr, HDF5 or Dask array.
     classes : int or sequence, optional
         The number of classes, or their labels (numbers or strings). By default they are whatever
         labels arrive, in sorted order, and the model leaves room for one that it has not met.
@@ -101,8 +74,6 @@ class GaussianProcess(Model[_GaussianFit]):
     ['inside', 'outside']
     """
 
-    _QUICKER_FIT = "To shorten it, use fewer labels, or a random part of the pool"
-
     def __init__(
         self,
         X: ArrayLike,
@@ -119,25 +90,12 @@ class GaussianProcess(Model[_GaussianFit]):
         labels = met_classes([], []) if classes is None else class_labels(classes)
         self._level = level = _level(threshold, len(labels))
         self._noise = _noise(noise, len(labels))
-        _check_room(X, len(labels))
-        _check_room(targets, len(labels))
-        standardize = _checks.flag(standardize, "standardize")
-        preparation, pool = Preparation.of(X, length_scale, standardize, level is not None)
-        rows = pool if targets is None else preparation.rows(targets, "targets")
-        refuse_empty(rows.main, "targets")
-        share = _thinned(_checks.weights(target_weights, "target_weights", len(rows), "target"))
-        outline = Outline(len(pool), labels, labels, pool.main, is_open=classes is None)
-        process = _unfitted(preparation, pool, self._likelihood(outline), self._noise)
-        posterior = GaussianPosterior.of(process, pool, rows, share, SILENT)
-        self._knowledge = Knowledge(Labels(), _GaussianFit(preparation, posterior, 0), outline)
-
-    @property
-    def _preparation(self) -> Preparation:
-        return self._fit.preparation
-
-    @property
-    def _pool(self) -> Features:
-        return self._fit.posterior.candidates.features
+        standardize, tuning = _checks.flag(standardize, "standardize"), _tuning.current()
+        preparation, pool = Preparation.of(X, length_scale, standardize, level is not None, tuning)
+        outline = Outline(len(pool), labels, labels, is_open=classes is None)
+        likelihood, exact = self._likelihood(outline), self._noise == 0
+        fit = PoolFit.of(preparation, pool, targets, target_weights, likelihood, exact, tuning)
+        self._knowledge = Knowledge(Labels(), fit, outline)
 
     def sample(
         self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
@@ -166,21 +124,13 @@ class GaussianProcess(Model[_GaussianFit]):
         >>> probs.shape
         (3, 100, 2)
         """
-        size = _DEFAULT_SAMPLES if n_samples is None else _checks.count(n_samples, "n_samples")
-        posterior, rng = self._fit.posterior, _checks.generator(seed)
-        features = posterior.candidates.features if X is None else self._preparation.rows(X, "X")
-        refuse_empty(features.main)
-        check_draws(len(features), size, self._outline.n_scored)
-        return self._of_met(posterior.process.draw(features, size, rng)), np.full(size, 1 / size)
+        probs, weights = self._draws(X, n_samples, seed)
+        return _of_met(probs, self._n_met()), weights
 
-    def _of_met(self, probs: Floats) -> Floats:
-        """These chances, given that the label is one of the classes met so far."""
-        if not self._outline.is_open:
-            return probs
+    def _n_met(self) -> int:
         if not len(self._outline.classes):
             raise ValueError("no class is known yet: tell a label first, or give the model classes")
-        met = np.maximum(probs[..., : len(self._outline.classes)], 1e-300)
-        return met / met.sum(axis=-1, keepdims=True)
+        return len(self._outline.classes)
 
     def _likelihood(self, outline: Outline) -> Likelihood:
         likelihood: Likelihood = TwoClasses() if self._level is None else Threshold(self._level)
@@ -188,182 +138,110 @@ class GaussianProcess(Model[_GaussianFit]):
             likelihood = ManyClasses(outline.n_scored)
         return likelihood.with_wrong(self._noise or 0.0)
 
-    def _unfitted(self, outline: Outline) -> Process:
-        return _unfitted(self._preparation, self._pool, self._likelihood(outline), self._noise)
+    def _fitted_labels(self) -> Ints:
+        return self._knowledge.labels.outcomes
 
-    def _scoring(
-        self,
-        fit: _GaussianFit,
-        criterion: Criterion,
-        loss: Loss,
-        rng: np.random.Generator,
-        tuning: Tuning,
-    ) -> Scoring[GaussianPosterior]:
-        return gaussian_scoring(criterion, loss, rng)
-
-    def _told(self, rows: Ints, labels: list[Any], progress: Progress) -> Knowledge[_GaussianFit]:
+    def _told(self, rows: Ints, labels: list[Any], progress: Progress) -> Knowledge[PoolFit]:
         log, fit, before = self._knowledge
         classes = met_classes(before.classes.tolist(), labels) if before.is_open else before.classes
         if len(classes) == len(before.classes):
             return super()._told(rows, labels, progress)
-        _check_labels(len(log) + len(rows))
         warn_of_new_classes(before.classes[log.outcomes].tolist(), labels)
         outline = replace(before, outcomes=classes, classes=classes)
         moved = np.array([outline.codes[label] for label in before.codes], np.int64)
         log = log.renumbered(moved).extended(rows, np.array([outline.codes[y] for y in labels]))
-        if self._noise == 0:
-            _refuse_conflicts(self._pool, log)
-        start, old = self._unfitted(outline), fit.posterior.process
+        start, old = fit.unfitted(self._likelihood(outline), self._noise == 0), fit.process
         if old.likelihood.n_latent == before.n_scored:
             # Each new class starts from the sites of the one that there was room for.
             like = np.full(outline.n_scored, len(moved))
             like[moved] = np.arange(len(moved))
             sites = old.sites._replace(shift=old.sites.shift[:, like])
             start = old._replace(likelihood=start.likelihood, sites=sites)
-        return Knowledge(log, self._refitted(start, log, progress), outline)
+        fit = self._with_labelled(rows, log).refitted(start, log, self._noise, progress)
+        return Knowledge(log, fit, outline)
 
-    def _forgotten(self, gone: Labels, kept: Labels, progress: Progress) -> Knowledge[_GaussianFit]:
-        outline, left = self._outline, np.unique(kept.outcomes)
-        if not outline.is_open or len(left) == len(outline.classes):
-            return super()._forgotten(gone, kept, progress)
-        # A class goes with its last label, which may have been a slip.
-        classes = met_classes(outline.classes[left].tolist(), [])
-        kept = kept.renumbered(left.searchsorted(np.arange(len(outline.classes))))
-        outline = replace(outline, outcomes=classes, classes=classes)
-        return Knowledge(kept, self._refitted(self._unfitted(outline), kept, progress), outline)
+    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> PoolFit:
+        return self._with_labelled(rows, labels).updated(labels, self._noise, progress)
 
-    def _added(self, X: Any, progress: Progress) -> Knowledge[_GaussianFit]:
-        labels, fit, outline = self._knowledge
-        _check_room(X, outline.n_scored, outline.n_candidates)
-        rows, share = self._preparation.rows(X, "X", joining=True), fit.posterior.share
-        if fit.posterior.targets is fit.posterior.candidates:
-            share = _thinned(with_new_share(share, len(rows)))
-        posterior = fit.posterior.with_rows(rows, share, progress)
-        features = posterior.candidates.features
-        outline = replace(outline, n_candidates=len(features), features=features.main)
-        return Knowledge(labels, fit._replace(posterior=posterior), outline)
-
-    def _inputs(self) -> Reading:
-        return self._preparation.reading
-
-    def _points(self, rows: Ints) -> Floats:
-        return self._preparation.undo(self._outline.features[rows])
-
-    def _posterior_at(self, points: Floats) -> GaussianPosterior:
-        return self._fit.posterior.at(self._preparation.rows(points, "bounds", joining=True))
-
-    def _fit_with(
-        self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress
-    ) -> _GaussianFit:
-        posterior, refitted_at = self._fit.posterior, self._fit.refitted_at
-        _check_labels(len(labels))
+    def _with_labelled(self, rows: Ints, log: Labels) -> PoolFit:
+        fit = self._fit.with_labelled(rows)
         if self._noise == 0:
-            _refuse_conflicts(self._pool, labels)
-        found = posterior.process.prior.strengths.covering and np.ptp(labels.outcomes)
-        if found or len(labels) > _GROWTH * refitted_at:
-            return self._refitted(posterior.process, labels, progress)
-        process = extended(posterior.process, self._pool[rows], outcomes)
-        return self._fit._replace(posterior=posterior.extended(process, progress))
+            refuse_conflicts(fit.labelled, log.rows, log.outcomes)
+        return fit
 
-    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _GaussianFit:
-        # From the start, so that a wrong label leaves no trace in the kernel.
-        return self._refitted(self._unfitted(self._outline), labels, progress)
+    def _forgotten(self, gone: Labels, kept: Labels, progress: Progress) -> Knowledge[PoolFit]:
+        outline, left = self._outline, np.unique(kept.outcomes)
+        if outline.is_open and len(left) < len(outline.classes):
+            # A class goes with its last label, which may have been a slip.
+            classes = met_classes(outline.classes[left].tolist(), [])
+            kept = kept.renumbered(left.searchsorted(np.arange(len(outline.classes))))
+            outline = replace(outline, outcomes=classes, classes=classes)
+        return Knowledge(kept, self._afresh(gone, kept, outline, progress), outline)
 
-    def _refitted(self, start: Process, labels: Labels, progress: Progress) -> _GaussianFit:
-        old, pool, targets = self._fit.posterior, self._pool, self._fit.posterior.targets.features
-        if (preparation := self._preparation.for_pool(pool.main)) is not self._preparation:
-            pool = preparation.joined(pool.main, pool.words)
-            same = targets is self._pool
-            targets = pool if same else preparation.joined(targets.main, targets.words)
-        process = refitted(start, pool, labels, self._noise, progress)
-        posterior = GaussianPosterior.of(process, pool, targets, old.share, progress)
-        fit = _GaussianFit(preparation, posterior, len(labels))
-        if self._noise is not None or not process.likelihood.wrong:
-            return fit
-        some = posterior.candidates.moments.take(evenly(len(pool), 1024))
-        return fit._replace(base_rates=process.likelihood.forecast(some).probs.mean(axis=0))
+    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> PoolFit:
+        return self._afresh(gone, labels, self._outline, progress)
+
+    def _afresh(self, gone: Labels, kept: Labels, outline: Outline, progress: Progress) -> PoolFit:
+        """A fit from the start, so that a wrong label leaves no trace in the kernel."""
+        places = np.flatnonzero(~np.isin(self._knowledge.labels.rows, gone.rows))
+        fit = self._fit._replace(labelled=self._fit.labelled[places])
+        start = fit.unfitted(self._likelihood(outline), self._noise == 0)
+        return fit.refitted(start, kept, self._noise, progress)
 
     def _predict_proba(self, X: Any) -> Floats:
-        posterior, log = self._fit.posterior, self._knowledge.labels
-        features, moments = posterior.targets
-        if X is not None:
-            features = self._preparation.rows(X, "X")
-            moments = posterior.process.moments(features)
-        probs = self._chances(moments)
-        if len(rates := self._fit.base_rates):
-            # Asked labels lie near the borders, so they never show the odd rows far inside.
-            probs += _UNRELATED * (self._of_met(rates) - probs)
-        if self._noise == 0 and len(log) and len(features):
-            keys, first = np.unique(row_keys(self._pool.main[log.rows]), return_index=True)
-            asked = row_keys(features.main)
-            known = np.isin(asked, keys)
-            outcomes = log.outcomes[first[keys.searchsorted(asked[known])]]
-            probs[known] = np.eye(probs.shape[1])[outcomes]
-        return probs
-
-    def _chances(self, moments: Moments) -> Floats:
-        forecast = self._fit.posterior.process.likelihood.target_forecast
-        return self._of_met(moments.in_chunks(lambda part: forecast(part).probs))
-
-    def _left_out_chances(self) -> Floats:
-        return left_out(self._fit.posterior.process, self._knowledge.labels.outcomes)
-
-    def _skip_costs(self) -> Floats | None:
-        log, pool = self._knowledge.labels, self._pool
-        skipped = np.setdiff1d(log.skipped, log.rows) if len(log.skipped) else log.skipped
-        if not len(skipped):
-            return None
-        return skip_costs(
-            self._preparation.geometry, pool[np.unique(log.rows)], pool[skipped], pool
-        )
+        log, fit, _ = self._knowledge
+        exact = ExactLabels.of(fit.labelled, log.outcomes) if self._noise == 0 else None
+        chances = partial(_chances, fit.process.likelihood, self._n_met(), fit.base_rates, exact)
+        return fit.predicted(chances, X)
 
     def _state(self) -> State:
-        preparation, posterior, refitted_at, base_rates = self._fit
         return {
             "classes": self._outline.classes.tolist(),
             "open": self._outline.is_open,
-            **preparation.state(posterior.candidates.features, posterior.targets.features),
-            "target_weights": posterior.share,
             "level": self._level,
-            "base_rates": base_rates,
             "noise": self._noise,
-            "wrong": posterior.process.likelihood.wrong,
-            "boldness": posterior.process.boldness,
-            "strengths": posterior.process.prior.strengths._asdict(),
-            "parameters": posterior.process.prior.hyperparameters,
-            "sites": posterior.process.sites._asdict(),
             "counts": count_table(self._knowledge.labels.counts()),
-            "refitted_at": refitted_at,
+            **self._fit.state(),
         }
 
     @classmethod
     def _from_state(cls, state: State, history: Labels) -> Self:
-        model = cls.__new__(cls)
-        preparation, pool, targets = Preparation.from_state(state)
-        is_open, n = _checks.flag(state["open"], "open"), len(history)
+        model, is_open = cls.__new__(cls), _checks.flag(state["open"], "open")
         classes = met_classes([], state["classes"]) if is_open else class_labels(state["classes"])
-        outline = Outline(len(pool), classes, classes, pool.main, is_open)
-        if history.counts() != checked_counts(state["counts"], len(pool), len(classes)):
-            raise ValueError("the history's labels are not the model's")
-
         model._level = None if state["level"] is None else _checks.number(state["level"], "level")
-        model._noise, geometry = _noise(state["noise"], len(classes)), preparation.geometry
-        likelihood = model._likelihood(outline).with_wrong(_checks.number(state["wrong"], "wrong"))
-        strengths = Strengths(**{k: _checks.number(v, k) for k, v in state["strengths"].items()})
-        parameters = saved_array(state, "parameters", len(geometry.usual()))
-        prior = Covariance(geometry, parameters, strengths)
-        shift = saved_array(state["sites"], "shift", n, likelihood.n_latent)
-        sites = Sites(saved_array(state["sites"], "precision", n), shift)
-        _checks.refuse(sites.precision <= 0, sites.precision, "precision", "it must be positive")
-        process = solved(prior, likelihood, pool[history.rows], sites)
-        process = process._replace(boldness=_checks.number(state["boldness"], "boldness"))
-        share = saved_array(state, "target_weights", len(targets))
-        posterior = GaussianPosterior.of(process, pool, targets, share, SILENT)
-        refitted_at = _checks.count(state["refitted_at"], "refitted_at", 0)
-        rates = saved_array(state, "base_rates", len(state["base_rates"]) and outline.n_scored)
-        fit = _GaussianFit(preparation, posterior, refitted_at, rates)
-        model._knowledge = Knowledge(history, fit, outline)
+        model._noise, outline = (
+            _noise(state["noise"], len(classes)),
+            Outline(0, classes, classes, None, is_open),
+        )
+        if history.counts() != checked_counts(state["counts"], 1 << 53, len(classes)):
+            raise ValueError("the history's labels are not the model's")
+        fit = PoolFit.from_state(state, history.rows, model._likelihood(outline), _tuning.current())
+        model._knowledge = Knowledge(
+            history, fit, replace(outline, n_candidates=len(fit.pool.stored))
+        )
         return model
+
+
+def _chances(
+    likelihood: Likelihood, n_met: int, rates: Floats, exact: ExactLabels | None, rows: LatentRows
+) -> Floats:
+    probs = _of_met(
+        rows.moments.in_chunks(lambda part: likelihood.target_forecast(part).probs), n_met
+    )
+    if len(rates):
+        probs += _UNRELATED * (_of_met(rates, n_met) - probs)
+    if exact is not None:
+        known, labels = exact.among(rows.features)
+        probs[known] = np.eye(n_met)[labels]
+    return probs
+
+
+def _of_met(probs: Floats, n_met: int) -> Floats:
+    """These chances, given that the label is one of the classes met so far."""
+    if n_met == probs.shape[-1]:
+        return probs
+    met = np.maximum(probs[..., :n_met], 1e-300)
+    return met / met.sum(axis=-1, keepdims=True)
 
 
 def _level(threshold: Any, n_classes: int) -> float | None:
@@ -384,54 +262,3 @@ def _noise(noise: Any, n_classes: int) -> float | None:
             f"noise is the share of wrong labels, from 0 to below {most:.3g}, not {noise}"
         )
     return None if noise is None else float(noise)
-
-
-def _unfitted(
-    preparation: Preparation, pool: Features, likelihood: Likelihood, noise: float | None
-) -> Process:
-    geometry, strengths = (
-        preparation.geometry,
-        Strengths(usual_graph(pool), _EXACT if noise == 0 else 1.0),
-    )
-    prior = Covariance(geometry, geometry.usual(), strengths)
-    return solved(prior, likelihood, pool[:0], Sites.blank(0, likelihood.n_latent))
-
-
-def _refuse_conflicts(pool: Features, labels: Labels) -> None:
-    rows, outcomes = labels.rows, labels.outcomes
-    _, first, group = np.unique(row_keys(pool.main[rows]), return_index=True, return_inverse=True)
-    if (differs := outcomes != outcomes[first[group]]).any():
-        place = int(differs.argmax())
-        raise ValueError(
-            f"rows {rows[first[group[place]]]} and {rows[place]} have the same features but "
-            "different labels, and noise=0 says that labels are exact. Leave noise to be learned"
-        )
-
-
-def _thinned(share: Floats) -> Floats:
-    """Weights of at most `MAX_TARGETS` targets that give every mean over them without bias."""
-    kept, inclusion = thin(share, MAX_TARGETS, np.random.default_rng(0))
-    thinned = np.zeros(len(share))
-    thinned[kept] = share[kept] / inclusion
-    return thinned
-
-
-def _check_room(X: Any, n_classes: int, n_before: int = 0) -> None:
-    shape: Any = getattr(X, "shape", ())
-    if len(shape) == 2:
-        n, width = n_before + shape[0], X.nnz / max(shape[0], 1) if is_sparse(X) else shape[1]
-        check_memory(
-            int(n * (16 * (width + n_classes) + BYTES_PER_ROW)),
-            f"Working on {n:,} rows of {shape[1]:,} features and {n_classes:,} classes",
-            "Pass a random part of the rows.",
-        )
-
-
-def _check_labels(n: int) -> None:
-    if n > MAX_LABELS:
-        raise ValueError(
-            f"that makes {n:,} labels, and GaussianProcess takes up to {MAX_LABELS:,}: its fit "
-            "costs the cube of their number. Tell it a random part of them, or fit a forest and "
-            "use from_ensemble"
-        )
-    check_memory(32 * n * n, f"Fitting {n:,} labels", "Tell a random part of them.")

@@ -1,39 +1,17 @@
 """A pool in a saved learner: a copy if it is in memory, and otherwise a fingerprint."""
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmocu import _checks
+from fastmocu._data.large_arrays import in_memory
 from fastmocu._data.pool import Pool
 from fastmocu._storage import State
 from fastmocu._types import Floats
 
 _BLOCKS = 1024
 _TOLERANCE = 1e-6  # per probability: a function may round differently on another machine
-
-
-def _is_users_file(values: Any) -> bool:
-    """Whether an array maps a file that the user can open again.
-
-    joblib hands its workers ordinary arrays as maps of files that it then deletes.
-    """
-    while isinstance(values, np.ndarray):
-        if isinstance(values, np.memmap) and values.filename is not None:
-            path = os.fspath(values.filename)
-            return os.path.exists(path) and "joblib_memmapping_folder" not in path
-        values = values.base
-    return False
-
-
-def in_memory(source: Any) -> bool:
-    if isinstance(source, np.ndarray):
-        return not _is_users_file(source)
-    library = type(source).__module__.partition(".")[0]
-    if library == "xarray":
-        return bool(getattr(source, "_in_memory", False)) and in_memory(source.data)
-    return library in ("pandas", "torch", "jax", "jaxlib")
 
 
 def _block_rows(n: int) -> int:

@@ -12,7 +12,7 @@ from fastmocu._kernels.gaussian.gains import CandidateColumns, TargetColumns
 from fastmocu._kernels.gaussian.winners import Pull
 from fastmocu._types import Floats, Ints
 
-_LEAST_PRECISION = 1e-8
+LEAST_PRECISION = 1e-8
 
 
 class Sites(NamedTuple):
@@ -21,10 +21,13 @@ class Sites(NamedTuple):
     precision: Floats  # [n]
     shift: Floats  # [n, latent functions]: precision times mean
 
+    def take(self, rows: slice | Ints) -> "Sites":
+        return Sites(self.precision[rows], self.shift[rows])
+
     @classmethod
     def blank(cls, n: int, n_latent: int) -> "Sites":
         """Sites that say nothing."""
-        return cls(np.full(n, _LEAST_PRECISION), np.zeros((n, n_latent)))
+        return cls(np.full(n, LEAST_PRECISION), np.zeros((n, n_latent)))
 
 
 class Gaps(NamedTuple):
@@ -89,16 +92,20 @@ class Likelihood(ABC):
         trust = -np.expm1(np.log(self.wrong / (self.n_classes - 1)) - told)
         return Pull(trust[:, None] * pull.gradient, trust * pull.curvature, told)
 
+    def derivatives(self, moments: Moments, labels: Ints) -> Pull:
+        """Each label's log chance under these moments, and its derivatives in the means."""
+        s = self.noisy_sd(moments.variance)
+        gradient, curvature, log_chance = self.told_pull(moments.mean / s[:, None], labels)
+        return Pull(gradient / s[:, None], np.clip(curvature, 0, 1) / s**2, log_chance)
+
     def sites(self, cavity: Moments, labels: Ints) -> Sites:
         """The sites that act on these cavities as the labels do."""
-        mean, variance = cavity
-        s = self.noisy_sd(variance)[:, None]
-        gradient, curvature, _ = self.told_pull(mean / s, labels)
-        curvature = np.clip(curvature, 0, 1)
-        precision = curvature / (self.noise + variance * (1 - curvature))
-        precision = np.maximum(precision, _LEAST_PRECISION)
-        after = mean + variance[:, None] * gradient / s
-        return Sites(precision, precision[:, None] * after + gradient / s)
+        (mean, variance), (gradient, curvature, _) = cavity, self.derivatives(cavity, labels)
+        left = np.maximum(1 - variance * curvature, self.noise / (self.noise + variance))
+        precision = np.maximum(curvature / left, LEAST_PRECISION)
+        return Sites(
+            precision, precision[:, None] * (mean + variance[:, None] * gradient) + gradient
+        )
 
     def scalar_sites(
         self, sites: Sites, cavity: Moments, labels: Ints
@@ -122,6 +129,11 @@ class Likelihood(ABC):
     def target_forecast(self, moments: Moments) -> Forecast:
         """The class that is to be predicted for each row."""
         return self.forecast(moments)
+
+    def doubt(self, moments: Moments) -> Floats:
+        """[n]: roughly how much there is to learn about each row as a target."""
+        forecast = self.target_forecast(moments)
+        return forecast.known_share * (1 - forecast.probs.max(axis=1))
 
     def decision(self, forecast: Forecast, loss: Loss) -> Decision:
         return Decision.of(forecast, loss, sharpness=1.0)

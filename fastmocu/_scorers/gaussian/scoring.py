@@ -33,8 +33,6 @@ from fastmocu._select.scorer import (
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
 
-_RACE_DRAWS = 3000  # for a typical candidate
-
 
 class _OnView(Scorer):
     def __init__(self, view: View) -> None:
@@ -57,9 +55,8 @@ class _LookAheadScorer(_OnView, TargetSums):
         return self
 
     def pruning_stages(self, request: Request) -> list[Stage]:
-        # The race comes next. It is left to itself if it is affordable, or its rtol is wanted.
-        raced = min(1.0, _RACE_DRAWS / len(self.share))
-        large = self.cost * raced > request.tuning.gaussian_sweep_work
+        # Scores here are close together, so the race discards few. It runs only for its guarantee.
+        large = self.cost > request.tuning.gaussian_sweep_work
         return [Shortlisting(self._pairs, self)] if large and not request.rtol else []
 
     def conditioning(self, request: Request) -> Conditioning:

@@ -15,12 +15,12 @@ from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
 from fastmocu._scorers.gaussian.pairs import Pairs
 from fastmocu._scorers.gaussian.rules import nearby
 from fastmocu._select.contest import Contest
-from fastmocu._select.scorer import TargetSample, TargetSums
-from fastmocu._select.thinning import sample_targets
+from fastmocu._select.scorer import TargetSample, TargetSums, sample_targets
 from fastmocu._types import Floats, Ints
 
 _FEWEST_TARGETS = 128
 _GROWTH = 4  # of the sample from one round to the next
+_FIRST_ROUND = 2  # times the work of the largest pool that is simply swept
 _KEPT = 1 / 16  # of the candidates
 _WHOLE_GAIN_WORK = 2.8e5  # multiplications on a candidate's whole gains, in the first round
 
@@ -35,8 +35,8 @@ class Shortlisting:
 
     def __call__(self, contest: Contest) -> None:
         tuning, n_targets = contest.request.tuning, len(self._sums.share)
-        finalists = 4 * tuning.scored_per_pass + contest.keep - 1
-        work = tuning.gaussian_sweep_work / 1.25 / self._pairs.correlation_cost
+        finalists = 2 * tuning.scored_per_pass + contest.keep - 1
+        work = _FIRST_ROUND * tuning.gaussian_sweep_work / self._pairs.correlation_cost
         size = int(np.clip(work / len(contest.alive), _FEWEST_TARGETS, self._enough))
         while len(contest.alive) > finalists:
             rows = contest.alive

@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmocu._data.pool import Pool, all_classes, held_pool, read_rows
+from fastmocu._data.sampling import thin
 from fastmocu._progress import SILENT, Progress
 from fastmocu._scorers.sampled.passes import LocalPasses, Passes
 from fastmocu._scorers.sampled.target_cache import TargetCache
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import Conditioning, Scorer, TargetSample
-from fastmocu._select.thinning import thin
 from fastmocu._select.varied import Shortlist
 from fastmocu._tuning import Effort
 from fastmocu._types import Floats, Ints

@@ -1,0 +1,249 @@
+"""A Gaussian process on a pool: its rows, its labels' rows, and the posterior of those in work."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmocu import _checks
+from fastmocu._data.features import refuse_empty
+from fastmocu._data.memory import check_memory
+from fastmocu._data.sampling import evenly
+from fastmocu._data.sparse_rows import product_cost
+from fastmocu._gaussian import condensed, fit
+from fastmocu._gaussian.covariance import Covariance, Strengths
+from fastmocu._gaussian.features import Features
+from fastmocu._gaussian.forecasting import usual_graph
+from fastmocu._gaussian.graph import Graph
+from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
+from fastmocu._gaussian.likelihoods.forecast import Moments
+from fastmocu._gaussian.posterior import GaussianPosterior, LatentRows, Process
+from fastmocu._gaussian.preparation import Preparation
+from fastmocu._gaussian.stored import StoredRows
+from fastmocu._gaussian.working_set import WorkingSet
+from fastmocu._labels import Labels
+from fastmocu._progress import SILENT, Progress
+from fastmocu._storage import State, saved_array
+from fastmocu._tuning import Tuning
+from fastmocu._types import Floats, Ints
+
+_GROWTH = 1.1  # of the labels, at which every site and the kernel are fitted again
+_EXACT = 1e6  # times the usual variances, against which the likelihood's noise is nothing
+
+
+class PoolFit(NamedTuple):
+    preparation: Preparation
+    pool: WorkingSet
+    targets: WorkingSet  # the same object as `pool` if they are the pool
+    labelled: Features  # in the order told
+    posterior: GaussianPosterior  # of the two working sets
+    tuning: Tuning
+    refitted_at: int = 0  # the number of labels at the last full fit
+    base_rates: Floats = np.empty(0)  # the classes' shares of the pool then, if slips were learned
+
+    @classmethod
+    def of(
+        cls,
+        preparation: Preparation,
+        stored: StoredRows,
+        targets: Any,
+        target_weights: Any,
+        likelihood: Likelihood,
+        exact: bool,
+        tuning: Tuning,
+    ) -> "PoolFit":
+        """The fit before any label. `targets` and their weights are as the user gave them."""
+        rows = stored if targets is None else preparation.kept(targets, "targets", tuning)
+        if not len(rows):
+            refuse_empty(rows.main, "targets")
+        weights = target_weights
+        if weights is not None:
+            weights = _checks.weights(weights, "target_weights", len(rows), "target")
+        pool = targets = WorkingSet.of(preparation, rows, weights, tuning.working_rows)
+        if rows is not stored:
+            pool = WorkingSet.of(preparation, stored, None, tuning.working_rows)
+        process = _unfitted(preparation, pool.features[:0], likelihood, exact)
+        posterior = _posterior(process, pool, targets, SILENT)
+        return cls(preparation, pool, targets, pool.features[:0], posterior, tuning)
+
+    @property
+    def process(self) -> Process:
+        return self.posterior.process
+
+    def unfitted(self, likelihood: Likelihood, exact: bool) -> Process:
+        return _unfitted(self.preparation, self.labelled[:0], likelihood, exact)
+
+    def with_labelled(self, rows: Ints) -> "PoolFit":
+        """With these rows among the labelled ones. It must then be `refitted` or `updated`."""
+        n, size = len(self.labelled) + len(rows), self.tuning.exact_labels
+        each = 24 * (product_cost(self.labelled.main) + self.labelled.graph.shape[1])
+        each += 64 * self.process.likelihood.n_latent
+        loadings = max(min(n * size, condensed.MOST_LOADINGS), n * condensed.FEWEST)
+        check_memory(
+            n * each + 4 * loadings, f"Fitting {n:,} labels", "Tell a random part of them."
+        )
+        return self._replace(
+            labelled=self.labelled.followed_by(self.pool.features_of(self.preparation, rows))
+        )
+
+    def updated(self, log: Labels, wrong: float | None, progress: Progress) -> "PoolFit":
+        """The fit to this log, whose last labels are new. Between full fits, each adds one rank."""
+        known, fresh = len(self.process.sites.shift), len(log) - self.refitted_at
+        found = self.process.prior.strengths.covering and np.ptp(log.outcomes)
+        if found or len(log) > _GROWTH * self.refitted_at or 2 * fresh > self.tuning.exact_labels:
+            return self.refitted(self.process, log, wrong, progress)
+        process = fit.extended(self.process, self.labelled[known:], log.outcomes[known:])
+        return self._replace(posterior=self.posterior.extended(process, progress))
+
+    def refitted(
+        self, start: Process, log: Labels, wrong: float | None, progress: Progress
+    ) -> "PoolFit":
+        """The full fit, from a process of the first labels. `wrong` is None to learn that share."""
+        new, exact = self._on_current_graph(log), self.tuning.exact_labels
+        process = fit.refitted(start, new.labelled, log, new.pool.features, wrong, exact, progress)
+        pool, candidates = targets, rows = new._renewed(new.pool, process, progress)
+        if new.targets is not new.pool:
+            targets, rows = new._renewed(new.targets, process, progress)
+        rates = np.empty(0)
+        if wrong is None and process.likelihood.wrong:
+            some = evenly(len(pool.rows), 1024)
+            probs = process.likelihood.forecast(candidates.moments.take(some)).probs
+            rates = np.average(probs, axis=0, weights=pool.stands_for[some])
+        posterior = GaussianPosterior(process, candidates, rows, targets.share)
+        return new._replace(
+            pool=pool, targets=targets, posterior=posterior, refitted_at=len(log), base_rates=rates
+        )
+
+    def _on_current_graph(self, log: Labels) -> "PoolFit":
+        if (preparation := self.preparation.for_pool(self.pool.stored)) is self.preparation:
+            return self
+        pool, targets = (
+            replace(part, features=preparation.take(part.stored, part.rows))
+            for part in (self.pool, self.targets)
+        )
+        targets, labelled = (
+            pool if self.targets is self.pool else targets,
+            pool.features_of(preparation, log.rows),
+        )
+        return self._replace(preparation=preparation, pool=pool, targets=targets, labelled=labelled)
+
+    def _renewed(
+        self, old: WorkingSet, process: Process, progress: Progress
+    ) -> tuple[WorkingSet, LatentRows]:
+        size = self.tuning.working_rows
+        new = old if len(old.stored) <= size else old.with_fresh_rows(self.preparation, size // 8)
+        return _thinned(new, process.moments(new.features, progress), process.likelihood, size)
+
+    def with_rows(self, X: Any, progress: Progress) -> "PoolFit":
+        """The fit with more candidates, which are targets too if the pool is."""
+        size, stored = self.tuning.working_rows, self.preparation.stored(X, "X", joining=True)
+        pool = self.pool.with_rows(self.preparation, stored, size)
+        posterior = self.posterior.with_candidates(pool.features, progress)
+        pool, rows = _thinned(pool, posterior.candidates.moments, self.process.likelihood, size)
+        if self.targets is not self.pool:
+            return self._replace(pool=pool, posterior=posterior._replace(candidates=rows))
+        posterior = GaussianPosterior(self.process, rows, rows, pool.share)
+        return self._replace(pool=pool, targets=pool, posterior=posterior)
+
+    def predicted(self, function: Callable[[LatentRows], Floats], X: Any) -> Floats:
+        """A function of each row's features and moments, for new rows or else for the targets."""
+        if X is None and self.targets.is_whole:
+            return function(self.posterior.targets)
+        preparation = self.preparation
+        if not self.process.prior.strengths.graph:
+            preparation = preparation._replace(graph=Graph())
+        stored = self.targets.stored if X is None else preparation.passing(X, "X", self.tuning)
+        return preparation.map(partial(_of_features, function, self.process), stored)
+
+    def state(self) -> State:
+        process = self.process
+        return {
+            **self.preparation.state(),
+            "pool": self.pool.state(),
+            "targets": None if self.targets is self.pool else self.targets.state(),
+            "parameters": process.prior.hyperparameters,
+            "strengths": process.prior.strengths._asdict(),
+            "wrong": process.likelihood.wrong,
+            "boldness": process.boldness,
+            "sites": process.sites._asdict(),
+            "basis": process.basis,
+            "refitted_at": self.refitted_at,
+            "base_rates": self.base_rates,
+        }
+
+    @classmethod
+    def from_state(
+        cls, state: State, rows: Ints, likelihood: Likelihood, tuning: Tuning
+    ) -> "PoolFit":
+        """The saved fit, whose labels are on these rows."""
+        preparation, stored = Preparation.from_state(state)
+        pool = targets = WorkingSet.from_state(
+            state["pool"], preparation, stored, tuning.working_rows
+        )
+        if (saved := state["targets"]) is not None:
+            width, warp = preparation.reading.width, preparation.warp
+            stored = StoredRows.from_state(saved, width, warp, preparation.vocabulary)
+            targets = WorkingSet.from_state(saved, preparation, stored, tuning.working_rows)
+        labelled = pool.features_of(
+            preparation, _checks.positions(rows, "indices", len(pool.stored))
+        )
+
+        strengths = Strengths(**{k: _checks.number(v, k) for k, v in state["strengths"].items()})
+        parameters = saved_array(state, "parameters", len(preparation.geometry.usual()))
+        prior = Covariance(preparation.geometry, parameters, strengths)
+        likelihood = likelihood.with_wrong(_checks.number(state["wrong"], "wrong"))
+        shift = saved_array(state["sites"], "shift", len(rows), likelihood.n_latent)
+        sites = Sites(saved_array(state["sites"], "precision", len(rows)), shift)
+        _checks.refuse(sites.precision <= 0, sites.precision, "precision", "it must be positive")
+        n = _checks.count(state["refitted_at"], "refitted_at", 0)
+        if len(basis := _checks.positions(state["basis"], "basis", n)):
+            process = condensed.solved_on_basis(
+                prior, likelihood, labelled[:n], sites.take(slice(n)), basis
+            )
+            if n < len(rows):
+                process = fit.extended(process, labelled[n:], sites.take(slice(n, None)))
+        else:
+            process = fit.solved(prior, likelihood, labelled, sites)
+        process = process._replace(boldness=_checks.number(state["boldness"], "boldness"))
+        rates = saved_array(state, "base_rates", len(state["base_rates"]) and likelihood.n_classes)
+        posterior = _posterior(process, pool, targets, SILENT)
+        return cls(preparation, pool, targets, labelled, posterior, tuning, n, rates)
+
+
+def _unfitted(
+    preparation: Preparation, none: Features, likelihood: Likelihood, exact: bool
+) -> Process:
+    geometry, strengths = (
+        preparation.geometry,
+        Strengths(usual_graph(none), _EXACT if exact else 1.0),
+    )
+    prior = Covariance(geometry, geometry.usual(), strengths)
+    return fit.solved(prior, likelihood, none, Sites.blank(0, likelihood.n_latent))
+
+
+def _posterior(
+    process: Process, pool: WorkingSet, targets: WorkingSet, progress: Progress
+) -> GaussianPosterior:
+    rows = candidates = LatentRows(pool.features, process.moments(pool.features, progress))
+    if targets is not pool:
+        rows = LatentRows(targets.features, process.moments(targets.features, progress))
+    return GaussianPosterior(process, candidates, rows, targets.share)
+
+
+def _thinned(
+    rows: WorkingSet, moments: Moments, likelihood: Likelihood, size: int
+) -> tuple[WorkingSet, LatentRows]:
+    if len(rows.rows) > size:
+        rows, kept = rows.thinned(
+            moments.in_chunks(likelihood.doubt), moments.mean.argmax(axis=1), size
+        )
+        moments = moments.take(kept)
+    return rows, LatentRows(rows.features, moments)
+
+
+def _of_features(
+    function: Callable[[LatentRows], Floats], process: Process, features: Features
+) -> Floats:
+    return function(LatentRows(features, process.moments(features)))

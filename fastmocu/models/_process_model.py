@@ -1,0 +1,159 @@
+"""The part shared by the models that are a Gaussian process on a pool."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastmocu import _checks
+from fastmocu._data.copies import row_keys
+from fastmocu._data.features import refuse_empty
+from fastmocu._data.loss import Loss
+from fastmocu._data.memory import check_draws
+from fastmocu._data.reading import Reading
+from fastmocu._data.sampling import evenly
+from fastmocu._gaussian.features import Features
+from fastmocu._gaussian.fit import left_out
+from fastmocu._gaussian.pool_fit import PoolFit
+from fastmocu._gaussian.posterior import GaussianPosterior
+from fastmocu._gaussian.preparation import Preparation
+from fastmocu._gaussian.skips import skip_costs
+from fastmocu._gaussian.stored import reopened
+from fastmocu._progress import SILENT, Progress
+from fastmocu._scorers.gaussian.scoring import gaussian_scoring
+from fastmocu._select.request import Request
+from fastmocu._select.scorer import Scoring
+from fastmocu._storage import State
+from fastmocu._tuning import Tuning
+from fastmocu._types import Floats, Ints, Seed
+from fastmocu.criteria import Criterion
+from fastmocu.models._base import Focus, Knowledge, Model, refuse_given
+
+_DEFAULT_SAMPLES = 500
+_CHEAPEST = 1024  # rows of a large pool that are always considered, if queries have costs
+
+
+class ProcessModel(Model[PoolFit]):
+    _QUICKER_FIT = "To shorten it, use fewer labels"
+
+    @property
+    def _preparation(self) -> Preparation:
+        return self._fit.preparation
+
+    def _draws(self, X: Any, n_samples: int | None, seed: Seed) -> tuple[Floats, Floats]:
+        """What `sample` returns."""
+        size = _DEFAULT_SAMPLES if n_samples is None else _checks.count(n_samples, "n_samples")
+        fit, rng, n = self._fit, _checks.generator(seed), self._outline.n_candidates
+        if X is None:
+            check_draws(n, size, self._outline.n_scored)
+            features = fit.pool.features_of(fit.preparation, np.arange(n))
+        else:
+            features = fit.preparation.rows(X, "X")
+            refuse_empty(features.main)
+            check_draws(len(features), size, self._outline.n_scored)
+        return fit.process.draw(features, size, rng), np.full(size, 1 / size)
+
+    def _scoring(
+        self,
+        fit: PoolFit,
+        criterion: Criterion,
+        loss: Loss,
+        rng: np.random.Generator,
+        tuning: Tuning,
+    ) -> Scoring[GaussianPosterior]:
+        return gaussian_scoring(criterion, loss, rng)
+
+    def _added(self, X: Any, progress: Progress) -> Knowledge[PoolFit]:
+        labels, fit, outline = self._knowledge
+        fit = fit.with_rows(X, progress)
+        return Knowledge(labels, fit, replace(outline, n_candidates=len(fit.pool.stored)))
+
+    def _inputs(self) -> Reading:
+        return self._preparation.reading
+
+    def _points(self, rows: Ints) -> Floats:
+        return self._preparation.undo(self._preparation.main_of(self._fit.pool.stored, rows))
+
+    def _posterior_at(self, points: Floats) -> GaussianPosterior:
+        return self._fit.posterior.at(self._preparation.rows(points, "bounds", joining=True))
+
+    def _posteriors(self) -> Iterator[GaussianPosterior]:
+        fit, n = self._fit, self._outline.n_candidates
+        if fit.pool.is_whole:
+            yield fit.posterior
+            return
+        for start in range(0, n, size := fit.tuning.working_rows):
+            rows = np.arange(start, min(start + size, n))
+            yield fit.posterior.at(fit.preparation.take(fit.pool.stored, rows))
+
+    def _focus(self, request: Request, repeats: bool) -> Focus:
+        """The working set, with any other rows that this request needs."""
+        log, fit, _ = self._knowledge
+        posterior, keys, rows = fit.posterior, fit.pool.keys, None
+        if not fit.pool.is_whole:
+            rows = np.r_[fit.pool.rows, others := self._others(request)]
+            request = request.among(rows)
+            if len(others):
+                more = fit.preparation.take(fit.pool.stored, others)
+                posterior = posterior.with_candidates(fit.pool.features.followed_by(more), SILENT)
+                keys = np.r_[keys, row_keys(more.main)]
+        skipped = fit.pool.features_of(fit.preparation, np.setdiff1d(log.skipped, log.rows))
+        if len(skipped):
+            costs = self._skip_costs(skipped, posterior.candidates.features)
+            request = request._replace(
+                costs=costs if request.costs is None else costs * request.costs
+            )
+        distinct, copies = np.unique(keys, return_inverse=True)
+        if repeats or (rows is None and len(distinct) == len(keys)):
+            return Focus(posterior, request, rows)
+        closed = np.r_[row_keys(fit.labelled.main), row_keys(skipped.main)]
+        return Focus(posterior, request, rows, copies, np.flatnonzero(np.isin(keys, closed)))
+
+    def _others(self, request: Request) -> Ints:
+        """Rows outside the working set: pending ones, cheap ones, and more if too few are open."""
+        pool, n = self._fit.pool, self._outline.n_candidates
+        open_ = np.ones(n, bool) if request.open is None else request.open
+        wanted, enough = [request.pending], max(2 * request.size, len(pool.rows) // 8)
+        if request.costs is not None and n > _CHEAPEST:
+            wanted.append(
+                np.argpartition(np.where(open_, request.costs, np.inf), _CHEAPEST)[:_CHEAPEST]
+            )
+        if np.count_nonzero(open_[pool.rows]) < enough:
+            rows = np.flatnonzero(open_)
+            wanted.append(rows if len(rows) <= 2 * enough else rows[evenly(len(rows), enough)])
+        return np.setdiff1d(np.concatenate(wanted), pool.rows)
+
+    def _skip_costs(self, skipped: Features, candidates: Features) -> Floats:
+        once = np.unique(self._knowledge.labels.rows, return_index=True)[1]
+        return skip_costs(self._preparation.geometry, self._fit.labelled[once], skipped, candidates)
+
+    def _left_out_chances(self) -> Floats:
+        return np.exp(left_out(self._fit.process, self._fit.labelled, self._fitted_labels()))
+
+    @abstractmethod
+    def _fitted_labels(self) -> Any:
+        """The labels, as the likelihood reads them."""
+
+    @classmethod
+    def _reopening(cls, state: State) -> Callable[[dict[str, Any]], State]:
+        parts = {"probs": "pool"} | ({} if state["targets"] is None else {"targets": "targets"})
+        landmarks = np.empty(0, np.int64) if state["graph"] is None else state["graph"]["landmarks"]
+        saved = {
+            name: (
+                state[key]["array"],
+                np.r_[landmarks, (state[key]["sample"] or {"rows": landmarks})["rows"]],
+            )
+            for name, key in parts.items()
+        }
+
+        def check(given: dict[str, Any]) -> State:
+            refuse_given(given, *parts)
+            arrays = {
+                name: reopened(array, given[name], name, rows)
+                for name, (array, rows) in saved.items()
+            }
+            return {key: {**state[key], "array": arrays[name]} for name, key in parts.items()}
+
+        return check
