@@ -1,10 +1,12 @@
 """A Gaussian process on more rows or labels than it works on at once."""
 
+import copy
 import tracemalloc
 
 import dask.array as da
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 from numpy.testing import assert_allclose
@@ -153,6 +155,7 @@ def test_a_bad_value_anywhere_is_named_at_once(store, value, message, small, tmp
         GaussianProcess(STORES[store](values, tmp_path), 3, standardize=False)
 
 
+@pytest.mark.slow
 def test_a_memory_map_is_never_held_and_its_rare_class_is_found(tune, tmp_path):
     tune(working_rows=4096, copied_feature_bytes=0)
     rng, truth = np.random.default_rng(1), np.r_[np.arange(399_600) % 2, np.full(400, 2)]
@@ -218,3 +221,29 @@ def test_labels_that_cannot_fit_are_refused_and_none_is_taken():
 def test_the_least_of_each_row(width):
     values = RNG.normal(size=(20, width))
     assert (np.sort(graph._least(values, 11)) == np.sort(values.argsort()[:, :11])).all()
+
+
+def test_distinct_rows_are_asked_before_copies_wherever_they_are(small):
+    pool = np.r_[np.tile(X[:10], (2000, 1)), X[10:40]]
+    learner = fm.Learner(GaussianProcess(pool, 3), seed=0)
+    learner.tell(np.arange(10), TRUTH[:10])
+    assert learner.ask(20).indices.min() >= 20_000
+
+
+def test_added_rows_are_considered(small):
+    learner = taught(GaussianProcess(X, 3), rounds=1)
+    added = learner.add(RNG.normal(size=(30, 4)))
+    assert np.isin(added, learner.model._fit.pool.rows).mean() > 0.6  # all but some sure ones
+
+
+def test_an_hdf5_pool_can_be_copied_and_must_stay_open(small, tmp_path):
+    source = in_hdf5(X, tmp_path)
+    learner = copy.deepcopy(taught(GaussianProcess(source, 3), rounds=1))
+    source.file.close()
+    with pytest.raises(ValueError, match="HDF5 file must stay open"):
+        learner.tell(np.arange(5), TRUTH[:5])
+    assert len(learner.history.indices) == 10
+
+
+def test_a_large_frame_may_have_a_column_named_dtype(small):
+    assert fm.Learner(GaussianProcess(pd.DataFrame(X, columns=["dtype", *"abc"]))).ask()

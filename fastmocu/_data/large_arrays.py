@@ -45,7 +45,9 @@ def in_memory(source: Any) -> bool:
 
 def is_large_array(X: Any, rows: int) -> bool:
     """Whether it is a dense array of features with more than so many rows, or an unknown number."""
-    plain = hasattr(X, "dtype") and not hasattr(X, "tocsr") and not np.ma.isMaskedArray(X)
+    plain = hasattr(X, "dtype") and not any(
+        hasattr(X, name) for name in ("tocsr", "columns", "mask")
+    )
     shape: Any = getattr(X, "shape", ())
     return plain and len(shape) == 2 and shape[1] > 0 and not shape[0] <= rows
 
@@ -62,6 +64,7 @@ class Survey(NamedTuple):
 class LargeArray(NamedTuple):
     source: Any
     name: str
+    shape: tuple[int, int]
     survey: Survey | None = None
 
     @classmethod
@@ -70,15 +73,18 @@ class LargeArray(NamedTuple):
             raise ValueError(
                 f"{name} has unknown chunk sizes; call its compute_chunk_sizes() first"
             )
-        return cls(as_source(X, name), name)
+        return cls(as_source(X, name), name, (int(X.shape[0]), int(X.shape[1])))
+
+    def __deepcopy__(self, memo: Any) -> "LargeArray":
+        return self  # it is never written to, and an open file cannot be copied
 
     @property
     def n_rows(self) -> int:
-        return int(self.source.shape[0])
+        return self.shape[0]
 
     def owned(self, small: int) -> "LargeArray":
         """A copy in the array's own type, unless it is outside memory and over `small` bytes."""
-        size = self.n_rows * self.source.shape[1] * self.source[:1].dtype.itemsize
+        size = self.n_rows * self.shape[1] * self.source[:1].dtype.itemsize
         if size > small and not in_memory(self.source):
             return self
         advice = "Pass a memory map, or a zarr, HDF5 or Dask array, which is not copied."
@@ -120,7 +126,7 @@ class LargeArray(NamedTuple):
     def read(self, rows: Ints) -> Floats:
         """These rows, in any order."""
         wanted, places = np.unique(rows, return_inverse=True)
-        out, missing = np.empty((len(wanted), self.source.shape[1])), np.ones(len(wanted), bool)
+        out, missing = np.empty((len(wanted), self.shape[1])), np.ones(len(wanted), bool)
         if self.survey is not None:
             missing = ~np.isin(wanted, self.survey.rows)
             out[~missing] = self.survey.values[self.survey.rows.searchsorted(wanted[~missing])]
@@ -141,9 +147,11 @@ class LargeArray(NamedTuple):
     @property
     def _step(self) -> int:
         """The rows in one read: a whole number of the chunks in which they are stored."""
+        if not getattr(getattr(self.source, "id", None), "valid", True):
+            raise ValueError(f"{self.name} is too large to copy, so its HDF5 file must stay open")
         stored = (getattr(self.source, "chunks", None) or (1,))[0]
         stored = stored if isinstance(stored, int) else 1
-        return max(1, _chunk_rows(self.source.shape[1]) // stored) * stored
+        return max(1, _chunk_rows(self.shape[1]) // stored) * stored
 
     def _release(self) -> None:
         """Let go of a memory map's pages, which would count as this process's memory."""

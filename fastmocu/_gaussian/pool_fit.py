@@ -16,7 +16,6 @@ from fastmocu._gaussian import condensed, fit
 from fastmocu._gaussian.covariance import Covariance, Strengths
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.forecasting import usual_graph
-from fastmocu._gaussian.graph import Graph
 from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.posterior import GaussianPosterior, LatentRows, Process
@@ -153,7 +152,7 @@ class PoolFit(NamedTuple):
             return function(self.posterior.targets)
         preparation = self.preparation
         if not self.process.prior.strengths.graph:
-            preparation = preparation._replace(graph=Graph())
+            preparation = preparation.without_graph()
         stored = self.targets.stored if X is None else preparation.passing(X, "X", self.tuning)
         return preparation.map(partial(_of_features, function, self.process), stored)
 

@@ -78,6 +78,10 @@ class Preparation(NamedTuple):
             return self
         return self._replace(graph=Graph.of(len(pool), partial(self.main_of, pool)))
 
+    def without_graph(self) -> "Preparation":
+        """A quicker preparation, for a pass that does not read the rows' coordinates."""
+        return self._replace(graph=Graph())
+
     @property
     def _reach(self) -> float:
         return _FARTHEST * min(self.geometry.length or np.inf, self.geometry.radius)

@@ -30,7 +30,7 @@ def skip_costs(geometry: Geometry, answered: Features, skipped: Features, pool: 
         """Junk is often like no other row, not even other junk."""
         return replace(rows, graph=np.c_[rows.graph, (rows.isolation - middle) / spread])
 
-    answered, skipped = (with_isolation(rows[_some(len(rows))]) for rows in (answered, skipped))
+    answered, skipped = with_isolation(answered), with_isolation(skipped)
     features, labels = (
         answered.followed_by(skipped),
         np.repeat([1, 0], [len(answered), len(skipped)]),
@@ -43,5 +43,6 @@ def skip_costs(geometry: Geometry, answered: Features, skipped: Features, pool: 
     return np.clip(np.median(chances) / chances, 1, 1e3) ** min(_POWER, len(skipped))
 
 
-def _some(n: int) -> Ints:
-    return np.arange(n) if n <= _MOST else evenly(n, _MOST)
+def some_of(rows: Ints) -> Ints:
+    """As many of these rows as are worth learning from."""
+    return rows if len(rows) <= _MOST else rows[evenly(len(rows), _MOST)]

@@ -43,7 +43,7 @@ class StoredRows:
         array = None
         if self.array is not None and self.array.survey is not None:
             values, fingerprint = self.array.source, self.array.survey.fingerprint
-            array = {"shape": list(map(int, values.shape)), "fingerprint": fingerprint}
+            array = {"shape": list(self.array.shape), "fingerprint": fingerprint}
             array["values"] = None if self.is_outside else values
         words = {str(i): _saved(block) for i, block in enumerate(self.words)}
         return {"array": array, "features": _saved(self.main), "words": words}

@@ -105,9 +105,9 @@ class WorkingSet:
 
     def thinned(self, doubt: Floats, groups: Ints, size: int) -> tuple["WorkingSet", Ints]:
         """A set of `size`, with a due part of each group, and the places that were kept."""
-        mass = (self.share + self.stands_for / len(self.stored)) * (
-            doubt + doubt.mean() / 4 + 1e-100
-        )
+        # The last term keeps rows that stand only for themselves, as those just added do.
+        mass = self.share + self.stands_for / len(self.stored) + 2 / len(self.rows)
+        mass *= doubt + doubt.mean() / 4 + 1e-100
         kept, chances = thin(mass, size, np.random.default_rng(self.drawn), groups)
         stands_for, features = self.stands_for[kept] / chances, self.features[kept]
         return replace(self, rows=self.rows[kept], stands_for=stands_for, features=features), kept

@@ -19,7 +19,7 @@ from fastmocu._gaussian.fit import left_out
 from fastmocu._gaussian.pool_fit import PoolFit
 from fastmocu._gaussian.posterior import GaussianPosterior
 from fastmocu._gaussian.preparation import Preparation
-from fastmocu._gaussian.skips import skip_costs
+from fastmocu._gaussian.skips import skip_costs, some_of
 from fastmocu._gaussian.stored import reopened
 from fastmocu._progress import SILENT, Progress
 from fastmocu._scorers.gaussian.scoring import gaussian_scoring
@@ -92,42 +92,56 @@ class ProcessModel(Model[PoolFit]):
         """The working set, with any other rows that this request needs."""
         log, fit, _ = self._knowledge
         posterior, keys, rows = fit.posterior, fit.pool.keys, None
+        skipped = np.setdiff1d(log.skipped, log.rows)
+        closed = (fit.labelled.main, fit.preparation.main_of(fit.pool.stored, skipped))
+        closed_keys = None if repeats else np.concatenate(list(map(row_keys, closed)))
         if not fit.pool.is_whole:
-            rows = np.r_[fit.pool.rows, others := self._others(request)]
+            rows = np.r_[fit.pool.rows, others := self._others(request, closed_keys)]
             request = request.among(rows)
             if len(others):
                 more = fit.preparation.take(fit.pool.stored, others)
                 posterior = posterior.with_candidates(fit.pool.features.followed_by(more), SILENT)
                 keys = np.r_[keys, row_keys(more.main)]
-        skipped = fit.pool.features_of(fit.preparation, np.setdiff1d(log.skipped, log.rows))
         if len(skipped):
             costs = self._skip_costs(skipped, posterior.candidates.features)
             request = request._replace(
                 costs=costs if request.costs is None else costs * request.costs
             )
         distinct, copies = np.unique(keys, return_inverse=True)
-        if repeats or (rows is None and len(distinct) == len(keys)):
+        if closed_keys is None or (rows is None and len(distinct) == len(keys)):
             return Focus(posterior, request, rows)
-        closed = np.r_[row_keys(fit.labelled.main), row_keys(skipped.main)]
-        return Focus(posterior, request, rows, copies, np.flatnonzero(np.isin(keys, closed)))
+        return Focus(posterior, request, rows, copies, np.flatnonzero(np.isin(keys, closed_keys)))
 
-    def _others(self, request: Request) -> Ints:
-        """Rows outside the working set: pending ones, cheap ones, and more if too few are open."""
+    def _others(self, request: Request, closed_keys: Any) -> Ints:
+        """Rows outside the working set: pending ones, cheap ones, and more if it has too few."""
         pool, n = self._fit.pool, self._outline.n_candidates
         open_ = np.ones(n, bool) if request.open is None else request.open
         wanted, enough = [request.pending], max(2 * request.size, len(pool.rows) // 8)
-        if request.costs is not None and n > _CHEAPEST:
-            wanted.append(
-                np.argpartition(np.where(open_, request.costs, np.inf), _CHEAPEST)[:_CHEAPEST]
-            )
-        if np.count_nonzero(open_[pool.rows]) < enough:
-            rows = np.flatnonzero(open_)
+
+        def want_some(rows: Ints) -> None:
             wanted.append(rows if len(rows) <= 2 * enough else rows[evenly(len(rows), enough)])
+
+        if request.costs is not None and n > _CHEAPEST:
+            costs = np.where(open_, request.costs, np.inf)
+            wanted.append(np.argpartition(costs, _CHEAPEST)[:_CHEAPEST])
+        if np.count_nonzero(inside := open_[pool.rows]) < enough:
+            want_some(np.flatnonzero(open_))
+        if (
+            closed_keys is not None
+            and len(np.setdiff1d(pool.keys[inside], closed_keys)) < request.size
+        ):
+            keys = self._preparation.without_graph().map(_keys_of, pool.stored)
+            rows = np.flatnonzero(open_ & ~np.isin(keys, closed_keys))
+            want_some(rows[np.unique(keys[rows], return_index=True)[1]])
         return np.setdiff1d(np.concatenate(wanted), pool.rows)
 
-    def _skip_costs(self, skipped: Features, candidates: Features) -> Floats:
-        once = np.unique(self._knowledge.labels.rows, return_index=True)[1]
-        return skip_costs(self._preparation.geometry, self._fit.labelled[once], skipped, candidates)
+    def _skip_costs(self, skipped: Ints, candidates: Features) -> Floats:
+        fit, once = self._fit, np.unique(self._knowledge.labels.rows, return_index=True)[1]
+        examples = (
+            fit.labelled[some_of(once)],
+            fit.pool.features_of(fit.preparation, some_of(skipped)),
+        )
+        return skip_costs(fit.preparation.geometry, *examples, candidates)
 
     def _left_out_chances(self) -> Floats:
         return np.exp(left_out(self._fit.process, self._fit.labelled, self._fitted_labels()))
@@ -157,3 +171,7 @@ class ProcessModel(Model[PoolFit]):
             return {key: {**state[key], "array": arrays[name]} for name, key in parts.items()}
 
         return check
+
+
+def _keys_of(features: Features) -> Any:
+    return row_keys(features.main)
