@@ -210,6 +210,7 @@ def test_a_missing_extra_is_named(cli, monkeypatch):
     assert "'demo' extra" in err
 
 
+@pytest.mark.slow
 def test_demo(cli):
     pytest.importorskip("sklearn")
     pytest.importorskip("matplotlib")

@@ -51,6 +51,7 @@ CASES = [(name, alpha, None) for name in naive.SCORED for alpha in (BETA, THREE)
 
 
 @pytest.mark.parametrize(("name", "alpha", "loss"), CASES)
+@pytest.mark.slow
 def test_scores_match_the_particle_definition(name, alpha, loss):
     expected, risk = np.zeros(len(alpha)), 0
     for b in np.unique(BINS):

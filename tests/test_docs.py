@@ -31,6 +31,7 @@ MODULES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_page(page, tmp_path):
     """A page's blocks run in order, in one namespace; tracebacks give the page's own lines."""
     text = page.read_text(encoding="utf-8")

@@ -185,6 +185,7 @@ AWKWARD = {
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("kind", AWKWARD)
+@pytest.mark.slow
 def test_awkward_features_give_finite_scores_and_valid_picks(kind, n_classes):
     model = GaussianProcess(AWKWARD[kind], n_classes)
     for rows, labels in [([], []), ([0, 1], [1, 1]), (range(2, 30), LABELS[2:30] % n_classes)]:
@@ -275,6 +276,7 @@ def test_many_labels_show_progress(capsys):
     assert np.mean(learner.predict() != y) < 0.1
 
 
+@pytest.mark.slow
 def test_very_many_targets_are_stood_in_for_by_a_sample():
     X, y = clusters(80_000, 2, width=2, noise=1.5)
     whole = started(X, y, told=20)

@@ -93,6 +93,7 @@ def test_requests_reach_rows_outside_the_working_set(small):
 
 
 @pytest.mark.parametrize("form", [np.asarray, lambda X: sparse.csr_array(np.tile(X, 40))])
+@pytest.mark.slow
 def test_a_pool_that_outgrows_the_working_set(form, small, tmp_path):
     learner = taught(GaussianProcess(form(X[:400]), 3), rounds=2)
     assert learner.add(form(X[400:])).tolist() == list(range(400, 3000))

@@ -26,6 +26,7 @@ KNOWN = np.arange(0, 150, 15)
 
 
 @parametrize_with_checks([MOCUClassifier()])
+@pytest.mark.slow
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

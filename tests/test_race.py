@@ -36,6 +36,7 @@ def running_tally(z, drawn):
     ],
 )
 @pytest.mark.parametrize("risk", [0.4, 0.9])
+@pytest.mark.slow
 def test_betting_wrongly_rejects_less_often_than_its_risk(values, chances, risk):
     z = np.random.default_rng(0).choice(values, (2000, 1200), p=chances)
     mean, ever = np.full(2000, np.dot(values, chances)), np.zeros(2000, bool)
@@ -109,6 +110,7 @@ def test_a_race_built_to_lose_its_best_does_so_less_often_than_its_risk(eager, t
 
 @pytest.mark.parametrize("name", [*RACED, fm.WeightedMOCU(c=6)])
 @pytest.mark.parametrize("make", pools.ALL)
+@pytest.mark.slow
 def test_picks_and_ties_are_those_of_the_full_sweep(make, name, eager):
     rng = np.random.default_rng(6)
     for seed, (probs, options) in enumerate(cases(make, 200)):
