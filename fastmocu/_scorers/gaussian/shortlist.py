@@ -20,7 +20,6 @@ from fastmocu._types import Floats, Ints
 
 _FEWEST_TARGETS = 128
 _GROWTH = 4  # of the sample from one round to the next
-_FIRST_ROUND = 2  # times the work of the largest pool that is simply swept
 _KEPT = 1 / 16  # of the candidates
 _WHOLE_GAIN_WORK = 2.8e5  # multiplications on a candidate's whole gains, in the first round
 
@@ -36,7 +35,7 @@ class Shortlisting:
     def __call__(self, contest: Contest) -> None:
         tuning, n_targets = contest.request.tuning, len(self._sums.share)
         finalists = 2 * tuning.scored_per_pass + contest.keep - 1
-        work = _FIRST_ROUND * tuning.gaussian_sweep_work / self._pairs.correlation_cost
+        work = tuning.gaussian_sweep_work / self._pairs.correlation_cost
         size = int(np.clip(work / len(contest.alive), _FEWEST_TARGETS, self._enough))
         while len(contest.alive) > finalists:
             rows = contest.alive
