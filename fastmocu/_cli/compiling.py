@@ -73,6 +73,7 @@ def _calls(rng: np.random.Generator) -> Iterator[tuple[_tuning.Tuning, Callable[
         for name in _WITH_LOSS:
             loss = (1 - np.eye(n_classes)) * np.arange(1, n_classes + 1)
             yield usual, partial(_gaussian_rounds, features, n_classes, name, loss)
+    for n_classes in (2, 12):  # many classes shortlist in another way
         yield _SHORTLIST, partial(_gaussian_rounds, features, n_classes, "wmocu", None)
     yield usual, partial(GaussianProcess, rng.normal(size=(2000, 100)))
 

@@ -45,6 +45,7 @@ def cache_name(use: str, function: Callable[..., None]) -> str:
 
 def _with_closure(item: Any) -> Iterator[Any]:
     """Yield a function and all in its closure. A pickle of it would vary between processes."""
+    item = inspect.unwrap(item)  # so would an intrinsic's, which holds a random name
     yield item
     for cell in getattr(item, "__closure__", None) or ():
         yield from _with_closure(cell.cell_contents)
