@@ -8,7 +8,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 
@@ -73,6 +73,19 @@ class Tuning(NamedTuple):
     # Hamiltonian Monte Carlo
     trajectory: float = 1.5  # about a quarter period of a unit Gaussian: an independent draw
 
+
+# With these changes, the search takes every shortcut on a small pool.
+EVERY_SHORTCUT: dict[str, Any] = dict(
+    always_use_gram=True,
+    worth_pruning=0,
+    worth_tabulating=0,
+    first_draw=32,
+    idle_share=1e9,
+    least_saving=-9,
+    candidates_per_pass=0,
+    projected_rows=0,
+    scored_per_pass=1,
+)
 
 _current: ContextVar[Tuning | None] = ContextVar("tuning", default=None)
 _DEFAULT = Tuning()

@@ -23,15 +23,4 @@ def small_chunks(tune):
 @pytest.fixture
 def eager(tune):
     """The search takes every shortcut on pools small enough to check."""
-    tune(
-        chunk_probabilities=500,
-        always_use_gram=True,
-        worth_pruning=0,
-        worth_tabulating=0,
-        first_draw=32,
-        idle_share=1e9,
-        least_saving=-9,
-        candidates_per_pass=0,
-        projected_rows=0,
-        scored_per_pass=1,
-    )
+    tune(chunk_probabilities=500, **_tuning.EVERY_SHORTCUT)

@@ -21,17 +21,7 @@ from fastmocu.models import GaussianProcess
 _ROWS, _SAMPLES = 300, 32
 _WITH_LOSS = ("wmocu", "wmocu2", "smocu", "elr")
 # Under each of these three, a small pool takes paths that are meant for large ones.
-_SHORTCUTS = _tuning.Tuning(
-    always_use_gram=True,
-    worth_pruning=0,
-    worth_tabulating=0,
-    first_draw=32,
-    idle_share=1e9,
-    least_saving=-9,
-    candidates_per_pass=0,
-    projected_rows=0,
-    scored_per_pass=1,
-)
+_SHORTCUTS = _tuning.Tuning(**_tuning.EVERY_SHORTCUT)
 _MANY_SAMPLES = _tuning.Tuning(whole_samples=_SAMPLES // 2)
 _SHORTLIST = _tuning.Tuning(gaussian_sweep_work=1e5)
 

@@ -50,3 +50,8 @@ def thin(
     drawn = inclusion[positive].cumsum().searchsorted(rng.random() + np.arange(limit), "right")
     kept = np.unique(positive[np.minimum(drawn, len(positive) - 1)])
     return kept, inclusion[kept]
+
+
+def with_new_share(share: Floats, count: int) -> Floats:
+    """Targets' weights after `count` more, each with the mean weight of those before."""
+    return np.r_[share * len(share), np.ones(count)] / (len(share) + count)

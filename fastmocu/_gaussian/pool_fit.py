@@ -118,14 +118,13 @@ class PoolFit(NamedTuple):
     def _on_current_graph(self, log: Labels) -> "PoolFit":
         if (preparation := self.preparation.for_pool(self.pool.stored)) is self.preparation:
             return self
-        pool, targets = (
-            replace(part, features=preparation.take(part.stored, part.rows))
-            for part in (self.pool, self.targets)
-        )
-        targets, labelled = (
-            pool if self.targets is self.pool else targets,
-            pool.features_of(preparation, log.rows),
-        )
+
+        def relocated(part: WorkingSet) -> WorkingSet:
+            return replace(part, features=preparation.take(part.stored, part.rows))
+
+        pool = relocated(self.pool)
+        targets = pool if self.targets is self.pool else relocated(self.targets)
+        labelled = pool.features_of(preparation, log.rows)
         return self._replace(preparation=preparation, pool=pool, targets=targets, labelled=labelled)
 
     def _renewed(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastmocu import _checks
 from fastmocu._data.copies import row_keys
-from fastmocu._data.sampling import evenly, thin
+from fastmocu._data.sampling import evenly, thin, with_new_share
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.stored import StoredRows
@@ -76,7 +76,7 @@ class WorkingSet:
         """The set with rows that join the pool at its end, each with the mean weight."""
         n, part, weights = len(self.stored), self.of(preparation, new, None, size), self.weights
         if weights is not None:
-            weights = np.r_[weights * n, np.ones(len(new))] / (n + len(new))
+            weights = with_new_share(weights, len(new))
         features = self.features.followed_by(part.features)
         if self.is_whole and part.is_whole and self.stored.array is None:
             stored = StoredRows(None, features.main, features.words)

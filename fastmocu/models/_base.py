@@ -77,11 +77,6 @@ class Focus(NamedTuple):
     closed: Ints = np.empty(0, np.int64)  # those whose copies have nothing more to tell
 
 
-def with_new_share(share: Floats, count: int) -> Floats:
-    """Targets' weights after `count` more, each with the mean weight of those before."""
-    return np.r_[share * len(share), np.ones(count)] / (len(share) + count)
-
-
 def refuse_given(given: dict[str, Any], *used: str) -> None:
     """Of the arguments of `Learner.load`, only those `used` may be passed."""
     for name, value in given.items():

@@ -18,11 +18,12 @@ from fastmocu._data.memory import check_copy, check_draws, check_memory
 from fastmocu._data.pool import Pool, mean_probs
 from fastmocu._data.posterior import Posterior
 from fastmocu._data.reading import Reading
+from fastmocu._data.sampling import with_new_share
 from fastmocu._labels import Counts, Labels, checked_counts, count_table
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.models._base import Knowledge, Outline, with_new_share
+from fastmocu.models._base import Knowledge, Outline
 from fastmocu.models._inference import hmc, smc
 from fastmocu.models._inference.logit import CoefficientPrior, Observations, link, log_likelihood
 from fastmocu.models._sampled import SampledModel, Samples

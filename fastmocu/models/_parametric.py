@@ -17,12 +17,12 @@ from fastmocu._data.memory import check_copy, check_draws
 from fastmocu._data.pool import mean_probs
 from fastmocu._data.posterior import Posterior
 from fastmocu._data.reading import Reading
-from fastmocu._data.sampling import evenly
+from fastmocu._data.sampling import evenly, with_new_share
 from fastmocu._labels import Counts, Labels, count_table
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.models._base import Knowledge, Outline, refuse_given, with_new_share
+from fastmocu.models._base import Knowledge, Outline, refuse_given
 from fastmocu.models._hypotheses.function import Fingerprint, UserFunction
 from fastmocu.models._hypotheses.grid import GridPosterior
 from fastmocu.models._hypotheses.posterior import Impossible, ParameterPosterior

@@ -19,12 +19,12 @@ from fastmocu._data.pool import (
     stacked_pool,
 )
 from fastmocu._data.posterior import Posterior
-from fastmocu._data.sampling import evenly
+from fastmocu._data.sampling import evenly, with_new_share
 from fastmocu._labels import Labels, checked_counts, count_table
 from fastmocu._progress import SILENT, Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints
-from fastmocu.models._base import Knowledge, Outline, refuse_given, with_new_share
+from fastmocu.models._base import Knowledge, Outline, refuse_given
 from fastmocu.models._sampled import SampledModel, Samples
 from fastmocu.models._saved_pool import SavedPool, in_memory
 

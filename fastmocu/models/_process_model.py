@@ -93,8 +93,10 @@ class ProcessModel(Model[PoolFit]):
         log, fit, _ = self._knowledge
         posterior, keys, rows = fit.posterior, fit.pool.keys, None
         skipped = np.setdiff1d(log.skipped, log.rows)
-        closed = (fit.labelled.main, fit.preparation.main_of(fit.pool.stored, skipped))
-        closed_keys = None if repeats else np.concatenate(list(map(row_keys, closed)))
+        closed_keys = None
+        if not repeats:
+            set_aside = fit.preparation.main_of(fit.pool.stored, skipped)
+            closed_keys = np.r_[row_keys(fit.labelled.main), row_keys(set_aside)]
         if not fit.pool.is_whole:
             rows = np.r_[fit.pool.rows, others := self._others(request, closed_keys)]
             request = request.among(rows)
