@@ -45,7 +45,6 @@ class Pairs:
 
     def __init__(self, view: View, rule: Rule) -> None:
         self.view, self.rule, self.posterior = view, rule, view.posterior
-        self._every_target: list[Targets] = []  # in chunks, if they fit; they are used twice
 
     @property
     def correlation_cost(self) -> float:
@@ -149,11 +148,11 @@ class Pairs:
 
         def make_targets(part: slice) -> Targets:
             number = part.start // process.chunk_rows
-            if keep and number < len(self._every_target):
-                return self._every_target[number]
+            if keep and number < len(self.view.target_chunks):
+                return self.view.target_chunks[number]
             targets = self.targets(taken(sample, part), not few_candidates, rough)
             if keep:
-                self._every_target.append(targets)
+                self.view.target_chunks.append(targets)
             return targets
 
         held = max(1, _HELD_NUMBERS // (process.row_size * process.chunk_rows))

@@ -128,8 +128,10 @@ class _ViewScoring:
         return {**vars(self), "_view": None}
 
     def _view_of(self, posterior: GaussianPosterior) -> View:
-        if self._view is None or self._view.posterior is not posterior:
+        if self._view is None:
             self._view = View(posterior, self._loss)
+        elif self._view.posterior is not posterior:
+            self._view = self._view.at(posterior)
         return self._view
 
     def run(

@@ -1,5 +1,6 @@
 """One posterior under one loss: its rows' forecasts and decisions, kept if they are few."""
 
+import copy
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
@@ -26,6 +27,16 @@ class View:
         if not self.share.all():
             counted = np.flatnonzero(self.share)
             self.targets, self.share = taken(self.targets, counted), self.share[counted]
+        self.target_chunks: list[Any] = []  # as `Pairs` made them, if they fit
+
+    def at(self, posterior: GaussianPosterior) -> "View":
+        """The view of another posterior. If only its candidates differ, the targets' work stays."""
+        ours = self.posterior
+        if posterior.process is not ours.process or posterior.targets is not ours.targets:
+            return View(posterior, self.loss)
+        view = copy.copy(self)
+        view.posterior = posterior
+        return view
 
     @cached_property
     def _kept(self) -> tuple[Forecast, Decision] | None:
