@@ -14,7 +14,7 @@ from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import Sites
 from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
 from fastmocu._gaussian.likelihoods.two_classes import TwoClasses
-from fastmocu._gaussian.posterior import GaussianPosterior, LatentRows
+from fastmocu._gaussian.posterior import GaussianPosterior
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._progress import SILENT
 from fastmocu._tuning import Tuning
@@ -55,7 +55,7 @@ def test_predictions_match_exact_draws_from_the_posterior(n_classes, tolerance):
 def test_adding_labels_equals_solving_for_the_same_sites(n_classes):
     labels, share = np.arange(40) % n_classes, np.full(60, 1 / 60)
     process = fitted(labels[:30], n_classes)
-    posterior = GaussianPosterior(process, *[LatentRows(X, process.moments(X))] * 2, share)
+    posterior = GaussianPosterior(process, *[process.rows(X)] * 2, share)
     for part in (slice(30, 31), slice(31, 40)):
         process = fit.extended(process, X[part], labels[part])
         posterior = posterior.extended(process, SILENT)
@@ -63,6 +63,9 @@ def test_adding_labels_equals_solving_for_the_same_sites(n_classes):
     assert_allclose(process.whitener, afresh.whitener, atol=1e-10)
     for ours, theirs in zip(posterior.targets.moments, afresh.moments(X), strict=True):
         assert_allclose(ours, theirs, atol=1e-9)
+    unlinked = process.rows(X, linked=False)
+    assert posterior.targets.links.shape == (60, 40) and not unlinked.links.size
+    assert np.array_equal(*(process.among(x, np.ones(60)) for x in (posterior.targets, unlinked)))
     refitted = chances(fitted(labels, n_classes), X)
     assert np.abs(chances(afresh, X) - refitted).mean() < 0.04
 
@@ -75,7 +78,7 @@ def test_the_posterior_is_the_textbook_one():
     mean, variance = process.moments(X)
     assert_allclose(mean, gain @ (shift / precision[:, None]), atol=1e-9)
     assert_allclose(variance, covariance.diagonal(), atol=1e-9)
-    assert_allclose(process.among(X, np.ones(60)), covariance, atol=1e-9)
+    assert_allclose(process.among(process.rows(X), np.ones(60)), covariance, atol=1e-9)
 
 
 def test_the_gradient_of_the_marginal_likelihood():

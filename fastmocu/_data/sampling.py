@@ -10,7 +10,9 @@ _FEWEST_ROWS = 1024  # or this many rows if that is more
 
 def evenly(n: int, size: int) -> Ints:
     """Up to `size` increasing positions below n, spread with no period that data could share."""
-    return np.unique((np.arange(min(n, size)) * 0.6180339887498949 % 1 * n).astype(np.int64))
+    if n <= size:
+        return np.arange(n)
+    return np.unique((np.arange(size) * 0.6180339887498949 % 1 * n).astype(np.int64))
 
 
 def as_slice(rows: slice | Ints) -> slice | Ints:

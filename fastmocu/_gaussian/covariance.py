@@ -130,6 +130,10 @@ class Placed(NamedTuple):
     def scale(self) -> Floats:
         return self.points.scale
 
+    def take(self, rows: slice) -> "Placed":
+        points = Points._make(part[rows] for part in self.points)
+        return Placed(points, tuple(block[rows] for block in self.words))
+
     def followed_by(self, other: "Placed") -> "Placed":
         points = Points(*map(stacked, self.points, other.points))
         return Placed(points, tuple(map(stacked, self.words, other.words)))

@@ -58,7 +58,7 @@ def refitted(
     strengths = prior.strengths._replace(covering=0.0, trend=1.0)
     prior = prior.with_strengths(_covering(prior, features, pool) if alike else strengths)
     order = log.shuffled_within_tells()
-    some = order[evenly(n, _HYPERPARAMETER_LABELS)] if n > _HYPERPARAMETER_LABELS else order
+    some = order[evenly(n, _HYPERPARAMETER_LABELS)]
     theirs, their_sites = features[some], sites.take(some)
     if len(start.basis):  # such sites do not suit a part of the labels
         their_sites = Sites.blank(len(some), likelihood.n_latent)
@@ -126,7 +126,7 @@ def _learned(
 def extended(old: Process, features: Features, labels: Ints | Sites) -> Process:
     """The fit with these labels too, or with these sites. The earlier sites stay as they are."""
     points, n = old.prior.placed(features), old.n_points
-    v = old.whitened(points)
+    v = old.whitened(old.prior.between(points, old.labelled))
     matrix, mean = (
         old.prior.between(points, points) - product(v, v),
         product(v, old.whitened_means.T),

@@ -37,7 +37,7 @@ class Graph(NamedTuple):
     @classmethod
     def of(cls, n_rows: int, main_of: Callable[[Ints], Any]) -> "Graph":
         """The graph of a pool, given a way to read its rows. A tiny pool has no coordinates."""
-        rows = np.arange(n_rows) if n_rows <= _MOST else evenly(n_rows, _MOST)
+        rows = evenly(n_rows, _MOST)
         main = main_of(rows)
         distinct = np.sort(np.unique(row_keys(main), return_index=True)[1])
         if len(distinct) < _FEWEST:

@@ -17,7 +17,6 @@ from fastmocu._gaussian.covariance import Covariance, Strengths
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.forecasting import usual_graph
 from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
-from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.posterior import GaussianPosterior, LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.stored import StoredRows
@@ -132,14 +131,14 @@ class PoolFit(NamedTuple):
     ) -> tuple[WorkingSet, LatentRows]:
         size = self.tuning.working_rows
         new = old if len(old.stored) <= size else old.with_fresh_rows(self.preparation, size // 8)
-        return _thinned(new, process.moments(new.features, progress), process.likelihood, size)
+        return _thinned(new, process.rows(new.features, progress), process.likelihood, size)
 
     def with_rows(self, X: Any, progress: Progress) -> "PoolFit":
         """The fit with more candidates, which are targets too if the pool is."""
         size, stored = self.tuning.working_rows, self.preparation.stored(X, "X", joining=True)
         pool = self.pool.with_rows(self.preparation, stored, size)
         posterior = self.posterior.with_candidates(pool.features, progress)
-        pool, rows = _thinned(pool, posterior.candidates.moments, self.process.likelihood, size)
+        pool, rows = _thinned(pool, posterior.candidates, self.process.likelihood, size)
         if self.targets is not self.pool:
             return self._replace(pool=pool, posterior=posterior._replace(candidates=rows))
         posterior = GaussianPosterior(self.process, rows, rows, pool.share)
@@ -224,24 +223,23 @@ def _unfitted(
 def _posterior(
     process: Process, pool: WorkingSet, targets: WorkingSet, progress: Progress
 ) -> GaussianPosterior:
-    rows = candidates = LatentRows(pool.features, process.moments(pool.features, progress))
+    rows = candidates = process.rows(pool.features, progress)
     if targets is not pool:
-        rows = LatentRows(targets.features, process.moments(targets.features, progress))
+        rows = process.rows(targets.features, progress)
     return GaussianPosterior(process, candidates, rows, targets.share)
 
 
 def _thinned(
-    rows: WorkingSet, moments: Moments, likelihood: Likelihood, size: int
+    part: WorkingSet, rows: LatentRows, likelihood: Likelihood, size: int
 ) -> tuple[WorkingSet, LatentRows]:
-    if len(rows.rows) > size:
-        rows, kept = rows.thinned(
-            moments.in_chunks(likelihood.doubt), moments.mean.argmax(axis=1), size
-        )
-        moments = moments.take(kept)
-    return rows, LatentRows(rows.features, moments)
+    if len(part.rows) <= size:
+        return part, rows
+    doubt, groups = rows.moments.in_chunks(likelihood.doubt), rows.moments.mean.argmax(axis=1)
+    part, kept = part.thinned(doubt, groups, size)
+    return part, LatentRows(part.features, rows.moments.take(kept), rows.links[kept])
 
 
 def _of_features(
     function: Callable[[LatentRows], Floats], process: Process, features: Features
 ) -> Floats:
-    return function(LatentRows(features, process.moments(features)))
+    return function(process.rows(features, linked=False))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmocu._data.sampling import evenly
+from fastmocu._data.sampling import as_slice, evenly
 from fastmocu._data.sparse_rows import SparseRows, product_cost, stacked
 from fastmocu._gaussian.covariance import Covariance, Placed
 from fastmocu._gaussian.features import Features
@@ -18,6 +18,20 @@ from fastmocu._types import Floats, Ints
 _CHUNK = 1 << 19  # numbers in one chunk of rows
 _LEAST_VARIANCE = 1e-12  # of the prior's: less than this is rounding
 _JOINT_ROWS = 2048  # rows that are drawn together exactly
+_MOST_LINKS = 1 << 23
+
+
+class LatentRows(NamedTuple):
+    """Prepared rows, with their moments under a process."""
+
+    features: Features
+    moments: Moments
+    # [n, k]: their prior covariances with its labelled points, or [n, 0] if those are not kept.
+    links: Floats
+
+    def take(self, rows: slice | Ints) -> "LatentRows":
+        rows = as_slice(rows)
+        return LatentRows(self.features[rows], self.moments.take(rows), self.links[rows])
 
 
 class Process(NamedTuple):
@@ -62,47 +76,59 @@ class Process(NamedTuple):
     def chunks(self, n: int) -> Iterator[slice]:
         return (slice(i, min(i + self.chunk_rows, n)) for i in range(0, n, self.chunk_rows))
 
-    def whitened(self, points: Placed, first: int = 0) -> Floats:
-        """[len(points), n - first]: v, from its entry `first` on."""
-        return product(self.prior.between(points, self.labelled), self.whitener[first:], not first)
+    def whitened(self, links: Floats, first: int = 0) -> Floats:
+        """[len(links), n - first]: v, from its entry `first` on."""
+        return product(links, self.whitener[first:], not first)
 
-    def moments(
+    def moments(self, features: Features, progress: Progress = SILENT) -> Moments:
+        return self.rows(features, progress, linked=False).moments
+
+    def rows(
         self,
         features: Features,
         progress: Progress = SILENT,
-        earlier: tuple[int, Moments] | None = None,
-    ) -> Moments:
-        """The rows' moments. `earlier` has those given only so many labels, which saves work."""
-        n = len(features)
-        first, before = earlier or (0, None)
-        out = Moments(np.empty((n, self.likelihood.n_latent)), np.empty(n))
+        earlier: tuple[int, LatentRows] | None = None,
+        linked: bool = True,
+    ) -> LatentRows:
+        """The rows with their moments. `earlier` has them given only so many labels."""
+        n, (first, before) = len(features), earlier or (0, None)
+        kept = linked and n * self.n_points <= _MOST_LINKS
+        moments = Moments(np.empty((n, self.likelihood.n_latent)), np.empty(n))
+        out = LatentRows(features, moments, np.empty((n, kept * self.n_points)))
         means = np.ascontiguousarray(self.whitened_means[first:].T)
+        known = np.empty((n, 0)) if before is None else before.links
+        labelled = self.labelled.take(slice(known.shape[1], None))
         progress.start("predicting", n)
         for rows in self.chunks(n):
             points = self.prior.placed(features[rows])
-            v, prior_variance = self.whitened(points, first), self.prior.variances(points)
-            mean, variance = (0.0, prior_variance) if before is None else before.take(rows)
+            links = self.prior.between(points, labelled)
+            if known.shape[1]:
+                links = np.c_[known[rows], links]
+            if kept:
+                out.links[rows] = links
+            v, prior_variance = self.whitened(links, first), self.prior.variances(points)
+            mean, variance = (0.0, prior_variance) if before is None else before.moments.take(rows)
             if before is not None:
                 mean = mean / self.likelihood.emboldening(self.boldness, variance)[:, None]
             variance = variance - np.einsum("nk,nk->n", v, v)
-            out.variance[rows] = np.maximum(variance, _LEAST_VARIANCE * prior_variance)
-            bold = self.likelihood.emboldening(self.boldness, out.variance[rows])
-            out.mean[rows] = bold[:, None] * (mean + product(v, means))
+            moments.variance[rows] = np.maximum(variance, _LEAST_VARIANCE * prior_variance)
+            bold = self.likelihood.emboldening(self.boldness, moments.variance[rows])
+            moments.mean[rows] = bold[:, None] * (mean + product(v, means))
             progress.advance(len(v))
         return out
 
-    def side(self, features: Features, scale: Floats, solved: bool, rough: bool = False) -> Placed:
+    def side(self, rows: LatentRows, scale: Floats, solved: bool, rough: bool = False) -> Placed:
         """Rows for which `prior.between` gives the posterior's covariance, times both scales.
 
         Exactly one side of a pair must be `solved`. That costs n^2 a row, so choose the smaller.
         Both or neither may be `rough`, which allows products in float32.
         """
-        points = self.prior.placed(features)
+        points, part = self.prior.placed(rows.features), rows.links
+        if not part.shape[1]:
+            part = self.prior.between(points, self.labelled)
         if solved:
             # BLAS would be as quick, but would not give equal rows equal bits.
-            part = -product(self.whitened(points), self.whitener.T)
-        else:
-            part = self.prior.between(points, self.labelled)
+            part = -product(self.whitened(part), self.whitener.T)
         place, factors = points.points.place, points.points.factors
         if isinstance(place, SparseRows):
             return Placed(
@@ -110,9 +136,9 @@ class Process(NamedTuple):
             )
         return Placed(side_of(Points(place, factors, scale), part, rough), points.words)
 
-    def among(self, features: Features, scale: Floats) -> Floats:
+    def among(self, rows: LatentRows, scale: Floats) -> Floats:
         """[n, n]: the posterior covariances of these rows with one another, times both scales."""
-        return self.prior.between(*(self.side(features, scale, solved) for solved in (True, False)))
+        return self.prior.between(*(self.side(rows, scale, solved) for solved in (True, False)))
 
     def draw(self, features: Features, n_samples: int, rng: np.random.Generator) -> Floats:
         """[n, S, C]: the classes' chances under functions drawn from the posterior.
@@ -120,34 +146,27 @@ class Process(NamedTuple):
         Past `_JOINT_ROWS`, what that many rows leave open is drawn for each row alone.
         """
         n, width = len(features), self.likelihood.n_latent
-        joint = features if n <= _JOINT_ROWS else features[evenly(n, _JOINT_ROWS)]
-        anchors = self.side(joint, np.ones(len(joint)), solved=True)
+        joint = self.rows(features[evenly(n, _JOINT_ROWS)])
+        anchors = self.side(joint, np.ones(len(joint.features)), solved=True)
         values, axes = np.linalg.eigh(self.among(joint, anchors.scale))
         kept = values > 1e-10 * values.max()  # copies of a row make the matrix singular
         whitening = axes[:, kept] / np.sqrt(values[kept])
         shared = rng.standard_normal((whitening.shape[1], n_samples * width))
 
         probs = np.empty((n, n_samples, self.likelihood.n_classes))
-        step = max(1, 2 * _CHUNK // max(n_samples * width, len(joint)))
+        step = max(1, 2 * _CHUNK // max(n_samples * width, len(joint.features)))
         for start in range(0, n, step):
-            part, out = features[start : start + step], probs[start : start + step]
-            mean, variance = self.moments(part)
-            rows = self.side(part, np.ones(len(part)), solved=False)
+            part, out = self.rows(features[start : start + step]), probs[start : start + step]
+            mean, variance = part.moments
+            rows = self.side(part, np.ones(len(out)), solved=False)
             loadings = self.prior.between(rows, anchors) @ whitening
             latent = loadings @ shared
             if n > _JOINT_ROWS:
                 left = np.maximum(variance - np.square(loadings).sum(axis=1), 0)
                 latent += np.sqrt(left)[:, None] * rng.standard_normal(latent.shape)
-            latent = latent.reshape(len(part), n_samples, width) + mean[:, None]
+            latent = latent.reshape(len(out), n_samples, width) + mean[:, None]
             out[:] = self.likelihood.chances(latent.reshape(-1, width)).reshape(out.shape)
         return probs
-
-
-class LatentRows(NamedTuple):
-    """Prepared rows, with their moments under a process."""
-
-    features: Features
-    moments: Moments
 
 
 class GaussianPosterior(NamedTuple):
@@ -160,20 +179,22 @@ class GaussianPosterior(NamedTuple):
 
     def at(self, features: Features) -> "GaussianPosterior":
         """The posterior with other candidates, and the same targets."""
-        return self._replace(candidates=LatentRows(features, self.process.moments(features)))
+        return self._replace(candidates=self.process.rows(features))
 
     def with_candidates(self, features: Features, progress: Progress) -> "GaussianPosterior":
         """The posterior with these candidates, which begin with its own, and the same targets."""
-        old = self.candidates.moments
-        new = self.process.moments(features[len(old.variance) :], progress)
-        return self._replace(candidates=LatentRows(features, Moments(*map(stacked, old, new))))
+        old = self.candidates
+        new = self.process.rows(features[len(old.features) :], progress)
+        kept = min(old.links.shape[1], new.links.shape[1])
+        moments = Moments(*map(stacked, old.moments, new.moments))
+        links = stacked(old.links[:, :kept], new.links[:, :kept])
+        return self._replace(candidates=LatentRows(features, moments, links))
 
     def extended(self, process: Process, progress: Progress) -> "GaussianPosterior":
         """The posterior under this one's process with labels added, each a change of one rank."""
 
         def updated(rows: LatentRows) -> LatentRows:
-            earlier = self.process.n_points, rows.moments
-            return LatentRows(rows.features, process.moments(rows.features, progress, earlier))
+            return process.rows(rows.features, progress, (self.process.n_points, rows))
 
         pool = updated(self.candidates)
         targets = pool if self.targets is self.candidates else updated(self.targets)

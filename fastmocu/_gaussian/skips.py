@@ -45,4 +45,4 @@ def skip_costs(geometry: Geometry, answered: Features, skipped: Features, pool: 
 
 def some_of(rows: Ints) -> Ints:
     """As many of these rows as are worth learning from."""
-    return rows if len(rows) <= _MOST else rows[evenly(len(rows), _MOST)]
+    return rows[evenly(len(rows), _MOST)]

@@ -37,7 +37,7 @@ class WorkingSet:
     ) -> "WorkingSet":
         n = len(stored)
         if n <= size or weights is None:
-            rows = np.arange(n) if n <= size else evenly(n, size)
+            rows = evenly(n, size)
             chances = np.full(len(rows), len(rows) / n)
         else:
             rows, chances = thin(weights + 1 / n, size, np.random.default_rng(0))

@@ -160,7 +160,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         """Whether, after labels, nearly every sample gives the same chances to unequal rows."""
         if self._prior.is_grid or not len(self._knowledge.labels):
             return False
-        rows = self._pool if len(self._pool) <= 1000 else self._pool[evenly(len(self._pool), 1000)]
+        rows = self._pool[evenly(len(self._pool), 1000)]
         draws = self._fit.parameters.draws(100, np.random.default_rng(0))
         spreads = np.ptp(self._likelihood.table(draws, rows), axis=0).reshape(100, -1).max(axis=1)
         return bool((rows != rows[0]).any() and np.quantile(spreads, 0.9) < 1e-9)

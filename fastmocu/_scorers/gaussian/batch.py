@@ -60,9 +60,8 @@ class _Shortlisted:
         self._condition(place, _INFORMATION * self._among[place])
 
     def _begin(self) -> None:
-        process, (features, moments) = self._posterior.process, self._posterior.candidates
-        scale = 1 / process.likelihood.noisy_sd(moments.variance[self._rows])
-        self._among = process.among(features[self._rows], scale)
+        process, rows = self._posterior.process, self._posterior.candidates.take(self._rows)
+        self._among = process.among(rows, 1 / process.likelihood.noisy_sd(rows.moments.variance))
 
     def _condition(self, place: int, pull: Floats) -> None:
         self._among -= np.outer(self._among[:, place], pull)

@@ -58,8 +58,8 @@ class Pairs:
 
     def candidates(self, rows: Ints, solved: bool, rough: bool = False) -> Candidates:
         rows = np.r_[rows, rows[-1:].repeat(-len(rows) % LANES)]
-        features, forecast = self.posterior.candidates.features, self.view.of_candidates(rows)
-        points = self.posterior.process.side(features[rows], 1 / forecast.noisy_sd, solved, rough)
+        chosen, forecast = self.posterior.candidates.take(rows), self.view.of_candidates(rows)
+        points = self.posterior.process.side(chosen, 1 / forecast.noisy_sd, solved, rough)
         return Candidates(points, self.view.likelihood.candidate_columns(forecast))
 
     def targets(self, sample: TargetSample, solved: bool, rough: bool = False) -> Targets:
@@ -78,9 +78,9 @@ class Pairs:
         return TargetWeights(share * self.view.loss.scale, ceiling, near)
 
     def _target_points(self, rows: Ints, solved: bool, rough: bool) -> Placed:
-        features, moments = taken(self.view.targets, rows)
-        scale = 1 / self.view.likelihood.target_sd(moments.variance)
-        return self.posterior.process.side(features, scale, solved, rough)
+        chosen = self.view.targets.take(rows)
+        scale = 1 / self.view.likelihood.target_sd(chosen.moments.variance)
+        return self.posterior.process.side(chosen, scale, solved, rough)
 
     def split_sums(
         self, rows: Ints, small: TargetSample, large: TargetSample, progress: Progress
