@@ -40,16 +40,21 @@ def text(cell: Any) -> str:
 
 def normalized(written: str) -> str:
     """Give text single plain spaces, and one way to store each letter."""
-    return " ".join(unicodedata.normalize("NFKC", SURROGATES.sub("\ufffd", written)).split())
+    if not written.isascii():
+        written = unicodedata.normalize("NFKC", SURROGATES.sub("\ufffd", written))
+    elif written.isprintable() and "  " not in written:
+        return written.strip()
+    return " ".join(written.split())
 
 
 def tidy(cell: Any) -> str:
     """Return a cell's text, normalized and without invisible characters."""
-    return normalized(_INVISIBLE.sub("", text(cell)))
+    written = text(cell)
+    return normalized(written.replace("\0", "") if written.isascii() else _INVISIBLE.sub("", written))
 
 
 def caseless(word: str) -> str:
-    return word.translate(_CURLED).casefold()
+    return word.lower() if word.isascii() else word.translate(_CURLED).casefold()
 
 
 def folded(cell: Any) -> str:

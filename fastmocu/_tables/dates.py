@@ -39,7 +39,8 @@ def date_format(column: Any) -> str | None:
         # Part numbers such as 4021-03 have this shape too, but not a calendar's years.
         formats = [ISO] if mostly(r"^((1[6-9]|2[0-2])\d\d|([01]\d|2[0-4]|99)\d\d-\d\d-)") else []
     else:
-        formats = list(dict.fromkeys(form for cell in filled[:5] for form in _formats_of(cell)))
+        examples = (cell for cell in filled[:5] if len(cell) < 200)  # prose is slow to parse
+        formats = list(dict.fromkeys(form for cell in examples for form in _formats_of(cell)))
     readings = {form: _days(filled, form, True) for form in formats}
     found = {form: np.isfinite(read).sum() for form, read in readings.items()}
     if (most := max(found.values(), default=0)) <= 0.8 * len(filled):

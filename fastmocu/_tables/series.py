@@ -31,7 +31,8 @@ def column_of(X: Any, position: int, tidied: bool) -> Any:
 
     @functools.cache
     def cleaned(written: str) -> str | None:
-        word = cells.tidy(written) if tidied and not _NO_DIGIT.search(written) else written.strip()
+        is_safe = written.isascii() or not _NO_DIGIT.search(written)
+        word = cells.tidy(written) if tidied and is_safe else written.strip()
         return None if not word or (tidied and cells.marks_gap(word)) else word
 
     values = [cleaned(cell) if isinstance(cell, str) else cell for cell in column.tolist()]

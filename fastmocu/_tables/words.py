@@ -49,13 +49,13 @@ def commonest(counts: Any, limit: int, least: int = 1) -> tuple[Ints, Floats]:
 
 def weighted(counts: Any, terms: Ints, weights: Floats) -> Any:
     """[n, len(terms)]: (1 + log count) times the weight, in rows of length 1."""
+    counts.sort_indices()  # the search is far quicker in order
     places = np.minimum(terms.searchsorted(counts.indices), len(terms) - 1)
     values = (1 + np.log(counts.data)) * weights[places] * (terms[places] == counts.indices)
     rows = np.arange(counts.shape[0]).repeat(np.diff(counts.indptr))
     values /= np.sqrt(np.maximum(np.bincount(rows, values**2), 1e-300))[rows]
     matrix = csr_array((values, places, counts.indptr.copy()), shape=(counts.shape[0], len(terms)))
     matrix.eliminate_zeros()
-    matrix.sort_indices()
     return matrix
 
 
