@@ -41,9 +41,9 @@ _WEIGHT_DEVIATION = 0.5
 _WORDS_USUAL, _WORDS_DEVIATION = np.log(30), 1.0
 
 # Where a threshold is sought, the chance of a label changes gradually, and inputs differ in kind.
-_GRADED_USUAL = np.r_[np.log([3, 1, 1, 1, 2.4]), 0.0]
+_GRADED_USUAL = np.r_[np.log([4, 0.3, 1, 1, 1.7]), 0.0]
 _GRADED_DEVIATIONS = np.array([1.0, 1.0, 1.0, 1.0, 0.5, 0.0])
-_GRADED_WEIGHT_DEVIATION = 1.3
+_GRADED_WEIGHT_DEVIATION = 0.55
 
 _LONGEST = 1e8  # radii. At this length the smooth term is already a constant
 _RADIAL_OFFSET = 0.3
@@ -106,6 +106,10 @@ class Geometry(NamedTuple):
         deviations = np.r_[_GRADED_DEVIATIONS if self.graded else _DEVIATIONS, weights]
         deviations = np.r_[deviations, np.full(self.word_blocks, spread * _WORDS_DEVIATION)]
         deviations[:WHITENING] *= spread
+        if self.graded:
+            # With many inputs, noisy answers suggest a plane by chance, and the queries that a
+            # plane calls for would never show it to be wrong.
+            deviations[[SMOOTH, LENGTH]] *= 2 / max(len(self.variances), 2)
         if self.length:
             deviations[LENGTH] = 0
         return deviations
