@@ -4,10 +4,11 @@ import importlib
 from types import ModuleType
 
 from fastmocu import interop, models
+from fastmocu._data.action_costs import ActionCosts
 from fastmocu._data.lazy import LazyProbs
 from fastmocu._select.request import Selection
 from fastmocu.acquisition import mocu, score, select
-from fastmocu.criteria import ELR, EPIG, Brier, SoftmaxWeightedMOCU, SoftMOCU, WeightedMOCU
+from fastmocu.criteria import ELR, EPIG, Brier, Find, SoftmaxWeightedMOCU, SoftMOCU, WeightedMOCU
 from fastmocu.interop._arrays import as_probs
 from fastmocu.interop._ensembles import from_ensemble
 from fastmocu.learner import Learner
@@ -17,7 +18,9 @@ __version__ = "0.2.0"
 __all__ = [
     "ELR",
     "EPIG",
+    "ActionCosts",
     "Brier",
+    "Find",
     "LazyProbs",
     "Learner",
     "Selection",

@@ -132,6 +132,12 @@ def rtol(value: Any) -> float:
     return float(value)
 
 
+def level(value: Any, name: str) -> float:
+    if not 0 < number(value, name) < 1:
+        raise ValueError(f"{name} must be between 0 and 1, such as 0.95, not {value}")
+    return float(value)
+
+
 def flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")

@@ -14,7 +14,7 @@ _NONE = np.empty(0, np.int64)
 
 
 class Labels:
-    """Labels in the order told. Outcomes are numbered from 0.
+    """Labels in the order told. An outcome is the number of a class, or a measurement.
 
     A value: adding or removing labels gives a new log. A longer log shares the storage of the one
     that it came from, so that a label costs the same however many came before it.
@@ -27,7 +27,9 @@ class Labels:
         self._unlabelled: Mask | None = None  # made on first use, and passed on to longer logs
 
     @classmethod
-    def of(cls, rows: Ints, outcomes: Ints, mocu: Floats, skipped: Ints = _NONE) -> "Labels":
+    def of(
+        cls, rows: Ints, outcomes: Ints | Floats, mocu: Floats, skipped: Ints = _NONE
+    ) -> "Labels":
         table = np.column_stack([rows, outcomes, mocu]).astype(float)
         return cls(array("d", table.tobytes()), skipped)
 
@@ -43,13 +45,18 @@ class Labels:
         return self._column(1).astype(np.int64)
 
     @property
+    def values(self) -> Floats:
+        """The outcomes, where they are measurements."""
+        return self._column(1)
+
+    @property
     def mocu(self) -> Floats:
         return self._column(2)
 
     def _column(self, column: int) -> Floats:
         return np.array(self._entries[column : self._end : _WIDTH])
 
-    def extended(self, rows: Ints, outcomes: Ints) -> "Labels":
+    def extended(self, rows: Ints, outcomes: Ints | Floats) -> "Labels":
         """With these labels too, which end their rows' skips. MOCU is NaN until `record_mocu`."""
         entries = self._entries
         if len(entries) > self._end:  # another log has grown from this one
@@ -74,7 +81,7 @@ class Labels:
         return np.lexsort((np.random.default_rng(0).random(len(mocu)), tells))
 
     def where(self, kept: Mask) -> "Labels":
-        return Labels.of(self.rows[kept], self.outcomes[kept], self.mocu[kept], self.skipped)
+        return Labels.of(self.rows[kept], self.values[kept], self.mocu[kept], self.skipped)
 
     def with_skipped(self, skipped: Ints) -> "Labels":
         return Labels(self._entries[: self._end], skipped)

@@ -22,10 +22,56 @@ class Subject(NamedTuple):
     answers: Ints  # [n]
 
 
-def plot(subject: Subject, box: Floats) -> Any:
-    figure, axes = require("matplotlib.pyplot", "plot").subplots(
+class Numbers(NamedTuple):
+    """What is drawn of a model of numbers."""
+
+    mean: Callable[[Floats], Floats]
+    interval: Callable[[Floats], tuple[Floats, Floats]]
+    chances: Callable[[Floats], Floats] | None  # of each side of the threshold
+    threshold: float | None
+    trials: Floats  # [n, D]
+    values: Floats  # [n]
+
+
+def _panels(box: Floats) -> tuple[Any, Any]:
+    return require("matplotlib.pyplot", "plot").subplots(
         1, 2, figsize=(11, 4.4), layout="constrained", sharex=True, sharey=len(box) == 2
     )
+
+
+def plot_numbers(subject: Numbers, box: Floats) -> Any:
+    figure, (left, right) = _panels(box)
+    sides = [np.linspace(low, high, 240 // len(box)) for low, high in box]
+    grid = np.stack(np.meshgrid(*sides), axis=-1)
+    points, shape = grid.reshape(-1, len(box)), grid.shape[:-1]
+    mean, (low, high) = subject.mean(points).reshape(shape), subject.interval(points)
+    doubt, title = high - low, "Width of the 90% interval"
+    if subject.chances is not None:
+        doubt, title = subject.chances(points).min(axis=1), "Chance that the side is wrong"
+    if len(box) == 1:
+        left.fill_between(*sides, low, high, alpha=0.2, linewidth=0)
+        left.plot(*sides, mean)
+        left.plot(subject.trials, subject.values, "ko", markersize=4)
+        if subject.threshold is not None:
+            left.axhline(subject.threshold, color="C3", linestyle="--")
+        right.fill_between(*sides, doubt, color="0.55")
+        left.set_title("Predicted value, with a 90% band for a measurement")
+    else:
+        for axis, values, colours in ((left, mean, "viridis"), (right, doubt, "YlOrBr")):
+            image = axis.pcolormesh(*sides, values.reshape(shape), cmap=colours, shading="gouraud")
+            figure.colorbar(image, ax=axis)
+            axis.plot(*subject.trials.T, "ko", mfc="white", markersize=4)
+        if subject.threshold is not None and mean.min() < subject.threshold < mean.max():
+            left.contour(*sides, mean, [subject.threshold], colors="C3")
+        left.set(title="Predicted value", ylabel="second input", ylim=box[1])
+    for axis in (left, right):
+        axis.set(xlabel="input" if len(box) == 1 else "first input", xlim=box[0])
+    right.set_title(title)
+    return figure
+
+
+def plot(subject: Subject, box: Floats) -> Any:
+    figure, axes = _panels(box)
     (_curves if len(box) == 1 else _maps)(subject, box, *axes)
     axes[1].set_title("Chance that the prediction is wrong")
     if len(subject.outcomes) <= _LISTED and axes[0].get_legend_handles_labels()[0]:

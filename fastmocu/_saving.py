@@ -9,7 +9,7 @@ import numpy as np
 from fastmocu import _checks, _storage, models
 from fastmocu._labels import Labels
 from fastmocu._types import Floats
-from fastmocu.criteria import _resolve
+from fastmocu.criteria import _BY_NAME, Find
 from fastmocu.models._base import Model
 
 # By the names that saved files use.
@@ -18,8 +18,10 @@ _MODELS: dict[str, type[Model[Any]]] = {
     "Logistic": models.Logistic,
     "DirichletBins": models.DirichletBins,
     "GaussianProcess": models.GaussianProcess,
+    "GaussianRegression": models.GaussianRegression,
     "Parametric": models.Parametric,
 }
+_CRITERIA: dict[str, Any] = {**_BY_NAME, "find": Find}
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
 
@@ -47,12 +49,13 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
         raise TypeError(f"seed: only NumPy's own generators can be saved, not {saved.rng}")
     kind = next(name for name, kind in _MODELS.items() if isinstance(saved.model, kind))
     log = saved.model._knowledge.labels
+    told = log.values if saved.model._outline.is_numeric else log.outcomes
     state = {
         "criterion": {"name": saved.criterion._name, **dataclasses.asdict(saved.criterion)},
         **saved.options._asdict(),
         "rng": rng,
         "warned": saved.warned,
-        "history": {"indices": log.rows, "labels": log.outcomes, "mocu": log.mocu},
+        "history": {"indices": log.rows, "labels": told, "mocu": log.mocu},
         "skipped": log.skipped,
         "model": {"kind": kind, **saved.model._state()},
     }
@@ -69,10 +72,10 @@ def read(path: str | os.PathLike[str], given: dict[str, Any]) -> Saved:
         reopen = kind._reopening(state["model"])
     state["model"].update(reopen(given))  # a fault here is the caller's, not the file's
     with _storage.damage_reported(path):
-        labels = _labels(state)
+        labels = _labels(state, kind is models.GaussianRegression)
         model = kind._from_state(state["model"], labels)
         _checks.positions(labels.skipped, "skipped", model._outline.n_candidates)
-        criterion = type(_resolve(state["criterion"].pop("name")))(**state["criterion"])
+        criterion = _CRITERIA[state["criterion"].pop("name")](**state["criterion"])
         options = Options._make(state[name] for name in Options._fields)
         return Saved(model, criterion, options, _generator(state["rng"]), bool(state["warned"]))
 
@@ -104,9 +107,14 @@ def _from_version_2(state: _storage.State) -> _storage.State:
     return {**state, "model": model}
 
 
-def _labels(state: _storage.State) -> Labels:
+def _labels(state: _storage.State, is_numeric: bool) -> Labels:
     history = state["history"]
-    rows, outcomes = (_checks.positions(history[k], k, 1 << 53) for k in ("indices", "labels"))
+    rows, told = _checks.positions(history["indices"], "indices", 1 << 53), history["labels"]
+    outcomes = (
+        _storage.saved_array(history, "labels", len(told))
+        if is_numeric
+        else _checks.positions(told, "labels", 1 << 53)
+    )
     if not rows.shape == outcomes.shape == history["mocu"].shape:
         raise ValueError("the history's arrays differ in length")
     skipped = np.unique(_checks.positions(state["skipped"], "skipped", 1 << 53))

@@ -17,7 +17,7 @@ from fastmocu.criteria import ELR, Criterion, _resolve, _resolve_loss
 def _scoring(
     posterior: Posterior, criterion: Criterion, loss: Any, seed: Seed, cache_bytes: int
 ) -> Scoring[Posterior]:
-    scaled = _resolve_loss(loss, posterior.targets.n_classes, criterion)
+    scaled = _resolve_loss(loss, posterior.targets.n_classes, criterion, posterior.targets.loss)
     return sampled_scoring(criterion, scaled, seed, cache_bytes, _tuning.current())
 
 
@@ -42,11 +42,12 @@ def score(
         array is scored on its scheduler.
     criterion : str or criterion object
         "wmocu", "wmocu2", "smocu", "elr", "epig", "brier", "bald", "entropy", "margin" or "random",
-        or an object such as ``SoftMOCU(k=100)``.
+        or an object such as ``SoftMOCU(k=100)`` or ``Find(1)``.
     weights : array_like, shape (S,), optional
         The posterior samples' weights. They are normalised, and uniform by default.
-    targets : array_like, shape (T, S, C') or (T, S), optional
-        The class probabilities of the points to predict. The default is `probs`.
+    targets : array_like, shape (T, S, C') or (T, S), or ActionCosts, optional
+        The class probabilities of the points to predict, or the costs of a decision. The default
+        is `probs`.
     target_weights : array_like, shape (T,), optional
         How much each target counts. They are normalised, and uniform by default.
     loss : array_like, shape (C', C'), optional
@@ -160,8 +161,8 @@ def mocu(
 
     Parameters
     ----------
-    probs : array_like, shape (T, S, C) or (T, S)
-        The class probabilities of the points to predict.
+    probs : array_like, shape (T, S, C) or (T, S), or ActionCosts
+        The class probabilities of the points to predict, or the costs of a decision.
     weights, target_weights, loss
         As for `score`.
 
@@ -171,5 +172,5 @@ def mocu(
     >>> round(fm.mocu([[0.4, 0.7], [0.3, 0.6]], weights=[0.15, 0.85]), 6)
     0.045
     """
-    posterior = Posterior.checked(probs, weights, None, target_weights, ELR()._check_pool)
+    posterior = Posterior.checked(probs, weights, None, target_weights, ELR()._check_pool, True)
     return _scoring(posterior, ELR(), loss, seed=0, cache_bytes=0).mocu(posterior)

@@ -17,7 +17,7 @@ from fastmocu._data import limits
 from fastmocu._data.loss import Loss
 from fastmocu._types import Floats
 
-__all__ = ["ELR", "EPIG", "Brier", "SoftMOCU", "SoftmaxWeightedMOCU", "WeightedMOCU"]
+__all__ = ["ELR", "EPIG", "Brier", "Find", "SoftMOCU", "SoftmaxWeightedMOCU", "WeightedMOCU"]
 
 _LARGEST = 1e15  # c and k multiply the reciprocal of a probability, which must not overflow
 
@@ -38,8 +38,9 @@ class _Forms(Protocol[_Form]):
     def brier(self) -> _Form: ...
     def bald(self) -> _Form: ...
     def random(self) -> _Form: ...
+    def chance_of(self, code: int, /) -> _Form: ...
     def of_prediction(self, function: Callable[[Floats], Floats], /) -> _Form:
-        """A function of a candidate's own outcome probabilities [n, C], in any class order."""
+        """A function of a candidate's own outcome probabilities [n, C]."""
 
 
 class Criterion(ABC):
@@ -261,6 +262,56 @@ class Random(Criterion):
         return forms.random()
 
 
+@dataclass(frozen=True)
+class Find(Criterion):
+    """Ask for the rows that are likeliest to have one label. A row's score is that chance.
+
+    Until that label has been told, `GaussianProcess`, `GaussianRegression` and `Logistic` have
+    nothing to rank by. They then explore, with the scores of weighted MOCU. Long texts are ranked
+    by a plainer fit that suits screening, so their scores are not calibrated chances.
+
+    Parameters
+    ----------
+    label : number or str
+        One of the model's `outcomes`, or any label if its classes are open. For `score` and
+        `select` it is a class's number. For `GaussianRegression`, True is above the threshold.
+
+    Examples
+    --------
+    >>> import fastmocu as fm
+    >>> fm.score([[0.4, 0.7], [0.3, 0.6]], fm.Find(1)).round(2)
+    array([0.55, 0.45])
+    """
+
+    label: Any
+
+    _name = "find"
+
+    def __post_init__(self) -> None:
+        label = self.label.item() if isinstance(self.label, np.generic) else self.label
+        if type(label) not in (str, int, float, bool) or label != label:
+            raise TypeError(f"the label to find must be one number or string, not {label!r}")
+        object.__setattr__(self, "label", label)
+
+    def _among(self, classes: list[Any]) -> "Find":
+        """The same search, with the label as its place among these classes."""
+        if self.label not in classes:
+            shown = classes if len(classes) <= 20 else f"{classes[0]!r} to {classes[-1]!r}"
+            raise ValueError(f"the label to find is {self.label!r}, but the classes are {shown}")
+        return Find(classes.index(self.label))
+
+    def _check_pool(self, name: str, shape: tuple[int, ...]) -> None:
+        if name == "probs":
+            self._among(list(range(limits.check_shape(shape, name)[2])))
+
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
+        return forms.chance_of(int(self.label))
+
+
+def _chance_of(code: int, probs: Floats) -> Floats:
+    return probs[:, code].copy()
+
+
 _BY_NAME: dict[str, type[Criterion]] = {
     kind._name: kind
     for kind in (
@@ -293,8 +344,17 @@ def _resolve(criterion: Any) -> Criterion:
     raise ValueError(f"unknown criterion {criterion!r}; choose from {names}")
 
 
-def _resolve_loss(loss: Any, n_classes: int, criterion: Criterion) -> Loss:
-    """The loss that a user's argument gives."""
+def _resolve_loss(loss: Any, n_classes: int, criterion: Criterion, own: Loss | None = None) -> Loss:
+    """The loss that a user's argument gives. Targets that are `ActionCosts` have their `own`."""
+    if own is not None:
+        if loss is not None:
+            raise ValueError("loss cannot be given with ActionCosts, which are the loss already")
+        if isinstance(criterion, LookAhead) and not criterion._takes_loss:
+            raise ValueError(
+                f"criterion {criterion._name!r} is about probabilities, and has no meaning for "
+                "ActionCosts. Use 'wmocu', 'wmocu2', 'smocu' or 'elr'"
+            )
+        return own
     if loss is None:
         return Loss.default(n_classes)
     if not criterion._takes_loss:

@@ -2,8 +2,9 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +18,7 @@ from fastmocu._select.choose import all_scores, choose, distinct_picks
 from fastmocu._select.request import Request, Selection, selection
 from fastmocu._select.scorer import Scoring
 from fastmocu._types import Floats, Ints, Mask, Seed
-from fastmocu.criteria import Criterion, _resolve, _resolve_loss
+from fastmocu.criteria import Criterion, _resolve
 from fastmocu.models._base import Knowledge, Model, Outline
 from fastmocu.models._particles import Particles
 
@@ -34,6 +35,8 @@ class _Setup(NamedTuple):
     """What a learner keeps for as long as its model has the same rows and classes."""
 
     outline: Outline
+    own_loss: Loss | None
+    criterion: Criterion  # the one that is scored by, for now
     loss: Loss
     scoring: Scoring[Any]
 
@@ -85,18 +88,19 @@ class Learner:
         self._costs = _checks.query_costs(query_costs, outline.n_candidates)
         if loss is not None and outline.is_open:
             raise ValueError("loss needs fixed classes: give the model their number or their list")
-        _resolve_loss(loss, outline.n_scored, self._criterion)
+        self._model._loss(cast(Any, loss), self._criterion, self._model._knowledge)
         self._loss_matrix = None if loss is None else np.array(loss, np.float64)
         self._latest: _Setup | None = None
         self._setup(self._model._knowledge)
         self._warned = False
 
     def _setup(self, knowledge: Knowledge[Any]) -> _Setup:
-        _, fit, outline = knowledge
-        if self._latest is None or self._latest.outline is not outline:
-            loss = _resolve_loss(self._loss_matrix, outline.n_scored, self._criterion)
-            scoring = self._model._scoring(fit, self._criterion, loss, self._rng, self._tuning)
-            self._latest = _Setup(outline, loss, scoring)
+        model, (_, fit, outline) = self._model, knowledge
+        key = outline, model._own_loss(fit), model._criterion_now(self._criterion, knowledge)
+        if self._latest is None or self._latest[:3] != key:
+            loss = model._loss(self._loss_matrix, self._criterion, knowledge)
+            scoring = model._scoring(fit, key[2], loss, self._rng, self._tuning)
+            self._latest = _Setup(*key, loss, scoring)
         return self._latest
 
     @property
@@ -124,7 +128,7 @@ class Learner:
     def history(self) -> History:
         """Copies of the `indices` and `labels` told so far, and the `mocu` after each `tell`."""
         labels = self._model._knowledge.labels
-        return History(labels.rows, self._model._outline.outcomes[labels.outcomes], labels.mocu)
+        return History(labels.rows, self._model._as_told(labels), labels.mocu)
 
     @property
     def skipped(self) -> Ints:
@@ -139,8 +143,9 @@ class Learner:
 
     def scores(self) -> Floats:
         """Every candidate's score, labelled or not."""
-        parts = self._model._posteriors()
-        return np.concatenate([all_scores(self._scoring, part, self._progress) for part in parts])
+        setup = self._setup(self._model._knowledge)
+        parts = self._model._posteriors(setup.criterion)
+        return np.concatenate([all_scores(setup.scoring, part, self._progress) for part in parts])
 
     def ask(
         self,
@@ -163,15 +168,22 @@ class Learner:
         request = Request.checked(
             n, batch_size, batch_rule, open_, self._rtol, self._all_costs(), self._tuning, waiting
         )
-        posterior, request, rows, copies, closed = self._model._focus(request, self._repeats)
+        setup = self._setup(self._model._knowledge)
+        focus = self._model._focus(request, self._repeats, setup.criterion)
+        posterior, request, rows, copies, closed = focus
         pick = partial(
-            choose, self._scoring, posterior, rng=self._rng, shown=self._progress, warn=warn
+            choose, setup.scoring, posterior, rng=self._rng, shown=self._progress, warn=warn
         )
         picks = pick(request) if copies is None else distinct_picks(pick, request, copies, closed)
         return picks if rows is None else selection(rows[picks.indices], picks.scores, picks.stuck)
 
     def propose(
-        self, bounds: ArrayLike, batch_size: int = 1, *, pending: ArrayLike | None = None
+        self,
+        bounds: ArrayLike,
+        batch_size: int = 1,
+        *,
+        pending: ArrayLike | None = None,
+        allowed: Callable[[Floats], ArrayLike] | None = None,
     ) -> Floats:
         """The points to try next anywhere in a box, as an array [batch_size, D].
 
@@ -187,6 +199,9 @@ class Learner:
         batch_size : int
         pending : array_like, [n, D], optional
             Points whose trials are under way. They count as the earlier picks of the batch.
+        allowed : callable, optional
+            Maps points [n, D] to n booleans, and so limits the search to a part of the box. For a
+            mixture, leave out the last component, and allow the sums up to 1.
 
         Examples
         --------
@@ -199,9 +214,9 @@ class Learner:
         inputs = model._inputs()
         limits = box.checked_bounds(bounds, inputs.n_inputs())
         waiting = box.checked_points(pending, len(limits), inputs.columns)
-        loss = self._setup(model._knowledge).loss
+        _, _, criterion, loss, _ = self._setup(model._knowledge)
         # A scoring of its own leaves the pool's caches as they are.
-        scoring = model._scoring(model._fit, self._criterion, loss, self._rng, self._tuning)
+        scoring = model._scoring(model._fit, criterion, loss, self._rng, self._tuning)
 
         def score(points: Floats) -> Floats:
             return all_scores(scoring, model._posterior_at(points), self._progress)
@@ -214,7 +229,7 @@ class Learner:
             return choose(scoring, posterior, request, self._rng, self._progress, warn).indices
 
         skipped = model._points(self.skipped)
-        search = box.Search(limits, score, pick, waiting, skipped, inputs.levels())
+        search = box.Search(limits, score, pick, waiting, skipped, inputs.levels(), allowed)
         return search.best_points(size, self._rng)
 
     def add(self, X: Any, *, query_costs: ArrayLike | None = None) -> Ints:
@@ -253,7 +268,7 @@ class Learner:
         """Set aside candidates that cannot be answered. They remain targets.
 
         They are not asked again until `forget` reopens them or `tell` labels them. With a
-        `GaussianProcess`, rows like them are asked less.
+        Gaussian process, rows like them are asked less.
         """
         labels, _, outline = knowledge = self._model._knowledge
         rows = _checks.positions(indices, "indices", outline.n_candidates)
@@ -321,11 +336,25 @@ class Learner:
         return self._model._predict_proba(X)
 
     def predict(self, X: Any = None) -> NDArray[Any]:
-        """The labels with the least expected loss. A tie goes to the first class."""
-        utility, loss = self.predict_proba(X), self._setup(self._model._knowledge).loss
-        if not loss.zero_one:
-            utility = utility @ loss.utility
-        return self._model._outline.classes[utility.argmax(axis=1)]
+        """The labels, numbers or actions of least expected loss. A tie goes to the first class."""
+        return self._model._predict(X, self._setup(self._model._knowledge).loss)
+
+    def predict_interval(self, X: Any = None, level: float = 0.9) -> tuple[Floats, Floats]:
+        """The ends between which a new measurement of each row lies, with the chance `level`.
+
+        It is for `GaussianRegression`, and in the user's units even if there is a threshold.
+
+        Examples
+        --------
+        >>> import fastmocu as fm
+        >>> learner = fm.Learner(fm.models.GaussianRegression([[0.0], [1.0], [2.0], [3.0]]))
+        >>> learner.tell([0, 1, 3], [10.2, 11.9, 16.1])
+        >>> low, high = learner.predict_interval([[2.0]])
+        >>> bool(low[0] < 14 < high[0])
+        True
+        """
+        low, high = self._model._interval(X, _checks.level(level, "level")).T.copy()
+        return low, high
 
     def plot(self, bounds: ArrayLike | None = None) -> Any:
         """A Matplotlib figure of the prediction, its uncertainty and the trials so far.
@@ -340,10 +369,20 @@ class Learner:
         whole = np.c_[points.min(axis=0), points.max(axis=0)]
         limits = box.checked_bounds(whole if bounds is None else bounds, n_inputs)
         _checks.refuse(limits[:, 0] == limits[:, 1], limits[:, 0], "bounds", "a plot needs a range")
-        self.predict_proba(points[:1])  # refuses a model with no class, before a figure is made
-        functions = self.predict_proba, partial(model.sample, seed=0)
+        self.predict(points[:1])  # refuses a model with no label, before a figure is made
+        if model._outline.is_numeric:
+            chances = None if model._threshold is None else self.predict_proba
+            functions = model._means, self.predict_interval, chances, model._threshold
+            return _plot.plot_numbers(
+                _plot.Numbers(*functions, points[log.rows], log.values), limits
+            )
         subject = _plot.Subject(
-            *functions, model.classes, model.outcomes, points[log.rows], log.outcomes
+            self.predict_proba,
+            partial(model.sample, seed=0),
+            model.classes,
+            model.outcomes,
+            points[log.rows],
+            log.outcomes,
         )
         return _plot.plot(subject, limits)
 

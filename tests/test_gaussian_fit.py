@@ -154,7 +154,7 @@ def test_the_pull_of_a_label_that_may_be_wrong(likelihood):
     )
 
     def told(z):
-        right = likelihood.chances(z[None])[0, 0]
+        right = likelihood.expectation(z[None])[0, 0]
         return np.log(0.8 * right + 0.2 * (1 - right) / (n - 1))
 
     pull = likelihood.with_wrong(0.2).told_pull(z, labels)

@@ -13,7 +13,7 @@ from fastmocu._gaussian.likelihoods import probit
 from fastmocu._kernels import epilogues
 from fastmocu._kernels.finishing import NEVER, Settings
 from fastmocu._kernels.gaussian import gains, winners
-from fastmocu._kernels.gaussian.covariance import Points, covariance, product, side_of
+from fastmocu._kernels.gaussian.covariance import Points, Terms, covariance, product, side_of
 from fastmocu._kernels.simd import normal
 from fastmocu._kernels.simd.compile import Kernel
 from fastmocu._kernels.simd.vector import LANES, address, load, store
@@ -42,12 +42,13 @@ def test_covariance(n, m, d, e):
     a, b = (Points(rng.normal(size=(k, d)), rng.normal(size=(k, e)), rng.random(k)) for k in (n, m))
     distance = cdist(a.place, b.place)
     plain = 3 * (1 + distance) * np.exp(-distance) + a.place @ b.place.T / 2
+    plain, terms = plain + 2 * np.exp(-0.1 * distance**2), Terms(3.0, 0.5, 2.0, 0.1)
     plain = (plain + a.factors @ b.factors.T) * np.outer(a.scale, b.scale)
-    assert_allclose(covariance(a, b, 3.0, 0.5), plain, atol=1e-12)
+    assert_allclose(covariance(a, b, terms), plain, atol=1e-12)
     rough = [side_of(p._replace(factors=p.factors[:, :1]), p.factors[:, 1:], True) for p in (a, b)]
-    assert_allclose(covariance(*rough, 3.0, 0.5), plain, atol=1e-4)
+    assert_allclose(covariance(*rough, terms), plain, atol=1e-4)
     with pytest.raises(ValueError, match="both sides must be rough"):
-        covariance(rough[0], b, 3.0, 0.5)
+        covariance(rough[0], b, terms)
 
 
 @pytest.mark.parametrize("n", [0, 1, 37, 300])

@@ -1,7 +1,7 @@
 """A loss matrix in the scaled form that the criteria work with."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -35,6 +35,11 @@ class Loss:
     def default(cls, n_classes: int) -> "Loss":
         return cls(n_classes, 1.0, (n_classes - 1) / n_classes, None)
 
+    @classmethod
+    def of_actions(cls, n_actions: int, scale: float, max_regret: float) -> "Loss":
+        """For `ActionCosts`, whose false probabilities are the utilities over their number."""
+        return cls(n_actions, scale, max_regret, _identity_times(n_actions))
+
     @property
     def zero_one(self) -> bool:
         return self.regrets is None
@@ -45,3 +50,13 @@ class Loss:
         if self.regrets is None:
             return np.eye(self.n_classes)
         return 0 - np.frombuffer(self.regrets).reshape(self.n_classes, -1)
+
+    def least_regret(self, probs: Floats) -> Floats:
+        """The expected regret of the best prediction, for classes of these chances [..., C]."""
+        regrets = self.utility.max(axis=1, keepdims=True) - self.utility
+        return np.einsum("...c,cj->...j", probs, regrets).min(axis=-1)
+
+
+@lru_cache(maxsize=2)
+def _identity_times(n: int) -> bytes:
+    return (0.0 - n * np.eye(n)).tobytes()

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from fastmocu import _checks, _tuning
 from fastmocu._checks import read_only
+from fastmocu._data.action_costs import ActionCosts
 from fastmocu._data.dask_blocks import as_source, dask_rows, is_dask
 from fastmocu._data.lazy import LazyProbs
 from fastmocu._data.limits import check_shape
+from fastmocu._data.loss import Loss
 from fastmocu._data.sampling import as_slice
 from fastmocu._kernels.candidates import normalise
 from fastmocu._kernels.simd.compile import threads_for
@@ -60,6 +62,8 @@ class Pool:
     is part of a larger one. `check(name, shape)` may refuse the pool before any of it is read.
     """
 
+    loss: Loss | None = None  # if the rows carry `ActionCosts`, the loss that reads them
+
     def __init__(
         self,
         source: Any,
@@ -70,6 +74,8 @@ class Pool:
         check: ShapeCheck | None = None,
     ) -> None:
         _refuse_estimator(source, name)
+        if isinstance(source, ActionCosts):
+            raise TypeError(f"{name} must hold probabilities; ActionCosts go in as targets")
         if isinstance(source, np.ndarray) or not (
             hasattr(source, "shape") and hasattr(source, "__getitem__")
         ):
@@ -269,8 +275,9 @@ class Pool:
         )
         if self.name == "targets":
             advice += (
-                ". If they are real values to predict, scale them to [0, 1] and use 'brier', "
-                "which is then variance reduction"
+                ". If they are the costs of actions, wrap them in ActionCosts. If they are real "
+                "values to predict, scale them to [0, 1] and use 'brier', which is then variance "
+                "reduction"
             )
         raise ValueError(f"{where} is {value}, outside [0, 1]. {advice}")
 
@@ -281,6 +288,18 @@ def open_pool(
     """A pool from a user's argument. `beside` is a pool whose samples it should share."""
     pool = Pool(source, name, check=check)
     pool.refuse_ambiguous(beside)
+    return pool
+
+
+def open_targets(
+    source: Any, name: str, check: ShapeCheck | None = None, beside: Pool | None = None
+) -> Pool:
+    """Like `open_pool`, but it takes `ActionCosts` too."""
+    if not isinstance(source, ActionCosts):
+        return open_pool(source, name, check, beside)
+    probs, loss = source._carried()
+    pool = Pool(probs, name, trusted=True, check=check)
+    pool.loss = loss
     return pool
 
 
@@ -302,6 +321,12 @@ def mean_probs(pool: Pool, weights: Floats) -> Floats:
     """[N, C]: the posterior mean class probabilities."""
     means = [probs.reshape(-1, len(weights)) @ weights for _, probs in pool.chunks()]
     return all_classes(np.minimum(np.concatenate(means), 1).reshape(len(pool), -1))
+
+
+def chances_of_being_best(pool: Pool, weights: Floats) -> Floats:
+    """[N, A]: for a pool of `ActionCosts`. Actions that tie share a sample's weight."""
+    best = (probs == probs.max(axis=1, keepdims=True) for _, probs in pool.chunks())
+    return np.concatenate([(each / each.sum(axis=1, keepdims=True)) @ weights for each in best])
 
 
 class _Stacked:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from fastmocu import _checks
-from fastmocu._data.pool import Pool, ShapeCheck, open_pool
+from fastmocu._data.pool import Pool, ShapeCheck, open_pool, open_targets
 from fastmocu._types import Floats
 
 
@@ -23,10 +23,12 @@ class Posterior(NamedTuple):
         targets: Any,
         target_weights: Any,
         check: ShapeCheck | None = None,
+        alone: bool = False,
     ) -> "Posterior":
-        candidates = open_pool(probs, "probs", check)
+        """If they are `alone`, the `probs` are only targets."""
         same = targets is None or targets is probs
-        pool = candidates if same else open_pool(targets, "targets", check, candidates)
+        candidates = (open_targets if alone else open_pool)(probs, "probs", check)
+        pool = candidates if same else open_targets(targets, "targets", check, candidates)
         if pool.n_samples != candidates.n_samples:
             raise ValueError(
                 f"targets has {pool.n_samples} samples but probs has {candidates.n_samples}; "

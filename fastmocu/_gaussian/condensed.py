@@ -5,7 +5,7 @@ labels are hard to predict. What a row has outside that span counts as its own n
 Ghahramani's FITC, 2006). Every label is used, and the sites are those of the posterior's mode.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from fastmocu._gaussian.ep import inverse_root
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.forecasting import boldness_of
 from fastmocu._gaussian.likelihoods.base import LEAST_PRECISION, Likelihood, Sites
+from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.posterior import Process
 from fastmocu._progress import SILENT, Progress
@@ -70,11 +71,16 @@ def _chunks(n: int) -> list[slice]:
 
 
 def condensed(
-    pilot: Process, features: Features, labels: Ints, held: Ints, size: int, progress: Progress
+    pilot: Process,
+    features: Features,
+    labels: NDArray[Any],
+    held: Ints,
+    size: int,
+    progress: Progress,
 ) -> Process:
     """The fit to all these labels on up to `size` of their rows. `pilot` is a fit to a few.
 
-    The `held` labels are left out at first, to choose the boldness.
+    The `held` labels, which must be classes, are left out at first, to choose the boldness.
     """
     from scipy.optimize import minimize
 
@@ -109,6 +115,7 @@ def condensed(
         )
         weights = weights + root.T @ best.x.reshape(weights.shape)
         if not counts.all():
+            assert isinstance(likelihood, ClassLikelihood)
             mean, left = at(weights).take(held)
             variance = left + np.square(span.loadings[held] @ root.T).sum(axis=1)
             boldness, counts[:] = boldness_of(likelihood, Moments(mean, variance), labels[held]), 1

@@ -1,4 +1,4 @@
-"""The prior of `GaussianProcess`: a family of covariances, with a prior on their hyperparameters.
+"""A Gaussian process's prior: a family of covariances, with a prior on their hyperparameters.
 
 A covariance adds these terms. With x a row, scaled so that the pool's mean square norm is 1:
 
@@ -8,6 +8,7 @@ A covariance adds these terms. With x a row, scaled so that the pool's mean squa
     constant  how common each class is
     words     for each block of a table's words, the product of their centred TF-IDF
     graph     the product of their coordinates on the pool's graph
+    gentle    for numbers alone, a squared exponential in the distance between their places
 
 A row's place is x under a metric, which has a weight for each feature and a degree of whitening.
 With many features it has only a weight for each group of them.
@@ -23,6 +24,7 @@ from fastmocu._gaussian.features import Features
 from fastmocu._kernels.gaussian.covariance import (
     Points,
     Side,
+    Terms,
     covariance,
     covariance_from_dots,
     product,
@@ -32,18 +34,29 @@ from fastmocu._types import Floats, Ints
 MAX_METRIC_FEATURES = 128  # with more, a few hundred labels say too little about each one
 
 # The hyperparameters, in order: the logarithms of the four terms' variances and of the length, the
-# degree of whitening, the logarithm of each of the metric's weights, and that of the variance of
-# each block of words.
+# degree of whitening, the logarithm of each of the metric's weights, that of the variance of
+# each block of words, and for numbers those of the gentle term's variance and rate.
 SMOOTH, LINEAR, RADIAL, CONSTANT, LENGTH, WHITENING, WEIGHTS = range(7)
-_USUAL = np.r_[np.log([30, 30, 30, 3, 0.8]), 0.0]
-_DEVIATIONS = np.array([0.5, 1.0, 1.5, 1.5, 0.5, 0.3])
-_WEIGHT_DEVIATION = 0.5
-_WORDS_USUAL, _WORDS_DEVIATION = np.log(30), 1.0
 
+
+class _Hyperprior(NamedTuple):
+    """Usual values, and the deviations of their logarithms."""
+
+    usual: tuple[float, ...]  # of the four variances and the length
+    deviations: tuple[float, ...]
+    whitening: float  # its deviation
+    weights: float  # theirs
+    words: float = 30.0  # the usual variance of a block of them
+    gentle: tuple[float, ...] = ()  # that term's usual variance and rate, if there is one
+
+
+_CLASSES = _Hyperprior((30, 30, 30, 3, 0.8), (0.5, 1, 1.5, 1.5, 0.5), 0.3, 0.5)
 # Where a threshold is sought, the chance of a label changes gradually, and inputs differ in kind.
-_GRADED_USUAL = np.r_[np.log([4, 0.3, 1, 1, 1.7]), 0.0]
-_GRADED_DEVIATIONS = np.array([1.0, 1.0, 1.0, 1.0, 0.5, 0.0])
-_GRADED_WEIGHT_DEVIATION = 0.55
+_GRADED = _Hyperprior((4, 0.3, 1, 1, 1.7), (1, 1, 1, 1, 0.5), 0.0, 0.55)
+# Numbers are scaled to a variance of 1. Exact ones are a simulator's, and often very smooth.
+_MEASURED = _Hyperprior((1, 0.1, 0.01, 1, 1.5), (0.7, 1, 1, 1, 0.4), 0.0, 0.7, 0.3, (0.2, 0.5))
+_SIMULATED = _Hyperprior((0.2, 0.1, 0.01, 1, 1.5), (2, 1, 1, 1, 0.4), 0.0, 0.7, 0.3, (1, 0.5))
+_WORDS_DEVIATION, _GENTLE_DEVIATION, _RATE_DEVIATION = 1.0, 2.0, 0.7
 
 _LONGEST = 1e8  # radii. At this length the smooth term is already a constant
 _RADIAL_OFFSET = 0.3
@@ -63,6 +76,8 @@ class Geometry(NamedTuple):
     graded: bool = False  # whether the chances themselves matter, and not just the likelier class
     groups: Ints = np.empty(0, np.int64)  # [D]: each feature's weight, if they have them by groups
     word_blocks: int = 0
+    numeric: bool = False  # whether the labels are numbers
+    exact: bool = False  # whether those have no noise
 
     @classmethod
     def of(cls, features: Any, length: float = 0.0, columns: Ints | None = None) -> "Geometry":
@@ -90,22 +105,27 @@ class Geometry(NamedTuple):
         values, axes = np.linalg.eigh(moments)
         return cls(radius, radial_mean, moments.diagonal().copy(), axes, np.maximum(values, 0))
 
+    @property
+    def _hyperprior(self) -> _Hyperprior:
+        if self.numeric:
+            return _SIMULATED if self.exact else _MEASURED
+        return _GRADED if self.graded else _CLASSES
+
     def usual(self) -> Floats:
         """The hyperparameters' prior means."""
-        means = np.r_[_GRADED_USUAL if self.graded else _USUAL, np.zeros(len(self.variances))]
-        means = np.r_[means, np.full(self.word_blocks, _WORDS_USUAL)]
+        own, ones = self._hyperprior, np.ones(1 + len(self.variances))
+        means = np.log(np.r_[own.usual, ones, np.full(self.word_blocks, own.words), own.gentle])
         if self.length:
             means[LENGTH] = np.log(min(self.length / self.radius, _LONGEST))
         return means
 
     def deviations(self, spread: float) -> Floats:
         """The hyperparameters' prior deviations. `spread` scales those before `WHITENING`."""
-        weights = np.full(
-            len(self.variances), _GRADED_WEIGHT_DEVIATION if self.graded else _WEIGHT_DEVIATION
-        )
-        deviations = np.r_[_GRADED_DEVIATIONS if self.graded else _DEVIATIONS, weights]
-        deviations = np.r_[deviations, np.full(self.word_blocks, spread * _WORDS_DEVIATION)]
-        deviations[:WHITENING] *= spread
+        own = self._hyperprior
+        weights = np.full(len(self.variances), own.weights)
+        words = np.full(self.word_blocks, spread * _WORDS_DEVIATION)
+        gentle = [_GENTLE_DEVIATION, 0 if self.length else _RATE_DEVIATION][: len(own.gentle)]
+        deviations = np.r_[spread * np.array(own.deviations), own.whitening, weights, words, gentle]
         if self.graded:
             # With many inputs, noisy answers suggest a plane by chance, and the queries that a
             # plane calls for would never show it to be wrong.
@@ -155,11 +175,13 @@ class Covariance:
         if strengths.covering:
             sizes[[LINEAR, RADIAL]] *= strengths.trend
             sizes[CONSTANT], length = sizes[SMOOTH], strengths.covering
-        self.smooth, linear, self._radial, self._constant = strengths.overall * sizes
+        smooth, linear, self._radial, self._constant = strengths.overall * sizes
         self._stretch = np.sqrt(3) / length
-        self.linear = linear / self._stretch**2
+        gentle, rate = np.exp(hyperparameters[-2:]) if geometry.numeric else (0.0, 0.0)
+        self.terms = Terms(smooth, linear / self._stretch**2, strengths.overall * gentle, rate)
         self._weighted = slice(WEIGHTS, WEIGHTS + len(geometry.variances))
-        self._words = strengths.overall * np.exp(hyperparameters[self._weighted.stop :])
+        self._worded = slice(self._weighted.stop, self._weighted.stop + geometry.word_blocks)
+        self._words = strengths.overall * np.exp(hyperparameters[self._worded])
         weights = np.exp(hyperparameters[self._weighted])
         self._weights = weights / np.sqrt(weights**2 @ geometry.variances)
         self._metric: Floats | None = None  # [D, D]; a place is metric @ x
@@ -199,9 +221,9 @@ class Covariance:
         if isinstance(ours.place, SparseRows):
             given = ours.place.dots(theirs.place)
             sides = [side._replace(place=squared_norms(side.place)) for side in (ours, theirs)]
-            out = covariance_from_dots(sides[0], sides[1], given, self.smooth, self.linear)
+            out = covariance_from_dots(sides[0], sides[1], given, self.terms)
         else:
-            out = covariance(ours, theirs, self.smooth, self.linear)
+            out = covariance(ours, theirs, self.terms)
         for first, second in zip(rows.words, columns.words, strict=True):
             out += ours.scale[:, None] * first.dots(second) * theirs.scale
         return out
@@ -216,29 +238,40 @@ class Covariance:
 
     def variances(self, placed: Placed) -> Floats:
         place, factors = squared_norms(placed.points.place), squared_norms(placed.points.factors)
-        return self.smooth + self.linear * place + factors + sum(map(squared_norms, placed.words))
+        smooth, linear, gentle, _ = self.terms
+        return smooth + gentle + linear * place + factors + sum(map(squared_norms, placed.words))
+
+    @property
+    def size(self) -> float:
+        """About a usual row's variance."""
+        smooth, linear, gentle, _ = self.terms
+        return float(
+            smooth + gentle + linear * self._stretch**2 + self._constant + self._words.sum()
+        )
 
     def gradient(self, features: Features, effect: Floats) -> Floats:
         """The gradient, in the hyperparameters, of the sum of `effect` [n, n] times `among`."""
-        points = self.placed(features).points
+        points, (smooth, linear, gentle, rate) = self.placed(features).points, self.terms
         place, factors = points.place, points.factors[:, :2]
         products = dots(place, place)
         norms = products.diagonal()
         distance = np.sqrt(np.maximum(norms[:, None] + norms - 2 * products, 0))
-        decay = effect * self.smooth * np.exp(-np.minimum(distance, 200))
+        decay = effect * smooth * np.exp(-np.minimum(distance, 200))
 
         gradient = np.zeros(len(self.hyperparameters))
         gradient[SMOOTH] = (decay * (1 + distance)).sum()
-        gradient[LINEAR] = self.linear * (effect * products).sum()
+        gradient[LINEAR] = linear * (effect * products).sum()
         gradient[[RADIAL, CONSTANT]] = (factors * product(effect, factors.T)).sum(axis=0)
+        if gentle:
+            bell = effect * gentle * np.exp(-np.minimum(rate * distance**2, 200))
+            gradient[-2:] = bell.sum(), -rate * (bell * distance**2).sum()
+            decay += 2 * rate * bell  # both are now minus the slope in the distance, over it
         gradient[LENGTH] = (decay * distance**2).sum()
-        gradient[self._weighted.stop :] = self._words * [
-            (effect * d).sum() for d in features.word_dots
-        ]
+        gradient[self._worded] = self._words * [(effect * d).sum() for d in features.word_dots]
         if not len(self._weights):
             return gradient
-        # The gradient in the places, through the smooth term and through the linear one.
-        pushes = 2 * product(decay + self.linear * effect, place.T)
+        # The gradient in the places, through the terms in the distance and through the linear one.
+        pushes = 2 * product(decay + linear * effect, place.T)
         pushes -= 2 * decay.sum(axis=1)[:, None] * place
         each = (pushes * place).sum(axis=0)
         if self._metric is None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastmocu._gaussian.covariance import Covariance
 from fastmocu._gaussian.features import Features
-from fastmocu._gaussian.likelihoods.base import Likelihood
+from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._kernels.gaussian.covariance import product
 from fastmocu._types import Floats, Ints
@@ -39,7 +39,11 @@ class Verdict(NamedTuple):
 
 
 def judged(
-    prior: Covariance, likelihood: Likelihood, features: Features, labels: Ints, wrong: float | None
+    prior: Covariance,
+    likelihood: ClassLikelihood,
+    features: Features,
+    labels: Ints,
+    wrong: float | None,
 ) -> Verdict:
     """The verdict of these labels, in the order told. `wrong` is None if it is to be learned."""
     tried = slice(len(_GRAPHS) if features.graph.size else 1)
@@ -70,7 +74,7 @@ def judged(
     return Verdict(_mean_graph(by_graph), share if wrong is None else wrong, float(boldness))
 
 
-def boldness_of(likelihood: Likelihood, moments: Moments, labels: Ints) -> float:
+def boldness_of(likelihood: ClassLikelihood, moments: Moments, labels: Ints) -> float:
     """The boldness that best forecasts these labels, from moments that have not seen them."""
     tried, likelihood = (
         np.geomspace(0.5, 8, 17),
@@ -103,7 +107,9 @@ def _chances(logs: Floats) -> Floats:
     return odds / odds.sum(axis=0)
 
 
-def _forecasts(likelihood: Likelihood, covariances: Floats, labels: Ints) -> tuple[Floats, Floats]:
+def _forecasts(
+    likelihood: ClassLikelihood, covariances: Floats, labels: Ints
+) -> tuple[Floats, Floats]:
     """Each row's standardised means [k, n, K] and variance [k, n], given the earlier labels alone.
 
     `covariances` [k, n, n] are those of the priors that are compared.

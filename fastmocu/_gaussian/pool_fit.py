@@ -10,7 +10,6 @@ import numpy as np
 from fastmocu import _checks
 from fastmocu._data.features import refuse_empty
 from fastmocu._data.memory import check_memory
-from fastmocu._data.sampling import evenly
 from fastmocu._data.sparse_rows import product_cost
 from fastmocu._gaussian import condensed, fit
 from fastmocu._gaussian.covariance import Covariance, Strengths
@@ -73,6 +72,10 @@ class PoolFit(NamedTuple):
     def unfitted(self, likelihood: Likelihood, exact: bool) -> Process:
         return _unfitted(self.preparation, self.labelled[:0], likelihood, exact)
 
+    def under(self, process: Process) -> "PoolFit":
+        """The same rows under another process."""
+        return self._replace(posterior=_posterior(process, self.pool, self.targets, SILENT))
+
     def with_labelled(self, rows: Ints) -> "PoolFit":
         """With these rows among the labelled ones. It must then be `refitted` or `updated`."""
         n, size = len(self.labelled) + len(rows), self.tuning.exact_labels
@@ -86,33 +89,34 @@ class PoolFit(NamedTuple):
             labelled=self.labelled.followed_by(self.pool.features_of(self.preparation, rows))
         )
 
-    def updated(self, log: Labels, wrong: float | None, progress: Progress) -> "PoolFit":
-        """The fit to this log, whose last labels are new. Between full fits, each adds one rank."""
-        known, fresh = len(self.process.sites.shift), len(log) - self.refitted_at
-        found = self.process.prior.strengths.covering and np.ptp(log.outcomes)
-        if found or len(log) > _GROWTH * self.refitted_at or 2 * fresh > self.tuning.exact_labels:
-            return self.refitted(self.process, log, wrong, progress)
-        process = fit.extended(self.process, self.labelled[known:], log.outcomes[known:])
+    def is_due(self) -> bool:
+        """Whether the labels have grown enough for a full fit. Until then, each adds one rank."""
+        n = len(self.labelled)
+        return (
+            n > _GROWTH * self.refitted_at or 2 * (n - self.refitted_at) > self.tuning.exact_labels
+        )
+
+    @property
+    def unfitted_rows(self) -> Features:
+        """The labelled rows that the process has yet to take in."""
+        return self.labelled[len(self.process.sites.shift) :]
+
+    def extended(self, labels: Ints | Sites, progress: Progress) -> "PoolFit":
+        """The fit with the labels or the sites of the `unfitted_rows`."""
+        process = fit.extended(self.process, self.unfitted_rows, labels)
         return self._replace(posterior=self.posterior.extended(process, progress))
 
     def refitted(
-        self, start: Process, log: Labels, wrong: float | None, progress: Progress
+        self, learn: Callable[["PoolFit"], Process], log: Labels, progress: Progress
     ) -> "PoolFit":
-        """The full fit, from a process of the first labels. `wrong` is None to learn that share."""
-        new, exact = self._on_current_graph(log), self.tuning.exact_labels
-        process = fit.refitted(start, new.labelled, log, new.pool.features, wrong, exact, progress)
+        """The full fit. `learn` gives its process, once the rows are on the current graph."""
+        new = self._on_current_graph(log)
+        process = learn(new)
         pool, candidates = targets, rows = new._renewed(new.pool, process, progress)
         if new.targets is not new.pool:
             targets, rows = new._renewed(new.targets, process, progress)
-        rates = np.empty(0)
-        if wrong is None and process.likelihood.wrong:
-            some = evenly(len(pool.rows), 1024)
-            probs = process.likelihood.forecast(candidates.moments.take(some)).probs
-            rates = np.average(probs, axis=0, weights=pool.stands_for[some])
         posterior = GaussianPosterior(process, candidates, rows, targets.share)
-        return new._replace(
-            pool=pool, targets=targets, posterior=posterior, refitted_at=len(log), base_rates=rates
-        )
+        return new._replace(pool=pool, targets=targets, posterior=posterior, refitted_at=len(log))
 
     def _on_current_graph(self, log: Labels) -> "PoolFit":
         if (preparation := self.preparation.for_pool(self.pool.stored)) is self.preparation:
@@ -148,10 +152,14 @@ class PoolFit(NamedTuple):
         """A function of each row's features and moments, for new rows or else for the targets."""
         if X is None and self.targets.is_whole:
             return function(self.posterior.targets)
+        stored = self.targets.stored if X is None else self.preparation.passing(X, "X", self.tuning)
+        return self.over_rows(function, stored)
+
+    def over_rows(self, function: Callable[[LatentRows], Floats], stored: StoredRows) -> Floats:
+        """A function of each row's features and moments, a chunk at a time."""
         preparation = self.preparation
         if not self.process.prior.strengths.graph:
             preparation = preparation.without_graph()
-        stored = self.targets.stored if X is None else preparation.passing(X, "X", self.tuning)
         return preparation.map(partial(_of_features, function, self.process), stored)
 
     def state(self) -> State:
@@ -162,7 +170,7 @@ class PoolFit(NamedTuple):
             "targets": None if self.targets is self.pool else self.targets.state(),
             "parameters": process.prior.hyperparameters,
             "strengths": process.prior.strengths._asdict(),
-            "wrong": process.likelihood.wrong,
+            **process.likelihood.state(),
             "boldness": process.boldness,
             "sites": process.sites._asdict(),
             "basis": process.basis,
@@ -190,7 +198,7 @@ class PoolFit(NamedTuple):
         strengths = Strengths(**{k: _checks.number(v, k) for k, v in state["strengths"].items()})
         parameters = saved_array(state, "parameters", len(preparation.geometry.usual()))
         prior = Covariance(preparation.geometry, parameters, strengths)
-        likelihood = likelihood.with_wrong(_checks.number(state["wrong"], "wrong"))
+        likelihood = likelihood.as_saved(state)
         shift = saved_array(state["sites"], "shift", len(rows), likelihood.n_latent)
         sites = Sites(saved_array(state["sites"], "precision", len(rows)), shift)
         _checks.refuse(sites.precision <= 0, sites.precision, "precision", "it must be positive")
@@ -204,7 +212,7 @@ class PoolFit(NamedTuple):
         else:
             process = fit.solved(prior, likelihood, labelled, sites)
         process = process._replace(boldness=_checks.number(state["boldness"], "boldness"))
-        rates = saved_array(state, "base_rates", len(state["base_rates"]) and likelihood.n_classes)
+        rates = saved_array(state, "base_rates", len(state["base_rates"]) and likelihood.n_columns)
         posterior = _posterior(process, pool, targets, SILENT)
         return cls(preparation, pool, targets, labelled, posterior, tuning, n, rates)
 

@@ -18,6 +18,7 @@ from fastmocu._types import Floats, Ints
 _CHUNK = 1 << 19  # numbers in one chunk of rows
 _LEAST_VARIANCE = 1e-12  # of the prior's: less than this is rounding
 _JOINT_ROWS = 2048  # rows that are drawn together exactly
+_ROUGH_NOISE = 1e-4  # of the prior variance: with less, float32 would swamp the posterior's
 _MOST_LINKS = 1 << 23
 
 
@@ -59,8 +60,7 @@ class Process(NamedTuple):
     @property
     def row_size(self) -> int:
         """About how many numbers a row takes while it is worked on."""
-        classes = self.likelihood.n_classes
-        return self.product_cost + 8 * classes + 64
+        return self.product_cost + 8 * self.likelihood.n_columns + 64
 
     @property
     def product_cost(self) -> int:
@@ -124,6 +124,7 @@ class Process(NamedTuple):
         Both or neither may be `rough`, which allows products in float32.
         """
         points, part = self.prior.placed(rows.features), rows.links
+        rough &= self.likelihood.noise > _ROUGH_NOISE * self.prior.size
         if not part.shape[1]:
             part = self.prior.between(points, self.labelled)
         if solved:
@@ -141,7 +142,7 @@ class Process(NamedTuple):
         return self.prior.between(*(self.side(rows, scale, solved) for solved in (True, False)))
 
     def draw(self, features: Features, n_samples: int, rng: np.random.Generator) -> Floats:
-        """[n, S, C]: the classes' chances under functions drawn from the posterior.
+        """[n, S, C]: `Likelihood.expectation` under functions drawn from the posterior.
 
         Past `_JOINT_ROWS`, what that many rows leave open is drawn for each row alone.
         """
@@ -153,7 +154,7 @@ class Process(NamedTuple):
         whitening = axes[:, kept] / np.sqrt(values[kept])
         shared = rng.standard_normal((whitening.shape[1], n_samples * width))
 
-        probs = np.empty((n, n_samples, self.likelihood.n_classes))
+        probs = np.empty((n, n_samples, self.likelihood.n_columns))
         step = max(1, 2 * _CHUNK // max(n_samples * width, len(joint.features)))
         for start in range(0, n, step):
             part, out = self.rows(features[start : start + step]), probs[start : start + step]
@@ -165,7 +166,7 @@ class Process(NamedTuple):
                 left = np.maximum(variance - np.square(loadings).sum(axis=1), 0)
                 latent += np.sqrt(left)[:, None] * rng.standard_normal(latent.shape)
             latent = latent.reshape(len(out), n_samples, width) + mean[:, None]
-            out[:] = self.likelihood.chances(latent.reshape(-1, width)).reshape(out.shape)
+            out[:] = self.likelihood.expectation(latent.reshape(-1, width)).reshape(out.shape)
         return probs
 
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -42,9 +42,9 @@ class Preparation(NamedTuple):
 
     @classmethod
     def of(
-        cls, X: Any, length_scale: Any, standardize: bool, graded: bool, tuning: Tuning
+        cls, X: Any, length_scale: Any, standardize: bool, tuning: Tuning, **kind: bool
     ) -> tuple["Preparation", StoredRows]:
-        """The preparation that suits this pool, and the pool's rows."""
+        """The preparation that suits this pool, and the pool's rows. `kind` is the `Geometry`'s."""
         if (array := _surveyed(X, "X", tuning)) is not None and array.survey is not None:
             X = np.r_[array.survey.values, array.survey.ends]  # they stand in for the pool
         _check_room(X)
@@ -62,7 +62,7 @@ class Preparation(NamedTuple):
         geometry = Geometry.of(
             main[:-2] if array else main, float(length_scale is not None), owners
         )
-        geometry = geometry._replace(graded=graded, word_blocks=len(words))
+        geometry = geometry._replace(word_blocks=len(words), **cast(Any, kind))
         preparation = cls(reading, fences, warp, vocabulary, geometry, Graph())
         if array is None:
             _refuse_far(main, preparation._reach, "X", reading)
@@ -72,9 +72,12 @@ class Preparation(NamedTuple):
     def for_pool(self, pool: StoredRows) -> "Preparation":
         """This preparation, or one with a new graph if the pool has outgrown the old one.
 
-        With a fixed length or a threshold there is none: the user has said what is near.
+        With a fixed length or a threshold there is none: the user has said what is near. Nor do
+        numbers have one, as they vary within a cluster.
         """
-        if self.geometry.length or self.geometry.graded or not self.graph.is_outgrown(len(pool)):
+        geometry = self.geometry
+        plain = geometry.length or geometry.graded or geometry.numeric
+        if plain or not self.graph.is_outgrown(len(pool)):
             return self
         return self._replace(graph=Graph.of(len(pool), partial(self.main_of, pool)))
 
@@ -244,6 +247,8 @@ def _loaded_geometry(saved: State, width: int, word_blocks: int) -> Geometry:
         _checks.flag(saved.get("graded", False), "graded"),
         groups,
         word_blocks,
+        _checks.flag(saved.get("numeric", False), "numeric"),
+        _checks.flag(saved.get("exact", False), "exact"),
     )
 
 

@@ -35,6 +35,7 @@ def skip_costs(geometry: Geometry, answered: Features, skipped: Features, pool: 
         answered.followed_by(skipped),
         np.repeat([1, 0], [len(answered), len(skipped)]),
     )
+    geometry = geometry._replace(numeric=False)
     prior = Covariance(geometry, geometry.usual(), _STRENGTHS)
     likelihood, blank = TwoClasses().with_wrong(_STRAY), Sites.blank(len(labels), 1)
     solution = ep.propagate(likelihood, prior.among(features), labels, blank)

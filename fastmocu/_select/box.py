@@ -15,6 +15,8 @@ _SPREAD = 512  # points in the first sweep, or eight for each pick if that is mo
 _LEADERS = 8
 _NEIGHBOURS = 16  # of a leader, in each round
 _ROUNDS = 4
+_MOST_TRIED = 1 << 18  # points, in search of allowed ones
+_FEWEST_ALLOWED = 16
 _CLEARANCE = 0.05  # of the box's diagonal: how far a proposal stays from a skipped point
 
 
@@ -62,17 +64,18 @@ class Search(NamedTuple):
     pending: Floats  # [n, D]
     skipped: Floats  # [n, D]
     levels: dict[int, Floats]  # the only values that some inputs take
+    allowed: Any = None  # the user's function, which says where trials can be made
 
     def best_points(self, size: int, rng: np.random.Generator) -> Floats:
         """[size, D]"""
         width, alone = len(self.box), size == 1 and not len(self.pending)
         needed = 100 * size * (32 * width + BYTES_PER_ROW)  # it scores about 100 points for each
         check_memory(needed, f"Proposing {size:,} points", "Lower batch_size.")
-        unit = self._sweep(max(_SPREAD, 8 * size), rng)
-        radius = 0.5 * len(unit) ** (-1 / self._n_free)
+        unit, tried = self._sweep(max(_SPREAD, 8 * size), max(_FEWEST_ALLOWED, size), rng)
+        radius = 0.5 * tried ** (-1 / self._n_free)
         # However many points were skipped, they close at most half of the box.
         clearance = min(_CLEARANCE * np.sqrt(self._n_free), np.median(self._from_skipped(unit)))
-        unit = unit[self._is_open(unit, clearance)]
+        unit = unit[self._from_skipped(unit) >= clearance]
         scores = self.score(self._placed(unit))
         leaders = np.argsort(-scores, kind="stable")[:_LEADERS]
         if not alone:  # the picks of a batch lie apart, and each is improved where it is
@@ -80,7 +83,7 @@ class Search(NamedTuple):
         for _ in range(_ROUNDS):
             steps = rng.normal(0, radius, (len(leaders), _NEIGHBOURS, width))
             near = np.clip(unit[leaders, None] + steps, 0, 1).reshape(-1, width)
-            open_ = self._is_open(near, clearance)
+            open_ = self._is_allowed(near) & (self._from_skipped(near) >= clearance)
             near = np.where(open_[:, None], near, unit[leaders.repeat(_NEIGHBOURS)])
             found = self.score(self._placed(near))
             best = found.reshape(-1, _NEIGHBOURS).argmax(axis=1)
@@ -98,11 +101,25 @@ class Search(NamedTuple):
     def _n_free(self) -> int:
         return max(int(np.count_nonzero(np.ptp(self.box, axis=1))), 1)
 
-    def _sweep(self, count: int, rng: np.random.Generator) -> Floats:
+    def _sweep(self, count: int, fewest: int, rng: np.random.Generator) -> tuple[Floats, int]:
+        """About `count` allowed points, and the number of points that were tried to find them."""
         from scipy.stats import qmc
 
         sequence = qmc.Sobol(len(self.box), seed=int(rng.integers(2**63)))
-        return sequence.random_base2(int(np.ceil(np.log2(count))))
+        unit, most = (
+            np.empty((0, len(self.box))),
+            max(_MOST_TRIED // -(-len(self.box) // 16), count),
+        )
+        while len(unit) < count and (tried := sequence.num_generated) < most:
+            new = sequence.random_base2(int(np.ceil(np.log2(tried or count))))
+            unit = np.r_[unit, new[self._is_allowed(new)]]
+        if len(unit) < fewest:
+            raise ValueError(
+                f"allowed is true at {len(unit)} of {sequence.num_generated:,} points spread over "
+                "the bounds, so its region is empty or too small to search. Narrow the bounds to "
+                "it. If inputs must add up to a total, leave one out and allow the sums up to it"
+            )
+        return unit, sequence.num_generated
 
     def _placed(self, unit: Floats) -> Floats:
         low, high = self.box.T
@@ -110,8 +127,18 @@ class Search(NamedTuple):
         points = np.clip(low * (1 - unit) + high * unit, low, high)
         return snapped(points, {i: own for i, own in inside.items() if len(own)})
 
-    def _is_open(self, unit: Floats, clearance: float) -> Mask:
-        return self._from_skipped(unit) >= clearance
+    def _is_allowed(self, unit: Floats) -> Mask:
+        if self.allowed is None:
+            return np.ones(len(unit), bool)
+        if not callable(self.allowed):
+            raise TypeError(f"allowed must be a function, not {type(self.allowed).__name__}")
+        found = _checks.array(self.allowed(self._placed(unit)), "the result of allowed")
+        if found.dtype != bool or found.shape not in ((len(unit),), (len(unit), 1)):
+            raise ValueError(
+                f"allowed must return one boolean for each of the {len(unit)} points that it gets, "
+                f"but returned {found.dtype} of shape {found.shape}"
+            )
+        return found.ravel()
 
     def _from_skipped(self, unit: Floats) -> Floats:
         sides = np.ptp(self.box, axis=1)

@@ -50,7 +50,9 @@ def normalized(written: str) -> str:
 def tidy(cell: Any) -> str:
     """Return a cell's text, normalized and without invisible characters."""
     written = text(cell)
-    return normalized(written.replace("\0", "") if written.isascii() else _INVISIBLE.sub("", written))
+    return normalized(
+        written.replace("\0", "") if written.isascii() else _INVISIBLE.sub("", written)
+    )
 
 
 def caseless(word: str) -> str:

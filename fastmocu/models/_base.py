@@ -20,7 +20,7 @@ from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints
-from fastmocu.criteria import Criterion
+from fastmocu.criteria import Criterion, Find, WeightedMOCU, _resolve_loss
 
 
 class AnyFit(Protocol):
@@ -43,6 +43,7 @@ class Outline:
     classes: NDArray[Any]  # what `predict` returns
     features: Any = None  # the pool's, if rows with equal features are the same question
     is_open: bool = False  # whether more classes may turn up
+    is_numeric: bool = False  # whether `tell` takes measurements, and there are no outcomes
 
     @property
     def n_scored(self) -> int:
@@ -90,6 +91,7 @@ class Model(ABC, Generic[Fit]):
 
     _knowledge: Knowledge[Fit]
     _QUICKER_FIT = "To shorten it, use fewer labels or targets"
+    _EXPLORES = False  # whether it knows nothing of where a class is, until it is told one
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -111,10 +113,36 @@ class Model(ABC, Generic[Fit]):
 
     def _told(self, rows: Ints, labels: list[Any], progress: Progress) -> Knowledge[Fit]:
         """What the model would know after these labels, given as the user wrote them."""
-        outline = self._outline
-        outcomes = np.array(_checks.label_codes(labels, "labels", outline.codes), np.int64)
+        outcomes = self._outcomes_of(labels)
         log = self._knowledge.labels.extended(rows, outcomes)
-        return Knowledge(log, self._fit_with(rows, outcomes, log, progress), outline)
+        return Knowledge(log, self._fit_with(rows, outcomes, log, progress), self._outline)
+
+    def _outcomes_of(self, labels: list[Any]) -> NDArray[Any]:
+        return np.array(_checks.label_codes(labels, "labels", self._outline.codes), np.int64)
+
+    def _as_told(self, log: Labels) -> NDArray[Any]:
+        """The labels in the user's form."""
+        return self._outline.outcomes[log.outcomes]
+
+    def _criterion_now(self, criterion: Criterion, knowledge: Knowledge[Fit]) -> Criterion:
+        """The criterion to score by. `Find` gets its class's number, or gives way to exploring."""
+        if not isinstance(criterion, Find):
+            return criterion
+        outline = knowledge.outline
+        if outline.is_open and criterion.label not in outline.codes:
+            return WeightedMOCU()
+        numbered = criterion._among(list(outline.codes))
+        waits = self._EXPLORES and numbered.label not in knowledge.labels.outcomes
+        return WeightedMOCU() if waits else numbered
+
+    def _loss(self, matrix: Floats | None, criterion: Criterion, knowledge: Knowledge[Fit]) -> Loss:
+        """The loss to score by, given the user's."""
+        own = self._own_loss(knowledge.fit)
+        return _resolve_loss(matrix, knowledge.outline.n_scored, criterion, own)
+
+    def _own_loss(self, fit: Fit) -> Loss | None:
+        """The loss that comes with the targets, if they are `ActionCosts`."""
+        return None
 
     def _forgotten(self, gone: Labels, kept: Labels, progress: Progress) -> Knowledge[Fit]:
         return Knowledge(kept, self._fit_without(gone, kept, progress), self._outline)
@@ -140,6 +168,19 @@ class Model(ABC, Generic[Fit]):
     @abstractmethod
     def _predict_proba(self, X: Any) -> Floats:
         """Posterior mean class probabilities [n, C] of new inputs, or of the targets for None."""
+
+    def _predict(self, X: Any, loss: Loss) -> NDArray[Any]:
+        utility = self._predict_proba(X)
+        if not loss.zero_one:
+            utility = utility @ loss.utility
+        return self._outline.classes[utility.argmax(axis=1)]
+
+    def _interval(self, X: Any, level: float) -> Floats:
+        """[n, 2]: where a new measurement will lie."""
+        raise TypeError(
+            f"{type(self).__name__} predicts classes, which have no interval. Use predict_proba, "
+            "or models.GaussianRegression for numbers"
+        )
 
     @abstractmethod
     def _state(self) -> State:
@@ -182,11 +223,11 @@ class Model(ABC, Generic[Fit]):
     def _left_out_chances(self) -> Floats:
         """[n]: the chance of each label that the model holds, given the others."""
 
-    def _posteriors(self) -> Iterable[Any]:
+    def _posteriors(self, criterion: Criterion) -> Iterable[Any]:
         """Posteriors whose candidates, one after another, are the whole pool."""
         return [self._fit.posterior]
 
-    def _focus(self, request: Request, repeats: bool) -> Focus:
+    def _focus(self, request: Request, repeats: bool, criterion: Criterion) -> Focus:
         """What `ask` chooses among."""
         labels, fit, outline = self._knowledge
         if repeats or outline.copies is None:

@@ -10,17 +10,22 @@ from numpy.typing import ArrayLike
 
 from fastmocu import _checks, _tuning
 from fastmocu._data.classes import class_labels, met_classes, warn_of_new_classes
-from fastmocu._gaussian.exact_labels import ExactLabels, refuse_conflicts
+from fastmocu._data.sampling import evenly
+from fastmocu._gaussian import class_fit
+from fastmocu._gaussian.exact_labels import ExactLabels
 from fastmocu._gaussian.likelihoods.base import Likelihood
+from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
 from fastmocu._gaussian.likelihoods.two_classes import Threshold, TwoClasses
 from fastmocu._gaussian.pool_fit import PoolFit
-from fastmocu._gaussian.posterior import LatentRows
+from fastmocu._gaussian.posterior import LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
+from fastmocu._gaussian.screening import has_long_texts, screening
 from fastmocu._labels import Labels, checked_counts, count_table
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
+from fastmocu.criteria import Criterion, Find
 from fastmocu.models._base import Knowledge, Outline
 from fastmocu.models._process_model import ProcessModel
 
@@ -91,7 +96,9 @@ class GaussianProcess(ProcessModel):
         self._level = level = _level(threshold, len(labels))
         self._noise = _noise(noise, len(labels))
         standardize, tuning = _checks.flag(standardize, "standardize"), _tuning.current()
-        preparation, pool = Preparation.of(X, length_scale, standardize, level is not None, tuning)
+        preparation, pool = Preparation.of(
+            X, length_scale, standardize, tuning, graded=level is not None
+        )
         outline = Outline(len(pool), labels, labels, is_open=classes is None)
         likelihood, exact = self._likelihood(outline), self._noise == 0
         fit = PoolFit.of(preparation, pool, targets, target_weights, likelihood, exact, tuning)
@@ -132,14 +139,32 @@ class GaussianProcess(ProcessModel):
             raise ValueError("no class is known yet: tell a label first, or give the model classes")
         return len(self._outline.classes)
 
-    def _likelihood(self, outline: Outline) -> Likelihood:
-        likelihood: Likelihood = TwoClasses() if self._level is None else Threshold(self._level)
+    def _likelihood(self, outline: Outline) -> ClassLikelihood:
+        likelihood: ClassLikelihood = (
+            TwoClasses() if self._level is None else Threshold(self._level)
+        )
         if outline.n_scored > 2:
             likelihood = ManyClasses(outline.n_scored)
         return likelihood.with_wrong(self._noise or 0.0)
 
-    def _fitted_labels(self) -> Ints:
-        return self._knowledge.labels.outcomes
+    def _fitted(self, log: Labels) -> Ints:
+        return log.outcomes
+
+    def _unfitted(self, fit: PoolFit, outline: Outline) -> Process:
+        return fit.unfitted(self._likelihood(outline), self._noise == 0)
+
+    def _refitted(self, fit: PoolFit, start: Process, log: Labels, progress: Progress) -> PoolFit:
+        def learn(new: PoolFit) -> Process:
+            rows, exact = (new.labelled, log, new.pool.features), new.tuning.exact_labels
+            return class_fit.refitted(start, *rows, self._noise, exact, progress)
+
+        fit = fit.refitted(learn, log, progress)
+        likelihood, rates = fit.process.likelihood, np.empty(0)
+        if self._noise is None and likelihood.state()["wrong"]:
+            some = evenly(len(fit.pool.rows), 1024)
+            probs = likelihood.forecast(fit.posterior.candidates.moments.take(some)).probs
+            rates = np.average(probs, axis=0, weights=fit.pool.stands_for[some])
+        return fit._replace(base_rates=rates)
 
     def _told(self, rows: Ints, labels: list[Any], progress: Progress) -> Knowledge[PoolFit]:
         log, fit, before = self._knowledge
@@ -150,24 +175,22 @@ class GaussianProcess(ProcessModel):
         outline = replace(before, outcomes=classes, classes=classes)
         moved = np.array([outline.codes[label] for label in before.codes], np.int64)
         log = log.renumbered(moved).extended(rows, np.array([outline.codes[y] for y in labels]))
-        start, old = fit.unfitted(self._likelihood(outline), self._noise == 0), fit.process
+        start, old = self._unfitted(fit, outline), fit.process
         if old.likelihood.n_latent == before.n_scored:
             # Each new class starts from the sites of the one that there was room for.
             like = np.full(outline.n_scored, len(moved))
             like[moved] = np.arange(len(moved))
             sites = old.sites._replace(shift=old.sites.shift[:, like])
             start = old._replace(likelihood=start.likelihood, sites=sites)
-        fit = self._with_labelled(rows, log).refitted(start, log, self._noise, progress)
+        fit = self._refitted(self._with_labelled(rows, log), start, log, progress)
         return Knowledge(log, fit, outline)
 
     def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> PoolFit:
-        return self._with_labelled(rows, labels).updated(labels, self._noise, progress)
-
-    def _with_labelled(self, rows: Ints, log: Labels) -> PoolFit:
-        fit = self._fit.with_labelled(rows)
-        if self._noise == 0:
-            refuse_conflicts(fit.labelled, log.rows, log.outcomes)
-        return fit
+        fit = self._with_labelled(rows, labels)
+        found = fit.process.prior.strengths.covering and np.ptp(labels.outcomes)
+        if found or fit.is_due():
+            return self._refitted(fit, fit.process, labels, progress)
+        return fit.extended(outcomes, progress)
 
     def _forgotten(self, gone: Labels, kept: Labels, progress: Progress) -> Knowledge[PoolFit]:
         outline, left = self._outline, np.unique(kept.outcomes)
@@ -176,17 +199,17 @@ class GaussianProcess(ProcessModel):
             classes = met_classes(outline.classes[left].tolist(), [])
             kept = kept.renumbered(left.searchsorted(np.arange(len(outline.classes))))
             outline = replace(outline, outcomes=classes, classes=classes)
-        return Knowledge(kept, self._afresh(gone, kept, outline, progress), outline)
+        return Knowledge(kept, self._fit_without(gone, kept, progress, outline), outline)
 
-    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> PoolFit:
-        return self._afresh(gone, labels, self._outline, progress)
-
-    def _afresh(self, gone: Labels, kept: Labels, outline: Outline, progress: Progress) -> PoolFit:
-        """A fit from the start, so that a wrong label leaves no trace in the kernel."""
-        places = np.flatnonzero(~np.isin(self._knowledge.labels.rows, gone.rows))
-        fit = self._fit._replace(labelled=self._fit.labelled[places])
-        start = fit.unfitted(self._likelihood(outline), self._noise == 0)
-        return fit.refitted(start, kept, self._noise, progress)
+    def _scored_fit(self, criterion: Criterion) -> PoolFit:
+        log, fit, _ = self._knowledge
+        if (
+            isinstance(criterion, Find)
+            and has_long_texts(fit.pool.features)
+            and np.ptp(log.outcomes)
+        ):
+            return fit.under(screening(fit.process, fit.labelled, log.outcomes, criterion.label))
+        return fit
 
     def _predict_proba(self, X: Any) -> Floats:
         log, fit, _ = self._knowledge

@@ -90,6 +90,8 @@ class Logistic(SampledModel[_LogisticFit]):
         "To shorten it, lower n_samples, use fewer features, or use models.GaussianProcess"
     )
 
+    _EXPLORES = True
+
     def __init__(
         self,
         X: ArrayLike,

@@ -14,7 +14,7 @@ from fastmocu._data import limits
 from fastmocu._data.classes import class_labels
 from fastmocu._data.features import column_names, in_pool_order
 from fastmocu._data.memory import check_copy, check_draws
-from fastmocu._data.pool import mean_probs
+from fastmocu._data.pool import Pool
 from fastmocu._data.posterior import Posterior
 from fastmocu._data.reading import Reading
 from fastmocu._data.sampling import evenly, with_new_share
@@ -62,7 +62,8 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         For each name: grid values, a pair (values, weights), or a frozen SciPy distribution. If
         all are discrete, every combination has an exact weight. Otherwise samples are moved.
     goal : callable, optional
-        What is to be predicted, in the same form. It may return booleans. The default is the
+        What is to be predicted, in the same form. It may return booleans, or `ActionCosts`: of
+        shape [S, A] for one decision, or [len(x), S, A] for one at each row. The default is the
         likelihood.
     targets : like `X`, optional
         The rows at which the goal matters. The default is `X`, with any rows added to it.
@@ -110,8 +111,6 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         rows = _rows(X, "X")
         self._row_shape, self._columns = rows.shape[1:], column_names(X)
         self._targets = None if targets is None else self._like_pool(targets, "targets")
-        n_targets = len(rows if self._targets is None else self._targets)
-        share = _checks.weights(target_weights, "target_weights", n_targets, "target")
         self._prior, self._n_samples = (
             JointPrior.of(prior),
             _checks.count(n_samples, "n_samples", 2),
@@ -120,6 +119,10 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         self._fingerprint = Fingerprint.of(
             self._likelihood, self._goal, rows, self._targets, self._prior
         )
+        if self._goal.is_one_decision:
+            self._targets = (rows if self._targets is None else self._targets)[:1]
+        n_targets = len(rows if self._targets is None else self._targets)
+        share = _checks.weights(target_weights, "target_weights", n_targets, "target")
         outline = self._outline_of(rows, outcomes)
         self._knowledge = Knowledge(
             Labels(), self._fit_of(self._before_labels(), rows, share), outline
@@ -140,9 +143,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         It warns if a parameter's grid is too coarse or too short for the interval to be trusted,
         or if the posterior is where the trials can tell nothing.
         """
-        if not 0 < _checks.number(level, "level") < 1:
-            raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level}")
-        found = {}
+        level, found = _checks.level(level, "level"), {}
         for name, prior in self._prior.parameters.items():
             values, probabilities = self.marginal(name)
             found[name] = _summary(values, probabilities, level)
@@ -204,6 +205,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
             )
         limits.check_shape((1, self._n_samples, max(count, self._goal.n_outcomes)), "n_samples")
         classes = names if self._goal is self._likelihood else np.arange(self._goal.n_outcomes)
+        classes = classes if self._goal.actions is None else self._goal.actions
         return Outline(len(rows), names, classes, rows.reshape(len(rows), -1))
 
     def _before_labels(self) -> ParameterPosterior:
@@ -278,10 +280,10 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         pool = self._likelihood.pool(self._like_pool(points, "bounds"), self._fit.values)
         return self._fit.posterior._replace(candidates=pool)
 
-    def _predict_proba(self, X: Any) -> Floats:
+    def _target_pool(self, X: Any) -> tuple[Pool, Floats]:
         values, posterior = self._fit.values, self._fit.posterior
         pool = posterior.targets if X is None else self._goal.pool(self._like_pool(X, "X"), values)
-        return mean_probs(pool, posterior.weights)
+        return pool, posterior.weights
 
     def _agreement_is_learned(self) -> bool:
         return len(self._knowledge.labels) > 0

@@ -8,20 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu import _checks
-from fastmocu._data.dask_blocks import is_dask
+from fastmocu._data.action_costs import ActionCosts
+from fastmocu._data.classes import class_labels
+from fastmocu._data.loss import Loss
 from fastmocu._data.pool import (
     Pool,
     all_classes,
     in_layout_of,
-    mean_probs,
     open_pool,
+    open_targets,
     read_rows,
     stacked_pool,
 )
 from fastmocu._data.posterior import Posterior
 from fastmocu._data.sampling import evenly, with_new_share
 from fastmocu._labels import Labels, checked_counts, count_table
-from fastmocu._progress import SILENT, Progress
+from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints
 from fastmocu.models._base import Knowledge, Outline, refuse_given
@@ -44,7 +46,7 @@ class Particles(SampledModel[Samples]):
     probs, weights, targets, target_weights
         As for `fastmocu.score`. The probabilities are neither copied nor written to, so do not
         change them while the model is in use. To predict new points, pass their probabilities
-        under the same samples as `X`.
+        under the same samples as `X`, or their `ActionCosts`.
 
     Examples
     --------
@@ -66,6 +68,8 @@ class Particles(SampledModel[Samples]):
         posterior = Posterior.checked(probs, weights, targets, target_weights)
         self._given = posterior.candidates, posterior.targets  # the pools before any row was added
         outcomes, classes = (np.arange(pool.n_classes) for pool in self._given)
+        if isinstance(targets, ActionCosts):
+            classes = targets.actions
         outline = Outline(len(posterior.candidates), outcomes, classes)
         self._knowledge = Knowledge(Labels(), Samples.of(posterior), outline)
         self._targets_grow = targets is None
@@ -132,15 +136,9 @@ class Particles(SampledModel[Samples]):
         outline = replace(self._outline, n_candidates=len(pool))
         return self._knowledge._replace(fit=samples.of_pools(pool, targets, share), outline=outline)
 
-    def _predict_proba(self, X: Any) -> Floats:
-        pool = self._samples.posterior.targets
-        pool = pool if X is None else _like(pool, X)
-        weights = self._samples.posterior.weights
-        if is_dask(pool.source):
-            from fastmocu._scorers.sampled.cluster.passes import over_rows
-
-            return over_rows(lambda part, _: mean_probs(part, weights).T, pool, SILENT).T
-        return mean_probs(pool, weights)
+    def _target_pool(self, X: Any) -> tuple[Pool, Floats]:
+        posterior = self._samples.posterior
+        return posterior.targets if X is None else _like(posterior.targets, X), posterior.weights
 
     def _warning(self) -> str | None:
         samples = self._samples
@@ -196,8 +194,13 @@ class Particles(SampledModel[Samples]):
             if self._given[1] is not self._given[0]:
                 pools["targets"] = self._given[1]
             self._saved_pools = {name: SavedPool.of(pool)._asdict() for name, pool in pools.items()}
+        costs = None
+        if (loss := posterior.targets.loss) is not None:
+            costs = {"scale": loss.scale, "max_regret": loss.max_regret}
+            costs |= {"actions": self._outline.classes.tolist()}
         return {
             **self._samples.state(),
+            "costs": costs,
             "pools": self._saved_pools,
             "added": self._added_rows(),
             "targets_grow": self._targets_grow,
@@ -212,6 +215,8 @@ class Particles(SampledModel[Samples]):
 
         def check(given: dict[str, Any]) -> State:
             refuse_given(given, *saved, *["targets"] * (given["targets"] is given["probs"]))
+            if isinstance(given["targets"], ActionCosts):
+                given = {**given, "targets": given["targets"]._carried()[0]}
             return {"pools": {name: pool.source(given[name], name) for name, pool in saved.items()}}
 
         return check
@@ -219,6 +224,12 @@ class Particles(SampledModel[Samples]):
     @classmethod
     def _from_state(cls, state: State, history: Labels) -> Self:
         model = cls(**state["pools"])
+        if (costs := state.get("costs")) is not None:
+            actions = class_labels(costs["actions"])
+            sizes = (_checks.number(costs[key], key) for key in ("scale", "max_regret"))
+            model._given[1].loss = Loss.of_actions(len(actions), *sizes)
+            outline = replace(model._outline, classes=actions)
+            model._knowledge = model._knowledge._replace(outline=outline)
         model._targets_grow &= _checks.flag(state["targets_grow"], "targets_grow")
         if state["added"] is not None and len(state["added"]):
             model._knowledge = model._with_rows(Pool(state["added"], "added").source)
@@ -233,7 +244,9 @@ class Particles(SampledModel[Samples]):
 
 
 def _like(own: Pool, X: Any) -> Pool:
-    pool = open_pool(X, "X", beside=own)
+    if own.loss is not None and not isinstance(X, ActionCosts):
+        raise TypeError("X must be the ActionCosts of the new decisions, as the targets are")
+    pool = (open_pool if own.loss is None else open_targets)(X, "X", beside=own)
     if (pool.n_samples, pool.n_classes) != (own.n_samples, own.n_classes):
         raise ValueError(
             f"X must hold the new points' probabilities of {own.n_classes} classes under "

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,16 @@ from fastmocu._data.loss import Loss
 from fastmocu._data.memory import check_draws
 from fastmocu._data.reading import Reading
 from fastmocu._data.sampling import evenly
+from fastmocu._gaussian.exact_labels import refuse_conflicts
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.fit import left_out
+from fastmocu._gaussian.likelihoods.base import Likelihood
 from fastmocu._gaussian.pool_fit import PoolFit
-from fastmocu._gaussian.posterior import GaussianPosterior
+from fastmocu._gaussian.posterior import GaussianPosterior, LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.skips import skip_costs, some_of
 from fastmocu._gaussian.stored import reopened
+from fastmocu._labels import Labels
 from fastmocu._progress import SILENT, Progress
 from fastmocu._scorers.gaussian.scoring import gaussian_scoring
 from fastmocu._select.request import Request
@@ -28,8 +32,8 @@ from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.criteria import Criterion
-from fastmocu.models._base import Focus, Knowledge, Model, refuse_given
+from fastmocu.criteria import Criterion, Find
+from fastmocu.models._base import Focus, Knowledge, Model, Outline, refuse_given
 
 _DEFAULT_SAMPLES = 500
 _CHEAPEST = 1024  # rows of a large pool that are always considered, if queries have costs
@@ -37,6 +41,8 @@ _CHEAPEST = 1024  # rows of a large pool that are always considered, if queries 
 
 class ProcessModel(Model[PoolFit]):
     _QUICKER_FIT = "To shorten it, use fewer labels"
+    _EXPLORES = True
+    _noise: float | None  # as the user gave it
 
     @property
     def _preparation(self) -> Preparation:
@@ -63,7 +69,7 @@ class ProcessModel(Model[PoolFit]):
         rng: np.random.Generator,
         tuning: Tuning,
     ) -> Scoring[GaussianPosterior]:
-        return gaussian_scoring(criterion, loss, rng)
+        return gaussian_scoring(fit.process.likelihood, criterion, loss, rng)
 
     def _added(self, X: Any, progress: Progress) -> Knowledge[PoolFit]:
         labels, fit, outline = self._knowledge
@@ -79,8 +85,12 @@ class ProcessModel(Model[PoolFit]):
     def _posterior_at(self, points: Floats) -> GaussianPosterior:
         return self._fit.posterior.at(self._preparation.rows(points, "bounds", joining=True))
 
-    def _posteriors(self) -> Iterator[GaussianPosterior]:
-        fit, n = self._fit, self._outline.n_candidates
+    def _scored_fit(self, criterion: Criterion) -> PoolFit:
+        """The fit whose posterior this criterion scores."""
+        return self._fit
+
+    def _posteriors(self, criterion: Criterion) -> Iterator[GaussianPosterior]:
+        fit, n = self._scored_fit(criterion), self._outline.n_candidates
         if fit.pool.is_whole:
             yield fit.posterior
             return
@@ -88,9 +98,9 @@ class ProcessModel(Model[PoolFit]):
             rows = np.arange(start, min(start + size, n))
             yield fit.posterior.at(fit.preparation.take(fit.pool.stored, rows))
 
-    def _focus(self, request: Request, repeats: bool) -> Focus:
+    def _focus(self, request: Request, repeats: bool, criterion: Criterion) -> Focus:
         """The working set, with any other rows that this request needs."""
-        log, fit, _ = self._knowledge
+        log, fit = self._knowledge.labels, self._scored_fit(criterion)
         posterior, keys, rows = fit.posterior, fit.pool.keys, None
         skipped = np.setdiff1d(log.skipped, log.rows)
         closed_keys = None
@@ -98,7 +108,9 @@ class ProcessModel(Model[PoolFit]):
             set_aside = fit.preparation.main_of(fit.pool.stored, skipped)
             closed_keys = np.r_[row_keys(fit.labelled.main), row_keys(set_aside)]
         if not fit.pool.is_whole:
-            rows = np.r_[fit.pool.rows, others := self._others(request, closed_keys)]
+            rows = np.r_[
+                fit.pool.rows, others := self._others(fit, request, closed_keys, criterion)
+            ]
             request = request.among(rows)
             if len(others):
                 more = fit.preparation.take(fit.pool.stored, others)
@@ -114,15 +126,21 @@ class ProcessModel(Model[PoolFit]):
             return Focus(posterior, request, rows)
         return Focus(posterior, request, rows, copies, np.flatnonzero(np.isin(keys, closed_keys)))
 
-    def _others(self, request: Request, closed_keys: Any) -> Ints:
-        """Rows outside the working set: pending ones, cheap ones, and more if it has too few."""
-        pool, n = self._fit.pool, self._outline.n_candidates
+    def _others(
+        self, fit: PoolFit, request: Request, closed_keys: Any, criterion: Criterion
+    ) -> Ints:
+        """Rows outside the working set: pending, cheap or sought ones, and more if it has few."""
+        pool, n = fit.pool, self._outline.n_candidates
         open_ = np.ones(n, bool) if request.open is None else request.open
         wanted, enough = [request.pending], max(2 * request.size, len(pool.rows) // 8)
 
         def want_some(rows: Ints) -> None:
             wanted.append(rows if len(rows) <= 2 * enough else rows[evenly(len(rows), enough)])
 
+        if isinstance(criterion, Find):
+            chance = partial(_chance_of, fit.process.likelihood, criterion.label)
+            merit = request.merit(fit.over_rows(chance, pool.stored))
+            wanted.append(np.argsort(-merit, kind="stable")[:enough])
         if request.costs is not None and n > _CHEAPEST:
             costs = np.where(open_, request.costs, np.inf)
             wanted.append(np.argpartition(costs, _CHEAPEST)[:_CHEAPEST])
@@ -146,11 +164,35 @@ class ProcessModel(Model[PoolFit]):
         return skip_costs(fit.preparation.geometry, *examples, candidates)
 
     def _left_out_chances(self) -> Floats:
-        return np.exp(left_out(self._fit.process, self._fit.labelled, self._fitted_labels()))
+        return np.exp(
+            left_out(self._fit.process, self._fit.labelled, self._fitted(self._knowledge.labels))
+        )
 
     @abstractmethod
-    def _fitted_labels(self) -> Any:
+    def _fitted(self, log: Labels) -> Any:
         """The labels, as the likelihood reads them."""
+
+    @abstractmethod
+    def _unfitted(self, fit: PoolFit, outline: Outline) -> Process:
+        """The process before any label."""
+
+    @abstractmethod
+    def _refitted(self, fit: PoolFit, start: Process, log: Labels, progress: Progress) -> PoolFit:
+        """The full fit to this log. `start` is a process of its first labels."""
+
+    def _with_labelled(self, rows: Ints, log: Labels) -> PoolFit:
+        fit = self._fit.with_labelled(rows)
+        if self._noise == 0:
+            refuse_conflicts(fit.labelled, log.rows, log.values)
+        return fit
+
+    def _fit_without(
+        self, gone: Labels, labels: Labels, progress: Progress, outline: Outline | None = None
+    ) -> PoolFit:
+        """A fit from the start, so that a wrong label leaves no trace in the kernel."""
+        places = np.flatnonzero(~np.isin(self._knowledge.labels.rows, gone.rows))
+        fit = self._fit._replace(labelled=self._fit.labelled[places])
+        return self._refitted(fit, self._unfitted(fit, outline or self._outline), labels, progress)
 
     @classmethod
     def _reopening(cls, state: State) -> Callable[[dict[str, Any]], State]:
@@ -177,3 +219,7 @@ class ProcessModel(Model[PoolFit]):
 
 def _keys_of(features: Features) -> Any:
     return row_keys(features.main)
+
+
+def _chance_of(likelihood: Likelihood, code: int, rows: LatentRows) -> Floats:
+    return rows.moments.in_chunks(lambda part: likelihood.forecast(part).probs[:, code])

@@ -1,15 +1,19 @@
 """The part shared by models that are a weighted set of posterior samples."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmocu import _checks
+from fastmocu._data.dask_blocks import is_dask
 from fastmocu._data.loss import Loss
-from fastmocu._data.pool import Pool, all_classes
+from fastmocu._data.pool import Pool, all_classes, chances_of_being_best, mean_probs
 from fastmocu._data.posterior import Posterior
 from fastmocu._kernels.reweight import reweight
+from fastmocu._progress import SILENT
 from fastmocu._scorers.sampled.scoring import sampled_scoring
 from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
@@ -77,6 +81,22 @@ class ScoredOnSamples(Model[Fit]):
             criterion._check_pool(pool.name, pool.source.shape)
         return sampled_scoring(criterion, loss, rng, tuning.learner_cache_bytes, tuning)
 
+    def _own_loss(self, fit: Fit) -> Loss | None:
+        return fit.posterior.targets.loss
+
+    def _target_pool(self, X: Any) -> tuple[Pool, Floats]:
+        """What is to be predicted for new inputs, or for the targets, and the samples' weights."""
+        raise NotImplementedError
+
+    def _predict_proba(self, X: Any) -> Floats:
+        pool, weights = self._target_pool(X)
+        return _over_rows(mean_probs if pool.loss is None else chances_of_being_best, pool, weights)
+
+    def _predict(self, X: Any, loss: Loss) -> NDArray[Any]:
+        if self._own_loss(self._fit) is None:
+            return super()._predict(X, loss)
+        return self._outline.classes[_over_rows(mean_probs, *self._target_pool(X)).argmax(axis=1)]
+
     def _left_out_chances(self) -> Floats:
         """Dividing the weights by a label's likelihood takes that label out."""
         log, posterior = self._knowledge.labels, self._fit.posterior
@@ -85,6 +105,14 @@ class ScoredOnSamples(Model[Fit]):
         for _, probs in pool.chunks():
             parts.append(1 / ((1 / np.maximum(all_classes(probs), 1e-300)) @ posterior.weights))
         return np.concatenate(parts)[places, log.outcomes]
+
+
+def _over_rows(function: Callable[[Pool, Floats], Floats], pool: Pool, weights: Floats) -> Floats:
+    if not is_dask(pool.source):
+        return function(pool, weights)
+    from fastmocu._scorers.sampled.cluster.passes import over_rows
+
+    return over_rows(lambda part, _: function(part, weights).T, pool, SILENT).T
 
 
 class SampledModel(ScoredOnSamples[Fit]):

@@ -1,7 +1,7 @@
 """From a row's latent moments to the chances of its classes, and on to the Bayes prediction."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -97,6 +97,12 @@ class Decision(NamedTuple):
         regret = most * regrets.sum(axis=1) / (gain.sum(axis=1) + _TINY)
         risk = probit.cdf((level * s - latent / s) / np.sqrt(variance))[:, 0]
         return cls(label, gap, rivals, lead, level, risk, regret)
+
+    @classmethod
+    def of_regret(cls, regret: Floats) -> "Decision":
+        """For a number, which has no rivals."""
+        none: Any = np.empty((len(regret), 0))
+        return cls(none, none, none, none, none, none, regret)
 
     def odds(self, softmax: float | None) -> Floats:
         """[n, C]: the softmax of that multiple of the utilities, or zeros for None."""

@@ -8,7 +8,8 @@ import numpy as np
 
 from fastmocu._data.loss import Loss
 from fastmocu._gaussian.likelihoods import probit
-from fastmocu._gaussian.likelihoods.base import Gaps, Likelihood, Sites
+from fastmocu._gaussian.likelihoods.base import Sites
+from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, Gaps
 from fastmocu._gaussian.likelihoods.forecast import STRONGEST, Decision, Forecast, Moments, leading
 from fastmocu._kernels.gaussian import winners
 from fastmocu._kernels.gaussian.covariance import product
@@ -19,13 +20,13 @@ FOLLOWED = 4  # classes of a target that have a column of their own, besides the
 _LEAST_LEAD = 1e-6
 
 
-class ManyClasses(Likelihood):
+class ManyClasses(ClassLikelihood):
     momentum = 0.7  # a site also holds the classes that its label says nothing of, and they creep
     prior_spread = 0.25  # the marginal likelihood is approximate, and overstates every variance
     nearby = 2.0
 
     def __init__(self, n_classes: int) -> None:
-        self.n_classes, self.n_latent, self.gain_cost = n_classes, n_classes, 25 * n_classes
+        self.n_columns, self.n_latent, self.gain_cost = n_classes, n_classes, 25 * n_classes
 
     def pull(self, z: Floats, labels: Ints) -> winners.Pull:
         return winners.pull(z, labels)
@@ -42,7 +43,7 @@ class ManyClasses(Likelihood):
         along = (direction * sites.shift).sum(axis=1, keepdims=True)
         return Sites(sites.precision, along), product(direction, direction)
 
-    def chances(self, latent: Floats) -> Floats:
+    def expectation(self, latent: Floats) -> Floats:
         return winners.chances(latent)[0]
 
     def forecast(self, moments: Moments) -> Forecast:
@@ -79,7 +80,7 @@ class ManyClasses(Likelihood):
         probs, slopes, n = forecast.probs, forecast.slopes, len(forecast.probs)
         order, rows = leading(probs, FOLLOWED), np.arange(n)[:, None]
         top, used = order[:, :1], order.shape[1]
-        gradients, mean = np.zeros((n, FOLLOWED, self.n_classes)), np.ones((n, FOLLOWED))
+        gradients, mean = np.zeros((n, FOLLOWED, self.n_columns)), np.ones((n, FOLLOWED))
         mean[:, :used] = np.maximum(probs[rows, order], 1e-100)
         gradients[:, :used] = -mean[:, :used, None] * slopes[:, None]
         gradients[rows, np.arange(used), order] += slopes[rows, order]

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastmocu._data.loss import Loss
 from fastmocu._gaussian.likelihoods import probit
-from fastmocu._gaussian.likelihoods.base import Gaps, Likelihood
+from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, Gaps
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast, Moments
 from fastmocu._kernels.gaussian.gains import CandidateColumns, TargetColumns
 from fastmocu._kernels.gaussian.winners import Pull
@@ -21,8 +21,8 @@ _LAST_TERMS, _TAIL = 4, 5
 _STEEP = 1e8
 
 
-class TwoClasses(Likelihood):
-    n_classes, n_latent, gain_cost = 2, 1, 120
+class TwoClasses(ClassLikelihood):
+    n_columns, n_latent, gain_cost = 2, 1, 120
 
     def pull(self, z: Floats, labels: Ints) -> Pull:
         from scipy.special import log_ndtr
@@ -33,13 +33,13 @@ class TwoClasses(Likelihood):
         ratio = np.exp(np.maximum(-lead * lead / 2 - log_chance, -200)) / np.sqrt(2 * np.pi)
         return Pull((sign * ratio)[:, None], ratio * (lead + ratio), log_chance)
 
-    def chances(self, latent: Floats) -> Floats:
+    def expectation(self, latent: Floats) -> Floats:
         return probit.cdf(latent * [-1, 1])
 
     def forecast(self, moments: Moments) -> Forecast:
         s = self.noisy_sd(moments.variance)
         z = moments.mean / s[:, None]
-        return Forecast(moments, s, self.chances(z), z[:, :0])
+        return Forecast(moments, s, self.expectation(z), z[:, :0])
 
     def information(self, forecast: Forecast) -> Floats:
         mean, variance = forecast.moments

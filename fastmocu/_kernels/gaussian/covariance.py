@@ -34,7 +34,7 @@ _ITEM_ROWS = 4 * _BLOCK  # enough to make up for packing the panel
 class Points(NamedTuple):
     """Points a and b, whose `place` is d apart, have the covariance
 
-    scale_a scale_b (smooth (1 + d) exp(-d) + linear place_a . place_b + factors_a . factors_b)
+    scale_a scale_b (the `Terms` of their places + factors_a . factors_b)
     """
 
     place: Any  # [n, D]; see `covariance_from_dots` if it is no array
@@ -42,9 +42,20 @@ class Points(NamedTuple):
     scale: Floats  # [n]
 
 
+class Terms(NamedTuple):
+    """smooth (1 + d) exp(-d) + linear place_a . place_b + gentle exp(-rate d^2)"""
+
+    smooth: float = 0.0
+    linear: float = 0.0
+    gentle: float = 0.0
+    rate: float = 0.0
+
+
 class _Mix(NamedTuple):
     smooth: float
     linear: float
+    gentle: float
+    rate: float
     triangular: bool  # column j has no factors after its j-th
     given: bool = False  # the output holds the places' dot products already
 
@@ -77,15 +88,13 @@ def side_of(points: Points, more_factors: Floats | None = None, rough: bool = Fa
     return Side(whole(place, precision), whole(factors, precision), whole(scale), whole(norms))
 
 
-def covariance(rows: Points | Side, columns: Points | Side, smooth: float, linear: float) -> Floats:
+def covariance(rows: Points | Side, columns: Points | Side, terms: Terms) -> Floats:
     """[len(rows), len(columns)]. An entry's bits depend on its own two points alone."""
     sides = [x if isinstance(x, Side) else side_of(x) for x in (rows, columns)]
-    return _run(sides[0], sides[1], _Mix(smooth, linear, False))
+    return _run(sides[0], sides[1], _Mix(*terms, False))
 
 
-def covariance_from_dots(
-    rows: Points, columns: Points, dots: Floats, smooth: float, linear: float
-) -> Floats:
+def covariance_from_dots(rows: Points, columns: Points, dots: Floats, terms: Terms) -> Floats:
     """`covariance`, from the places' dot products, which are overwritten, and their squared norms.
 
     Those norms stand where the places would.
@@ -96,13 +105,13 @@ def covariance_from_dots(
         )
         for points in (rows, columns)
     ]
-    return _run(sides[0], sides[1], _Mix(smooth, linear, False, True), np.ascontiguousarray(dots))
+    return _run(sides[0], sides[1], _Mix(*terms, False, True), np.ascontiguousarray(dots))
 
 
 def product(rows: Floats, columns: Floats, triangular: bool = False) -> Floats:
     """rows @ columns.T. `triangular` promises that `columns` is lower triangular."""
     sides = (side_of(Points(np.empty((len(a), 0)), a, np.ones(len(a)))) for a in (rows, columns))
-    return _run(next(sides), next(sides), _Mix(0.0, 0.0, triangular))
+    return _run(next(sides), next(sides), _Mix(*Terms(), triangular))
 
 
 def _run(rows: Side, columns: Side, mix: _Mix, out: Floats | None = None) -> Floats:
@@ -205,6 +214,9 @@ def _kernel(rough: bool) -> Kernel:
                         distance = minimum(load(dots, i), 200.0)
                         decay = exp(0.0 - distance) * fma(distance, mix.smooth, mix.smooth)
                         store(sums, i, load(sums, i) + decay)
+                    for i in range(count * vectors if mix.gentle else 0):
+                        power = maximum(load(dots, i) * load(dots, i) * -mix.rate, -200.0)
+                        store(sums, i, fma(exp(power), mix.gentle, load(sums, i)))
                 for i in range(count):
                     row = advance(address(out), (first + i) * n_columns + left)
                     scale = rows.scale[first + i]

@@ -83,6 +83,9 @@ class _Formulas:
     def of_prediction(self, function: Callable[[Floats], Floats]) -> Formula:
         return lambda alpha, ahead: function(ahead.probs)
 
+    def chance_of(self, code: int) -> Formula:
+        return lambda alpha, ahead: ahead.probs[:, code]
+
     def random(self) -> Formula:
         return lambda alpha, ahead: np.zeros(len(alpha))  # its scores do not depend on the bin
 

@@ -150,4 +150,4 @@ class _Kinds:
         return "random"
 
     weighted_mocu = softmax_weighted_mocu = soft_mocu = epig = brier = elr
-    of_prediction = bald
+    of_prediction = chance_of = bald

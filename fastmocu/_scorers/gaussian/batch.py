@@ -2,7 +2,7 @@
 
 A label that is not known yet is expected to leave the means where they are, and to take a share of
 the variance along one direction. So a pick is a rank-one change to a shortlist's correlations, and
-no paths of outcomes are needed.
+no paths of outcomes are needed. For numbers that is exact.
 """
 
 from functools import partial
@@ -14,7 +14,7 @@ from fastmocu._data.sparse_rows import SparseRows
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.posterior import GaussianPosterior
 from fastmocu._kernels.gaussian.covariance import product
-from fastmocu._kernels.gaussian.gains import CandidateColumns, gains
+from fastmocu._kernels.gaussian.gains import CandidateColumns
 from fastmocu._progress import Progress
 from fastmocu._scorers.gaussian.pairs import Pairs
 from fastmocu._select.request import Request
@@ -57,14 +57,20 @@ class _Shortlisted:
             self._begin()
         place = int((self._rows == row).argmax())
         self._open[place] = False
-        self._condition(place, _INFORMATION * self._among[place])
+        if self._posterior.process.likelihood.tells_value:
+            pull = self._among[place].copy()
+            self._condition(place, pull, 1 / np.sqrt(np.maximum(1 - pull**2, 1e-12)))
+        else:
+            self._condition(place, _INFORMATION * self._among[place], np.ones(len(self._open)))
 
     def _begin(self) -> None:
         process, rows = self._posterior.process, self._posterior.candidates.take(self._rows)
         self._among = process.among(rows, 1 / process.likelihood.noisy_sd(rows.moments.variance))
 
-    def _condition(self, place: int, pull: Floats) -> None:
+    def _condition(self, place: int, pull: Floats, shrunk: Floats) -> None:
+        """`shrunk` is each noisy value's deviation before the pick, over that after it."""
         self._among -= np.outer(self._among[:, place], pull)
+        self._among *= np.outer(shrunk, shrunk)
 
 
 class _LookAheadBatch(_Shortlisted):
@@ -81,8 +87,8 @@ class _LookAheadBatch(_Shortlisted):
         prior = self._posterior.process.prior
         self._rho = prior.between(self._targets.points, self._candidates.points)
 
-    def _condition(self, place: int, pull: Floats) -> None:
-        super()._condition(place, pull)
+    def _condition(self, place: int, pull: Floats, shrunk: Floats) -> None:
+        super()._condition(place, pull, shrunk)
         self._rho[:, : len(pull)] -= np.outer(self._rho[:, place], pull)
 
     def gains(self, progress: Progress) -> tuple[Ints, Floats]:
@@ -101,10 +107,29 @@ class _LookAheadBatch(_Shortlisted):
         return self._rows[fresh], gain[fresh]
 
     def _gains_of(self, places: Ints) -> Floats:
-        targets, padded = self._targets, np.resize(places, _RESCORED)
-        columns = CandidateColumns(*(a.take(padded, axis=1) for a in self._candidates.columns))
-        rho, epilogue = self._rho.take(padded, axis=1), self._pairs.rule.epilogue
-        return gains(epilogue, columns, targets.columns, targets.weights, rho)[0, : len(places)]
+        padded = np.resize(places, _RESCORED)
+        return self._sums(padded, self._rho.take(padded, axis=1))[: len(places)]
+
+    def _sums(self, places: Ints, rho: Floats) -> Floats:
+        columns = CandidateColumns(*(a.take(places, axis=1) for a in self._candidates.columns))
+        return self._pairs.rule.gains(columns, self._targets.columns, self._targets.weights, rho)[0]
+
+
+class _NumberBatch(_LookAheadBatch):
+    """Several numbers gain as much as one whose squared correlation is the sum of theirs."""
+
+    def _begin(self) -> None:
+        super()._begin()
+        self._explained, self._gained = np.zeros((len(self._rho), 1)), 0.0
+
+    def _condition(self, place: int, pull: Floats, shrunk: Floats) -> None:
+        self._gained += float(self._gains_of(np.array([place]))[0])
+        self._explained += np.square(self._rho[:, [place]])
+        super()._condition(place, pull, shrunk)
+        self._rho[:, : len(pull)] *= shrunk
+
+    def _sums(self, places: Ints, rho: Floats) -> Floats:
+        return super()._sums(places, np.sqrt(self._explained + rho * rho)) - self._gained
 
 
 class _BaldBatch(_Shortlisted):
@@ -122,7 +147,8 @@ class _BaldBatch(_Shortlisted):
 
 
 def look_ahead_conditioning(pairs: Pairs, request: Request) -> Conditioning:
-    start = partial(_LookAheadBatch, pairs, request)
+    kind = _NumberBatch if pairs.view.likelihood.tells_value else _LookAheadBatch
+    start = partial(kind, pairs, request)
     sketch = partial(_sketch, pairs.posterior)
     return Conditioning(start, _CONDITIONED, _TARGETS, sketch, always_search=not request.rtol)
 

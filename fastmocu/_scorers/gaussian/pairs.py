@@ -1,7 +1,7 @@
 """Gains of candidates on targets, a chunk of each at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,7 @@ from fastmocu._gaussian.covariance import Placed
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
 from fastmocu._kernels.gaussian.gains import (
     CandidateColumns,
-    TargetColumns,
     TargetWeights,
-    gains,
     nearby_gains,
 )
 from fastmocu._kernels.simd.vector import LANES
@@ -36,7 +34,7 @@ class Candidates(NamedTuple):
 
 class Targets(NamedTuple):
     points: Placed
-    columns: TargetColumns
+    columns: Any  # as the rule makes them
     weights: TargetWeights
 
 
@@ -63,17 +61,13 @@ class Pairs:
         return Candidates(points, self.view.likelihood.candidate_columns(forecast))
 
     def targets(self, sample: TargetSample, solved: bool, rough: bool = False) -> Targets:
-        view, likelihood, gaps = self.view, self.view.likelihood, self.rule.gaps
-        forecast, decision = view.of_targets(sample.rows)
-        if gaps is None:
-            columns = likelihood.class_columns(forecast)
-        else:
-            columns = likelihood.gap_columns(forecast, decision, view.loss, gaps)
+        forecast, decision = self.view.of_targets(sample.rows)
+        columns = self.rule.columns(self.view.likelihood, forecast, decision, self.view.loss)
         weights = self._weights(sample.share, forecast, decision)
         return Targets(self._target_points(sample.rows, solved, rough), columns, weights)
 
     def _weights(self, share: Floats, forecast: Forecast, decision: Decision) -> TargetWeights:
-        ceiling = self.rule.ceiling(forecast, decision.regret)
+        ceiling = self.rule.ceiling(self.view.likelihood, forecast, decision.regret)
         near = nearby(self.view.likelihood, ceiling, decision)
         return TargetWeights(share * self.view.loss.scale, ceiling, near)
 
@@ -101,7 +95,7 @@ class Pairs:
             total = np.zeros((3, len(points.scale)))
             for block, rho in self._correlations(points, few.points):
                 targets = taken((few.columns, rest), block)
-                total[0] += gains(self.rule.epilogue, columns, *targets, rho)[0]
+                total[0] += self.rule.gains(columns, *targets, rho)[0]
                 total[1] += nearby_gains(few_near[block], rho)
             for block, rho in self._correlations(points, many):
                 total[2] += nearby_gains(many_near[block], rho)
@@ -125,7 +119,7 @@ class Pairs:
         total = np.zeros((2, len(candidates.points.scale)))
         for block, rho in self._correlations(candidates.points, targets.points):
             columns, weights = taken((targets.columns, targets.weights), block)
-            total += gains(self.rule.epilogue, candidates.columns, columns, weights, rho)
+            total += self.rule.gains(candidates.columns, columns, weights, rho)
         return total
 
     def sums(

@@ -1,18 +1,19 @@
-"""Each look-ahead criterion on a Gaussian posterior: an epilogue, its columns and a ceiling."""
+"""Each look-ahead criterion on a process of classes: an epilogue, its columns and a ceiling."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmocu._data.loss import Loss
-from fastmocu._gaussian.likelihoods.base import Gaps, Likelihood
+from fastmocu._gaussian.likelihoods.base import Likelihood
+from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, Gaps
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
 from fastmocu._gaussian.likelihoods.many_classes import FOLLOWED
 from fastmocu._kernels import epilogues
 from fastmocu._kernels.finishing import NEVER, Settings
-from fastmocu._kernels.gaussian.gains import Epilogue
+from fastmocu._kernels.gaussian.gains import Epilogue, TargetColumns, TargetWeights, gains
 from fastmocu._types import Floats
 from fastmocu.criteria import EPIG, SoftMOCU
 
@@ -20,9 +21,33 @@ from fastmocu.criteria import EPIG, SoftMOCU
 class Rule(NamedTuple):
     """How one criterion's gains are worked out, in units of the loss's scale."""
 
-    epilogue: Epilogue
-    ceiling: Callable[[Forecast, Floats], Floats]  # from targets' forecast and their K
-    gaps: Gaps | None = None  # the columns that the epilogue reads, or None for the classes' own
+    # The kernel. It takes the candidates' columns, the targets' and their weights, and rho.
+    gains: Callable[[Any, Any, TargetWeights, Floats], Floats]
+    ceiling: Callable[[Any, Forecast, Floats], Floats]  # from a likelihood, targets' forecast and K
+    columns: Callable[[Any, Forecast, Decision, Loss], Any]  # likewise; they have a row per target
+
+
+def _rule(
+    epilogue: Epilogue, ceiling: Callable[[Forecast, Floats], Floats], gaps: Gaps | None = None
+) -> Rule:
+    """`gaps` are the columns that the epilogue reads, or None for the classes' own."""
+    return Rule(partial(gains, epilogue), partial(_ceiling, ceiling), partial(_columns, gaps))
+
+
+def _ceiling(function: Callable[..., Floats], _: Likelihood, *targets: Any) -> Floats:
+    return function(*targets)
+
+
+def _columns(
+    gaps: Gaps | None,
+    likelihood: ClassLikelihood,
+    forecast: Forecast,
+    decision: Decision,
+    loss: Loss,
+) -> TargetColumns:
+    if gaps is None:
+        return likelihood.class_columns(forecast)
+    return likelihood.gap_columns(forecast, decision, loss, gaps)
 
 
 def nearby(likelihood: Likelihood, ceiling: Floats, decision: Decision) -> Floats:
@@ -50,12 +75,12 @@ def _regret(factor: float, forecast: Forecast, regret: Floats) -> Floats:
 
 def elr(loss: Loss) -> Rule:
     gaps = Gaps(regret=False, rivals=_rivals(loss))
-    return Rule(Epilogue(epilogues.elr, _settings(), 0.0), partial(_regret, 1.0), gaps)
+    return _rule(Epilogue(epilogues.elr, _settings(), 0.0), partial(_regret, 1.0), gaps)
 
 
 def weighted_mocu(c: float, loss: Loss) -> Rule:
     floor = -1.0 if c > 1 / (2 * loss.max_regret) else 0.0
-    return Rule(
+    return _rule(
         Epilogue(epilogues.weighted, _settings(c, c), floor),
         partial(_regret, max(1.0, c * loss.max_regret)),
         Gaps(regret=True, rivals=_rivals(loss)),
@@ -63,7 +88,7 @@ def weighted_mocu(c: float, loss: Loss) -> Rule:
 
 
 def softmax_weighted_mocu(loss: Loss) -> Rule:
-    return Rule(
+    return _rule(
         Epilogue(epilogues.softmax_weighted, _settings(1.0), -1.0, pooled=True),
         partial(_regret, 1.0),
         Gaps(regret=True, rivals=FOLLOWED - 1, softmax=1.0),
@@ -71,7 +96,7 @@ def softmax_weighted_mocu(loss: Loss) -> Rule:
 
 
 def soft_mocu(k: float, loss: Loss) -> Rule:
-    return Rule(
+    return _rule(
         Epilogue(epilogues.soft, _settings(k), 0.0, pooled=True),
         partial(_soft_ceiling, k, loss),
         Gaps(regret=False, rivals=FOLLOWED - 1, softmax=k),
@@ -87,7 +112,7 @@ def _soft_ceiling(k: float, loss: Loss, forecast: Forecast, regret: Floats) -> F
 
 
 def epig(loss: Loss) -> Rule:
-    return Rule(Epilogue(epilogues.epig, _settings(), 0.0), partial(_epig_ceiling, loss))
+    return _rule(Epilogue(epilogues.epig, _settings(), 0.0), partial(_epig_ceiling, loss))
 
 
 def _epig_ceiling(loss: Loss, forecast: Forecast, regret: Floats) -> Floats:
@@ -98,7 +123,7 @@ def _epig_ceiling(loss: Loss, forecast: Forecast, regret: Floats) -> Floats:
 
 def brier(loss: Loss) -> Rule:
     copies = 2.0 if loss.n_classes == 2 else 1.0  # one column stands for both of two classes
-    return Rule(Epilogue(epilogues.squares, _settings(smooth=copies), 0.0), _variance)
+    return _rule(Epilogue(epilogues.squares, _settings(smooth=copies), 0.0), _variance)
 
 
 def _variance(forecast: Forecast, regret: Floats) -> Floats:

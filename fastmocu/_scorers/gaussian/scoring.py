@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from fastmocu._data.loss import Loss
+from fastmocu._gaussian.likelihoods.base import Likelihood
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
+from fastmocu._gaussian.likelihoods.numbers import Numbers
 from fastmocu._gaussian.posterior import GaussianPosterior
 from fastmocu._progress import Progress
-from fastmocu._scorers.gaussian import batch, rules
+from fastmocu._scorers.gaussian import batch, number_rules, rules
 from fastmocu._scorers.gaussian.pairs import Pairs
 from fastmocu._scorers.gaussian.shortlist import Shortlisting
 from fastmocu._scorers.gaussian.view import View
@@ -31,7 +33,7 @@ from fastmocu._select.scorer import (
     TargetSums,
 )
 from fastmocu._types import Floats, Ints
-from fastmocu.criteria import Criterion
+from fastmocu.criteria import Criterion, LookAhead, _chance_of, _entropy
 
 
 class _OnView(Scorer):
@@ -78,7 +80,7 @@ class _LookAheadScorer(_OnView, TargetSums):
         view, rule = self._view, self._pairs.rule
 
         def ceiling(forecast: Forecast, decision: Decision) -> Floats:
-            held = rule.ceiling(forecast, decision.regret)
+            held = rule.ceiling(view.likelihood, forecast, decision.regret)
             return held + rules.nearby(view.likelihood, held, decision)
 
         return view.loss.scale * view.for_each_target(ceiling)
@@ -191,11 +193,47 @@ class _Scorings:
     def of_prediction(self, function: Callable[[Floats], Floats]) -> Scoring[Any]:
         return _ViewScoring(partial(_AloneScorer, partial(_of_probs, function)), self._loss)
 
+    def chance_of(self, code: int) -> Scoring[Any]:
+        return self.of_prediction(partial(_chance_of, code))
+
     def random(self) -> Scoring[Any]:
         return _ViewScoring(partial(_random, self._rng), self._loss)
 
 
+class _NumberScorings(_Scorings):
+    """With a threshold, all but BALD are about the side. Without one, MOCU is a variance."""
+
+    def __init__(self, criterion: Criterion, has_sides: bool, *others: Any) -> None:
+        super().__init__(*others)
+        self._criterion, self._has_sides = criterion, has_sides
+
+    def _look_ahead(self, rule: Callable[..., rules.Rule], *parameters: float) -> Scoring[Any]:
+        assert isinstance(self._criterion, LookAhead)
+        chosen = number_rules.INFORMATION if rule is rules.epig else number_rules.SQUARED_ERROR
+        if self._has_sides:
+            chosen = number_rules.of_side(self._criterion, self._loss)
+        return _LookAheadScoring(partial(_LookAheadScorer, chosen), self._loss)
+
+    def of_prediction(self, function: Callable[[Floats], Floats]) -> Scoring[Any]:
+        if self._has_sides:
+            return super().of_prediction(function)
+        if function is _entropy:
+            return _ViewScoring(_entropy_of_numbers, self._loss)
+        raise ValueError(
+            f"criterion {self._criterion._name!r} is about classes, and has no meaning for plain "
+            "numbers. Give the model a threshold, or use 'wmocu'"
+        )
+
+
+def _entropy_of_numbers(view: View) -> Scorer:
+    assert isinstance(view.likelihood, Numbers)
+    return _AloneScorer(view.likelihood.entropy, view)
+
+
 def gaussian_scoring(
-    criterion: Criterion, loss: Loss, rng: np.random.Generator
+    likelihood: Likelihood, criterion: Criterion, loss: Loss, rng: np.random.Generator
 ) -> Scoring[GaussianPosterior]:
-    return criterion._form(_Scorings(loss, rng), loss)
+    if not isinstance(likelihood, Numbers):
+        return criterion._form(_Scorings(loss, rng), loss)
+    has_sides = likelihood.threshold is not None
+    return criterion._form(_NumberScorings(criterion, has_sides, loss, rng), loss)

@@ -81,7 +81,10 @@ class Shortlisting:
         view, rule = self._pairs.view, self._pairs.rule
 
         def gain(forecast: Forecast, decision: Decision) -> Floats:
-            ceiling, square = rule.ceiling(forecast, decision.regret), forecast.known_share**2
+            ceiling, square = (
+                rule.ceiling(view.likelihood, forecast, decision.regret),
+                forecast.known_share**2,
+            )
             return square * (ceiling / 2 + square * nearby(view.likelihood, ceiling, decision))
 
         return view.for_each_target(gain)

@@ -30,7 +30,7 @@ from fastmocu._select.scorer import (
 )
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.criteria import Criterion, _entropy
+from fastmocu.criteria import Criterion, _chance_of, _entropy
 
 
 class SweepScorer(PassScorer, TargetSums):
@@ -156,6 +156,9 @@ class _SampledForms:
         certain = float(function(np.array([[0.0, 1.0]]))[0])
         why = partial(diagnosis.why_certain, certain)
         return self._baseline(function, baselines.PredictionScorer, why)
+
+    def chance_of(self, code: int) -> Scoring[Posterior]:
+        return self._baseline(partial(_chance_of, code), baselines.PredictionScorer, None)
 
     def random(self) -> Scoring[Posterior]:
         rng = np.random.default_rng(self._seed)

@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmocu import _checks, _tuning
+from fastmocu._data.action_costs import ActionCosts
 from fastmocu._data.lazy import LazyProbs
-from fastmocu._data.pool import Pool
+from fastmocu._data.pool import Pool, open_targets
 from fastmocu._data.sampling import evenly
 from fastmocu._types import Floats, Ints
 from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior
@@ -32,6 +34,8 @@ class UserFunction:
             raise TypeError(f"{role} must be a function, not {type(function).__name__}")
         self._function, self._role = function, role
         self._tail: tuple[int, ...] | None = None  # of a result's shape, after its first two axes
+        self.actions: NDArray[Any] | None = None  # if it returns `ActionCosts`
+        self.is_one_decision = False  # whether those are the same for all rows
 
     def __str__(self) -> str:
         name = getattr(self._function, "__name__", "<lambda>")
@@ -42,7 +46,10 @@ class UserFunction:
         return self._tail[0] if self._tail else 2
 
     def __call__(self, rows: Floats, values: Hypotheses) -> Floats:
-        """Call the function and check its probabilities: [n, S] for two outcomes, or [n, S, C]."""
+        """Call the function and check its probabilities: [n, S] for two outcomes, or [n, S, C].
+
+        A goal may give costs [n, S, A] instead.
+        """
         arguments = {name: _checks.read_only(array) for name, array in values.items()}
         try:
             result = self._function(_checks.read_only(rows), **arguments)
@@ -53,8 +60,10 @@ class UserFunction:
                 "x[:, :1] is, to broadcast against the parameters"
             )
             raise
-        probs = _checks.real_array(result, f"the result of {self}").astype(np.float64, copy=False)
         shape = (len(rows), len(next(iter(values.values()))))
+        if isinstance(result, ActionCosts) or self.actions is not None:
+            return self._costs(result, shape)
+        probs = _checks.real_array(result, f"the result of {self}").astype(np.float64, copy=False)
         probs = probs[..., 0] if probs.shape[2:] == (1,) else probs
         if probs.shape[:2] != shape or probs.ndim > 3 or self._tail not in (None, probs.shape[2:]):
             tail = ", C" if self._tail is None else "".join(f", {n}" for n in self._tail)
@@ -83,6 +92,23 @@ class UserFunction:
         self._tail = probs.shape[2:]
         return probs
 
+    def _costs(self, result: Any, shape: tuple[int, int]) -> Floats:
+        if self._role != "goal":
+            raise TypeError(f"{self} must return probabilities; ActionCosts are for the goal")
+        if self._tail is None:
+            self.actions, self.is_one_decision = result.actions, result.costs.ndim == 2
+            self._tail = result.actions.shape
+        wanted = (*shape[self.is_one_decision :], *self._tail)
+        if self.actions is None or not isinstance(result, ActionCosts):
+            raise TypeError(f"{self} must return ActionCosts always, or never")
+        if result.costs.shape != wanted or not np.array_equal(result.actions, self.actions):
+            raise ValueError(
+                f"{self} returned costs of shape {result.costs.shape} for {shape[0]} rows and "
+                f"{shape[1]} hypotheses. They must be [hypotheses, actions] or [rows, hypotheses, "
+                "actions], with the same actions each time"
+            )
+        return np.broadcast_to(np.asarray(result.costs, np.float64), (*shape, *self._tail))
+
     def _within_rounding(self, probs: Floats, rows: Floats, values: Hypotheses) -> Floats:
         bad = ~((probs >= -1e-12) & (probs <= 1 + 1e-12))
         if not bad.any():
@@ -92,7 +118,7 @@ class UserFunction:
             self._refuse("NaN", where, rows, values, "Mend it there, or narrow the prior")
         advice = "It must return probabilities, not logits: apply scipy.special.expit or softmax"
         if self._role == "goal":
-            advice += ". For one of several choices, such as a dose, return a one-hot [n, S, C]"
+            advice += ". For a choice among actions, such as doses, return their ActionCosts"
         self._refuse(f"{value:.6g}", where, rows, values, advice)
 
     def _refuse(
@@ -114,11 +140,13 @@ class UserFunction:
         """
         size = len(rows) * len(next(iter(values.values()))) * (self.n_outcomes - 1)
         held = size <= _tuning.current().held_probabilities
-        if first is not None:
+        if first is not None and self.actions is None:
             rest = self.table(values, rows[len(first) :])
             if held and first.is_array:
                 return Pool(np.concatenate([first.source, rest]), self._role, trusted=True)
         source = self.table(values, rows) if held else LazyProbs(partial(self.table, values), rows)
+        if self.actions is not None:
+            return open_targets(ActionCosts(source), self._role)
         return Pool(source, self._role, trusted=True)
 
     def log_likelihood(
@@ -187,9 +215,10 @@ class Fingerprint(NamedTuple):
             prior.at(self.z),
         )
         results = function(rows, values)
+        size = 1 if function.actions is None else np.abs(saved).max()
         if results.shape != saved.shape:
             why = f"it gives the shape {results.shape} and not {saved.shape}"
-        elif (differs := np.abs(results - saved) > _TOLERANCE).any():
+        elif (differs := np.abs(results - saved) > _TOLERANCE * size).any():
             at = _checks.first(differs)
             why = f"it gives {results[at]:.6g} and not {saved[at]:.6g} {place(at, rows, values)}"
         else:

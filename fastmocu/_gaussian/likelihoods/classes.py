@@ -1,0 +1,100 @@
+"""What the likelihoods of classes share."""
+
+import copy
+from abc import abstractmethod
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fastmocu import _checks
+from fastmocu._data.loss import Loss
+from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
+from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast, Moments
+from fastmocu._kernels.gaussian.gains import TargetColumns
+from fastmocu._kernels.gaussian.winners import Pull
+from fastmocu._storage import State
+from fastmocu._types import Floats, Ints
+
+
+class Gaps(NamedTuple):
+    """The columns that a criterion of the MOCU family reads of a target, in this order."""
+
+    regret: bool  # whether the first is the regret
+    rivals: int  # how many gaps to rival predictions follow
+    # If set, the columns' extras are the softmax of this multiple of the utilities (the regret's
+    # is the prediction's own), and a last column pools the other rivals.
+    softmax: float | None = None
+
+
+class ClassLikelihood(Likelihood):
+    """A label is one of `n_columns` classes."""
+
+    wrong = 0.0  # the share of labels that are told as another class, chosen at random
+    prior_spread = 1.0  # scales the prior deviations of the covariance's variances and length
+
+    def with_wrong(self, share: float) -> Self:
+        other = copy.copy(self)
+        other.wrong = share
+        return other
+
+    def trusting(self) -> Self:
+        return self.with_wrong(0.0)
+
+    def state(self) -> State:
+        return {"wrong": self.wrong}
+
+    def as_saved(self, state: State) -> Self:
+        return self.with_wrong(_checks.number(state["wrong"], "wrong"))
+
+    @abstractmethod
+    def pull(self, z: Floats, labels: Ints) -> Pull:
+        """The log chance of each label and its derivatives, at latent means over `noisy_sd`."""
+
+    def as_told(self, log_chance: Floats, wrong: float) -> Floats:
+        """The log chance of being told a class, from that of its being the true one."""
+        if not wrong:
+            return log_chance
+        stray = wrong / (self.n_columns - 1)
+        return np.logaddexp(log_chance + np.log1p(-wrong - stray), np.log(stray))
+
+    def told_pull(self, z: Floats, labels: Ints) -> Pull:
+        """`pull`, with each label counting by the chance that it is no slip.
+
+        The exact curvature has one more term, which can make a site's precision negative.
+        """
+        pull = self.pull(z, labels)
+        if not self.wrong:
+            return pull
+        told = self.as_told(pull.log_chance, self.wrong)
+        trust = -np.expm1(np.log(self.wrong / (self.n_columns - 1)) - told)
+        return Pull(trust[:, None] * pull.gradient, trust * pull.curvature, told)
+
+    def derivatives(self, moments: Moments, labels: Ints) -> Pull:
+        s = self.noisy_sd(moments.variance)
+        gradient, curvature, log_chance = self.told_pull(moments.mean / s[:, None], labels)
+        return Pull(gradient / s[:, None], np.clip(curvature, 0, 1) / s**2, log_chance)
+
+    def scalar_sites(
+        self, sites: Sites, cavity: Moments, labels: Ints
+    ) -> tuple[Sites, Floats | float]:
+        """Sites of one latent function, and a factor [n, n] on their covariances.
+
+        The covariance is learned from their marginal likelihood.
+        """
+        return sites, 1.0
+
+    def doubt(self, moments: Moments) -> Floats:
+        forecast = self.target_forecast(moments)
+        return forecast.known_share * (1 - forecast.probs.max(axis=1))
+
+    def decision(self, forecast: Forecast, loss: Loss) -> Decision:
+        return Decision.of(forecast, loss, sharpness=1.0)
+
+    @abstractmethod
+    def class_columns(self, forecast: Forecast) -> TargetColumns:
+        """Columns that are the classes' chances, each with its reciprocal as its extra."""
+
+    @abstractmethod
+    def gap_columns(
+        self, forecast: Forecast, decision: Decision, loss: Loss, wanted: Gaps
+    ) -> TargetColumns: ...

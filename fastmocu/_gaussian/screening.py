@@ -1,0 +1,44 @@
+"""A plainer process, by which `Find` ranks long texts.
+
+With a few finds among many words, the full fit learns mostly what the near misses have in common.
+A small variance, and labels weighted so that finds and misses count alike, rank better. That is
+close to comparing each text with the mean find and the mean miss.
+"""
+
+import numpy as np
+
+from fastmocu._data.sampling import evenly
+from fastmocu._gaussian import fit
+from fastmocu._gaussian.covariance import LENGTH, Covariance, Strengths
+from fastmocu._gaussian.features import Features
+from fastmocu._gaussian.likelihoods.base import Sites
+from fastmocu._gaussian.posterior import Process
+from fastmocu._types import Ints
+
+_LONG = 50  # terms in a usual text
+_MOST = 1500  # finds, and as many misses, that are learned from
+_VARIANCES = np.array([0.01, 0.01, 1e-6, 9])  # smooth, linear, radial and constant
+_COLUMN_WORDS, _ALL_WORDS, _GRAPH = 0.1, 0.25, 0.03
+_SURE = 1e-3  # times every variance. That keeps the means, and lets them alone decide the order
+
+
+def has_long_texts(pool: Features) -> bool:
+    return bool(pool.words) and pool.words[-1].matrix.nnz >= _LONG * len(pool)
+
+
+def screening(full: Process, labelled: Features, labels: Ints, sought: int) -> Process:
+    """The process whose chance of class `sought` ranks the rows. It needs a find and a miss."""
+    kinds = [np.flatnonzero(is_kind) for is_kind in (labels == sought, labels != sought)]
+    finds, misses = (rows[evenly(len(rows), _MOST)] for rows in kinds)
+    counts, geometry = np.array([len(finds), len(misses)]), full.prior.geometry
+    precision = (counts.mean() / counts).repeat(counts) / _SURE
+    width = full.likelihood.n_latent  # with two classes, one function rises with the second
+    pushes = np.eye(width)[sought] if width > 1 else [2.0 * sought - 1]
+    sites = Sites(precision, np.outer(precision * np.repeat([1, -1], counts), pushes))
+
+    parameters = geometry.usual()
+    parameters[:LENGTH] = np.log(_VARIANCES)
+    parameters[-geometry.word_blocks :] = np.log(_COLUMN_WORDS)
+    parameters[-1] = np.log(_ALL_WORDS)
+    prior = Covariance(geometry, parameters, Strengths(_GRAPH, _SURE))
+    return fit.solved(prior, full.likelihood, labelled[np.r_[finds, misses]], sites)

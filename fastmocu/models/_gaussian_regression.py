@@ -1,0 +1,236 @@
+"""A Gaussian process for measured numbers that needs no tuning."""
+
+import numbers
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastmocu import _checks, _tuning
+from fastmocu._data.loss import Loss
+from fastmocu._gaussian import number_fit
+from fastmocu._gaussian.exact_labels import ExactLabels
+from fastmocu._gaussian.fit import HYPERPARAMETER_LABELS
+from fastmocu._gaussian.likelihoods.forecast import Moments
+from fastmocu._gaussian.likelihoods.numbers import Numbers
+from fastmocu._gaussian.pool_fit import PoolFit
+from fastmocu._gaussian.posterior import LatentRows, Process
+from fastmocu._gaussian.preparation import Preparation
+from fastmocu._labels import Labels
+from fastmocu._progress import Progress
+from fastmocu._storage import State
+from fastmocu._types import Floats, Ints, Seed
+from fastmocu.criteria import Criterion, Find, WeightedMOCU
+from fastmocu.models._base import Knowledge, Outline
+from fastmocu.models._process_model import ProcessModel
+
+_LARGEST = 1e60  # a score is a square, and the search squares it again
+
+
+class GaussianRegression(ProcessModel):
+    """A Gaussian process that is told numbers.
+
+    It learns its kernel and its noise, straightens skewed values, and sets outliers aside. With no
+    threshold, `predict` gives the mean, and `mocu` is the targets' mean posterior variance.
+
+    Parameters
+    ----------
+    X, targets, target_weights, length_scale, standardize
+        As for `GaussianProcess`.
+    threshold : float, optional
+        Predict whether a row's value is above this. `predict` then gives booleans, and
+        `predict_proba`, `mocu`, a `loss` and the scores all refer to that question.
+    noise : float, optional
+        The standard deviation of a measurement. By default it is learned. 0 means that values are
+        exact, as a simulator's are, and `predict` then never contradicts one.
+
+    Examples
+    --------
+    >>> import numpy as np, fastmocu as fm
+    >>> X = np.linspace(0, 6, 200)[:, None]
+    >>> learner = fm.Learner(fm.models.GaussianRegression(X), seed=0)
+    >>> for _ in range(3):
+    ...     rows = learner.ask(4).indices
+    ...     learner.tell(rows, np.sin(X[rows, 0]))
+    >>> learner.predict([[1.5], [4.7]]).round(1)
+    array([ 1., -1.])
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        *,
+        threshold: float | None = None,
+        noise: float | None = None,
+        targets: ArrayLike | None = None,
+        target_weights: ArrayLike | None = None,
+        length_scale: ArrayLike | None = None,
+        standardize: bool = True,
+    ) -> None:
+        self._take_settings(threshold, noise)
+        standardize, tuning = _checks.flag(standardize, "standardize"), _tuning.current()
+        preparation, pool = Preparation.of(
+            X, length_scale, standardize, tuning, numeric=True, exact=self._noise == 0
+        )
+        fit = PoolFit.of(preparation, pool, targets, target_weights, self._kind, False, tuning)
+        self._knowledge = Knowledge(Labels(), fit, self._outline_of(fit))
+
+    def sample(
+        self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
+    ) -> tuple[Floats, Floats]:
+        """Values [n, n_samples] of functions drawn from the posterior, and their equal weights.
+
+        The values are in the user's units, and have no noise. The arguments are as for
+        `GaussianProcess.sample`.
+
+        Examples
+        --------
+        >>> import fastmocu as fm
+        >>> model = fm.models.GaussianRegression([[0.0], [1.0], [3.0]])
+        >>> model.sample(n_samples=100, seed=0)[0].shape
+        (3, 100)
+        """
+        values, weights = self._draws(X, n_samples, seed)
+        return values[..., 0], weights
+
+    def _take_settings(self, threshold: Any, noise: Any) -> None:
+        self._threshold = None if threshold is None else _measurement(threshold, "threshold")
+        self._noise = None if noise is None else _measurement(noise, "noise")
+        if (self._noise or 0) < 0:
+            raise ValueError(f"noise is a standard deviation, so it cannot be {noise}")
+        self._kind = number_fit.unlearned(Numbers(self._threshold, self._noise == 0), self._noise)
+
+    def _outline_of(self, fit: PoolFit) -> Outline:
+        classes = np.array([] if self._threshold is None else [False, True], bool)
+        return Outline(len(fit.pool.stored), np.empty(0), classes, is_numeric=True)
+
+    @property
+    def _likelihood(self) -> Numbers:
+        likelihood = self._fit.process.likelihood
+        assert isinstance(likelihood, Numbers)
+        return likelihood
+
+    def _outcomes_of(self, labels: list[Any]) -> Floats:
+        try:
+            return np.array([_measurement(y, f"labels[{i}]") for i, y in enumerate(labels)])
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{error}. For a row that gave no value, use skip") from None
+
+    def _as_told(self, log: Labels) -> Floats:
+        return log.values
+
+    _fitted = _as_told
+
+    def _criterion_now(self, criterion: Criterion, knowledge: Knowledge[PoolFit]) -> Criterion:
+        if not isinstance(criterion, Find) or self._threshold is None:
+            return criterion
+        numbered, sides = criterion._among([False, True]), knowledge.labels.values > self._threshold
+        return numbered if numbered.label in sides else WeightedMOCU()
+
+    def _loss(
+        self, matrix: Floats | None, criterion: Criterion, knowledge: Knowledge[PoolFit]
+    ) -> Loss:
+        if matrix is not None and self._threshold is None:
+            raise ValueError("loss is about classes, so the model needs a threshold")
+        return super()._loss(matrix, criterion, knowledge)
+
+    def _unfitted(self, fit: PoolFit, outline: Outline) -> Process:
+        return fit.unfitted(self._kind, False)
+
+    def _refitted(self, fit: PoolFit, start: Process, log: Labels, progress: Progress) -> PoolFit:
+        def learn(new: PoolFit) -> Process:
+            exact = new.tuning.exact_labels
+            return number_fit.refitted(start, new.labelled, log, self._noise, exact, progress)
+
+        return fit.refitted(learn, log, progress)
+
+    def _fit_with(self, rows: Ints, outcomes: Any, labels: Labels, progress: Progress) -> PoolFit:
+        fit, earlier = self._with_labelled(rows, labels), labels.values[: -len(rows)]
+        if not fit.is_due() and bool(np.ptp(earlier)) == bool(np.ptp(labels.values)):
+            sites, surprising = number_fit.new_sites(fit.process, fit.unfitted_rows, outcomes)
+            if not surprising or len(labels) > HYPERPARAMETER_LABELS:
+                return fit.extended(sites, progress)
+        return self._refitted(fit, fit.process, labels, progress)
+
+    def _predicted(
+        self, of_moments: Callable[[Moments], Floats], of_values: Callable[[Floats], Floats], X: Any
+    ) -> Floats:
+        """A function of each row's moments, or of its value if that is known exactly."""
+        log, fit, _ = self._knowledge
+        exact = ExactLabels.of(fit.labelled, log.values) if self._noise == 0 else None
+        return fit.predicted(partial(_of_rows, of_moments, of_values, exact), X)
+
+    def _predict_proba(self, X: Any) -> Floats:
+        if self._threshold is None:
+            raise TypeError(
+                "with no threshold, the model predicts numbers and has no classes. Use "
+                "predict_interval, or give it a threshold"
+            )
+        return self._predicted(
+            partial(_chances, self._likelihood), partial(_sides, self._threshold), X
+        )
+
+    def _predict(self, X: Any, loss: Loss) -> NDArray[Any]:
+        return self._means(X) if self._threshold is None else super()._predict(X, loss)
+
+    def _means(self, X: Any) -> Floats:
+        self._require_a_value()
+        return self._predicted(self._likelihood.mean, np.asarray, X)
+
+    def _interval(self, X: Any, level: float) -> Floats:
+        self._require_a_value()
+        return self._predicted(partial(self._likelihood.interval, level=level), _both_ends, X)
+
+    def _require_a_value(self) -> None:
+        if not len(self._knowledge.labels):
+            raise ValueError("no value is known yet, so numbers have no scale: tell one first")
+
+    def _state(self) -> State:
+        return {"threshold": self._threshold, "noise": self._noise, **self._fit.state()}
+
+    @classmethod
+    def _from_state(cls, state: State, history: Labels) -> Self:
+        model = cls.__new__(cls)
+        model._take_settings(state["threshold"], state["noise"])
+        fit = PoolFit.from_state(state, history.rows, model._kind, _tuning.current())
+        model._knowledge = Knowledge(history, fit, model._outline_of(fit))
+        return model
+
+
+def _measurement(value: Any, name: str) -> float:
+    """Unlike an argument, it may be a truth value or a `Decimal`."""
+    value = (
+        value.item() if isinstance(value, np.generic | np.ndarray) and value.size == 1 else value
+    )
+    if not isinstance(value, numbers.Number) or isinstance(value, complex):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    number: Any = value
+    if number != number or abs(number) > _LARGEST:
+        raise ValueError(f"{name} is {value}, but must be finite, and within {_LARGEST:g} of 0")
+    return float(number)
+
+
+def _of_rows(
+    of_moments: Callable[[Moments], Floats],
+    of_values: Callable[[Floats], Floats],
+    exact: ExactLabels | None,
+    rows: LatentRows,
+) -> Floats:
+    found = rows.moments.in_chunks(of_moments)
+    if exact is not None and len((known := exact.among(rows.features))[1]):
+        found[known[0]] = of_values(known[1])
+    return found
+
+
+def _chances(likelihood: Numbers, moments: Moments) -> Floats:
+    return likelihood.forecast(moments).probs
+
+
+def _both_ends(values: Floats) -> Floats:
+    return np.c_[values, values]
+
+
+def _sides(threshold: float, values: Floats) -> Floats:
+    return np.c_[values <= threshold, values > threshold].astype(float)
