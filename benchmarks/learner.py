@@ -140,7 +140,17 @@ def started(shape: Shape) -> tuple[fm.Learner, Ints]:
     return learner, y
 
 
-def ask_and_tell(learner: fm.Learner, y: Ints, batch: int) -> None:
+def measured(shape: Shape, threshold: float | None = None) -> tuple[fm.Learner, Floats]:
+    """The same for a `GaussianRegression` of a smooth function with noise."""
+    X, _ = clusters(shape.rows, shape.features, shape.classes)
+    y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] / 2 + np.random.default_rng(0).normal(0, 0.1, len(X))
+    model = fm.models.GaussianRegression(X, threshold=threshold)
+    learner = fm.Learner(model, seed=0, progress=False)
+    learner.tell(np.arange(shape.labels), y[: shape.labels])
+    return learner, y
+
+
+def ask_and_tell(learner: fm.Learner, y: Ints | Floats, batch: int) -> None:
     picks = learner.ask(batch).indices
     learner.tell(picks, y[picks])
 
@@ -171,6 +181,29 @@ class ManyClasses:
 
     def track_allocation(self) -> int:
         return peak_bytes(self.time_round)
+
+    track_allocation.unit = "bytes"
+
+
+class Regression(ManyClasses):
+    """A `GaussianRegression`, with and without a threshold."""
+
+    params: ClassVar = [None, 1.0]
+    param_names: ClassVar = ["threshold"]
+    shape = Shape(rows=2000, features=16, classes=2, labels=100, batch=10)
+
+    def setup(self, threshold: float | None) -> None:
+        ask_and_tell(*measured(self.shape, threshold), self.shape.batch)
+        self.learner, self.y = measured(self.shape, threshold)
+
+    def time_round(self, _: object = None) -> None:
+        super().time_round()
+
+    def peakmem_process(self, _: object) -> None:
+        super().peakmem_process()
+
+    def track_allocation(self, _: object) -> int:
+        return super().track_allocation()
 
     track_allocation.unit = "bytes"
 

@@ -4,6 +4,7 @@ from functools import partial
 from typing import ClassVar
 
 import numba
+import numpy as np
 
 import fastmocu as fm
 
@@ -35,6 +36,17 @@ class Classes(Workload):
 
     def build(self, n_classes: int) -> Call:
         return partial(fm.score, noise(500, 100, n_classes))
+
+
+class Actions(Workload):
+    """With `ActionCosts` for 20 decisions as the targets."""
+
+    params: ClassVar = [2, 16, 128]
+    param_names: ClassVar = ["A"]
+
+    def build(self, n_actions: int) -> Call:
+        costs = fm.ActionCosts(np.random.default_rng(0).normal(size=(20, 100, n_actions)))
+        return partial(fm.score, noise(2000, 100), targets=costs)
 
 
 class Criteria(Workload):

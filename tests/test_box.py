@@ -172,3 +172,30 @@ def test_several_classes_with_awkward_names_are_drawn(inputs, pyplot):
     figure.canvas.draw()
     assert len(figure.legends[0].get_texts()) == 3
     assert figure.axes[0].get_xlim() == pytest.approx((X[:, 0].min(), X[:, 0].max()))
+
+
+@pytest.mark.parametrize("width", [1, 0.02])
+def test_proposals_keep_to_the_allowed_region(width):
+    def allowed(points):
+        return abs(points.sum(axis=1) - 0.5) <= width / 2
+
+    corners = np.random.default_rng(0).dirichlet(np.ones(3), 60)[:, :2]
+    learner = fm.Learner(fm.models.GaussianProcess(corners, 2), seed=0)
+    points = learner.propose([(0, 1)] * 2, 5, allowed=allowed)
+    assert allowed(points).all() and len(np.unique(points, axis=0)) == 5
+
+
+@pytest.mark.parametrize(
+    ("allowed", "message"),
+    [
+        (lambda points: points[:, 0] > 2, "allowed"),
+        (lambda points: points.sum(axis=1) == 1 / 3, "allowed"),
+        (lambda points: True, "shape"),
+        (lambda points: points[:, 0], "boolean"),
+        ([True], "function"),
+    ],
+)
+def test_an_empty_or_faulty_region_is_named(allowed, message):
+    learner = fm.Learner(fm.models.GaussianProcess(np.eye(2), 2), seed=0)
+    with pytest.raises((ValueError, TypeError), match=message):
+        learner.propose([(0, 1)] * 2, allowed=allowed)

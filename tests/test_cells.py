@@ -190,7 +190,7 @@ def test_rare_types_of_column_are_read():
     [
         (np.array(["a", np.nan]), "'nan' counts as a class, but looks like a gap"),
         (["a", " "], "' ' counts as a class, but looks like a gap"),
-        (200 + 7 * np.arange(12) ** 2, "look like measurements.* group them"),
+        (200 + 7 * np.arange(12) ** 2, "look like measurements.*GaussianRegression"),
         (["a|b", "b|a"], "several tags"),
         (["a, b", "b, a"], "several tags"),
         (["HUM"] * 6 + ["HUMM"], "'HUMM' counts as a class. If it is a slip for 'HUM'"),

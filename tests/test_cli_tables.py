@@ -457,3 +457,43 @@ def test_twenty_asked_labels_classify_the_penguins(cli):
         frame.loc[asked, "Species"] = truth[asked]
     found = predictions(cli("predict", frame.to_csv(index=False), *ignore, label="Species"))
     assert (truth == [label for label, _ in found]).mean() >= 0.95
+
+
+def measured(write=str):
+    """The table with twice the length as the label of its first twelve rows."""
+    return changed(
+        "kind", {i: write(2 * float(r[1])) if i < 12 else "" for i, r in enumerate(ROWS)}
+    )
+
+
+@pytest.mark.parametrize("write", [str, lambda x: f"{x} kg", lambda x: str(x).replace(".", ",")])
+def test_numeric_labels_give_numbers_with_intervals(cli, write):
+    status, rows, _ = cli("predict", measured(write), "--numeric", "--ignore", "id")
+    assert status == 0 and rows[0][-3:] == ["predicted kind", "low", "high"]
+    length, guess, low, high = np.array([[row[2], *row[-3:]] for row in rows[1:]], float).T
+    assert abs(guess - 2 * length).mean() < 0.5 and (low < guess).all() and (guess < high).all()
+    err = cli("ask", rows, "--numeric")[2]
+    assert err.count("as 'predict' added it") == 4
+
+
+def test_a_limit_and_a_class_to_find(cli):
+    rows = cli("predict", measured(), "--above", "10")[1]
+    assert [row[-2] for row in rows[1:]] == ["below", "above"] * 15
+    for content, options in [(TEXT, ["LARGE"]), (measured(), ["above", "--above", "10"])]:
+        rows = cli("ask", content, "-n", "5", "--find", *options)[1]
+        assert [float(row[2]) > 5 for row in rows[1:]] == [True] * 5
+    assert "no row has the label 'huge' yet" in cli("ask", TEXT, "--find", "huge")[2]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (TEXT, ["--numeric"], "'small' in row 2"),
+        (changed("kind", dict.fromkeys(range(8), "inf")), ["--numeric"], "finite"),
+        (changed("kind", lambda cell: cell and f"1 {cell}"), ["--numeric"], "row 2"),
+        (measured(), ["--numeric", "--find", "3"], "needs --above"),
+    ],
+)
+def test_numeric_labels_that_cannot_be_read(cli, content, options, message):
+    status, rows, err = cli("ask", content, *options)
+    assert status == 1 and not rows and message in err.splitlines()[-1]

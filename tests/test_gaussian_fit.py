@@ -114,7 +114,7 @@ def test_the_gradient_with_words_groups_and_a_graph():
     rng = np.random.default_rng(5)
     words = [" ".join(rng.choice([f"word{i}" for i in range(90)], 6)) for _ in range(400)]
     frame = pd.DataFrame({"a": words[:200], "b": words[200:], "x": rng.normal(size=200)})
-    preparation, pool = Preparation.of(frame, None, True, False, Tuning())
+    preparation, pool = Preparation.of(frame, None, True, Tuning())
     geometry, rows = preparation.geometry, preparation.take(pool, np.arange(25))
     assert (len(geometry.variances), geometry.word_blocks) == (3, 3)
     sites = Sites(np.full(25, 0.1), rng.normal(size=(25, 1)))
@@ -150,7 +150,7 @@ def test_the_pull_of_a_label_that_may_be_wrong(likelihood):
     z, labels, n = (
         np.array([[0.3, -1, 2, 0.5]])[:, : likelihood.n_latent],
         np.array([0]),
-        likelihood.n_classes,
+        likelihood.n_columns,
     )
 
     def told(z):

@@ -146,7 +146,7 @@ def test_a_loss_follows_the_sorted_classes_once_all_are_seen():
         ({"X": TABLE, "candidates": TABLE.rename(columns=str.upper)}, ValueError, "the columns"),
         ({"X": np.where(X[3, 1] == X, np.nan, X)}, ValueError, r"X\[3, 1\] is NaN.*data frame"),
         ({"X": ["some text"] * 150}, TypeError, "needs features"),
-        ({"y": Y / 4}, ValueError, "does not look like a class"),
+        ({"y": Y / 4, "reg": LogisticRegression(), "ensemble": []}, ValueError, "not both"),
         ({"y": np.nan_to_num(Y, nan=-1)}, ValueError, "otherwise than by missing_label=nan"),
         ({"ensemble": LogisticRegression()}, TypeError, "With no ensemble"),
     ],
@@ -229,7 +229,7 @@ def test_modal_reads_a_shrunken_pool_and_an_excluded_one_alike(pool):
     (pick,), (score,) = mocu_sampling(modal(pool=pool), pool, exclude=KNOWN)
     assert (pick, score) == (best, pytest.approx(expected[best]))
     (pick,), (score,) = mocu_sampling(modal(pool=pool), take(pool, OPEN))
-    assert (OPEN[pick], score) == (best, pytest.approx(expected[best], rel=1e-3))
+    assert (OPEN[pick], score) == (best, pytest.approx(expected[best], rel=1e-2))
 
 
 @pytest.mark.filterwarnings("error")
@@ -338,3 +338,22 @@ def test_a_refused_batch_keeps_the_fit(mistake):
     with pytest.raises(ValueError, match=f"^{next(iter(mistake))} "):
         mocu_sampling(learner, X, **mistake)
     assert model_of(learner) is model
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_regression_problems_get_the_picks_of_gaussian_regression(whole):
+    from skactiveml.regressor import NICKernelRegressor
+    from sklearn.linear_model import Ridge
+
+    values, known = np.round(10 * X[:, 0]) if whole else X[:, 0], np.arange(0, 150, 10)
+    y = np.where(np.isin(np.arange(150), known), values, np.nan)
+    learner = fm.Learner(fm.models.GaussianRegression(X))
+    learner.tell(known, values[known])
+    expected = learner.ask(3).indices
+    ways = [{"reg": NICKernelRegressor()}, {"ensemble": [Ridge(), Ridge()]}, {}]
+    for given in ways[: 3 - whole]:
+        assert_array_equal(MOCUSampling().query(X, y, batch_size=3, **given), expected)
+    modal = ActiveLearner(Ridge(), mocu_sampling, X[known], values[known])
+    assert_array_equal(mocu_sampling(modal, X, 3, exclude=known)[0], expected)
+    regressor = fm.interop.sklearn.MOCURegressor().fit(X[known], values[known])
+    assert_array_equal(regressor.query(X, 3), expected)

@@ -18,14 +18,14 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastmocu.interop.sklearn import MOCUClassifier
+from fastmocu.interop.sklearn import MOCUClassifier, MOCURegressor
 
 X, TRUTH = load_iris(return_X_y=True)
 WORDS = np.array(["c", "a", "b"])[TRUTH]
 KNOWN = np.arange(0, 150, 15)
 
 
-@parametrize_with_checks([MOCUClassifier()])
+@parametrize_with_checks([MOCUClassifier(), MOCURegressor()])
 @pytest.mark.slow
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

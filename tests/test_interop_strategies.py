@@ -25,7 +25,7 @@ from sklearn.ensemble import (
     VotingClassifier,
 )
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -421,11 +421,9 @@ def test_modal_returns_positions_and_scores():
     assert_allclose(scores[0], expected.max())
 
 
-def test_modal_refuses_what_is_not_a_learner_of_classes():
+def test_modal_refuses_what_is_not_a_learner():
     with pytest.raises(TypeError, match="ActiveLearner or Committee"):
         mocu_sampling(object(), X)
-    with pytest.raises(TypeError, match="ensemble of classifiers"):
-        mocu_sampling(ActiveLearner(LinearRegression(), X_training=X, y_training=TRUTH), X)
 
 
 @pytest.mark.parametrize("ensemble", [None, FOREST])

@@ -16,7 +16,7 @@ from fastmocu._progress import Progress
 from fastmocu._scorers.sampled import gram
 from fastmocu._types import Floats
 from fastmocu.criteria import _BY_NAME
-from fastmocu.models import GaussianProcess
+from fastmocu.models import GaussianProcess, GaussianRegression
 
 _ROWS, _SAMPLES = 300, 32
 _WITH_LOSS = ("wmocu", "wmocu2", "smocu", "elr")
@@ -65,6 +65,9 @@ def _calls(rng: np.random.Generator) -> Iterator[tuple[_tuning.Tuning, Callable[
             yield usual, partial(_gaussian_rounds, features, n_classes, name, loss)
     for n_classes in (2, 12):  # many classes shortlist in another way
         yield _SHORTLIST, partial(_gaussian_rounds, features, n_classes, "wmocu", None)
+    for name, threshold in (("wmocu", None), ("epig", None), ("wmocu", 0.0)):
+        for tuning in (usual, _SHORTLIST):
+            yield tuning, partial(_number_rounds, features, name, threshold)
     yield usual, partial(GaussianProcess, rng.normal(size=(2000, 100)))
 
 
@@ -77,6 +80,12 @@ def _rounds(probs: Floats, name: str) -> None:
 def _gaussian_rounds(features: Floats, n_classes: int, name: str, loss: Floats | None) -> None:
     learner = Learner(GaussianProcess(features, n_classes), name, loss=loss, seed=0, progress=False)
     learner.tell(np.arange(n_classes), np.arange(n_classes))
+    learner.ask(2)
+
+
+def _number_rounds(features: Floats, name: str, threshold: float | None) -> None:
+    learner = Learner(GaussianRegression(features, threshold=threshold), name, progress=False)
+    learner.tell(np.arange(5), features[:5, 0])
     learner.ask(2)
 
 

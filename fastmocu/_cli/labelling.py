@@ -12,11 +12,12 @@ from typing import Any
 
 from fastmocu import Learner
 from fastmocu._cli.command import Command, path, positive, seed
+from fastmocu._cli.goal import Goal, add_goal_options
 from fastmocu._cli.messages import harmless, print_note, print_warning, printing_warnings
 from fastmocu._cli.table_model import model_of_columns, model_of_embeddings
 from fastmocu._tables.cells import counted, tidy
 from fastmocu._tables.doubts import LabelWarning
-from fastmocu._tables.labels import Labels, read_labels
+from fastmocu._tables.labels import Labels
 from fastmocu._tables.table import Table, read_table
 from fastmocu._tables.writing import FORMATS, check_output, inert, unused_name, write_table
 
@@ -35,6 +36,7 @@ def _add_options(parser: argparse.ArgumentParser, n_help: str) -> None:
         help="columns not to learn from, such as identifiers and notes",
     )
     option("--features", type=path, metavar="FILE.npy", help="embeddings, in place of the columns")
+    add_goal_options(parser)
     option("--seed", type=seed, default=0, metavar="N", help="for random choices; default: 0")
     option("--out", type=path, metavar="FILE", help=f"{FORMATS}; default: print")
 
@@ -58,16 +60,14 @@ def _predict(args: argparse.Namespace) -> int:
             raise ValueError(f"column {name!r} has no labels yet. 'fastmocu ask' picks some rows")
         if len(labels.spellings) == 1:
             print_warning("all the labels are of one class, so every row gets it. Label more rows")
-        added = {
-            f"predicted {name}": [labels.name(key) for key in learner.predict().tolist()],
-            "probability": learner.predict_proba().max(axis=1).round(4).tolist(),
-        }
+        added = Goal.of(args).predictions(learner, labels, name)
     _write(table, range(len(table.rows)), added, args.out)
     return 0
 
 
 def _learn(args: argparse.Namespace) -> tuple[Table, Labels, Learner]:
     """Read the table, say how, and tell a learner its labels."""
+    goal = Goal.of(args)
     if (out := args.out) is not None:
         for what, source in {"the table": args.table, "the features file": args.features}.items():
             if source is not None and source.exists() and out.exists() and out.samefile(source):
@@ -76,15 +76,17 @@ def _learn(args: argparse.Namespace) -> tuple[Table, Labels, Learner]:
     table = read_table(args.table, args.label)
     print_note(f"Read {counted(len(table.rows), 'row')} of {args.table.name} {table.place}")
     ignored = set(map(table.position, args.ignore))
-    labels = read_labels(table)
+    labels = goal.labels(table)
     if args.features is None:
-        model = model_of_columns(table, ignored, labels)
+        model = model_of_columns(table, ignored, labels, goal.model)
     else:
-        model = model_of_embeddings(table, args.features)
+        model = model_of_embeddings(table, args.features, goal.model)
     _describe(labels, table)
+    if labels.spellings and goal.sought is not None and goal.sought not in labels.spellings:
+        print_warning(f"no row has the label {args.find!r} yet, so the picks explore the table")
     if out is not None:
-        _check_no_label_is_lost(out, table, labels)
-    learner = Learner(model, seed=args.seed)
+        _check_no_label_is_lost(out, table, labels, goal)
+    learner = Learner(model, goal.criterion, seed=args.seed)
     if labels.rows:
         with warnings.catch_warnings(action="ignore", category=LabelWarning):  # given, with rows
             learner.tell(labels.rows, labels.keys)
@@ -105,12 +107,12 @@ def _describe(labels: Labels, table: Table) -> None:
         print_note(f"  {name}: {written.total():,}" + f" (also as {others})" * bool(others))
 
 
-def _check_no_label_is_lost(out: Path, table: Table, labels: Labels) -> None:
+def _check_no_label_is_lost(out: Path, table: Table, labels: Labels, goal: Goal) -> None:
     """People type labels into the rows that they were given, instead of into the table."""
     try:
         with warnings.catch_warnings(action="ignore"):
             old = read_table(out, table.names[table.label])
-            typed = read_labels(old)
+            typed = goal.labels(old)
     except (OSError, ValueError):
         return
     answered = {*labels.rows, *labels.skipped}

@@ -2,22 +2,27 @@
 
 import itertools
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from fastmocu._cli.arrays import open_array
 from fastmocu._cli.messages import print_note, print_warning
 from fastmocu._tables.cells import folded, lookalikes, marks_gap, tidy
 from fastmocu._tables.labels import Labels
 from fastmocu._tables.table import Table
-from fastmocu.models import GaussianProcess
+from fastmocu.models._process_model import ProcessModel
+
+MakeModel = Callable[[Any], ProcessModel]  # from features
 
 _IDENTIFIER_NAME = re.compile(
     r"(^|[\W_])(?i:id|uuid|guid)$|[a-z]I[Dd]$|^(?i:id[\W_]|(index|key|row)$)"
 )
+_ADDED = re.compile(r"(probability( of .+)?|low|high|accepted)( \d+)?")
 _HASH = re.compile(r"[0-9a-f-]{24,}", re.I)
 
 
-def model_of_embeddings(table: Table, path: Path) -> GaussianProcess:
+def model_of_embeddings(table: Table, path: Path, make: MakeModel) -> ProcessModel:
     array = open_array(path)
     if array.ndim != 2 or len(array) != len(table.rows):
         raise ValueError(
@@ -25,14 +30,16 @@ def model_of_embeddings(table: Table, path: Path) -> GaussianProcess:
             "row for each of the table's, in order, without the header and the blank rows"
         )
     try:
-        model = GaussianProcess(array)
+        model = make(array)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path}: {error}") from error
     print_note(f"  {path.name}: {array.shape[1]:,} features, in place of the columns")
     return model
 
 
-def model_of_columns(table: Table, ignored: set[int], labels: Labels) -> GaussianProcess:
+def model_of_columns(
+    table: Table, ignored: set[int], labels: Labels, make: MakeModel
+) -> ProcessModel:
     remarks = {i: "not used, as it has no name" for i, name in enumerate(table.names) if not name}
     remarks |= dict.fromkeys(_earlier_predictions(table), "not used, as 'predict' added it")
     remarks |= dict.fromkeys(ignored, "ignored") | {table.label: "the labels"}
@@ -41,7 +48,7 @@ def model_of_columns(table: Table, ignored: set[int], labels: Labels) -> Gaussia
     if not any(word and not marks_gap(word) for column in words.values() for word in column):
         raise ValueError("no column is left to learn from. Ignore fewer, or pass --features")
     try:
-        model = GaussianProcess(table.frame(list(used.values())))
+        model = make(table.frame(list(used.values())))
     except ValueError as error:
         if not str(error).startswith("column "):
             raise
@@ -66,11 +73,13 @@ def _earlier_predictions(table: Table) -> list[int]:
     """Find the columns that `predict` added, if it wrote the table."""
     predicted = re.escape(f"predicted {folded(table.names[table.label])}")
     names = [folded(name) for name in table.names]
-    added = []
-    for i, pair in enumerate(itertools.pairwise(names)):
-        if re.fullmatch(rf"{predicted}( \d+)?\nprobability( \d+)?", "\n".join(pair)):
-            added += [i, i + 1]
-    numbering = names[: len(added) // 2]  # each run puts one in front
+    added: list[int] = []
+    runs = 0
+    for i, (name, after) in enumerate(itertools.pairwise(names)):
+        if re.fullmatch(rf"{predicted}( \d+)?", name) and _ADDED.fullmatch(after):
+            following = itertools.takewhile(_ADDED.fullmatch, names[i + 1 :])
+            added, runs = [*added, *range(i, i + 1 + len(list(following)))], runs + 1
+    numbering = names[:runs]  # each run puts one in front
     return added + [i for i, name in enumerate(numbering) if re.fullmatch(r"row( \d+)?", name)]
 
 

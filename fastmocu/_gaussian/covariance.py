@@ -55,7 +55,7 @@ _CLASSES = _Hyperprior((30, 30, 30, 3, 0.8), (0.5, 1, 1.5, 1.5, 0.5), 0.3, 0.5)
 _GRADED = _Hyperprior((4, 0.3, 1, 1, 1.7), (1, 1, 1, 1, 0.5), 0.0, 0.55)
 # Numbers are scaled to a variance of 1. Exact ones are a simulator's, and often very smooth.
 _MEASURED = _Hyperprior((1, 0.1, 0.01, 1, 1.5), (0.7, 1, 1, 1, 0.4), 0.0, 0.7, 0.3, (0.2, 0.5))
-_SIMULATED = _Hyperprior((0.2, 0.1, 0.01, 1, 1.5), (2, 1, 1, 1, 0.4), 0.0, 0.7, 0.3, (1, 0.5))
+_SIMULATED = _Hyperprior((0.3, 0.3, 0.3, 1, 2.2), (2, 1.5, 2, 1, 0.5), 0.0, 0.9, 0.3, (4, 0.5))
 _WORDS_DEVIATION, _GENTLE_DEVIATION, _RATE_DEVIATION = 1.0, 2.0, 0.7
 
 _LONGEST = 1e8  # radii. At this length the smooth term is already a constant

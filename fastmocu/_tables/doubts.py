@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from fastmocu._tables.cells import decimal_marks, plain_number
 
-MEASUREMENT_ADVICE = "To model measurements, group them into a few classes, such as low and high"
+MEASUREMENT_ADVICE = "For measurements, use models.GaussianRegression, or --numeric on a table"
 
 
 class LabelWarning(UserWarning):

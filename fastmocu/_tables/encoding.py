@@ -22,11 +22,7 @@ class Encoding(NamedTuple):
     def of(cls, X: Any) -> "Encoding":
         names = _names(X, "X")
         columns = [series.column_of(X, i, True) for i in range(len(names))]
-        shown = [numbers.marks_shown(column) for column in columns]
-        anywhere = set[str]().union(*shown)
-        # Where semicolons separated the cells of a file, a point is as likely to mark thousands.
-        unknown = numbers.EITHER if getattr(X, "attrs", {}).get("separator") == ";" else ""
-        marks = [min(m) if len(m := own or anywhere) == 1 else unknown for own in shown]
+        marks = numbers.usual_marks(columns, getattr(X, "attrs", {}).get("separator"))
         return cls(names, list(map(fitted, columns, marks)))
 
     @classmethod

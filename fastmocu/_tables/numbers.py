@@ -44,6 +44,15 @@ def marks_shown(column: Any) -> set[str]:
     return set() if _lists_choices(column) else shown
 
 
+def usual_marks(columns: list[Any], separator: str | None) -> list[str]:
+    """Choose the decimal mark to assume in each column: its own, or else that of the others."""
+    shown = list(map(marks_shown, columns))
+    anywhere = set[str]().union(*shown)
+    # Where semicolons separated the cells of a file, a point is as likely to mark thousands.
+    unknown = EITHER if separator == ";" else ""
+    return [min(m) if len(m := own or anywhere) == 1 else unknown for own in shown]
+
+
 def _plain(column: Any, usual: str) -> Any:
     """Rewrite numbers plainly. The `usual` decimal mark holds unless the column shows its own."""
     written = {cell: marks for cell, marks in _written(column).items() if marks}

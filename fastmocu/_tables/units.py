@@ -59,6 +59,12 @@ def unit_of(column: Any, most_categories: int) -> str:
     return usual
 
 
+def only_unit(column: Any) -> str:
+    """Find the unit that all cells have, however few they are, or return ""."""
+    found = {_split(cell)[1] for cell in column.dropna()}
+    return found.pop() if len(found) == 1 else ""
+
+
 def without_unit(column: Any, unit: str) -> Any:
     """Take this unit off the cells that have it."""
     if not unit:

@@ -1,4 +1,4 @@
-"""Queries by a `GaussianProcess`, for loops that bring rows and labels but no posterior."""
+"""Queries by a Gaussian process, for loops that bring rows and labels but no posterior."""
 
 import contextlib
 from collections.abc import Hashable
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from fastmocu import _checks
 from fastmocu._data.classes import is_class, met_classes
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.criteria import Criterion
+from fastmocu.criteria import Criterion, Find
 from fastmocu.interop._rows import HashedRows, matched
+from fastmocu.interop._strategy import numbered
 from fastmocu.learner import Learner
-from fastmocu.models import GaussianProcess
+from fastmocu.models import GaussianProcess, GaussianRegression
 
 UNLABELLED = -1
 
@@ -28,19 +29,20 @@ class QueryData(NamedTuple):
     candidates: Ints  # distinct positions in the pool
     targets: HashedRows | None = None  # None for the pool
     target_weights: Any = None
+    is_numeric: bool = False  # whether the labels are measurements
 
     @property
     def n_classes(self) -> int:
-        return len(set(self.labels))
+        return 0 if self.is_numeric else len(set(self.labels))
 
 
 class KeptModel(NamedTuple):
     """A strategy's last model, which its next query goes on from if the rows and labels allow."""
 
-    model: GaussianProcess
+    model: GaussianProcess | GaussianRegression
     setting: Hashable  # all that the model was made from, but for its pool's rows
     keys: NDArray[np.uint64]  # [N], of those rows
-    codes: Ints  # [N], the class that each was told to have, or UNLABELLED
+    codes: Ints  # [N], the class that each was told to have, or its value's bits, or UNLABELLED
 
     def places(self, setting: Hashable, keys: NDArray[np.uint64], codes: Ints) -> Ints | None:
         """Where in the model's pool each of these rows is, or None if the model is of no use.
@@ -99,9 +101,11 @@ def query(
         costs[rows] = query_costs
     repeats = bool((codes[task.candidates] != UNLABELLED).any())
     options: dict[str, Any] = dict(rtol=rtol, loss=loss, seed=seed, progress=progress)
+    if not task.is_numeric:
+        criterion = numbered(criterion, classes, unmet=Find(len(classes)))
     learner = Learner(kept.model, criterion, repeats=repeats, query_costs=costs, **options)
     new = np.flatnonzero(codes != kept.codes[places])
-    learner.tell(places[new], codes[new])
+    learner.tell(places[new], codes[new].view(np.float64) if task.is_numeric else codes[new])
     kept.codes[places] = codes
 
     number = np.full(len(places), -1)
@@ -117,6 +121,11 @@ def query(
 
 def _coded(task: QueryData) -> tuple[list[Any], Ints]:
     """The classes in sorted order, and each row's class number or UNLABELLED."""
+    codes = np.full(task.pool.size, UNLABELLED)
+    if task.is_numeric:
+        values = _checks.finite(task.labels, "labels", (len(task.labels),), "one number for each")
+        codes[task.labelled] = values.view(np.int64)  # only a NaN has the bits of UNLABELLED
+        return [], codes
     for label in task.labels:
         if not is_class(label):  # `met_classes` would give advice that needs a `Learner`
             raise ValueError(
@@ -125,7 +134,6 @@ def _coded(task: QueryData) -> tuple[list[Any], Ints]:
             )
     classes = met_classes([], task.labels).tolist()
     numbers = {label: number for number, label in enumerate(classes)}
-    codes = np.full(task.pool.size, UNLABELLED)
     codes[task.labelled] = [numbers[label] for label in task.labels]
     return classes, codes
 
@@ -139,17 +147,19 @@ def _model_for(
         targets = pool if targets is None else targets  # weights tie them to this order
         weights = _checks.weights(weights, "target_weights", targets.size, "target")
     setting: Hashable = (
-        (pool.form, tuple(classes), is_open),
+        (pool.form, tuple(classes), is_open, task.is_numeric),
         None if targets is None else (targets.form, targets.keys.tobytes()),
         None if weights is None else weights.tobytes(),
     )
     if last is not None and (places := last.places(setting, pool.keys, codes)) is not None:
         return last, places
-    model = GaussianProcess(
-        pool.data,
-        None if is_open else max(2, len(classes)),
-        targets=None if targets is None else targets.data,
-        target_weights=weights,
+    goal: dict[str, Any] = dict(
+        targets=None if targets is None else targets.data, target_weights=weights
+    )
+    model = (
+        GaussianRegression(pool.data, **goal)
+        if task.is_numeric
+        else GaussianProcess(pool.data, None if is_open else max(2, len(classes)), **goal)
     )
     kept = KeptModel(model, setting, pool.keys, np.full(pool.size, UNLABELLED))
     return kept, np.arange(pool.size)

@@ -11,7 +11,7 @@ import numpy as np
 from fastmocu import _checks
 from fastmocu._types import Floats, Ints
 from fastmocu.acquisition import select
-from fastmocu.criteria import Criterion, _resolve, _resolve_loss
+from fastmocu.criteria import Criterion, Find, _resolve, _resolve_loss
 from fastmocu.interop._wrappers import as_list, is_instance, layers
 
 
@@ -27,6 +27,15 @@ def callers_names(**names: str) -> Iterator[None]:
             message = re.sub(words, lambda word: names.get(word[0], word[0]), error.args[0])
             error.args = (message, *error.args[1:])
         raise
+
+
+def numbered(
+    criterion: str | Criterion, classes: list[Any], unmet: str | Criterion
+) -> str | Criterion:
+    """`Find` with its label's place among these classes, or `unmet` if it has none yet."""
+    if not isinstance(criterion, Find):
+        return criterion
+    return criterion._among(classes) if criterion.label in classes else unmet
 
 
 def random_picks(

@@ -33,6 +33,15 @@ def is_skactiveml_wrapper(estimator: Any) -> bool:
     return is_instance(estimator, "skactiveml.classifier", "SklearnClassifier")
 
 
+def is_regressor(estimator: Any) -> bool:
+    """Whether this predicts numbers, inside whatever wraps it."""
+    return any(
+        is_instance(layer, "sklearn.base", "RegressorMixin")
+        or (is_search(layer) and is_regressor(layer.estimator))
+        for layer in layers(estimator)
+    )
+
+
 def fit_failed(estimator: Any) -> bool:
     """Whether this is a `SklearnClassifier` that swallowed an error in `fit`."""
     return is_skactiveml_wrapper(estimator) and not vars(estimator).get("is_fitted_", True)

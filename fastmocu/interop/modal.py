@@ -12,7 +12,7 @@ from fastmocu._types import Floats, Ints
 from fastmocu.acquisition import select
 from fastmocu.criteria import Criterion
 from fastmocu.interop import _process, _wrappers
-from fastmocu.interop._ensembles import from_ensemble, is_single_classifier
+from fastmocu.interop._ensembles import for_members, from_ensemble, is_single_classifier, members_of
 from fastmocu.interop._rows import HashedRows, count_rows, one_label_per_row
 from fastmocu.interop._strategy import callers_names, choose_loss, loss_for_labels, random_picks
 from fastmocu.interop._wrappers import as_list, count_fitted_classes
@@ -33,13 +33,13 @@ def mocu_sampling(
 
     Pass this function as the ``query_strategy`` of a modAL learner. If the learner holds a single
     model, `fastmocu.models.GaussianProcess` is fitted to its ``X_training`` and ``y_training`` and
-    chooses the queries. An ensemble's members are reweighted instead, and until they have been
-    fitted on two classes the pick is random.
+    chooses the queries, as `GaussianRegression` does for a regressor. An ensemble's members are
+    reweighted instead, and until they have been fitted on two classes the pick is random.
 
     Parameters
     ----------
     learner : modAL.models.ActiveLearner or modAL.models.Committee
-        An ``ActiveLearner`` may hold any classifier. What `fastmocu.from_ensemble` accepts counts
+        An ``ActiveLearner`` may hold any model. What `fastmocu.from_ensemble` accepts counts
         as an ensemble. In a ``Committee``, each learner is one posterior sample.
     X : array_like
         The pool, in any form that an ensemble accepts. The Gaussian process reads arrays, sparse
@@ -48,7 +48,7 @@ def mocu_sampling(
     n_instances : int
         How many rows to pick.
     criterion : str or criterion
-        As in `fastmocu.score`.
+        As in `fastmocu.score`, but `Find` takes a label as it is in ``y_training``.
     X_eval : array_like, optional
         The rows whose predictions matter. The default is `X`, to which the Gaussian process adds
         the labelled rows unless there are ``target_weights``.
@@ -87,12 +87,13 @@ def mocu_sampling(
         )
     require("sklearn", "modal")
     with callers_names(batch_size="n_instances", targets="X" if X_eval is None else "X_eval"):
-        if is_single_classifier(ensemble) and (rows := _features(learner, X, X_eval)) is not None:
+        is_single = is_single_classifier(ensemble) or _wrappers.is_regressor(ensemble)
+        if is_single and (rows := _features(learner, X, X_eval)) is not None:
             return _ask_process(learner, rows, n_instances, criterion, **options)
 
         probs, weights = None, None
         if any(map(_is_fitted, as_list(ensemble))):
-            probs, weights = from_ensemble(ensemble, X)
+            probs, classes, weights = members_of(ensemble, X)
         if probs is None or count_fitted_classes(ensemble) < 2:
             n_targets = count_rows(X if X_eval is None else X_eval)
             picks = random_picks(
@@ -103,6 +104,7 @@ def mocu_sampling(
         with callers_names(X="X_eval"):
             targets = None if X_eval is None else from_ensemble(ensemble, X_eval)[0]
         options["loss"] = choose_loss(options.get("loss"), criterion, ensemble, probs.shape[2])
+        criterion = for_members(criterion, probs, classes)
         pick = select(
             probs, criterion, batch_size=n_instances, weights=weights, targets=targets, **options
         )
@@ -161,7 +163,8 @@ def _ask_process(
             "labels. Give the learner X_training and y_training",
             stacklevel=3,
         )
-    task = _process.QueryData(pool, labelled, labels, candidates, targets, target_weights)
+    numeric = _wrappers.is_regressor(learner.estimator)
+    task = _process.QueryData(pool, labelled, labels, candidates, targets, target_weights, numeric)
     options["loss"] = loss_for_labels(loss, criterion, learner.estimator, task.n_classes)
     options["query_costs"] = None if costs is None else costs[candidates]
     picks, scores = _process.query(task, criterion, n_instances, owner=learner, **options)

@@ -14,7 +14,7 @@ from fastmocu._types import Floats, Ints
 from fastmocu.acquisition import score, select
 from fastmocu.criteria import Criterion
 from fastmocu.interop import _process
-from fastmocu.interop._ensembles import from_ensemble
+from fastmocu.interop._ensembles import for_members, from_ensemble, members_of
 from fastmocu.interop._rows import HashedRows, count_rows, one_label_per_row
 from fastmocu.interop._strategy import callers_names, choose_loss, loss_for_labels, random_picks
 from fastmocu.interop._wrappers import (
@@ -22,6 +22,7 @@ from fastmocu.interop._wrappers import (
     draw_seed,
     fit_failed,
     is_frozen,
+    is_regressor,
     layers,
     seed_in_place,
 )
@@ -41,12 +42,12 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
 
     It needs no classifier: it fits `fastmocu.models.GaussianProcess` to the labels, and goes on
     from that fit while the rows and the earlier labels stay the same. Given an ensemble, it
-    reweights the members instead.
+    reweights the members instead. For a regression problem it fits `GaussianRegression`.
 
     Parameters
     ----------
     criterion : str or criterion
-        As in `fastmocu.score`.
+        As in `fastmocu.score`, but `Find` takes a label as it is in ``y``.
     missing_label : scalar or str or None
         The value that marks an unlabelled sample in ``y``.
     random_state : int or RandomState, optional
@@ -100,6 +101,8 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         batch_size: int = 1,
         return_utilities: bool = False,
         X_eval: Any = None,
+        reg: Any = None,
+        fit_reg: bool = True,
     ) -> Ints | tuple[Ints, Floats]:
         """Pick the next samples to label.
 
@@ -126,6 +129,9 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
             Whether to return the utilities too.
         X_eval : array_like, optional
             The rows whose predictions matter. The default is `X`.
+        reg, fit_reg : optional
+            A regressor, here or as `ensemble`, says that the labels are measurements. So does a
+            label with a fraction. The regressor itself is neither fitted nor used.
 
         Returns
         -------
@@ -140,13 +146,19 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         y, positions, batch_size = self._check(X, y, candidates, batch_size, return_utilities)
         seed = draw_seed(self.random_state_)
         batch: dict[str, Any] = dict(batch_size=batch_size, batch_rule=self.batch_rule)
+        if any(map(is_regressor, as_list(ensemble))):
+            ensemble, reg = None, ensemble
+        if reg is not None and ensemble is not None:
+            raise ValueError("give an ensemble of classifiers or a regressor, but not both")
         if ensemble is not None:
             fitted = self._fit(ensemble, X, y, sample_weight) if fit_ensemble else ensemble
             samples = self._samples(fitted, X, y, candidates, positions, X_eval)
 
         if ensemble is None:
             task = self._task(X, y, sample_weight, candidates, positions, X_eval)
-            batch["loss"] = loss_for_labels(self.loss, self.criterion, None, task.n_classes)
+            task = task._replace(is_numeric=reg is not None or _has_fractions(task.labels))
+            loss = loss_for_labels(self.loss, self.criterion, None, task.n_classes)
+            batch["loss"] = self.loss if task.is_numeric else loss  # which the model refuses
             with callers_names(targets="X" if X_eval is None else "X_eval"):
                 picks, scores = _process.query(
                     task, self.criterion, owner=self, score_all=return_utilities, seed=seed, **batch
@@ -156,12 +168,13 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
             picks = random_picks(n_candidates, self.criterion, loss=self.loss, seed=seed, **batch)
             scores = np.zeros(n_candidates)
         else:
-            probs, targets, weights = samples
+            probs, targets, weights, classes = samples
             loss = choose_loss(self.loss, self.criterion, fitted, probs.shape[2])
             options: dict[str, Any] = dict(weights=weights, targets=targets, loss=loss, seed=seed)
-            picks = select(probs, self.criterion, **batch, **options).indices.copy()
+            criterion = for_members(self.criterion, probs, classes)
+            picks = select(probs, criterion, **batch, **options).indices.copy()
             if return_utilities:
-                scores = score(probs, self.criterion, **options)
+                scores = score(probs, criterion, **options)
 
         indices = picks if positions is None else positions[picks]
         if not return_utilities:
@@ -264,8 +277,8 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         candidates: Any,
         positions: Ints | None,
         X_eval: Any,
-    ) -> tuple[Floats, Floats, Floats] | None:
-        """The members' probabilities on the candidates and on the targets, and their weights.
+    ) -> tuple[Floats, Floats, Floats, NDArray[Any]] | None:
+        """The members' probabilities on the candidates and the targets, weights and classes.
 
         None while the ensemble has learnt nothing, so that the pick must be random.
         """
@@ -279,7 +292,7 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
             return None
 
         with callers_names(X="X" if X_eval is None else "X_eval"):
-            targets, weights = from_ensemble(fitted, X if X_eval is None else X_eval)
+            targets, classes, weights = members_of(fitted, X if X_eval is None else X_eval)
         if positions is None:
             with callers_names(X="candidates"):
                 probs, _ = from_ensemble(fitted, candidates)
@@ -290,10 +303,14 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         # An ensemble that the caller fitted may know more than `y`. If so, its members differ.
         if is_cold_start and (probs == probs[:, :1]).all():
             return None
-        return probs, targets, weights
+        return probs, targets, weights, classes
 
     def _count_classes(self, y: NDArray[Any]) -> int:
         return len(set(y[is_labeled(y, self.missing_label_)].tolist()))
+
+
+def _has_fractions(labels: list[Any]) -> bool:
+    return any(isinstance(label, float) and not label.is_integer() for label in labels)
 
 
 def _with_gaps_as_none(y: Any) -> Any:

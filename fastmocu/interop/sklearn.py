@@ -1,4 +1,4 @@
-"""A scikit-learn classifier that also says which rows to label next."""
+"""A scikit-learn classifier and regressor that also say which rows to label next."""
 
 from copy import deepcopy
 from typing import Any, Self
@@ -9,27 +9,99 @@ from numpy.typing import NDArray
 from fastmocu._data.reading import is_frame
 from fastmocu._extras import require
 from fastmocu._types import Floats, Ints
-from fastmocu.criteria import Criterion, _resolve
+from fastmocu.criteria import Criterion, Find, _resolve
 from fastmocu.interop import _process
 from fastmocu.interop._rows import HashedRows
-from fastmocu.interop._strategy import callers_names
+from fastmocu.interop._strategy import callers_names, numbered
 from fastmocu.interop._wrappers import draw_seed
 from fastmocu.learner import Learner
-from fastmocu.models import GaussianProcess
+from fastmocu.models import GaussianProcess, GaussianRegression
 
 require("sklearn", "sklearn")
 
-from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
 from sklearn.utils import check_array, check_consistent_length, check_random_state  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-__all__ = ["MOCUClassifier"]
+__all__ = ["MOCUClassifier", "MOCURegressor"]
 
 _MATRIX: dict[str, Any] = dict(accept_sparse="csr", dtype=np.float64)
 
 
-class MOCUClassifier(ClassifierMixin, BaseEstimator):
+class _Estimator(BaseEstimator):
+    """What the two share."""
+
+    def __init__(self, criterion: str | Criterion = "wmocu", random_state: Any = None) -> None:
+        self.criterion = criterion
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_learner")
+
+    def query(self, X_pool: Any, batch_size: int = 1) -> Ints:
+        """The rows whose labels are expected to reduce the error on `X_pool` most.
+
+        It works before `fit` too, and leaves the classifier as it was. The labels are fitted anew,
+        with the features scaled over the pool and the labelled rows together.
+
+        Parameters
+        ----------
+        X_pool : array_like, sparse matrix or data frame
+            The rows to choose from. Any that equal a labelled row are picked last.
+        batch_size : int
+            How many to pick.
+
+        Returns
+        -------
+        ndarray of int, shape (batch_size,)
+            Positions in `X_pool`, in the order picked.
+        """
+        is_fitted = self.__sklearn_is_fitted__()
+        if is_fitted:
+            X_pool = self._checked(X_pool)
+        elif not is_frame(X_pool):
+            X_pool = check_array(X_pool, input_name="X_pool", **_MATRIX)
+        given = HashedRows.read(X_pool, "X_pool")
+        task = _process.QueryData(given, np.empty(0, np.int64), [], np.arange(given.size))
+        if is_fitted:
+            pool, labelled = given.merged(self._rows, "the fitted X", np.zeros(given.size, bool))
+            task = _process.QueryData(pool, labelled, self._told.tolist(), task.candidates, given)
+        # One seed for every round would draw the same positions, so neighbours in a shrinking pool.
+        entropy = draw_seed(check_random_state(self.random_state)), len(task.labels)
+        seed = np.random.default_rng(entropy)
+        with callers_names(X="X_pool", targets="X_pool"):
+            task = task._replace(is_numeric=isinstance(self, RegressorMixin))
+            picks, _ = _process.query(task, self._criterion(), batch_size, seed=seed)
+        return picks
+
+    def _criterion(self) -> str | Criterion:
+        return self.criterion
+
+    def _begin_fit(self, X: Any, y: Any, **checks: Any) -> tuple[HashedRows, NDArray[Any]]:
+        self.__dict__.pop("_learner", None)  # a fit that fails must not leave parts of two
+        _resolve(self.criterion)
+        y = validate_data(self, y=y, **checks)
+        X = self._checked(X, reset=True)
+        check_consistent_length(X, y)
+        return HashedRows.read(deepcopy(X) if is_frame(X) else X, "X"), y
+
+    def _end_fit(self, model: Any, rows: HashedRows, told: NDArray[Any]) -> None:
+        learner = Learner(model)
+        learner.tell(np.arange(len(told)), told)
+        self._rows, self._told, self._learner = rows, told, learner
+
+    def _checked(self, X: Any, reset: bool = False) -> Any:
+        """Apply scikit-learn's checks, but leave the cells of a frame for the model to check."""
+        return validate_data(self, X, reset=reset, skip_check_array=is_frame(X), **_MATRIX)
+
+
+class MOCUClassifier(ClassifierMixin, _Estimator):
     """`fastmocu.models.GaussianProcess` as a scikit-learn classifier, with a `query` method.
 
     It takes arrays, sparse matrices, and data frames with words, dates and gaps. It scales the
@@ -61,31 +133,15 @@ class MOCUClassifier(ClassifierMixin, BaseEstimator):
     True
     """
 
-    def __init__(self, criterion: str | Criterion = "wmocu", random_state: Any = None) -> None:
-        self.criterion = criterion
-        self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_learner")
-
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from these labelled rows, and from no earlier ones. One class is enough."""
-        self.__dict__.pop("_learner", None)  # a fit that fails must not leave parts of two
-        _resolve(self.criterion)
-        y = validate_data(self, y=y)
+        rows, y = self._begin_fit(X, y)
         check_classification_targets(y)
-        X = self._checked(X, reset=True)
-        check_consistent_length(X, y)
         classes, codes = np.unique(y, return_inverse=True)
-        rows = HashedRows.read(deepcopy(X) if is_frame(X) else X, "X")
-        learner = Learner(GaussianProcess(rows.data, len(classes) if len(classes) > 1 else None))
-        learner.tell(np.arange(len(codes)), codes)
-        self.classes_, self._rows, self._codes, self._learner = classes, rows, codes, learner
+        self._end_fit(
+            GaussianProcess(rows.data, len(classes) if len(classes) > 1 else None), rows, codes
+        )
+        self.classes_ = classes
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -98,41 +154,39 @@ class MOCUClassifier(ClassifierMixin, BaseEstimator):
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def query(self, X_pool: Any, batch_size: int = 1) -> Ints:
-        """The rows whose labels are expected to reduce the error on `X_pool` most.
+    def _criterion(self) -> str | Criterion:
+        classes = self.classes_.tolist() if self.__sklearn_is_fitted__() else []
+        return numbered(self.criterion, classes, unmet=Find(len(classes)))
 
-        It works before `fit` too, and leaves the classifier as it was. The labels are fitted anew,
-        with the features scaled over the pool and the labelled rows together.
 
-        Parameters
-        ----------
-        X_pool : array_like, sparse matrix or data frame
-            The rows to choose from. Any that equal a labelled row are picked last.
-        batch_size : int
-            How many to pick.
+class MOCURegressor(RegressorMixin, _Estimator):
+    """`fastmocu.models.GaussianRegression` as a scikit-learn regressor, with a `query` method.
 
-        Returns
-        -------
-        ndarray of int, shape (batch_size,)
-            Positions in `X_pool`, in the order picked.
-        """
-        is_fitted = self.__sklearn_is_fitted__()
-        if is_fitted:
-            X_pool = self._checked(X_pool)
-        elif not is_frame(X_pool):
-            X_pool = check_array(X_pool, input_name="X_pool", **_MATRIX)
-        given = HashedRows.read(X_pool, "X_pool")
-        task = _process.QueryData(given, np.empty(0, np.int64), [], np.arange(given.size))
-        if is_fitted:
-            pool, labelled = given.merged(self._rows, "the fitted X", np.zeros(given.size, bool))
-            task = _process.QueryData(pool, labelled, self._codes.tolist(), task.candidates, given)
-        # One seed for every round would draw the same positions, so neighbours in a shrinking pool.
-        entropy = draw_seed(check_random_state(self.random_state)), len(task.labels)
-        seed = np.random.default_rng(entropy)
-        with callers_names(X="X_pool", targets="X_pool"):
-            picks, _ = _process.query(task, self.criterion, batch_size, seed=seed)
-        return picks
+    It takes the data and the parameters of `MOCUClassifier`.
 
-    def _checked(self, X: Any, reset: bool = False) -> Any:
-        """Apply scikit-learn's checks, but leave the cells of a frame for the model to check."""
-        return validate_data(self, X, reset=reset, skip_check_array=is_frame(X), **_MATRIX)
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from fastmocu.interop.sklearn import MOCURegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> regressor = MOCURegressor(random_state=0)
+    >>> first = regressor.query(X, batch_size=40)
+    >>> regressor.fit(X[first], y[first]).score(X, y) > 0.3
+    True
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from these measured rows, and from no earlier ones."""
+        rows, y = self._begin_fit(X, y, y_numeric=True)
+        self._end_fit(GaussianRegression(rows.data), rows, y.astype(np.float64))
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The posterior mean of each row's value."""
+        check_is_fitted(self)
+        return self._learner.predict(self._checked(X))
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Floats, Floats]:
+        """The ends between which a new measurement of each row lies, with the chance `level`."""
+        check_is_fitted(self)
+        return self._learner.predict_interval(self._checked(X), level)

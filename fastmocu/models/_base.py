@@ -232,9 +232,11 @@ class Model(ABC, Generic[Fit]):
         labels, fit, outline = self._knowledge
         if repeats or outline.copies is None:
             return Focus(fit.posterior, request)
-        return Focus(
-            fit.posterior, request, None, outline.copies, np.r_[labels.rows, labels.skipped]
+        # The copy of a find teaches nothing, but it is a find too.
+        closed = (
+            labels.skipped if isinstance(criterion, Find) else np.r_[labels.rows, labels.skipped]
         )
+        return Focus(fit.posterior, request, None, outline.copies, closed)
 
     def _warning(self) -> str | None:
         """Why the posterior can no longer be trusted. A learner passes this on once."""

@@ -106,7 +106,9 @@ class ProcessModel(Model[PoolFit]):
         closed_keys = None
         if not repeats:
             set_aside = fit.preparation.main_of(fit.pool.stored, skipped)
-            closed_keys = np.r_[row_keys(fit.labelled.main), row_keys(set_aside)]
+            closed_keys = row_keys(set_aside)
+            if not isinstance(criterion, Find):  # the copy of a find is a find too
+                closed_keys = np.r_[row_keys(fit.labelled.main), closed_keys]
         if not fit.pool.is_whole:
             rows = np.r_[
                 fit.pool.rows, others := self._others(fit, request, closed_keys, criterion)
