@@ -6,6 +6,7 @@ from types import ModuleType
 from fastmocu import interop, models
 from fastmocu._data.action_costs import ActionCosts
 from fastmocu._data.lazy import LazyProbs
+from fastmocu._finishing.report import Report
 from fastmocu._select.request import Selection
 from fastmocu.acquisition import mocu, score, select
 from fastmocu.criteria import ELR, EPIG, Brier, Find, SoftmaxWeightedMOCU, SoftMOCU, WeightedMOCU
@@ -23,6 +24,7 @@ __all__ = [
     "Find",
     "LazyProbs",
     "Learner",
+    "Report",
     "Selection",
     "SoftMOCU",
     "SoftmaxWeightedMOCU",

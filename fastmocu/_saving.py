@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu import _checks, _storage, models
+from fastmocu._finishing.audit import Audit
 from fastmocu._labels import Labels
 from fastmocu._types import Floats
 from fastmocu.criteria import _BY_NAME, Find
@@ -57,6 +58,7 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
         "warned": saved.warned,
         "history": {"indices": log.rows, "labels": told, "mocu": log.mocu},
         "skipped": log.skipped,
+        "audit": saved.model._audit.state(),
         "model": {"kind": kind, **saved.model._state()},
     }
     _storage.write(path, state)
@@ -75,6 +77,9 @@ def read(path: str | os.PathLike[str], given: dict[str, Any]) -> Saved:
         labels = _labels(state, kind is models.GaussianRegression)
         model = kind._from_state(state["model"], labels)
         _checks.positions(labels.skipped, "skipped", model._outline.n_candidates)
+        if state["audit"] is not None:
+            audit = Audit.from_state(state["audit"], model._outline.n_candidates, len(labels))
+            model._audit = audit._replace(labels=tuple(model._checked_labels(list(audit.labels))))
         criterion = _CRITERIA[state["criterion"].pop("name")](**state["criterion"])
         options = Options._make(state[name] for name in Options._fields)
         return Saved(model, criterion, options, _generator(state["rng"]), bool(state["warned"]))
@@ -104,7 +109,7 @@ def _from_version_2(state: _storage.State) -> _storage.State:
                 {**rows, "features": model["targets"]},
                 None,
             )
-    return {**state, "model": model}
+    return {**state, "model": model, "audit": None}
 
 
 def _labels(state: _storage.State, is_numeric: bool) -> Labels:

@@ -4,22 +4,28 @@ import os
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastmocu import _checks, _plot, _saving, _storage, _tuning
-from fastmocu._data.classes import told_labels
+from fastmocu import _checks, _saving, _storage, _tuning
+from fastmocu._data.classes import as_array, told_labels
 from fastmocu._data.loss import Loss
+from fastmocu._finishing.accepting import accepted
+from fastmocu._finishing.audit import Draw
+from fastmocu._finishing.report import Report
 from fastmocu._progress import Progress
 from fastmocu._select import box
 from fastmocu._select.choose import all_scores, choose, distinct_picks
 from fastmocu._select.request import Request, Selection, selection
 from fastmocu._select.scorer import Scoring
 from fastmocu._types import Floats, Ints, Mask, Seed
-from fastmocu.criteria import Criterion, _resolve
+from fastmocu.criteria import Criterion, Find, _resolve
+from fastmocu.models import _evidence
 from fastmocu.models._base import Knowledge, Model, Outline
+from fastmocu.models._figure import figure_of
 from fastmocu.models._particles import Particles
 
 
@@ -93,6 +99,7 @@ class Learner:
         self._latest: _Setup | None = None
         self._setup(self._model._knowledge)
         self._warned = False
+        self._halved: tuple[Any, Floats] | None = None  # a fit, and what half its labels predict
 
     def _setup(self, knowledge: Knowledge[Any]) -> _Setup:
         model, (_, fit, outline) = self._model, knowledge
@@ -121,14 +128,28 @@ class Learner:
 
     @property
     def mocu(self) -> float:
-        """The Bayes classifier's expected excess loss. Stop when it levels off."""
+        """The Bayes classifier's expected excess loss. For when to stop, see `report`."""
         return self._scoring.mocu(self._model._fit.posterior)
 
     @property
     def history(self) -> History:
         """Copies of the `indices` and `labels` told so far, and the `mocu` after each `tell`."""
-        labels = self._model._knowledge.labels
-        return History(labels.rows, self._model._as_told(labels), labels.mocu)
+        log, audit = self._model._knowledge.labels, self._model._audit
+        rows, labels, mocu = log.rows, self._model._as_told(log), log.mocu
+        if not len(audit.answered):
+            return History(rows, labels, mocu)
+        order = np.insert(
+            np.arange(len(log)), audit.places, len(log) + np.arange(len(audit.places))
+        )
+        labels = as_array([*labels.tolist(), *audit.labels])
+        return History(
+            np.r_[rows, audit.answered][order], labels[order], np.r_[mocu, audit.mocu][order]
+        )
+
+    @property
+    def audited(self) -> Ints:
+        """A copy of the positions that `audit` has drawn, in order, labelled or not."""
+        return self._model._audit.rows
 
     @property
     def skipped(self) -> Ints:
@@ -289,15 +310,36 @@ class Learner:
         if not told:
             return
         self._refuse_repeats(rows)
+        if model._audit.draws and (drawn := np.isin(rows, self.audited)).any():
+            self._tell_with_audit(rows, told, drawn)
+            return
         with Progress(self._progress, model._QUICKER_FIT) as progress:
             after = model._told(rows, told, progress)
         try:
-            mocu = self._setup(after).scoring.mocu(after.fit.posterior)
-            after.labels.record_mocu(len(rows), mocu)
+            self._record_mocu(after, len(rows))
         except KeyboardInterrupt:
             model._knowledge = after  # the labels matter more than the MOCU, which stays NaN
             raise
         model._knowledge = after
+        self._warn()
+
+    def _record_mocu(self, after: Knowledge[Any], count: int) -> float:
+        mocu = self._setup(after).scoring.mocu(after.fit.posterior)
+        after.labels.record_mocu(count, mocu)
+        return mocu
+
+    def _tell_with_audit(self, rows: Ints, told: list[Any], drawn: Mask) -> None:
+        """Keep the labels of the `drawn` rows from the model, and give it the others."""
+        model, after = self._model, self._model._knowledge
+        labels = model._checked_labels(told)
+        places = len(after.labels) + np.cumsum(~drawn)[drawn]
+        if own := list(compress(labels, ~drawn)):
+            with Progress(self._progress, model._QUICKER_FIT) as progress:
+                after = model._told(rows[~drawn], own, progress)
+        mocu = self._record_mocu(after, len(own))
+        audit = model._audit.with_labels(rows[drawn], list(compress(labels, drawn)), places, mocu)
+        log = after.labels.with_skipped(np.setdiff1d(after.labels.skipped, rows))
+        model._knowledge, model._audit = after._replace(labels=log), audit
         self._warn()
 
     def forget(self, indices: ArrayLike) -> None:
@@ -305,18 +347,88 @@ class Learner:
         model = self._model
         log, _, outline = knowledge = model._knowledge
         rows = _checks.positions(indices, "indices", outline.n_candidates)
-        known = np.isin(rows, np.r_[log.rows, log.skipped])
+        known = np.isin(rows, np.r_[log.rows, log.skipped, model._audit.answered])
         _checks.refuse(~known, rows, "indices", "it has no label to forget, and is not skipped")
         log, gone = log.with_skipped(np.setdiff1d(log.skipped, rows)), np.isin(log.rows, rows)
-        if not gone.any():
-            model._knowledge = knowledge._replace(labels=log)
-            return
-        with Progress(self._progress, model._QUICKER_FIT) as progress:
-            model._knowledge = model._forgotten(log.where(gone), log.where(~gone), progress)
+        after = knowledge._replace(labels=log)
+        if gone.any():
+            with Progress(self._progress, model._QUICKER_FIT) as progress:
+                after = model._forgotten(log.where(gone), log.where(~gone), progress)
+        model._knowledge, model._audit = after, model._audit.without(rows, gone)
         self._warn()
+
+    def audit(self, n: int) -> Ints:
+        """Draw n more rows at random, from those that are neither labelled nor skipped.
+
+        `tell` their labels as usual. The model does not learn from them, and `ask` never returns
+        them: they are what `report` and `accept` rest on. One that is skipped, or passed over,
+        counts as the worst that it could be, and so widens the intervals.
+
+        Examples
+        --------
+        >>> import numpy as np, fastmocu as fm
+        >>> x = np.linspace(0, 1, 1000)
+        >>> learner = fm.Learner(fm.models.GaussianProcess(x[:, None]), seed=0)
+        >>> learner.tell(np.arange(0, 1000, 40), x[::40] > 0.3)
+        >>> rows = learner.audit(200)
+        >>> learner.tell(rows, x[rows] > 0.3)
+        >>> learner.report().accuracy.low > 0.9, len(learner.accept(0.95)) > 700
+        (True, True)
+        """
+        model, n = self._model, _checks.count(n, "n", 0)
+        _evidence.has_classes(model)
+        log, _, outline = model._knowledge
+        closed = np.unique(np.r_[log.rows, log.skipped, self.audited])
+        draw = Draw(closed[:0], outline.n_candidates, closed)
+        open_ = np.flatnonzero(draw.population(outline.n_candidates))
+        if n > len(open_):
+            raise ValueError(f"n is {n}, but only {len(open_):,} rows are left to audit")
+        rows = self._rng.choice(open_, n, replace=False)
+        if n:
+            model._audit = model._audit.with_draw(draw._replace(rows=rows.copy()))
+        return rows
+
+    def report(self, level: float = 0.95) -> Report:
+        """How good the predictions are, how common each class is, and whether to stop.
+
+        Each interval holds with the chance `level` even if the model is wrong, and however often
+        you look and `audit` more. With no audit they are as wide as they must be. The advice on
+        stopping costs one more fit, to half of the labels.
+        """
+        return self._report(level, self._model._knowledge.labels.shuffled_within_tells())
+
+    def _report(self, level: float, order: Ints) -> Report:
+        """`order` has the places of the model's own labels, in order of time."""
+        level, loss = _checks.level(level, "level"), self._setup(self._model._knowledge).loss
+        sought = self._criterion.label if isinstance(self._criterion, Find) else None
+
+        def earlier() -> Floats:
+            if self._halved is None or self._halved[0] is not self._model._fit:
+                with Progress(self._progress) as progress:
+                    predictions = _evidence.with_half(self._model, order, progress)
+                self._halved = self._model._fit, predictions
+            return self._halved[1]
+
+        return _evidence.report_of(self._model, loss, level, order, sought, earlier)
+
+    def accept(self, precision: float = 0.95, level: float = 0.95) -> Ints:
+        """As many unlabelled rows as the `audit` can vouch for, which may be none.
+
+        With the chance `level`, at least `precision` of their predictions are right.
+        """
+        model, level = self._model, _checks.level(level, "level")
+        if not 0 < _checks.number(precision, "precision") <= 1:
+            raise ValueError(f"precision is a share above 0, such as 0.95, not {precision}")
+        if not _evidence.has_classes(model):
+            raise TypeError("a number is never exactly right. Use predict_interval, or a threshold")
+        order = np.arange(len(model._knowledge.labels))
+        evidence = _evidence.of_classes(model, self._setup(model._knowledge).loss, order)
+        return accepted(evidence, float(precision), 1 - level)
 
     def suspects(self) -> Ints:
         """Every labelled row, with the one whose label the others make least likely first.
+
+        Audit rows come last: correcting only those that the model doubts would flatter it.
 
         Examples
         --------
@@ -329,6 +441,7 @@ class Learner:
         rows = self._model._knowledge.labels.rows
         if len(rows):
             rows = rows[np.argsort(self._model._left_out_chances(), kind="stable")]
+        rows = np.r_[rows, self._model._audit.answered]
         return rows[np.sort(np.unique(rows, return_index=True)[1])]
 
     def predict_proba(self, X: Any = None) -> Floats:
@@ -362,29 +475,7 @@ class Learner:
         It is for a model of one or two inputs, and needs the `plot` extra. `bounds` are as for
         `propose`, and default to the range of the pool.
         """
-        model: Any = self._model
-        if (n_inputs := model._inputs().n_inputs()) > 2:
-            raise ValueError(f"plot shows one or two inputs, but the model has {n_inputs}")
-        points, log = self.points, model._knowledge.labels
-        whole = np.c_[points.min(axis=0), points.max(axis=0)]
-        limits = box.checked_bounds(whole if bounds is None else bounds, n_inputs)
-        _checks.refuse(limits[:, 0] == limits[:, 1], limits[:, 0], "bounds", "a plot needs a range")
-        self.predict(points[:1])  # refuses a model with no label, before a figure is made
-        if model._outline.is_numeric:
-            chances = None if model._threshold is None else self.predict_proba
-            functions = model._means, self.predict_interval, chances, model._threshold
-            return _plot.plot_numbers(
-                _plot.Numbers(*functions, points[log.rows], log.values), limits
-            )
-        subject = _plot.Subject(
-            self.predict_proba,
-            partial(model.sample, seed=0),
-            model.classes,
-            model.outcomes,
-            points[log.rows],
-            log.outcomes,
-        )
-        return _plot.plot(subject, limits)
+        return figure_of(self, bounds)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the learner, its model and its labels to one file.
@@ -451,16 +542,17 @@ class Learner:
         """The candidates that can be asked, or None for all."""
         labels, _, outline = self._model._knowledge
         open_ = None if self._repeats else labels.unlabelled(outline.n_candidates)
-        if not len(labels.skipped):
+        if not len(labels.skipped) and not self._model._audit.draws:
             return open_
-        return _checks.open_candidates(labels.skipped, outline.n_candidates, open_)
+        closed = np.r_[labels.skipped, self.audited]
+        return _checks.open_candidates(closed, outline.n_candidates, open_)
 
     def _refuse_repeats(self, rows: Ints) -> None:
         if self._repeats:
             return
         labels, _, outline = self._model._knowledge
         open_ = labels.unlabelled(outline.n_candidates)
-        seen = set()
+        seen = set(self._model._audit.answered.tolist())
         for i, row in enumerate(rows.tolist()):
             if row in seen or not open_[row]:
                 raise ValueError(

@@ -39,7 +39,7 @@ LAYERS = [
     ["_scorers.sampled", "_scorers.bins", "_scorers.gaussian"],
     ["_scorers"],
     ["_gaussian", "_select", "criteria"],
-    ["_labels"],
+    ["_finishing", "_labels"],
     ["_data"],
     ["_kernels"],
     ["_kernels.simd"],

@@ -31,10 +31,10 @@ def class_labels(classes: Any) -> NDArray[Any]:
             raise ValueError(f"classes[{i}] is {label}; leave out the mark for a missing label")
         if label in labels[:i]:
             raise ValueError(f"classes[{i}] repeats {label!r}; list each class once (np.unique)")
-    return _as_array(labels)
+    return as_array(labels)
 
 
-def _as_array(labels: list[Any]) -> NDArray[Any]:
+def as_array(labels: list[Any]) -> NDArray[Any]:
     plain = np.array(labels)  # turns a mix of numbers and strings into strings
     return plain if plain.tolist() == labels else np.array(labels, object)
 
@@ -68,7 +68,7 @@ def met_classes(known: list[Any], told: list[Any]) -> NDArray[Any]:
         raise ValueError(
             f"that makes {len(found):,} classes; the most is {limits.MAX_CLASSES - 1:,}"
         )
-    return _as_array(sorted(found, key=lambda label: (isinstance(label, str), label)))
+    return as_array(sorted(found, key=lambda label: (isinstance(label, str), label)))
 
 
 def warn_of_new_classes(held: list[Any], told: list[Any]) -> None:

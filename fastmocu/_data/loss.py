@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from fastmocu._types import Floats
+from fastmocu._types import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,10 @@ class Loss:
         if self.regrets is None:
             return np.eye(self.n_classes)
         return 0 - np.frombuffer(self.regrets).reshape(self.n_classes, -1)
+
+    def best(self, probs: Floats) -> Ints:
+        """[n]: the predictions of least expected loss. A tie goes to the first class."""
+        return (probs if self.zero_one else probs @ self.utility).argmax(axis=1)
 
     def least_regret(self, probs: Floats) -> Floats:
         """The expected regret of the best prediction, for classes of these chances [..., C]."""

@@ -57,19 +57,22 @@ def extended(old: Process, features: Features, labels: Ints | Sites) -> Process:
 
 def left_out(process: Process, features: Features, labels: Any) -> Floats:
     """[n]: the log chance that each label is right, by the other labels alone."""
-    likelihood, sites = process.likelihood.trusting(), process.sites
+    return process.likelihood.trusting().derivatives(cavities(process, features), labels).log_chance
+
+
+def cavities(process: Process, features: Features) -> Moments:
+    """The labelled rows' latent moments, each by the other labels alone."""
+    likelihood, sites, n = process.likelihood.trusting(), process.sites, len(features)
     if len(process.basis):
         mean, variance = process._replace(boldness=1.0).moments(features)
         # A label whose row is none of the process's own points has little say in its mean.
-        own = np.r_[
-            process.basis, len(labels) - process.n_points + len(process.basis) : len(labels)
-        ]
+        own = np.r_[process.basis, n - process.n_points + len(process.basis) : n]
         variance[own] /= np.maximum(1 - variance[own] * sites.precision[own], 1e-9)
         mean[own] -= variance[own, None] * (sites.shift - sites.precision[:, None] * mean)[own]
     else:
         mean, variance = ep.Solution(sites, process.whitener, process.whitened_means).cavities()
     mean *= likelihood.emboldening(process.boldness, variance)[:, None]
-    return likelihood.derivatives(Moments(mean, variance), labels).log_chance
+    return Moments(mean, variance)
 
 
 def log_marginal_likelihood(

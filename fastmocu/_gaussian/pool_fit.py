@@ -149,7 +149,14 @@ class PoolFit(NamedTuple):
         return self._replace(pool=pool, targets=pool, posterior=posterior)
 
     def predicted(self, function: Callable[[LatentRows], Floats], X: Any) -> Floats:
-        """A function of each row's features and moments, for new rows or else for the targets."""
+        """A function of each row's features and moments, for new rows, `pool`, or the targets."""
+        if X is self.pool:
+            is_known = self.pool.is_whole
+            return (
+                function(self.posterior.candidates)
+                if is_known
+                else self.over_rows(function, X.stored)
+            )
         if X is None and self.targets.is_whole:
             return function(self.posterior.targets)
         stored = self.targets.stored if X is None else self.preparation.passing(X, "X", self.tuning)

@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu import _checks
+from fastmocu._data.classes import met_classes
 from fastmocu._data.copies import groups_of_copies
 from fastmocu._data.loss import Loss
 from fastmocu._data.reading import Reading
+from fastmocu._finishing.audit import Audit
 from fastmocu._labels import Labels
 from fastmocu._progress import Progress
 from fastmocu._select.request import Request
@@ -90,6 +92,7 @@ class Model(ABC, Generic[Fit]):
     """A posterior over a pool. Outcomes and classes are numbered from 0 in these methods."""
 
     _knowledge: Knowledge[Fit]
+    _audit = Audit()
     _QUICKER_FIT = "To shorten it, use fewer labels or targets"
     _EXPLORES = False  # whether it knows nothing of where a class is, until it is told one
 
@@ -119,6 +122,15 @@ class Model(ABC, Generic[Fit]):
 
     def _outcomes_of(self, labels: list[Any]) -> NDArray[Any]:
         return np.array(_checks.label_codes(labels, "labels", self._outline.codes), np.int64)
+
+    def _checked_labels(self, labels: list[Any]) -> list[Any]:
+        """These labels as `history` would give them, if `tell` can take them."""
+        outline = self._outline
+        if outline.is_open:
+            classes = met_classes(outline.classes.tolist(), labels).tolist()
+            return list(map(dict(zip(classes, classes, strict=True)).__getitem__, labels))
+        outcomes = self._outcomes_of(labels)
+        return (outcomes if outline.is_numeric else outline.outcomes[outcomes]).tolist()
 
     def _as_told(self, log: Labels) -> NDArray[Any]:
         """The labels in the user's form."""
@@ -170,10 +182,15 @@ class Model(ABC, Generic[Fit]):
         """Posterior mean class probabilities [n, C] of new inputs, or of the targets for None."""
 
     def _predict(self, X: Any, loss: Loss) -> NDArray[Any]:
-        utility = self._predict_proba(X)
-        if not loss.zero_one:
-            utility = utility @ loss.utility
-        return self._outline.classes[utility.argmax(axis=1)]
+        return self._outline.classes[loss.best(self._predict_proba(X))]
+
+    def _predicts_own_labels(self) -> bool:
+        """Whether a candidate's label is what would be predicted for it, and so can check that."""
+        return True
+
+    def _pool_predictions(self) -> Floats:
+        """The candidates' class probabilities [N, C], or their means [N] if they are numbers."""
+        return self._predict_proba(None)
 
     def _interval(self, X: Any, level: float) -> Floats:
         """[n, 2]: where a new measurement will lie."""
@@ -222,6 +239,10 @@ class Model(ABC, Generic[Fit]):
     @abstractmethod
     def _left_out_chances(self) -> Floats:
         """[n]: the chance of each label that the model holds, given the others."""
+
+    def _left_out_class_chances(self) -> Floats:
+        """[n]: the same for the class that each label implies."""
+        return self._left_out_chances()
 
     def _posteriors(self, criterion: Criterion) -> Iterable[Any]:
         """Posteriors whose candidates, one after another, are the whole pool."""

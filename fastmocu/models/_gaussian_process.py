@@ -217,6 +217,12 @@ class GaussianProcess(ProcessModel):
         chances = partial(_chances, fit.process.likelihood, self._n_met(), fit.base_rates, exact)
         return fit.predicted(chances, X)
 
+    def _predicts_own_labels(self) -> bool:
+        return self._level is None
+
+    def _pool_predictions(self) -> Floats:
+        return self._predict_proba(self._fit.pool)
+
     def _state(self) -> State:
         return {
             "classes": self._outline.classes.tolist(),

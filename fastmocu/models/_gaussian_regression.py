@@ -12,7 +12,7 @@ from fastmocu import _checks, _tuning
 from fastmocu._data.loss import Loss
 from fastmocu._gaussian import number_fit
 from fastmocu._gaussian.exact_labels import ExactLabels
-from fastmocu._gaussian.fit import HYPERPARAMETER_LABELS
+from fastmocu._gaussian.fit import HYPERPARAMETER_LABELS, cavities
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.likelihoods.numbers import Numbers
 from fastmocu._gaussian.pool_fit import PoolFit
@@ -182,6 +182,15 @@ class GaussianRegression(ProcessModel):
     def _interval(self, X: Any, level: float) -> Floats:
         self._require_a_value()
         return self._predicted(partial(self._likelihood.interval, level=level), _both_ends, X)
+
+    def _pool_predictions(self) -> Floats:
+        return (self._means if self._threshold is None else self._predict_proba)(self._fit.pool)
+
+    def _left_out_class_chances(self) -> Floats:
+        assert self._threshold is not None
+        log, fit, _ = self._knowledge
+        above = self._likelihood.forecast(cavities(fit.process, fit.labelled)).probs[:, 1]
+        return np.where(log.values > self._threshold, above, 1 - above)
 
     def _require_a_value(self) -> None:
         if not len(self._knowledge.labels):

@@ -285,6 +285,9 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         pool = posterior.targets if X is None else self._goal.pool(self._like_pool(X, "X"), values)
         return pool, posterior.weights
 
+    def _predicts_own_labels(self) -> bool:
+        return self._goal is self._likelihood
+
     def _agreement_is_learned(self) -> bool:
         return len(self._knowledge.labels) > 0
 

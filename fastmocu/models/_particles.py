@@ -136,6 +136,9 @@ class Particles(SampledModel[Samples]):
         outline = replace(self._outline, n_candidates=len(pool))
         return self._knowledge._replace(fit=samples.of_pools(pool, targets, share), outline=outline)
 
+    def _predicts_own_labels(self) -> bool:
+        return self._given[0] is self._given[1]
+
     def _target_pool(self, X: Any) -> tuple[Pool, Floats]:
         posterior = self._samples.posterior
         return posterior.targets if X is None else _like(posterior.targets, X), posterior.weights

@@ -192,8 +192,10 @@ class ProcessModel(Model[PoolFit]):
         self, gone: Labels, labels: Labels, progress: Progress, outline: Outline | None = None
     ) -> PoolFit:
         """A fit from the start, so that a wrong label leaves no trace in the kernel."""
-        places = np.flatnonzero(~np.isin(self._knowledge.labels.rows, gone.rows))
-        fit = self._fit._replace(labelled=self._fit.labelled[places])
+        rows, firsts = np.unique(self._knowledge.labels.rows, return_index=True)
+        fit = self._fit._replace(
+            labelled=self._fit.labelled[firsts[rows.searchsorted(labels.rows)]]
+        )
         return self._refitted(fit, self._unfitted(fit, outline or self._outline), labels, progress)
 
     @classmethod

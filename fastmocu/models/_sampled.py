@@ -97,6 +97,9 @@ class ScoredOnSamples(Model[Fit]):
             return super()._predict(X, loss)
         return self._outline.classes[_over_rows(mean_probs, *self._target_pool(X)).argmax(axis=1)]
 
+    def _pool_predictions(self) -> Floats:
+        return _over_rows(mean_probs, self._fit.posterior.candidates, self._fit.posterior.weights)
+
     def _left_out_chances(self) -> Floats:
         """Dividing the weights by a label's likelihood takes that label out."""
         log, posterior = self._knowledge.labels, self._fit.posterior

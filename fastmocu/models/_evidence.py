@@ -1,0 +1,95 @@
+"""A model's labels, audit and predictions, gathered for a report."""
+
+import copy
+from collections.abc import Callable
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from fastmocu._data.loss import Loss
+from fastmocu._finishing import report, stopping
+from fastmocu._finishing.evidence import ClassEvidence, NumberEvidence
+from fastmocu._progress import Progress
+from fastmocu._types import Floats, Ints
+from fastmocu.models._base import Model
+
+_ONE_DEVIATION = 2 * NormalDist().cdf(1) - 1
+
+
+def has_classes(model: Model[Any]) -> bool:
+    """Whether it predicts classes, and not numbers. Any other goal is refused."""
+    if not model._predicts_own_labels():
+        raise TypeError(
+            "this model predicts a goal other than its pool's own labels, so labels cannot check "
+            "its predictions. An audit needs a model with no separate goal"
+        )
+    return not model._outline.is_numeric or bool(len(model._outline.classes))
+
+
+def _all_labels(model: Model[Any]) -> tuple[Ints, list[Any]]:
+    log, audit = model._knowledge.labels, model._audit
+    return np.r_[log.rows, audit.answered], [*model._as_told(log).tolist(), *audit.labels]
+
+
+def of_classes(model: Any, loss: Loss, order: Ints) -> ClassEvidence:
+    """`order` has the places of the model's own labels, in order of time."""
+    log, _, outline = model._knowledge
+    rows, labels = _all_labels(model)
+    if outline.is_numeric:
+        labels = [value > model._threshold for value in labels]
+    classes = list(dict.fromkeys([*outline.classes.tolist(), *labels]))
+    codes, truth = (
+        {label: i for i, label in enumerate(classes)},
+        np.full(outline.n_candidates, np.nan),
+    )
+    truth[rows] = [codes[label] for label in labels]
+    probs, predicted = np.empty((len(truth), 0)), np.full(len(truth), -1)
+    if len(outline.classes):
+        probs = model._pool_predictions()
+        predicted = loss.best(probs)
+    left_out = model._left_out_class_chances()[order] if len(log) else np.empty(0)
+    common = truth, log.rows[order], model._audit.draws, log.skipped
+    return ClassEvidence(*common, classes, probs, predicted, np.clip(left_out, 0, 1))
+
+
+def of_numbers(model: Any, order: Ints) -> NumberEvidence:
+    log, fit, outline = model._knowledge
+    (rows, values), truth = _all_labels(model), np.full(outline.n_candidates, np.nan)
+    truth[rows] = values
+    variances = np.square(np.diff(model._interval(fit.pool, _ONE_DEVIATION))[:, 0] / 2)
+    common = truth, log.rows[order], model._audit.draws, log.skipped
+    return NumberEvidence(*common, model._pool_predictions(), variances)
+
+
+def report_of(
+    model: Model[Any],
+    loss: Loss,
+    level: float,
+    order: Ints,
+    sought: Any,
+    earlier: Callable[[], Floats],
+) -> report.Report:
+    """`sought` is the label of `Find`, or None. `earlier` gives the result of `with_half`."""
+    values, outlook = model._knowledge.labels.values, None
+    can_tell = len(values) >= stopping.FEWEST_LABELS and np.ptp(values) and sought is None
+    if not has_classes(model):
+        numbers = of_numbers(model, order)
+        if can_tell:
+            outlook = stopping.of_numbers(numbers, earlier())
+        return report.of_numbers(numbers, level, outlook)
+    evidence = of_classes(model, loss, order)
+    if can_tell and np.ptp(evidence.truth[evidence.learned]):
+        outlook = stopping.of_classes(evidence, loss.best(earlier()))
+    return report.of_classes(evidence, level, outlook, sought)
+
+
+def with_half(model: Model[Any], order: Ints, progress: Progress) -> Floats:
+    """The pool's predictions from the earlier half of the labels."""
+    log, earlier = model._knowledge.labels, copy.copy(model)
+    later = np.isin(np.arange(len(log)), order[len(log) // 2 :])
+    kept = log.where(~later)
+    earlier._knowledge = model._knowledge._replace(
+        labels=kept, fit=model._fit_without(log.where(later), kept, progress)
+    )
+    return earlier._pool_predictions()
