@@ -70,7 +70,7 @@ def failures(learner: fm.Learner, y: Ints, goes_on: bool) -> dict[str, Floats]:
         learner.tell(rows, y[rows])
         if goes_on and look >= 3:
             label_up_to(learner, y, len(learner.history.indices) + len(y) // 15, 1)
-        claims = report.of_classes(evidence(learner), 0.95, None, None)
+        claims = report.of_classes(evidence(learner), 0.95, None, None, str)
         told, right = learner.history.indices, learner.predict() == y
         counts = np.bincount(y)
         found = np.bincount(y[told], minlength=len(counts)) / np.maximum(counts, 1)

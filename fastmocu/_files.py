@@ -29,9 +29,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
-    # Make the rename itself outlast a power cut, where a folder can be opened.
+    sync_folder(target.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """Make a file's new name outlast a power cut, where a folder can be opened."""
     with contextlib.suppress(OSError):
-        folder = os.open(target.parent, os.O_RDONLY)
+        folder = os.open(path, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:

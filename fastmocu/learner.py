@@ -385,7 +385,9 @@ class Learner:
             raise ValueError(f"n is {n}, but only {len(open_):,} rows are left to audit")
         rows = self._rng.choice(open_, n, replace=False)
         if n:
-            model._audit = model._audit.with_draw(draw._replace(rows=rows.copy()))
+            model._audit = model._audit.with_draws(
+                [*model._audit.draws, draw._replace(rows=rows.copy())]
+            )
         return rows
 
     def report(self, level: float = 0.95) -> Report:
@@ -397,8 +399,10 @@ class Learner:
         """
         return self._report(level, self._model._knowledge.labels.shuffled_within_tells())
 
-    def _report(self, level: float, order: Ints) -> Report:
-        """`order` has the places of the model's own labels, in order of time."""
+    def _report(
+        self, level: float, order: Ints, name: Callable[[Any], Any] = lambda y: y
+    ) -> Report:
+        """`order` has the places of the model's own labels in order of time. `name` shows one."""
         level, loss = _checks.level(level, "level"), self._setup(self._model._knowledge).loss
         sought = self._criterion.label if isinstance(self._criterion, Find) else None
 
@@ -409,7 +413,9 @@ class Learner:
                 self._halved = self._model._fit, predictions
             return self._halved[1]
 
-        return _evidence.report_of(self._model, loss, level, order, sought, earlier)
+        return _evidence.report_of(
+            self._model, loss, self.mocu, level, order, sought, earlier, name
+        )
 
     def accept(self, precision: float = 0.95, level: float = 0.95) -> Ints:
         """As many unlabelled rows as the `audit` can vouch for, which may be none.

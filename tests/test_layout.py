@@ -30,7 +30,8 @@ UTILITIES = [
 LAYERS = [
     ["__main__"],
     ["_cli"],
-    ["experiments"],
+    ["_page"],
+    ["_project", "experiments"],
     ["__init__"],
     ["interop"],
     ["learner", "acquisition"],

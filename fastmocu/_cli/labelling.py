@@ -1,140 +1,171 @@
-"""``fastmocu ask`` and ``fastmocu predict``: from a table to a learner, and back to rows."""
+"""``fastmocu ask``, ``predict`` and ``report``: from a table to a learner, and back to rows."""
 
 import argparse
 import csv
 import io
 import sys
 import warnings
-from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-from fastmocu import Learner
-from fastmocu._cli.command import Command, path, positive, seed
-from fastmocu._cli.goal import Goal, add_goal_options
+from fastmocu._cli.command import Command, path
 from fastmocu._cli.messages import harmless, print_note, print_warning, printing_warnings
-from fastmocu._cli.table_model import model_of_columns, model_of_embeddings
+from fastmocu._cli.table_options import Project, add_table_options
+from fastmocu._cli.telling import typed_labels
+from fastmocu._finishing.sentences import percentages
+from fastmocu._project.answers import says
+from fastmocu._project.log import Log
+from fastmocu._project.output import laid_out, predictions
+from fastmocu._project.table_learner import TableLearner
 from fastmocu._tables.cells import counted, tidy
-from fastmocu._tables.doubts import LabelWarning
-from fastmocu._tables.labels import Labels
-from fastmocu._tables.table import Table, read_table
-from fastmocu._tables.writing import FORMATS, check_output, inert, unused_name, write_table
+from fastmocu._tables.labels import written
+from fastmocu._tables.sheets import Rows
+from fastmocu._tables.table import read_table
+from fastmocu._tables.writing import FORMATS, check_output, inert, write_table
+
+_SUSPECTS = 10
 
 
-def _add_options(parser: argparse.ArgumentParser, n_help: str) -> None:
+def _ask_options(parser: argparse.ArgumentParser) -> None:
+    add_table_options(parser, "how many rows; default: %(default)s")
+    parser.add_argument("--audit", action="store_true", help="draw at random, to measure the model")
+    parser.add_argument("--out", type=path, metavar="FILE", help=f"{FORMATS}; default: print")
+
+
+def _predict_options(parser: argparse.ArgumentParser) -> None:
+    add_table_options(parser, "has no effect here: every row is printed")
     option = parser.add_argument
-    option("table", type=path, metavar="TABLE", help="CSV, TSV, JSON Lines, Parquet or xlsx")
-    option("--label", required=True, metavar="COLUMN", help="empty is unlabelled, and ? is skipped")
-    option("-n", type=positive, default=10, metavar="N", help=n_help)
-    option(
-        "--ignore",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="COLUMN",
-        help="columns not to learn from, such as identifiers and notes",
-    )
-    option("--features", type=path, metavar="FILE.npy", help="embeddings, in place of the columns")
-    add_goal_options(parser)
-    option("--seed", type=seed, default=0, metavar="N", help="for random choices; default: 0")
+    option("--probabilities", action="store_true", help="add a column for each class")
+    option("--accept", type=float, metavar="PRECISION", help="mark rows that the audit vouches for")
     option("--out", type=path, metavar="FILE", help=f"{FORMATS}; default: print")
 
 
 def _ask(args: argparse.Namespace) -> int:
     with printing_warnings():
-        table, labels, learner = _learn(args)
-        left = len(table.rows) - len(labels.rows) - len(labels.skipped)
-        if left < args.n:
-            print_warning(f"the table has {counted(left, 'row')} left to label")
-        picks = learner.ask(min(args.n, left)).indices.tolist() if left else []
-    _write(table, picks, {}, args.out)
+        project = _with_output(args)
+        picks = (_audit_rows if args.audit else _best_rows)(project, args)
+        if len(picks) < args.n:
+            print_warning(f"the table has {counted(len(picks), 'row')} left to label")
+    _write(laid_out(project.table, picks, {}), project, args.out)
     return 0
+
+
+def _waiting(project: Project) -> list[int]:
+    """List the audit rows that have no answer yet."""
+    answered = {*project.labels.rows, *project.labels.skipped}
+    return [row for row in project.answers.audited if row not in answered]
+
+
+def _audit_rows(project: Project, args: argparse.Namespace) -> list[int]:
+    project.describe()
+    if (missing := args.n - len(_waiting(project))) > 0:
+        project.answers.draw(missing, [*project.labels.rows, *project.labels.skipped], args.seed)
+    size, waiting = len(project.answers.audited), _waiting(project)
+    print_note(f"Progress: {size - len(waiting):,} of the audit's {counted(size, 'row')} are done")
+    return waiting[: args.n]
+
+
+def _best_rows(project: Project, args: argparse.Namespace) -> list[int]:
+    source = project.learner()
+    print_note(_progress(project, source))
+    size = min(args.n, source.n_open())
+    return source.learner.ask(size).indices.tolist() if size else []
+
+
+def _progress(project: Project, source: TableLearner) -> str:
+    line = (
+        f"Progress: {len(project.labels.rows):,} of {len(project.table.rows):,} rows are labelled"
+    )
+    if waiting := len(_waiting(project)):
+        line += f", and 'ask --audit' has {waiting:,} waiting"
+    if (expected := source.expected()) is None:
+        return line
+    word = (
+        f"an accuracy of {expected:.0%}" if source.goal.has_classes else f"errors of {expected:.3g}"
+    )
+    return f"{line}. The model expects {word}; 'fastmocu report' says when to stop"
 
 
 def _predict(args: argparse.Namespace) -> int:
+    if args.accept is not None and not 0 < args.accept <= 1:
+        raise ValueError(f"--accept is a share above 0, such as 0.95, not {args.accept:g}")
+    if args.numeric and args.above is None and (args.probabilities or args.accept):
+        raise ValueError(
+            "--probabilities and --accept are about classes. Add --above, or omit them"
+        )
     with printing_warnings():
-        table, labels, learner = _learn(args)
-        name = tidy(table.names[table.label])
-        if not labels.rows:
-            raise ValueError(f"column {name!r} has no labels yet. 'fastmocu ask' picks some rows")
-        if len(labels.spellings) == 1:
+        project = _with_output(args)
+        added = predictions(project.table, project.learner(), args.probabilities, args.accept)
+        if len(project.labels.spellings) == 1:
             print_warning("all the labels are of one class, so every row gets it. Label more rows")
-        added = Goal.of(args).predictions(learner, labels, name)
-    _write(table, range(len(table.rows)), added, args.out)
+    if verdicts := added.get("accepted"):
+        print_note(
+            f"Accepted {counted(verdicts.count('yes'), 'row')}, and left {verdicts.count('no'):,}"
+            + ". More of 'ask --audit' may vouch for more" * ("no" in verdicts)
+        )
+    _write(laid_out(project.table, range(len(project.table.rows)), added), project, args.out)
     return 0
 
 
-def _learn(args: argparse.Namespace) -> tuple[Table, Labels, Learner]:
-    """Read the table, say how, and tell a learner its labels."""
-    goal = Goal.of(args)
-    if (out := args.out) is not None:
-        for what, source in {"the table": args.table, "the features file": args.features}.items():
-            if source is not None and source.exists() and out.exists() and out.samefile(source):
-                raise ValueError(f"--out {out} is {what}, which is never written to. Name another")
-        check_output(out)
-    table = read_table(args.table, args.label)
-    print_note(f"Read {counted(len(table.rows), 'row')} of {args.table.name} {table.place}")
-    ignored = set(map(table.position, args.ignore))
-    labels = goal.labels(table)
-    if args.features is None:
-        model = model_of_columns(table, ignored, labels, goal.model)
-    else:
-        model = model_of_embeddings(table, args.features, goal.model)
-    _describe(labels, table)
-    if labels.spellings and goal.sought is not None and goal.sought not in labels.spellings:
-        print_warning(f"no row has the label {args.find!r} yet, so the picks explore the table")
-    if out is not None:
-        _check_no_label_is_lost(out, table, labels, goal)
-    learner = Learner(model, goal.criterion, seed=args.seed)
-    if labels.rows:
-        with warnings.catch_warnings(action="ignore", category=LabelWarning):  # given, with rows
-            learner.tell(labels.rows, labels.keys)
-    if labels.skipped:
-        learner.skip(labels.skipped)
-    return table, labels, learner
+def _report(args: argparse.Namespace) -> int:
+    with printing_warnings():
+        project = Project(args)
+        source, table = project.learner(), project.table
+        if not project.labels.rows:
+            raise ValueError("there are no labels yet. 'fastmocu ask' picks some rows")
+        report = source.report(project.answers.in_order_of_time(source.learned))
+        suspects = source.suspects(_SUSPECTS)
+    lines = str(report).splitlines()
+    if len(report.shares) > 2:
+        lines += ["", "Each class's share of the table:"]
+        ranked = sorted(report.shares.items(), key=lambda item: -item[1].estimate)
+        lines += [f"  {tidy(source.name(key))}: {percentages(share)}" for key, share in ranked]
+    lines += ["", "Labels to check again:" if suspects else "No label looks suspect."]
+    for row, _ in suspects:
+        lines.append(f"  row {table.numbers[row]}: {tidy(written(table.rows[row][table.label]))}")
+    print(harmless("\n".join(lines)))
+    return 0
 
 
-def _describe(labels: Labels, table: Table) -> None:
-    told, skipped = len(labels.rows), len(labels.skipped)
-    print_note(
-        f"Found {counted(told, 'label')} in {table.names[table.label]!r}, with {skipped:,} skipped "
-        f"and {len(table.rows) - told - skipped:,} unlabelled"
-    )
-    for key, written in labels.spellings.items():
-        name = labels.name(key)
-        others = ", ".join(repr(other) for other in written if other != name)
-        print_note(f"  {name}: {written.total():,}" + f" (also as {others})" * bool(others))
+def _with_output(args: argparse.Namespace) -> Project:
+    """Read the project, if its rows can be written where they are to go."""
+    if (out := args.out) is None:
+        return Project(args)
+    inputs = {"the table": args.table, "the features file": args.features}
+    for what, source in {**inputs, "the log of labels": Log(args.table).path}.items():
+        is_same = source is not None and source.exists() and out.exists() and out.samefile(source)
+        if is_same or (source is not None and out.resolve() == source.resolve()):
+            raise ValueError(f"--out {out} is {what}, which is never written to. Name another")
+    check_output(out)
+    project = Project(args)
+    _check_no_label_is_lost(out, project)
+    return project
 
 
-def _check_no_label_is_lost(out: Path, table: Table, labels: Labels, goal: Goal) -> None:
-    """People type labels into the rows that they were given, instead of into the table."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
+def _check_no_label_is_lost(out: Path, project: Project) -> None:
+    """People type labels into the rows that they were given, and forget to tell them."""
+    table = project.table
+    with warnings.catch_warnings(action="ignore"):
+        try:
             old = read_table(out, table.names[table.label])
-            typed = goal.labels(old)
-    except (OSError, ValueError):
-        return
-    answered = {*labels.rows, *labels.skipped}
-    still_open = {str(n) for i, n in enumerate(table.numbers) if i not in answered}
-    for i in typed.rows + typed.skipped:
-        if old.names[0].startswith("row") and (n := tidy(old.rows[i][0])) in still_open:
+        except (OSError, ValueError):
+            return
+        try:
+            typed = {str(table.numbers[row]) for row in typed_labels(old, project)}
+        except ValueError:  # its rows have changed, so their numbers are all there is to go by
+            typed = {tidy(row[0]) for row in old.rows if says(row[old.label])}
+            typed = typed if old.names[0].startswith("row") else set()
+    answered = {*project.labels.rows, *project.labels.skipped}
+    for row, n in enumerate(table.numbers):
+        if str(n) in typed and row not in answered:
             raise ValueError(
-                f"--out {out} has a label for row {n} that the table lacks. Copy its labels into "
-                "the table, delete it, or name a new file"
+                f"--out {out} has a label for row {n} that the table lacks. Take it back with "
+                "'fastmocu tell', delete it, or name a new file"
             )
 
 
-def _write(table: Table, positions: Iterable[int], added: dict[str, Any], out: Path | None) -> None:
-    """Print or save these rows of the table, each after its number and before its `added` cells."""
-    names = [unused_name("row", table.names), *table.names]
-    for name in added:
-        names.append(unused_name(name, names))
-    rows: list[list[Any]] = [names]
-    for i in positions:
-        rows.append([table.numbers[i], *table.rows[i], *(cells[i] for cells in added.values())])
+def _write(rows: Rows, project: Project, out: Path | None) -> None:
     if out is not None:
-        write_table(rows, out, from_text=bool(table.separator))
+        write_table(rows, out, from_text=bool(project.table.separator))
         print_note(f"Wrote {counted(len(rows) - 1, 'row')} to {out}")
         return
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
@@ -143,15 +174,13 @@ def _write(table: Table, positions: Iterable[int], added: dict[str, Any], out: P
     csv.writer(sys.stdout, lineterminator="\n").writerows(shown)
 
 
-ASK = Command(
-    "ask",
-    "Print the rows of a table to label next.",
-    partial(_add_options, n_help="how many rows; default: %(default)s"),
-    _ask,
-)
+ASK = Command("ask", "Print the rows of a table to label next.", _ask_options, _ask)
 PREDICT = Command(
     "predict",
     "Print a table with the predicted label of every row, and its probability.",
-    partial(_add_options, n_help="has no effect here: every row is printed"),
+    _predict_options,
     _predict,
+)
+REPORT = Command(
+    "report", "Say how good the predictions are, and whether to stop.", add_table_options, _report
 )

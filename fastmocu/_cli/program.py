@@ -11,11 +11,12 @@ import fastmocu
 from fastmocu._cli.command import Command, OutOfRange
 from fastmocu._cli.compiling import COMPILE
 from fastmocu._cli.experiments import DEMONSTRATE, REPRODUCE
-from fastmocu._cli.labelling import ASK, PREDICT
+from fastmocu._cli.labelling import ASK, PREDICT, REPORT
 from fastmocu._cli.messages import USER_ERRORS, print_error
 from fastmocu._cli.select import SELECT
+from fastmocu._cli.telling import TELL
 
-COMMANDS = (ASK, PREDICT, DEMONSTRATE, SELECT, REPRODUCE, COMPILE)
+COMMANDS = (ASK, TELL, REPORT, PREDICT, DEMONSTRATE, SELECT, REPRODUCE, COMPILE)
 
 
 def run(argv: Sequence[str] | None, commands: Sequence[Command] = COMMANDS) -> int:

@@ -22,13 +22,17 @@ _ADDED = re.compile(r"(probability( of .+)?|low|high|accepted)( \d+)?")
 _HASH = re.compile(r"[0-9a-f-]{24,}", re.I)
 
 
-def model_of_embeddings(table: Table, path: Path, make: MakeModel) -> ProcessModel:
+def checked_embeddings(table: Table, path: Path) -> Any:
     array = open_array(path)
     if array.ndim != 2 or len(array) != len(table.rows):
         raise ValueError(
             f"{path} has the shape {array.shape}, but must be ({len(table.rows)}, features): one "
             "row for each of the table's, in order, without the header and the blank rows"
         )
+    return array
+
+
+def model_of_embeddings(array: Any, path: Path, make: MakeModel) -> ProcessModel:
     try:
         model = make(array)
     except (ValueError, TypeError) as error:
@@ -38,7 +42,7 @@ def model_of_embeddings(table: Table, path: Path, make: MakeModel) -> ProcessMod
 
 
 def model_of_columns(
-    table: Table, ignored: set[int], labels: Labels, make: MakeModel
+    table: Table, ignored: set[int], labels: Labels, make: MakeModel, embed: Any
 ) -> ProcessModel:
     remarks = {i: "not used, as it has no name" for i, name in enumerate(table.names) if not name}
     remarks |= dict.fromkeys(_earlier_predictions(table), "not used, as 'predict' added it")
@@ -47,8 +51,10 @@ def model_of_columns(
     words = {name: list(map(tidy, table.column(i))) for name, i in used.items()}
     if not any(word and not marks_gap(word) for column in words.values() for word in column):
         raise ValueError("no column is left to learn from. Ignore fewer, or pass --features")
+    frame = table.frame(list(used.values()))
+    frame.attrs["embed"] = embed
     try:
-        model = make(table.frame(list(used.values())))
+        model = make(frame)
     except ValueError as error:
         if not str(error).startswith("column "):
             raise
@@ -63,6 +69,8 @@ def model_of_columns(
                 break
         if "categories" in description:
             _warn_of_lookalikes(name, dict(zip(table.numbers, words[name], strict=True)))
+    if embed is not None and not any("embedded" in remarks[i] for i in used.values()):
+        print_warning("--embed has no effect, as no column is free text")
     for i, name in enumerate(table.names):
         print_note(f"  {tidy(name) or f'column {i + 1}'}: {remarks[i]}")
     _warn_of_bookkeeping(words, {*labels.rows, *labels.skipped})

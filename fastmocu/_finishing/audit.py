@@ -1,5 +1,6 @@
 """The rows that were drawn at random, what they were drawn from, and their labels."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,14 +40,17 @@ class Audit(NamedTuple):
         """In the order drawn."""
         return np.concatenate([_NONE, *(draw.rows for draw in self.draws)])
 
-    def with_draw(self, new: Draw) -> "Audit":
-        """With these rows too. If nothing has happened since the last draw, they continue it."""
-        for last in self.draws[-1:]:
+    def with_draws(self, draws: Iterable[Draw]) -> "Audit":
+        """With these in place of its own. One continues the last if nothing happened between."""
+        merged: list[Draw] = []
+        for new in draws:
+            last = merged[-1] if merged else new._replace(n_pool=-1)
             closed = np.union1d(last.closed, last.rows)
             if last.n_pool == new.n_pool and np.array_equal(closed, new.closed):
-                longer = last._replace(rows=np.r_[last.rows, new.rows])
-                return self._replace(draws=(*self.draws[:-1], longer))
-        return self._replace(draws=(*self.draws, new))
+                merged[-1] = last._replace(rows=np.r_[last.rows, new.rows])
+            else:
+                merged.append(new)
+        return self._replace(draws=tuple(merged))
 
     def with_labels(self, rows: Ints, labels: list[Any], places: Ints, mocu: float) -> "Audit":
         return self._replace(

@@ -1,6 +1,7 @@
 """How good the predictions are, as numbers with intervals."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,9 +59,13 @@ class Report(_Figures):
 
 
 def of_classes(
-    evidence: ClassEvidence, level: float, outlook: Outlook | None, sought: Any
+    evidence: ClassEvidence,
+    level: float,
+    outlook: Outlook | None,
+    sought: Any,
+    name: Callable[[Any], Any],
 ) -> Report:
-    """`sought` is the label that the learner is to find, or None."""
+    """`sought` is the label that the learner is to find, or None. `name` shows a label."""
     sample, rows, risk = evidence.sample, evidence.unlabelled, 1 - level
     n, left = len(rows), int(rows.sum())
 
@@ -92,12 +97,12 @@ def of_classes(
     _advise(report, outlook, left)
     if sought is not None:
         report.done = not left or (sought in found and found[sought].low >= ENOUGH_FOUND)
-        advice = sentences.of_finding(sought, found.get(sought), report.done)
+        advice = sentences.of_finding(name(sought), found.get(sought), report.done)
     else:
         advice = sentences.of_stopping(outlook, left, "points")
     report._text = (
         sentences.of_labels(evidence, level),
-        *sentences.of_classes(accuracy, shares, evidence),
+        *sentences.of_classes(accuracy, {name(y): share for y, share in shares.items()}, evidence),
         *sentences.of_audit(evidence, _halving(evidence, shown / 2, spread)),
         advice,
     )

@@ -9,6 +9,7 @@ from fastmocu._finishing.evidence import ClassEvidence, NumberEvidence
 from fastmocu._types import Floats, Ints, Mask
 
 FEWEST_LABELS = 50  # with fewer, two fits can agree by luck
+_REMOVED = 0.4  # the share of MOCU that a doubling usually removes, on twelve real sets
 _POINT, _TENTH = 0.01, 0.1  # a doubling of the labels pays if it gains both
 
 
@@ -19,26 +20,27 @@ class Outlook(NamedTuple):
     is_paying: bool
 
 
-def of_classes(evidence: ClassEvidence, earlier: Ints) -> Outlook:
-    """The next doubling is taken to gain what the last did. `earlier` had half the labels."""
-    n, confidence = len(evidence.learned), evidence.confidence
+def of_classes(evidence: ClassEvidence, earlier: Ints, mocu: float) -> Outlook:
+    """`earlier` has the predictions from half the labels.
+
+    Twice the labels are taken to gain the mean of two forecasts: what the last doubling gained on
+    the rows that are still unlabelled, and a part of the error that labels could remove.
+    """
+    n, confidence, rows = len(evidence.learned), evidence.confidence, evidence.unseen
     gains = confidence - evidence.probs[np.arange(len(earlier)), earlier]
-    gain, error = max(_mean(gains, evidence.unseen), 0), 1 - float(confidence.mean())
+    last = max(float(gains.sum(where=rows)) / max(int(rows.sum()), 1), 0)
+    gain, error = (last + _REMOVED * mocu) / 2, 1 - float(confidence.mean())
     next_hundred = min(gain * math.log2(1 + 100 / n), max(gain, error / 2))
     return Outlook(next_hundred, gain >= max(_POINT, _TENTH * error))
 
 
 def of_numbers(evidence: NumberEvidence, earlier: Floats) -> Outlook:
     """The squared change of a posterior mean is the fall in its squared error, on average."""
-    fall = _mean(np.square(evidence.predicted - earlier), evidence.unseen)
+    changes = np.square(evidence.predicted - earlier)[evidence.unseen]
+    fall = float(changes.sum()) / max(len(changes), 1)
     now = float(evidence.variances.mean())
     left = math.sqrt(now / (now + fall)) if fall else 1.0
     return Outlook(1 - left ** math.log2(1 + 100 / len(evidence.learned)), left <= 1 - _TENTH)
-
-
-def _mean(gains: Floats, unseen: Mask) -> float:
-    """Labelled rows overstate a gain, and the rest, being the easy ones, understate it."""
-    return float(gains.mean() + (gains[unseen].mean() if unseen.any() else 0)) / 2
 
 
 def most_unfound(finds: Mask, n_unread: int, risk: float) -> int:

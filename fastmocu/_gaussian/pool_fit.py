@@ -149,7 +149,12 @@ class PoolFit(NamedTuple):
         return self._replace(pool=pool, targets=pool, posterior=posterior)
 
     def predicted(self, function: Callable[[LatentRows], Floats], X: Any) -> Floats:
-        """A function of each row's features and moments, for new rows, `pool`, or the targets."""
+        """A function of each row's features and moments.
+
+        `X` is new rows, prepared ones, `pool`, or None for the targets.
+        """
+        if isinstance(X, Features):
+            return _of_features(function, self.process, X)
         if X is self.pool:
             is_known = self.pool.is_whole
             return (

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastmocu._tables import cells, dates, numbers, series, units
+from fastmocu._tables.embedding import Embedded
 from fastmocu._tables.free_text import Text
 from fastmocu._types import Floats
 
@@ -128,8 +129,8 @@ class Categories(NamedTuple):
 KINDS: dict[str, Any] = {"numbers": Numbers, "dates": Dates, "categories": Categories, "text": Text}
 
 
-def fitted(column: Any, decimal: str) -> Column:
-    """Choose a column's kind and fit it. `decimal` is the mark to assume for its numbers."""
+def fitted(column: Any, decimal: str, embed: Any = None) -> Column:
+    """Choose a column's kind and fit it. `decimal` is the mark to assume; `embed` reads text."""
     if column.isna().all():
         return Categories.of(column)
     if dates.holds_dates(column):
@@ -149,4 +150,6 @@ def fitted(column: Any, decimal: str) -> Column:
     prose = (
         2 * len(kinds) > column.count() and np.mean([len(k.split()) for k in kinds]) >= _SENTENCE
     )
-    return Text.of(column) if prose or len(kinds) > _MOST_WORDS else Categories.of(column)
+    if not prose and len(kinds) <= _MOST_WORDS:
+        return Categories.of(column)
+    return Embedded.of(column, embed) if callable(embed) else Text.of(column)

@@ -1,6 +1,7 @@
 """A whole table's encoding, which is fitted once and then serves for all new rows."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +23,9 @@ class Encoding(NamedTuple):
     def of(cls, X: Any) -> "Encoding":
         names = _names(X, "X")
         columns = [series.column_of(X, i, True) for i in range(len(names))]
-        marks = numbers.usual_marks(columns, getattr(X, "attrs", {}).get("separator"))
-        return cls(names, list(map(fitted, columns, marks)))
+        options = getattr(X, "attrs", {})  # as the table commands set them
+        marks = numbers.usual_marks(columns, options.get("separator"))
+        return cls(names, list(map(partial(fitted, embed=options.get("embed")), columns, marks)))
 
     @classmethod
     def of_numbers(cls, names: list[str], middle: Floats) -> "Encoding":

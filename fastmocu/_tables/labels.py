@@ -1,7 +1,9 @@
 """The label column: which rows are labelled, which are skipped, and what the classes are."""
 
+import difflib
 import re
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from fastmocu._tables.cells import folded, lookalikes, marks_gap, text, warn, warn_of_case
@@ -23,24 +25,35 @@ class Labels(NamedTuple):
         return self.spellings[key].most_common(1)[0][0]
 
 
-def read_labels(table: Table) -> Labels:
-    """Sort a table's rows by their labels, and warn of those that may be mistakes."""
-    name, cells = table.names[table.label], list(map(_written, table.column(table.label)))
+def read_labels(table: Table, allowed: Mapping[str, str]) -> Labels:
+    """Sort a table's rows by their labels, and warn of those that may be mistakes.
+
+    If some classes are `allowed`, under their keys, any other label is an error instead.
+    """
+    name, cells = table.names[table.label], list(map(written, table.column(table.label)))
     keys = [key_of(cell) for cell in cells]
-    written: dict[str, Counter[str]] = defaultdict(Counter)
+    forms: dict[str, Counter[str]] = defaultdict(Counter)
     for key, cell in zip(keys, cells, strict=True):
-        written[key][cell] += 1
-    classes = sorted(key for key in written if key not in ("", SKIP) and not marks_gap(key))
-    if sum(bool(re.fullmatch(r"-?\d*[.,]\d+", key)) for key in classes) > _MOST_FRACTIONS:
+        forms[key][cell] += 1
+    named = (key for key in forms if key not in ("", SKIP))
+    classes = sorted(key for key in named if key in allowed or not marks_gap(key))
+    if (
+        not allowed
+        and sum(bool(re.fullmatch(r"-?\d*[.,]\d+", key)) for key in classes) > _MOST_FRACTIONS
+    ):
         raise ValueError(
             f"column {name!r} holds measurements, and not classes. Add --numeric, or name another "
             "with --label"
         )
-    spellings = {key: written[key] for key in classes}
+    spellings = {key: forms[key] for key in classes}
     rows = [i for i, key in enumerate(keys) if key in spellings]
     skipped = [i for i, key in enumerate(keys) if key == SKIP]
     first_row = dict(zip(reversed(keys), reversed(table.numbers), strict=True))
-    mentions = {key: f"{next(iter(written[key]))!r} (row {first_row[key]})" for key in written}
+    mentions = {key: f"{next(iter(forms[key]))!r} (row {first_row[key]})" for key in forms}
+    if allowed:
+        _refuse_others([key for key in mentions if key in spellings], allowed, mentions)
+        _warn_of_spellings({key: mentions[key] for key in mentions.keys() - allowed.keys()})
+        return Labels(rows, [keys[i] for i in rows], skipped, spellings)
     _warn_of_spellings(mentions)
     warn_of_case(Counter(cells[i] for i in rows), name, "class")
     for doubt in doubts(Counter(keys[i] for i in rows), mentions.__getitem__, typed=True):
@@ -48,7 +61,7 @@ def read_labels(table: Table) -> Labels:
     return Labels(rows, [keys[i] for i in rows], skipped, spellings)
 
 
-def _written(cell: Any) -> str:
+def written(cell: Any) -> str:
     """Return a label's text. Labelling tools export a list, which is empty if there is none."""
     return "; ".join(map(text, cell if isinstance(cell, list) else [cell])).strip()
 
@@ -56,6 +69,19 @@ def _written(cell: Any) -> str:
 def key_of(cell: str) -> str:
     """Fold a label, and drop a whole number's decimals or an apostrophe before a formula."""
     return re.sub(r"^(-?\d+)[.,]00?$|^'(?=[-=+@])", r"\1", folded(cell))
+
+
+def unguarded(label: str) -> str:
+    """Drop the apostrophe that keeps a spreadsheet from taking a label for a formula."""
+    return re.sub(r"^'(?=[-=+@])", "", label)
+
+
+def _refuse_others(keys: list[str], allowed: Mapping[str, str], mentions: dict[str, str]) -> None:
+    for key in keys:
+        if key not in allowed:
+            close = difflib.get_close_matches(key, allowed, n=1)
+            hint = f". Did you mean {allowed[close[0]]!r}?" if close else ""
+            raise ValueError(f"the label {mentions[key]} is none of the --classes{hint}")
 
 
 def _warn_of_spellings(mentions: dict[str, str]) -> None:

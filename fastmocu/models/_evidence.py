@@ -14,7 +14,7 @@ from fastmocu._progress import Progress
 from fastmocu._types import Floats, Ints
 from fastmocu.models._base import Model
 
-_ONE_DEVIATION = 2 * NormalDist().cdf(1) - 1
+ONE_DEVIATION = 2 * NormalDist().cdf(1) - 1
 
 
 def has_classes(model: Model[Any]) -> bool:
@@ -57,7 +57,7 @@ def of_numbers(model: Any, order: Ints) -> NumberEvidence:
     log, fit, outline = model._knowledge
     (rows, values), truth = _all_labels(model), np.full(outline.n_candidates, np.nan)
     truth[rows] = values
-    variances = np.square(np.diff(model._interval(fit.pool, _ONE_DEVIATION))[:, 0] / 2)
+    variances = np.square(np.diff(model._interval(fit.pool, ONE_DEVIATION))[:, 0] / 2)
     common = truth, log.rows[order], model._audit.draws, log.skipped
     return NumberEvidence(*common, model._pool_predictions(), variances)
 
@@ -65,10 +65,12 @@ def of_numbers(model: Any, order: Ints) -> NumberEvidence:
 def report_of(
     model: Model[Any],
     loss: Loss,
+    mocu: float,
     level: float,
     order: Ints,
     sought: Any,
     earlier: Callable[[], Floats],
+    name: Callable[[Any], Any],
 ) -> report.Report:
     """`sought` is the label of `Find`, or None. `earlier` gives the result of `with_half`."""
     values, outlook = model._knowledge.labels.values, None
@@ -80,8 +82,8 @@ def report_of(
         return report.of_numbers(numbers, level, outlook)
     evidence = of_classes(model, loss, order)
     if can_tell and np.ptp(evidence.truth[evidence.learned]):
-        outlook = stopping.of_classes(evidence, loss.best(earlier()))
-    return report.of_classes(evidence, level, outlook, sought)
+        outlook = stopping.of_classes(evidence, loss.best(earlier()), mocu / loss.scale)
+    return report.of_classes(evidence, level, outlook, sought, name)
 
 
 def with_half(model: Model[Any], order: Ints, progress: Progress) -> Floats:
