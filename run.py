@@ -1,5 +1,6 @@
-"""Run the demo or the tests, after installing what they need in the folder .venv.
+"""Run the page, the demo or the tests, after installing what they need in the folder .venv.
 
+    python run.py label [options of `fastmocu label`]      with no table, on handwritten digits
     python run.py demo [options of `fastmocu demo`]
     python run.py test [options of pytest]      `-m slow` runs the slow tier
 
@@ -19,8 +20,10 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 OLDEST_PYTHON = (3, 11)
 
-# Each command needs the extra of the same name: (module and arguments, working folder).
+# (module and arguments, working folder). Each needs the extra of its name, and the page one more.
+EXTRAS = {"label": "label,demo"}
 COMMANDS = {
+    "label": (["fastmocu._cli.example"], None),
     "demo": (["fastmocu", "demo"], None),
     "test": (
         ["pytest", "-n", "auto", "--maxprocesses=8", "--dist=loadfile", "-m", "not slow"],
@@ -68,7 +71,7 @@ def main() -> int:
         needed = ".".join(map(str, OLDEST_PYTHON))
         sys.exit(f"run.py: fastmocu needs Python {needed} or later, not {sys.version.split()[0]}")
     try:
-        install(name)
+        install(EXTRAS.get(name, name))
     except (subprocess.CalledProcessError, OSError) as error:
         sys.exit(f"run.py: could not set up {VENV}: {error}")
     except KeyboardInterrupt:

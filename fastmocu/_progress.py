@@ -1,12 +1,19 @@
 """A progress bar that stays away unless the work is long and someone is watching."""
 
+import contextlib
 import functools
 import sys
 import time
 import warnings
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, Self
 
 from fastmocu import _tuning
+
+_WATCHER: ContextVar[Callable[[str, float | None], None] | None] = ContextVar(
+    "watcher", default=None
+)
 
 
 def _on_terminal() -> bool:
@@ -17,8 +24,24 @@ def is_watched() -> bool:
     return "ipykernel" in sys.modules or _on_terminal()
 
 
-@functools.cache
+@contextlib.contextmanager
+def watching(watcher: Callable[[str, float | None], None]) -> Iterator[None]:
+    """Pass this thread's stages to a function too, each with the share that is done."""
+    token = _WATCHER.set(watcher)
+    try:
+        yield
+    finally:
+        _WATCHER.reset(token)
+
+
 def announce_compiling() -> None:
+    if watcher := _WATCHER.get():
+        watcher("compiling for this machine, which only the first run needs", None)
+    _print_compiling()
+
+
+@functools.cache
+def _print_compiling() -> None:
     """Tell someone at a terminal why they wait, once in a process."""
     if _on_terminal():
         print("fastmocu: compiling for this machine. Later runs reuse the code", file=sys.stderr)
@@ -36,6 +59,7 @@ class Progress:
         self._first_step: tuple[float, float] | None = None  # its end, and the work done by then
         self._due = self._begun + (0 if enabled else self._tuning.progress_delay_seconds)
         self._bar: Any = None
+        self._watcher = None if enabled is False else _WATCHER.get()
         self._stage, self._total, self._done = "", 1.0, 0.0
 
     def __enter__(self) -> Self:
@@ -46,7 +70,9 @@ class Progress:
             self._bar.close()
 
     def start(self, stage: str, total: float) -> None:
-        if self._enabled is not False or self._way_out:
+        if self._watcher:
+            self._watcher(stage, 0.0)
+        if self._enabled is not False or self._way_out or self._watcher:
             self._stage, self._total, self._done = stage, total, 0.0
             self._first_step = None
             if self._bar is not None:
@@ -54,9 +80,11 @@ class Progress:
                 self._bar.reset()
 
     def advance(self, amount: float) -> None:
-        if self._enabled is False and not self._way_out:
+        if self._enabled is False and not self._way_out and not self._watcher:
             return
         self._done += amount
+        if self._watcher:
+            self._watcher(self._stage, min(self._done / (self._total or 1), 1.0))
         if self._way_out:
             self._warn_if_long()
         if self._enabled is False:

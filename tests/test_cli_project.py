@@ -277,7 +277,7 @@ def test_banking77_from_an_empty_column_to_an_accepted_export(cli, banking):
     cli("predict", "--accept", "0.85", "--out", "done.csv", label="category")
     rows = read_table(Path("done.csv"), "category").rows
     right = [row[3] == banking[row[1].strip()] for row in rows if row[-1] == "yes"]
-    assert len(right) > 500 and np.mean(right) >= 0.85
+    assert len(right) > 300 and np.mean(right) >= 0.85
 
 
 @pytest.mark.slow

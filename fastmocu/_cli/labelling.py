@@ -14,7 +14,7 @@ from fastmocu._cli.telling import typed_labels
 from fastmocu._finishing.sentences import percentages
 from fastmocu._project.answers import says
 from fastmocu._project.log import Log
-from fastmocu._project.output import laid_out, predictions
+from fastmocu._project.output import acceptance, laid_out, predictions
 from fastmocu._project.table_learner import TableLearner
 from fastmocu._tables.cells import counted, tidy
 from fastmocu._tables.labels import written
@@ -98,10 +98,7 @@ def _predict(args: argparse.Namespace) -> int:
         if len(project.labels.spellings) == 1:
             print_warning("all the labels are of one class, so every row gets it. Label more rows")
     if verdicts := added.get("accepted"):
-        print_note(
-            f"Accepted {counted(verdicts.count('yes'), 'row')}, and left {verdicts.count('no'):,}"
-            + ". More of 'ask --audit' may vouch for more" * ("no" in verdicts)
-        )
+        print_note(acceptance(verdicts))
     _write(laid_out(project.table, range(len(project.table.rows)), added), project, args.out)
     return 0
 

@@ -13,10 +13,11 @@ from fastmocu._cli.compiling import COMPILE
 from fastmocu._cli.experiments import DEMONSTRATE, REPRODUCE
 from fastmocu._cli.labelling import ASK, PREDICT, REPORT
 from fastmocu._cli.messages import USER_ERRORS, print_error
+from fastmocu._cli.page import LABEL
 from fastmocu._cli.select import SELECT
 from fastmocu._cli.telling import TELL
 
-COMMANDS = (ASK, TELL, REPORT, PREDICT, DEMONSTRATE, SELECT, REPRODUCE, COMPILE)
+COMMANDS = (LABEL, ASK, TELL, REPORT, PREDICT, DEMONSTRATE, SELECT, REPRODUCE, COMPILE)
 
 
 def run(argv: Sequence[str] | None, commands: Sequence[Command] = COMMANDS) -> int:

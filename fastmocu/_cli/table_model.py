@@ -45,7 +45,7 @@ def model_of_columns(
     table: Table, ignored: set[int], labels: Labels, make: MakeModel, embed: Any
 ) -> ProcessModel:
     remarks = {i: "not used, as it has no name" for i, name in enumerate(table.names) if not name}
-    remarks |= dict.fromkeys(_earlier_predictions(table), "not used, as 'predict' added it")
+    remarks |= dict.fromkeys(earlier_predictions(table), "not used, as 'predict' added it")
     remarks |= dict.fromkeys(ignored, "ignored") | {table.label: "the labels"}
     used = {tidy(name): i for i, name in enumerate(table.names) if i not in remarks}
     words = {name: list(map(tidy, table.column(i))) for name, i in used.items()}
@@ -77,7 +77,7 @@ def model_of_columns(
     return model
 
 
-def _earlier_predictions(table: Table) -> list[int]:
+def earlier_predictions(table: Table) -> list[int]:
     """Find the columns that `predict` added, if it wrote the table."""
     predicted = re.escape(f"predicted {folded(table.names[table.label])}")
     names = [folded(name) for name in table.names]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from fastmocu._project.table_learner import TableLearner
-from fastmocu._tables.cells import tidy
+from fastmocu._tables.cells import counted, tidy
 from fastmocu._tables.sheets import Rows
 from fastmocu._tables.table import Table
 from fastmocu._tables.writing import unused_name
@@ -30,7 +30,9 @@ def predictions(
     """Return the columns that `predict` adds."""
     learner, column = source.learner, tidy(table.names[table.label])
     if not len(source.learned):
-        raise ValueError(f"column {column!r} has no labels yet. 'fastmocu ask' picks some rows")
+        raise ValueError(
+            f"column {column!r} has no labels yet to learn from. Label some rows first"
+        )
     if not source.goal.has_classes:
         digits, found = (
             _digits(source.labels.keys),
@@ -52,6 +54,12 @@ def predictions(
         verdicts |= dict.fromkeys(source.labels.rows, "")
         added["accepted"] = [verdicts.get(row, "no") for row in range(len(probs))]
     return added
+
+
+def acceptance(verdicts: list[str]) -> str:
+    """Sum up the column of accepted rows."""
+    more = " A larger audit may vouch for more." * ("no" in verdicts)
+    return f"Accepted {counted(verdicts.count('yes'), 'row')}, and left {verdicts.count('no'):,}.{more}"
 
 
 def _digits(values: list[float]) -> int:

@@ -43,10 +43,10 @@ class TableLearner:
         """The rows of the model's own labels, which leave out the audit's."""
         return self._model._knowledge.labels.rows
 
-    def n_open(self) -> int:
+    def n_open(self, pending: Sequence[int] = ()) -> int:
         """Count the rows that can be asked."""
-        open_ = self.learner._open()
-        return self._model._outline.n_candidates if open_ is None else int(open_.sum())
+        closed = {*self.labels.rows, *self.labels.skipped, *self.learner.audited.tolist(), *pending}
+        return self._model._outline.n_candidates - len(closed)
 
     def name(self, key: Any) -> str:
         return self.goal.name(key, self.labels)

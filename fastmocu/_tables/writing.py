@@ -35,14 +35,20 @@ def check_output(path: Path) -> None:
 
 def write_table(rows: Rows, path: Path, from_text: bool) -> None:
     """Write a header and rows, whole or not at all. Cells `from_text` may really be numbers."""
-    suffix = path.suffix.casefold()
-    if from_text and suffix == ".xlsx":
-        rows = [rows[0], *([_number_if_same(cell) for cell in row] for row in rows[1:])]
     try:
         with replacing(path) as file:
-            _WRITERS[suffix](rows, file)
+            file.write(table_bytes(rows, path.suffix.casefold(), from_text))
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def table_bytes(rows: Rows, suffix: str, from_text: bool) -> bytes:
+    if suffix not in _WRITERS:
+        raise ValueError(f"the format must be one of {FORMATS}")
+    if from_text and suffix == ".xlsx":
+        rows = [rows[0], *([_number_if_same(cell) for cell in row] for row in rows[1:])]
+    _WRITERS[suffix](rows, file := io.BytesIO())
+    return file.getvalue()
 
 
 def unused_name(name: str, names: list[str]) -> str:

@@ -1,0 +1,30 @@
+// The classes' keys, and the search among them.
+
+const KEYS = "1234567890qwertyuiopasdfghjklzxcvbnm";
+
+const plain = (name) => name.toLowerCase().replace(/\s+/g, " ").trim();
+const words = (name) => plain(name).split(/[\s_-]+/);
+
+export const hasKeysForAll = (classes) => classes.length <= KEYS.length;
+export const sameClass = (a, b) => plain(a) === plain(b);
+
+// A class of one letter or digit has that key. No key moves when a class is added.
+export function keysOf(classes) {
+  const keys = new Map();
+  const free = new Set(KEYS);
+  for (const name of classes) {
+    const key = free.has(plain(name)) ? plain(name) : free.values().next().value;
+    if (free.delete(key)) keys.set(name, key);
+  }
+  return keys;
+}
+
+// Those that hold every word typed: an exact match first, then those that start so, then the shortest.
+export function matching(classes, typed) {
+  if (!plain(typed)) return classes;
+  const rank = (name) =>
+    (sameClass(name, typed) ? 0 : plain(name).startsWith(plain(typed)) ? 1000 : 2000) + name.length;
+  return classes
+    .filter((name) => words(typed).every((word) => plain(name).includes(word)))
+    .sort((a, b) => rank(a) - rank(b));
+}
