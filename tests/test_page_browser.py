@@ -177,7 +177,7 @@ def test_a_review_an_audit_the_report_and_the_download(table, visit):
         assert page.locator("#counts tbody tr").count() == 2 and page.locator("#plot svg").count()
 
         page.get_by_label("Mark as accepted").check()
-        page.get_by_label("% of them right").fill("85")
+        page.get_by_label("% of them are right").fill("85")
         with page.expect_download() as download:
             page.get_by_role("button", name="Download").click()
         with open(download.value.path(), encoding="utf-8-sig") as file:

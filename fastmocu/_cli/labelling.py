@@ -11,7 +11,7 @@ from fastmocu._cli.command import Command, path
 from fastmocu._cli.messages import harmless, print_note, print_warning, printing_warnings
 from fastmocu._cli.table_options import Project, add_table_options
 from fastmocu._cli.telling import typed_labels
-from fastmocu._finishing.sentences import percentages
+from fastmocu._finishing.sentences import LISTED, percentages
 from fastmocu._project.answers import says
 from fastmocu._project.log import Log
 from fastmocu._project.output import acceptance, laid_out, predictions
@@ -112,7 +112,7 @@ def _report(args: argparse.Namespace) -> int:
         report = source.report(project.answers.in_order_of_time(source.learned))
         suspects = source.suspects(_SUSPECTS)
     lines = str(report).splitlines()
-    if len(report.shares) > 2:
+    if len(report.shares) > LISTED:
         lines += ["", "Each class's share of the table:"]
         ranked = sorted(report.shares.items(), key=lambda item: -item[1].estimate)
         lines += [f"  {tidy(source.name(key))}: {percentages(share)}" for key, share in ranked]

@@ -10,7 +10,7 @@ from fastmocu._finishing.evidence import Evidence, NumberEvidence
 from fastmocu._finishing.stopping import FEWEST_LABELS, Outlook
 from fastmocu._tables.cells import counted
 
-_LISTED = 8  # classes
+LISTED = 4  # classes
 Interval = Sequence[float]  # an estimate and its two ends
 
 
@@ -49,8 +49,8 @@ def of_classes(accuracy: Interval, shares: dict[Any, Any], evidence: Evidence) -
         others = counted(left, "row")
         yield f"On the other {others}, {percentages(accuracy)} of the predictions are right."
     largest = sorted(shares, key=lambda label: -shares[label].estimate)
-    if listed := [f"{label!r} is {percentages(shares[label])}" for label in largest[:_LISTED]]:
-        rest = f", and {len(largest) - _LISTED:,} more are rarer" * (len(largest) > _LISTED)
+    if listed := [f"{label!r} is {percentages(shares[label])}" for label in largest[:LISTED]]:
+        rest = f", and {len(largest) - LISTED:,} more are rarer" * (len(largest) > LISTED)
         yield f"Of all rows, {', '.join(listed)}{rest}."
 
 
@@ -84,7 +84,7 @@ def of_stopping(outlook: Outlook | None, left: int, unit: str) -> str:
     if outlook is None:
         return f"Keep labelling: it takes {FEWEST_LABELS} labels, not all alike, to judge progress."
     gain = 100 * outlook.next_hundred
-    amount = f"about {gain:.2g} points" if unit == "points" else f"about {gain:.0f}% of it"
+    amount = f"about {gain:.1f} points" if unit == "points" else f"about {gain:.0f}% of it"
     amount = amount if gain >= (0.1 if unit == "points" else 1) else "next to nothing"
     verdict = "Keep labelling" if outlook.is_paying else "You can stop labelling"
     return f"{verdict}: the next 100 labels should lower the error by {amount}."

@@ -21,7 +21,7 @@ class Cards:
         # Short cells of a column of sentences are paragraphs too, so that the layout stays still.
         sample = table.rows[:: max(1, len(table.rows) // 200)]
         words = {i: sum(len(text(row[i]).split()) for row in sample) for i in self._shown}
-        self._prose = {i for i in self._shown if words[i] >= 4 * len(sample)}
+        self._prose = {i for i in self._shown if words[i] >= 6 * len(sample)}
 
     def fields(self, row: int) -> list[dict[str, Any]]:
         found = []

@@ -59,7 +59,8 @@ def predictions(
 def acceptance(verdicts: list[str]) -> str:
     """Sum up the column of accepted rows."""
     more = " A larger audit may vouch for more." * ("no" in verdicts)
-    return f"Accepted {counted(verdicts.count('yes'), 'row')}, and left {verdicts.count('no'):,}.{more}"
+    accepted = counted(verdicts.count("yes"), "row")
+    return f"Accepted {accepted}, and left {verdicts.count('no'):,}.{more}"
 
 
 def _digits(values: list[float]) -> int:

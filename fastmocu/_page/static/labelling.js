@@ -102,7 +102,6 @@ function drawRow(row) {
     ),
     element("dl", {}, ...fields),
   );
-  $("#row").scrollTop = 0;
   scrollTo(0, 0);
 }
 
@@ -129,13 +128,14 @@ function drawOptions(list) {
     return element(
       "button",
       { ...attributes, onclick: () => give(name) },
-      key && element("kbd", { "aria-hidden": "true" }, key),
+      key && key !== name && element("kbd", { "aria-hidden": "true" }, key),
       " ",
       element("bdi", {}, isNew ? `New class “${name}”` : name),
     );
   });
   $("#classes").replaceChildren(...buttons);
-  $("#classes").classList.toggle("short", !typed && names.every((name) => name.length < 5));
+  const longest = Math.max(0, ...names.map((name) => name.length));
+  $("#classes").className = typed || longest > 16 ? "long" : longest < 5 ? "short" : "";
   $("#classes .chosen")?.scrollIntoView({ block: "nearest" });
 
   let hint = `Press a class's key, or / to ${project.closed ? "search" : "search or add one"}.`;
