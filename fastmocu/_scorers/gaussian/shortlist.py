@@ -1,7 +1,7 @@
 """Keep only the candidates that lead on a growing sample of the targets.
 
 Unlike the race this proves nothing, and its work is fixed in advance. It suits scores that are
-themselves approximate. docs/performance.md has the measured loss.
+themselves approximate. `benchmarks.gaussian shortlist` measures the loss.
 
 Much of a gain comes from the candidate itself and a few neighbours, so a sample's error is mostly
 whether it happened to hit them. Two control variates take that error out again.
