@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+import urllib.request
 import zipfile
 from pathlib import Path
 
@@ -38,6 +39,7 @@ mocu_sampling(SimpleNamespace(estimator=object()), [[0.0]])
 # Python's arguments for each use that needs an extra, and that extra.
 NEEDS_EXTRA = [
     (["-m", "fastmocu", "demo"], "demo"),
+    (["-m", "fastmocu", "label", "t.csv", "--label", "kind"], "label"),
     (["-c", "import fastmocu; fastmocu.from_ensemble(object(), [[0.0]])"], "sklearn"),
     (["-c", "import fastmocu.interop.skactiveml"], "skactiveml"),
     (["-c", _MODAL], "modal"),
@@ -88,6 +90,23 @@ class Environment:
         output = self.run("fastmocu", "select", "p.npy", "--weights", "w.npy")
         expect(output.startswith("1\t0.000647"), f"fastmocu select printed {output!r}")
 
+    def check_page(self) -> None:
+        (self.folder / "t.csv").write_text("size,kind\n1,\n2,\n3,\n")
+        program = self.folder / ("Scripts" if os.name == "nt" else "bin") / "fastmocu"
+        command = [program, "label", "t.csv", "--label", "kind", "--port", "0", "--no-browser"]
+        with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, text=True) as page:
+            try:
+                address = page.stdout.readline().strip()
+                direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+                for path, part in [
+                    ("", b"main.js"),
+                    ("static/main.js", b"import"),
+                    ("api/project", b"t.csv"),
+                ]:
+                    expect(part in direct.open(address + path).read(), f"the page lacks {path!r}")
+            finally:
+                page.kill()
+
     def check_demo(self) -> None:
         self.run("fastmocu", "demo", "--runs", 2, "--out", "demo")
         expect((self.folder / "demo" / "demo.png").exists(), "the demo saved no plot")
@@ -111,6 +130,8 @@ class Checks:
             message = env.run("python", *args, fails=True).splitlines()[-1]
             expect(f"[{extra}]" in message, f"{args} does not name the {extra} extra: {message}")
             expect(extra in self.project["optional-dependencies"], f"there is no {extra} extra")
+        env.install(f"{self._wheel}[label]")
+        env.check_page()
         env.install(f"{self._wheel}[demo]")
         env.check_demo()
 

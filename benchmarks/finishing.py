@@ -58,8 +58,8 @@ def overconfident(X: Floats, y: Ints) -> fm.Learner:
 
 
 def evidence(learner: fm.Learner) -> _evidence.ClassEvidence:
-    order = np.arange(len(learner.model._knowledge.labels))
-    return _evidence.of_classes(learner.model, Loss.default(len(learner.model.classes)), order)
+    loss = Loss.default(len(learner.model.classes))
+    return _evidence.of_classes(learner.model, loss, _evidence.Course.unknown(learner.model))
 
 
 def failures(learner: fm.Learner, y: Ints, goes_on: bool) -> dict[str, Floats]:

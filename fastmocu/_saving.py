@@ -9,7 +9,7 @@ import numpy as np
 from fastmocu import _checks, _storage, models
 from fastmocu._finishing.audit import Audit
 from fastmocu._labels import Labels
-from fastmocu._types import Floats
+from fastmocu._types import Floats, Ints
 from fastmocu.criteria import _BY_NAME, Find
 from fastmocu.models._base import Model
 
@@ -42,6 +42,7 @@ class Saved(NamedTuple):
     options: Options
     rng: np.random.Generator
     warned: bool
+    asked: Ints
 
 
 def write(path: str | os.PathLike[str], saved: Saved) -> None:
@@ -57,6 +58,7 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
         "rng": rng,
         "warned": saved.warned,
         "history": {"indices": log.rows, "labels": told, "mocu": log.mocu},
+        "asked": saved.asked,
         "skipped": log.skipped,
         "audit": saved.model._audit.state(),
         "model": {"kind": kind, **saved.model._state()},
@@ -82,7 +84,10 @@ def read(path: str | os.PathLike[str], given: dict[str, Any]) -> Saved:
             model._audit = audit._replace(labels=tuple(model._checked_labels(list(audit.labels))))
         criterion = _CRITERIA[state["criterion"].pop("name")](**state["criterion"])
         options = Options._make(state[name] for name in Options._fields)
-        return Saved(model, criterion, options, _generator(state["rng"]), bool(state["warned"]))
+        asked = _checks.positions(state["asked"], "asked", model._outline.n_candidates)
+        return Saved(
+            model, criterion, options, _generator(state["rng"]), bool(state["warned"]), asked
+        )
 
 
 def _from_version_1(state: _storage.State) -> _storage.State:
@@ -109,7 +114,7 @@ def _from_version_2(state: _storage.State) -> _storage.State:
                 {**rows, "features": model["targets"]},
                 None,
             )
-    return {**state, "model": model, "audit": None}
+    return {**state, "model": model, "audit": None, "asked": []}
 
 
 def _labels(state: _storage.State, is_numeric: bool) -> Labels:

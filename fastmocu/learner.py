@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmocu import _checks, _saving, _storage, _tuning
-from fastmocu._data.classes import as_array, told_labels
+from fastmocu._data.classes import as_array, told_labels, warn_of_new_classes
 from fastmocu._data.loss import Loss
+from fastmocu._data.sampling import evenly
 from fastmocu._finishing.accepting import accepted
 from fastmocu._finishing.audit import Draw
 from fastmocu._finishing.report import Report
+from fastmocu._finishing.sentences import FOLLOWED_UP
 from fastmocu._progress import Progress
 from fastmocu._select import box
 from fastmocu._select.choose import all_scores, choose, distinct_picks
@@ -99,6 +101,7 @@ class Learner:
         self._latest: _Setup | None = None
         self._setup(self._model._knowledge)
         self._warned = False
+        self._asked: set[int] = set()  # `report` trusts the order of these rows alone
         self._halved: tuple[Any, Floats] | None = None  # a fit, and what half its labels predict
 
     def _setup(self, knowledge: Knowledge[Any]) -> _Setup:
@@ -196,7 +199,9 @@ class Learner:
             choose, setup.scoring, posterior, rng=self._rng, shown=self._progress, warn=warn
         )
         picks = pick(request) if copies is None else distinct_picks(pick, request, copies, closed)
-        return picks if rows is None else selection(rows[picks.indices], picks.scores, picks.stuck)
+        picks = picks if rows is None else selection(rows[picks.indices], picks.scores, picks.stuck)
+        self._asked.update(picks.indices.tolist())
+        return picks
 
     def propose(
         self,
@@ -250,7 +255,8 @@ class Learner:
             return choose(scoring, posterior, request, self._rng, self._progress, warn).indices
 
         skipped = model._points(self.skipped)
-        search = box.Search(limits, score, pick, waiting, skipped, inputs.levels(), allowed)
+        known = None if allowed is None else model._points(evenly(model._outline.n_candidates, 512))
+        search = box.Search(limits, score, pick, waiting, skipped, inputs.levels(), allowed, known)
         return search.best_points(size, self._rng)
 
     def add(self, X: Any, *, query_costs: ArrayLike | None = None) -> Ints:
@@ -332,6 +338,8 @@ class Learner:
         """Keep the labels of the `drawn` rows from the model, and give it the others."""
         model, after = self._model, self._model._knowledge
         labels = model._checked_labels(told)
+        if model._outline.is_open:
+            warn_of_new_classes(self.history.labels.tolist(), list(compress(labels, drawn)))
         places = len(after.labels) + np.cumsum(~drawn)[drawn]
         if own := list(compress(labels, ~drawn)):
             with Progress(self._progress, model._QUICKER_FIT) as progress:
@@ -343,7 +351,7 @@ class Learner:
         self._warn()
 
     def forget(self, indices: ArrayLike) -> None:
-        """Withdraw every label and skip of these candidates, which can then be asked again."""
+        """Withdraw every label and skip of these candidates, which reopens any not in an audit."""
         model = self._model
         log, _, outline = knowledge = model._knowledge
         rows = _checks.positions(indices, "indices", outline.n_candidates)
@@ -394,41 +402,53 @@ class Learner:
         """How good the predictions are, how common each class is, and whether to stop.
 
         Each interval holds with the chance `level` even if the model is wrong, and however often
-        you look and `audit` more. With no audit they are as wide as they must be. The advice on
-        stopping costs one more fit, to half of the labels.
+        you look and `audit` more. With no audit they are as wide as they must be. They assume that
+
+        - rows labelled after an audit were not chosen by its answers, as those of `ask` are not;
+        - for numbers, no prediction is off by much more than the audit's worst;
+        - under `Find`, for the share found, the model ranks rows better than chance.
+
+        It is about the pool, whatever the targets. The advice on stopping costs one more fit.
         """
-        return self._report(level, self._model._knowledge.labels.shuffled_within_tells())
+        log, audit = self._model._knowledge.labels, self._model._audit
+        asked = np.isin(log.rows, list(self._asked))
+        report = self._report(level, _evidence.Course(log.shuffled_within_tells(), asked))
+        if len(audit.places) and not asked[audit.places[0] :].all():
+            report._text = (*report._text[:-1], FOLLOWED_UP, report._text[-1])
+        return report
 
     def _report(
-        self, level: float, order: Ints, name: Callable[[Any], Any] = lambda y: y
+        self, level: float, course: _evidence.Course, name: Callable[[Any], Any] = lambda y: y
     ) -> Report:
-        """`order` has the places of the model's own labels in order of time. `name` shows one."""
+        """`name` shows a label."""
         level, loss = _checks.level(level, "level"), self._setup(self._model._knowledge).loss
         sought = self._criterion.label if isinstance(self._criterion, Find) else None
 
         def earlier() -> Floats:
             if self._halved is None or self._halved[0] is not self._model._fit:
                 with Progress(self._progress) as progress:
-                    predictions = _evidence.with_half(self._model, order, progress)
+                    predictions = _evidence.with_half(self._model, course.order, progress)
                 self._halved = self._model._fit, predictions
             return self._halved[1]
 
         return _evidence.report_of(
-            self._model, loss, self.mocu, level, order, sought, earlier, name
+            self._model, loss, self.mocu, level, course, sought, earlier, name
         )
 
     def accept(self, precision: float = 0.95, level: float = 0.95) -> Ints:
         """As many unlabelled rows as the `audit` can vouch for, which may be none.
 
-        With the chance `level`, at least `precision` of their predictions are right.
+        With the chance `level`, at least `precision` of their predictions are right, on the
+        terms of `report`. They are positions in the pool, so if the model has targets of its own,
+        pass the pool to `predict`.
         """
         model, level = self._model, _checks.level(level, "level")
         if not 0 < _checks.number(precision, "precision") <= 1:
             raise ValueError(f"precision is a share above 0, such as 0.95, not {precision}")
         if not _evidence.has_classes(model):
             raise TypeError("a number is never exactly right. Use predict_interval, or a threshold")
-        order = np.arange(len(model._knowledge.labels))
-        evidence = _evidence.of_classes(model, self._setup(model._knowledge).loss, order)
+        loss = self._setup(model._knowledge).loss
+        evidence = _evidence.of_classes(model, loss, _evidence.Course.unknown(model))
         return accepted(evidence, float(precision), 1 - level)
 
     def suspects(self) -> Ints:
@@ -502,7 +522,14 @@ class Learner:
         options = _saving.Options(
             self._repeats, self._rtol, self._loss_matrix, self._all_costs(), self._progress
         )
-        saved = _saving.Saved(self._model, self._criterion, options, self._rng, self._warned)
+        saved = _saving.Saved(
+            self._model,
+            self._criterion,
+            options,
+            self._rng,
+            self._warned,
+            np.array(sorted(self._asked), np.int64),
+        )
         _saving.write(path, saved)
 
     @classmethod
@@ -536,7 +563,7 @@ class Learner:
         saved = _saving.read(path, given)
         with _storage.damage_reported(path):
             learner = cls(saved.model, saved.criterion, seed=saved.rng, **saved.options._asdict())
-        learner._warned = saved.warned
+        learner._warned, learner._asked = saved.warned, set(saved.asked.tolist())
         return learner
 
     def _warn(self) -> None:

@@ -199,3 +199,10 @@ def test_an_empty_or_faulty_region_is_named(allowed, message):
     learner = fm.Learner(fm.models.GaussianProcess(np.eye(2), 2), seed=0)
     with pytest.raises((ValueError, TypeError), match=message):
         learner.propose([(0, 1)] * 2, allowed=allowed)
+
+
+def test_a_mixture_of_many_parts_is_searched_from_its_pool():
+    mixtures = np.random.default_rng(0).dirichlet(np.ones(11), 100)[:, :10]
+    learner = fm.Learner(fm.models.GaussianRegression(mixtures), seed=0)
+    points = learner.propose([(0, 1)] * 10, 3, allowed=lambda p: p.sum(axis=1) <= 1)
+    assert (points.sum(axis=1) <= 1).all() and len(np.unique(points, axis=0)) == 3

@@ -3,9 +3,11 @@
 import csv
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -297,3 +299,45 @@ def test_a_sentence_model_beats_spelling_and_is_cached(cli, banking, monkeypatch
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     assert accuracy("--embed") == embedded
     assert "'embed' extra" in cli("ask", "--embed", "other", status=1)[1]
+
+
+def test_units_are_kept_apart(cli):
+    save([HEADER, [*ROWS[0][:4], "5 kg"], *ROWS[1:]])
+    cli("tell", batch((1, "7 kg"), (2, "6 kg")), "--numeric")
+    save([HEADER, *ROWS])
+    assert "earlier ones are in 'kg'" in cli("tell", batch((3, "500 g")), "--numeric", status=1)[1]
+
+
+def test_corrections_are_taken_and_never_overwritten(cli):
+    cli("tell", batch((0, "1.1"), (1, "hma")))
+    assert "'tell' the right one" in cli("ask", "--classes", "1.1", "1.10", status=1)[1]
+    name = batch((0, "1.10"), (1, "1.1"))
+    os.utime(name, (time.time() + 5,) * 2)
+    assert "a label for row 2" in cli("ask", "--out", name, status=1)[1]
+    cli("tell", name, "--classes", "1.1", "1.10")
+    assert labels() == {"000": "1.10", "001": "1.1"}
+    Path(name).write_text(Path(name).read_text("utf-8").replace("1.10", "a, maybe"), "utf-8")
+    os.utime(name, (time.time() + 5,) * 2)
+    assert "may have labels" in cli("ask", "--out", name, status=1)[1]
+
+
+def test_another_tables_batch_is_refused_but_rounding_is_not(cli):
+    for change, status in [(lambda size: size + 0.333, 1), (lambda size: round(size, 1), 0)]:
+        rows = [
+            [i + 2, ROWS[i][0], change(float(ROWS[i][1])), *ROWS[i][2:4], "a"] for i in range(9)
+        ]
+        save([["row", *HEADER], *rows], "b.csv")
+        cli("tell", "b.csv", status=status)
+
+
+def test_long_identifiers_keep_their_labels_through_a_sort(cli):
+    rows = [[1234567890123456000 + i, ""] for i in range(9)]
+    save([["id", "kind"], *rows])
+    save([["id", "kind"], [rows[0][0], "a"]], "b.csv")
+    cli("tell", "b.csv")
+    save([["id", "kind"], *rows[::-1]])
+    np.save("f.npy", np.eye(9))
+    found, err = cli("predict", "--features", "f.npy")
+    assert found[-1][2] == "a" and "Move f.npy's too" in err
+    save([["id", "renamed"], *rows])
+    assert "a column 'kind', which the table lacks" in cli("ask", label="renamed")[1]

@@ -250,3 +250,57 @@ def test_a_threshold_on_numbers_is_audited_as_two_classes():
 def test_bad_arguments(learner, call):
     with pytest.raises(ValueError, match=r"^(n|level|precision) "):
         eval(f"learner.{call}")
+
+
+def test_labels_that_were_not_asked_say_nothing_of_what_is_left_to_find():
+    learner = fm.Learner(models.GaussianProcess(X), fm.Find(1), seed=0)
+    for rows in (np.flatnonzero(Y)[:20], np.flatnonzero(Y == 0)[:300]):
+        learner.tell(rows, Y[rows])
+    assert is_right(learner) and not learner.report().done
+
+
+def test_an_audit_overrules_a_ranking_that_misses_many():
+    chances = np.where((Y == 1) & (X[:, 1] > -0.3), 0.9, np.where(Y == 1, 0.01, 0.1))
+    learner = fm.Learner(np.c_[chances, chances * 0.99], fm.Find(1), seed=0)
+    for draw in (learner.audit, *[lambda n: learner.ask(n).indices] * 3):
+        rows = draw(300)
+        learner.tell(rows, Y[rows])
+    assert is_right(learner) and not learner.report().done
+
+
+def test_a_small_audit_does_not_undo_an_earlier_one(learner):
+    y = np.r_[Y, Y]
+    learner.add(X + 1e-3)
+    lows = []
+    for size in (300, 5):
+        for rows in (learner.ask().indices, learner.audit(size)):
+            learner.tell(rows, y[rows])
+        lows.append(learner.report().accuracy.low)
+    assert lows[1] > lows[0] - 0.01 > 0.85
+
+
+def test_a_learned_rows_guesses_add_up_even_if_labels_are_exact():
+    from fastmocu.models import _evidence
+
+    learner = labelled(models.GaussianProcess(X, 2, noise=0), audit=0)
+    facts = _evidence.of_classes(
+        learner.model, learner._latest.loss, _evidence.Course.unknown(learner.model)
+    )
+    assert facts.members(0).guess + facts.members(1).guess == pytest.approx(1)
+
+
+def test_an_overconfident_models_surest_rows_are_accepted():
+    rank = np.arange(5000)
+    y = np.where(rank < 1200, 1, rank % 2)
+    chances = 0.999 - rank[:, None] * [1e-6, 2e-6]
+    assert 700 <= len(labelled(models.Particles(chances), y, audit=1200, rounds=0).accept()) < 1200
+
+
+def test_a_class_that_only_the_audit_has_met_keeps_the_labelling_going():
+    learner = labelled(rounds=5, audit=0)
+    rows = learner.audit(50)
+    with pytest.warns(UserWarning, match="'N/A' counts as a class"):
+        learner.tell(rows, ["N/A"] * 5 + Y[rows[5:]].tolist())
+    assert not learner.report().done
+    learner.tell(row := np.setdiff1d(range(200), learner.history.indices)[0], Y[row])
+    assert "without being asked" in str(learner.report())

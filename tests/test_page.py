@@ -42,7 +42,7 @@ class Site:
         self.project = self.client.get("/api/project").json["id"]
 
     def sync(self, *labels, headers=None, **fields):
-        told = [{"key": self.keys[row], "label": label, "overrule": False} for row, label in labels]
+        told = [{"key": self.keys[row], "label": label, "seen": None} for row, label in labels]
         body = {"project": self.project, "tab": "a", "held": [], "wanted": 0, "labels": told}
         return self.client.post("/api/sync", json=body | fields, headers=headers)
 
@@ -145,3 +145,11 @@ def test_the_example_is_written_once(tmp_path):
     assert Cards(read_table(path, "digit"), tmp_path, set()).image(1796, 0)
     path.write_text("mine")
     assert example(tmp_path)[0] == str(path) and path.read_text() == "mine"
+
+
+def test_a_tab_cannot_replace_a_label_that_it_has_not_seen(site):
+    site.sync((0, "a"))
+    for label in ("b", "?"):
+        assert "someone else" in site.sync((0, label), tab="b").json["outcomes"][0]
+    undo = {"key": site.keys[0], "label": None, "seen": "a"}
+    assert site.sync(labels=[undo]).json["state"]["classes"] == [] and not site.desk.keys

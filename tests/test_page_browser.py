@@ -83,7 +83,7 @@ def test_new_classes_search_skip_undo_and_reload(table, visit):
             ["/", *"<i>", "Enter"],
             ["1"],
             ["?"],
-            ["/", *"ID", "Enter"],
+            ["/", *"WI", "Enter"],
         ):
             rows.append(number(page))
             for key in keys:
@@ -210,3 +210,18 @@ def test_numbers_and_images_in_a_narrow_window(tmp_path, visit):
         for screen in ("Progress", "Review"):
             page.get_by_role("link", name=screen).click()
             assert page.evaluate("() => document.documentElement.scrollWidth") <= 340
+
+
+def test_a_key_or_a_click_gives_the_class_that_it_names_once(table, visit):
+    with serving(table, "--label", "kind") as (url, _):
+        page, typed = visit(url), ["-1", "10", "1", "not spam", "spam"]
+        for name in typed:
+            number(page)
+            page.locator("#entry").fill(name)
+            page.keyboard.press("Enter")
+        number(page)
+        page.keyboard.press("1")
+        number(page)
+        page.get_by_role("button", name="not spam").dblclick()
+        page.keyboard.press("Space")
+        assert list(logged(table, page).values()) == [*typed, "1", "not spam"]

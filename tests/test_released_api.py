@@ -38,16 +38,19 @@ POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 # Attributes that `__init__` sets show only on an instance.
 EXAMPLES = {
+    "ActionCosts": lambda cls: cls([[0, 1], [1, 0]]),
     "Comparison": lambda cls: fm.experiments.compare(
         fm.experiments.SimulatedProblem(PROBS), ["random"], steps=1, runs=1
     ),
     "DirichletBins": lambda cls: cls([0, 1], np.ones((2, 2))),
     "GaussianProcess": lambda cls: cls([[-1.0], [1.0]]),
+    "GaussianRegression": lambda cls: cls([[-1.0], [1.0]]),
     "LabelledProblem": lambda cls: cls(fm.models.Particles(PROBS), np.arange(12) % 2),
     "LazyProbs": lambda cls: cls(lambda rows: rows, PROBS),
     "Learner": lambda cls: cls(PROBS),
     "Logistic": lambda cls: cls([[-1.0], [1.0]], n_samples=50, seed=0),
     "MOCUClassifier": lambda cls: cls(),
+    "MOCURegressor": lambda cls: cls(),
     "MOCUSampling": lambda cls: cls(),
     "Parametric": lambda cls: cls(lambda x, a: x * a, [[0.5], [1.0]], {"a": [0.2, 0.8]}),
     "Particles": lambda cls: cls(PROBS),

@@ -520,3 +520,17 @@ def test_a_long_run_stays_finite_and_small(kind):
     state = learner.model.alpha if kind == "bins" else learner.model.weights
     assert np.isfinite(state).all() and np.isfinite(learner.history.mocu).all()
     assert_allclose(learner.predict_proba().sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("name", ["table", "regression", "costs"])
+def test_files_of_version_3_open(name):
+    if name == "table":
+        pytest.importorskip("pandas")
+    expected = json.loads((DATA / "learners-v3.json").read_text())[name]
+    learner = fm.Learner.load(DATA / f"learner-v3-{name}.zip")
+    assert learner.history.indices.tolist() == expected["indices"]
+    assert learner.history.labels.tolist() == expected["labels"]
+    assert (learner.audited.tolist(), learner.skipped.tolist()) == (expected["audited"], [0])
+    assert learner.predict().tolist() == pytest.approx(expected["predicted"], abs=1e-6)
+    assert learner.mocu == pytest.approx(expected["mocu"], rel=1e-5)
+    assert learner.ask().indices.tolist() == expected["next"]

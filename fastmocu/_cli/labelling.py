@@ -3,6 +3,7 @@
 import argparse
 import csv
 import io
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -12,7 +13,6 @@ from fastmocu._cli.messages import harmless, print_note, print_warning, printing
 from fastmocu._cli.table_options import Project, add_table_options
 from fastmocu._cli.telling import typed_labels
 from fastmocu._finishing.sentences import LISTED, percentages
-from fastmocu._project.answers import says
 from fastmocu._project.log import Log
 from fastmocu._project.output import acceptance, laid_out, predictions
 from fastmocu._project.table_learner import TableLearner
@@ -109,7 +109,7 @@ def _report(args: argparse.Namespace) -> int:
         source, table = project.learner(), project.table
         if not project.labels.rows:
             raise ValueError("there are no labels yet. 'fastmocu ask' picks some rows")
-        report = source.report(project.answers.in_order_of_time(source.learned))
+        report = source.report(project.answers.course(source.learned))
         suspects = source.suspects(_SUSPECTS)
     lines = str(report).splitlines()
     if len(report.shares) > LISTED:
@@ -140,23 +140,35 @@ def _with_output(args: argparse.Namespace) -> Project:
 
 def _check_no_label_is_lost(out: Path, project: Project) -> None:
     """People type labels into the rows that they were given, and forget to tell them."""
-    table = project.table
+    table, answers = project.table, project.answers
+    if not out.exists():
+        return
+    advice = "Take it back with 'fastmocu tell', delete it, or name a new file"
+    sources = (path for path in (project.path, answers.log.path) if path.exists())
+    is_newest = all(out.stat().st_mtime > path.stat().st_mtime for path in sources)
     with warnings.catch_warnings(action="ignore"):
         try:
             old = read_table(out, table.names[table.label])
-        except (OSError, ValueError):
+        except ValueError as error:
+            if (
+                is_newest
+                and re.match(rb"\W*row\W.*\n", out.read_bytes())
+                and "no column" not in str(error)
+            ):
+                raise ValueError(f"--out may have labels, but cannot be read: {error}") from None
             return
         try:
-            typed = {str(table.numbers[row]) for row in typed_labels(old, project)}
+            typed = typed_labels(old, project)[0]
         except ValueError:  # its rows have changed, so their numbers are all there is to go by
-            typed = {tidy(row[0]) for row in old.rows if says(row[old.label])}
-            typed = typed if old.names[0].startswith("row") else set()
-    answered = {*project.labels.rows, *project.labels.skipped}
-    for row, n in enumerate(table.numbers):
-        if str(n) in typed and row not in answered:
+            rows = {
+                str(n): row for row, n in enumerate(table.numbers) if old.names[0].startswith("row")
+            }
+            typed = {rows[n]: row[old.label] for row in old.rows if (n := tidy(row[0])) in rows}
+    for row, label in typed.items():
+        theirs, ours = answers.says(label), answers.says(answers.label(row))
+        if theirs not in ("", ours) and (is_newest or not ours):
             raise ValueError(
-                f"--out {out} has a label for row {n} that the table lacks. Take it back with "
-                "'fastmocu tell', delete it, or name a new file"
+                f"--out {out} has a label for row {table.numbers[row]} that the table lacks. {advice}"
             )
 
 

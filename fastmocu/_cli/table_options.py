@@ -53,19 +53,30 @@ def _limit(text: str) -> float:
 class Project:
     """What the options name. Making one reads the table and its log, and says what it found."""
 
-    def __init__(self, args: argparse.Namespace) -> None:
+    def __init__(self, args: argparse.Namespace, any_class: bool = False) -> None:
+        """With `any_class`, earlier labels need not be among the --classes."""
         self._args, self.goal = args, Goal.of(args.numeric, args.above, args.find, args.classes)
         if args.embed is not None and (args.features is not None or not args.embed.strip()):
             raise ValueError("--embed takes a model's name, and cannot be given with --features")
+        self.path = args.table
         table = read_table(args.table, args.label)
         self._ignored = set(map(table.position, args.ignore))
         print_note(f"Read {counted(len(table.rows), 'row')} of {args.table.name} {table.place}")
-        self.answers = Answers(args.table, table, self._ignored)
-        self.read_labels()
+        self.answers = Answers(args.table, table, self._ignored, self.goal.is_numeric)
+        self.read_labels(any_class)
 
-    def read_labels(self) -> None:
-        self.table = self.answers.table()
-        self.labels = self.goal.labels(self.table)
+    def read_labels(self, any_class: bool) -> None:
+        self.table, goal = self.answers.table(), self.goal
+        try:
+            self.labels = (
+                goal._replace(classes={}) if any_class and goal.classes else goal
+            ).labels(self.table)
+        except ValueError as error:
+            if not self.answers.told:
+                raise
+            raise ValueError(
+                f"{error} (if that label is in the log, 'tell' the right one)"
+            ) from None
         problems = self.answers.problems()
         for problem in itertools.islice(problems, _NAMED):
             print_warning(problem)
@@ -77,6 +88,10 @@ class Project:
         args, make = self._args, self.goal.model
         if args.features is not None:
             array = checked_embeddings(self.table, args.features)
+            if self.answers.has_moved:
+                print_warning(
+                    f"rows have moved since they were labelled. Move {args.features.name}'s too"
+                )
             return partial(model_of_embeddings, array, args.features, make)
         embed = None if args.embed is None else embedder(os.path.expanduser(args.embed))
         return partial(model_of_columns, self.table, self._ignored, self.labels, make, embed)

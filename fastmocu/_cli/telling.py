@@ -7,7 +7,6 @@ from typing import Any
 from fastmocu._cli.command import Command, path
 from fastmocu._cli.messages import print_note, print_warning, printing_warnings
 from fastmocu._cli.table_options import Project, add_table_options
-from fastmocu._project.answers import says
 from fastmocu._project.batch import matched
 from fastmocu._tables.cells import counted
 from fastmocu._tables.labels import SKIP, unguarded, written
@@ -19,31 +18,35 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=path, metavar="FILE", help="rows from 'ask', with labels")
 
 
-def typed_labels(batch: Table, project: Project) -> dict[int, Any]:
-    """Return the batch's labels and skips, under their rows of the table."""
-    labels = project.goal.labels(batch)
+def typed_labels(batch: Table, project: Project) -> tuple[dict[int, Any], str]:
+    """Return the batch's labels and skips under their rows of the table, and their unit."""
+    labels, answers = project.goal.labels(batch), project.answers
+    if (unit := project.labels.unit or answers.unit) and labels.unit not in ("", unit):
+        raise ValueError(f"its numbers are in {labels.unit!r}, but earlier ones are in {unit!r}")
     cells: dict[int, Any] = dict.fromkeys(labels.skipped, SKIP)
     for i, key in zip(labels.rows, labels.keys, strict=True):
-        cells[i] = (
-            key if project.goal.is_numeric else unguarded(written(batch.rows[i][batch.label]))
-        )
+        text = unguarded(written(batch.rows[i][batch.label]))
+        cells[i] = key if project.goal.is_numeric else text
     found: dict[int, Any] = {}
-    for i, row in matched(batch, sorted(cells), project.table, project.answers.key_columns).items():
-        if says(found.setdefault(row, cells[i])) != says(cells[i]):
+    answered = set(project.labels.rows)
+    for i, row in matched(
+        batch, sorted(cells), project.table, answers.key_columns, answered
+    ).items():
+        if answers.says(found.setdefault(row, cells[i])) != answers.says(cells[i]):
             n = project.table.numbers[row]
             raise ValueError(f"it gives row {n} two labels, {found[row]!r} and {cells[i]!r}")
-    return found
+    return found, labels.unit
 
 
 def _tell(args: argparse.Namespace) -> int:
     with printing_warnings():
         with warnings.catch_warnings(action="ignore"):  # `ask` has given those about the table
-            project = Project(args)
+            project = Project(args, any_class=True)
         answers, numbers = project.answers, project.table.numbers
         batch = read_table(args.file, args.label)
         print_note(f"Read {counted(len(batch.rows), 'row')} of {args.file.name} {batch.place}")
         try:
-            typed = typed_labels(batch, project)
+            typed, unit = typed_labels(batch, project)
         except ValueError as error:
             raise ValueError(f"{args.file}: {error}. No label was taken") from error
         if not typed:
@@ -51,9 +54,9 @@ def _tell(args: argparse.Namespace) -> int:
         new = {row: label for row, label in typed.items() if not answers.has(row, label)}
         before = {row: answers.label(row) for row in new}
         if new:
-            answers.record(new)
+            answers.record(new, notes={"unit": unit} if unit else {})
         for row, label in before.items():
-            if says(label) not in ("", SKIP, says(now := answers.label(row))):
+            if answers.says(label) not in ("", SKIP, answers.says(now := answers.label(row))):
                 print_warning(f"row {numbers[row]} was {written(label)!r}, and is now {now!r}")
         skips = sum(label == SKIP for label in new.values())
         print_note(
@@ -61,7 +64,7 @@ def _tell(args: argparse.Namespace) -> int:
             f"{answers.log.path.name}. {len(typed) - len(new):,} were known, and "
             f"{counted(len(batch.rows) - len(typed), 'row')} had none"
         )
-        project.read_labels()
+        project.read_labels(any_class=True)
         project.describe()
     return 0
 

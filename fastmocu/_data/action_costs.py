@@ -30,7 +30,8 @@ class ActionCosts:
     ----------
     costs : array_like, [S, A] for one decision or [T, S, A] for several
         In any units and of any sign, for 2 to 1,024 actions. Several decisions may be on disk or a
-        Dask array.
+        Dask array. Leave out an action that is ruled out: a huge cost would set the default `c`,
+        and round the other actions' differences away.
     actions : sequence of numbers or strings, optional
         The names that `predict` gives. The default is 0, 1 and so on.
 
@@ -111,7 +112,7 @@ def _refuse_infinite(costs: NDArray[Any], start: int) -> None:
         first = _checks.first(~(np.abs(costs.astype(np.float64)) <= _LARGEST))
         raise ValueError(
             f"{_checks.place('costs', (first[0] + start, *first[1:]))} is {costs[first]}; a cost "
-            "must be finite, and within 1e100 of 0. Give an action that is ruled out a high cost"
+            "must be finite, and within 1e100 of 0. Leave out an action that is ruled out"
         )
 
 

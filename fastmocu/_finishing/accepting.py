@@ -44,8 +44,8 @@ def _shares(sizes: Ints, expected: Floats, allowed: float) -> Floats:
     rate, limit = np.clip(expected, 1e-9, 1 - 1e-9), max(allowed, 2e-9)
     pace = rate * np.log(rate / limit) + (1 - rate) * np.log((1 - rate) / (1 - limit))
     clearest, last = int(np.argmax(sizes * pace * (rate < limit))), len(sizes) - 1
-    shares = np.zeros(len(sizes))
-    np.add.at(
-        shares, [clearest // 3, clearest, (clearest + last) // 2, last], [0.15, 0.55, 0.15, 0.15]
+    ladder = np.geomspace(1, len(sizes), 10).astype(np.int64) - 1  # in case the model is wrong
+    heads = [clearest, clearest // 3, (clearest + last) // 2, last, *ladder]
+    return np.bincount(heads, [0.5, 0.1, 0.08, 0.12, *[0.02] * len(ladder)], len(sizes)).astype(
+        float
     )
-    return shares

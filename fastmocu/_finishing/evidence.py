@@ -15,6 +15,7 @@ from fastmocu._types import Floats, Ints, Mask
 class Evidence:
     truth: Floats  # [N]: each row's class number or value, or NaN if it has no label
     learned: Ints  # the rows of the model's own labels, in order of time
+    asked: Mask  # which of those the learner itself picked
     draws: tuple[Draw, ...]
     skipped: Ints
 
@@ -38,9 +39,6 @@ class Evidence:
         mask[self.learned] = False
         return mask
 
-    def bounded(self, values: Floats, known: Mask, low: Any, high: Any) -> tuple[Floats, Floats]:
-        return np.where(known, values, low), np.where(known, values, high)
-
     def misses(self, losses: Floats, guess: Floats, most: float, variance: float) -> Quantity:
         """Each prediction's loss. That of a row which the model has learned counts as unknown.
 
@@ -48,7 +46,7 @@ class Evidence:
         have been asked. Their losses may therefore stand for rows that are no longer unlabelled.
         """
         known = self.unseen & ~self.unlabelled
-        return Quantity(*self.bounded(losses, known, 0.0, most), guess, 0.0, most, variance)
+        return Quantity(*_bounded(losses, known, 0.0, most), guess, 0.0, most, variance)
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,10 @@ class ClassEvidence(Evidence):
             return np.zeros(len(self.truth))
         return self.probs[np.arange(len(self.probs)), self.predicted]
 
+    @cached_property
+    def _usual(self) -> Floats:
+        return 1e-6 * self.probs.mean(axis=0)
+
     def errors(self, rows: Mask) -> Quantity:
         """1 for a wrong prediction. The stakes are to suit these rows."""
         guess = 1 - self.confidence
@@ -74,12 +76,14 @@ class ClassEvidence(Evidence):
 
     def members(self, code: int) -> Quantity:
         """1 for a row of this class. A learned row's guess leaves out its own label."""
-        ends = self.bounded(1.0 * (self.truth == code), ~self.unlabelled, 0.0, 1.0)
+        ends = _bounded(1.0 * (self.truth == code), ~self.unlabelled, 0.0, 1.0)
         if code >= self.probs.shape[1]:
             return Quantity(*ends, np.zeros(len(self.truth)), 0.0, 1.0, 0.05)
         guess, told = self.probs[:, code].copy(), self.truth[self.learned].astype(np.int64)
-        others = np.maximum(1 - self.probs[self.learned, told], 1e-12)
-        rival = np.minimum(guess[self.learned] / others, 1) * (1 - self.left_out)
+        usual = self._usual  # parts what is left among the rivals, if the model gives them nothing
+        others = 1 - self.probs[self.learned, told] + usual.sum() - usual[told]
+        part = (guess[self.learned] + usual[code]) / np.maximum(others, 1e-300)
+        rival = np.minimum(part, 1) * (1 - self.left_out)
         guess[self.learned] = np.where(told == code, self.left_out, rival)
         return Quantity(*ends, guess, 0.0, 1.0, float(np.mean(guess * (1 - guess))), 1.0)
 
@@ -104,6 +108,10 @@ class NumberEvidence(Evidence):
 
     def values(self, centre: float) -> Quantity:
         guess, reach = self.predicted - centre, self.reach
-        ends = self.bounded(self.truth - centre, ~self.unlabelled, guess - reach, guess + reach)
+        ends = _bounded(self.truth - centre, ~self.unlabelled, guess - reach, guess + reach)
         extremes = guess.min() - reach, guess.max() + reach
         return Quantity(*ends, guess, *extremes, float(self.variances.mean()), reach)
+
+
+def _bounded(values: Floats, known: Mask, low: Any, high: Any) -> tuple[Floats, Floats]:
+    return np.where(known, values, low), np.where(known, values, high)

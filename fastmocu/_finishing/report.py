@@ -38,7 +38,8 @@ class Report(_Figures):
     Attributes
     ----------
     accuracy : (estimate, low, high)
-        Of `predict` on the rows without a label. For numbers, their root mean square error.
+        Of the predictions for the pool's rows that have no label. For numbers, their root mean
+        square error.
     shares : dict
         Each class's share of the pool. For numbers, the pool's mean, under the key "mean".
     found : dict
@@ -76,20 +77,14 @@ def of_classes(
 
     wrong = count(evidence.errors(rows), risk)
     accuracy = Estimate.within(*(1 - errors / max(left, 1) for errors in wrong))
-    counts = []
-    for code, label in enumerate(evidence.classes):
-        own_risk = risk / 2 if label == sought and len(evidence.answered) else risk
-        counts.append(count(evidence.members(code), own_risk))
-        if label == sought:
-            skipped = int(rows[evidence.skipped].sum())  # they may all be finds
-            finds = evidence.truth[evidence.learned] == code
-            most = most_unfound(finds, left - skipped, own_risk) + skipped
-            counts[-1] = Estimate.within(*counts[-1][:2], min(counts[-1].high, most))
+    counts = [count(evidence.members(code), risk) for code in range(len(evidence.classes))]
     scale = left / (sum(own.estimate for own in counts) or 1)
     shares, found = {}, {}
     for code, (label, own) in enumerate(zip(evidence.classes, counts, strict=True)):
         known, own = int((evidence.truth == code).sum()), Estimate.within(scale * own[0], *own[1:])
         shares[label] = Estimate(*((known + more) / n for more in own))
+        if label == sought:
+            own = _unfound(evidence, code, count(evidence.members(code), risk / 2), risk / 2)
         found[label] = Estimate.within(*(known / (known + more) if more else 1.0 for more in own))
 
     report, shown = Report(accuracy, shares, found), accuracy.high - accuracy.low
@@ -109,6 +104,17 @@ def of_classes(
     return report
 
 
+def _unfound(evidence: ClassEvidence, code: int, audited: Estimate, risk: float) -> Estimate:
+    """The audit's count of a class's unlabelled rows, narrowed by how few the last picks found."""
+    skipped = int(evidence.unlabelled[evidence.skipped].sum())  # they may all be finds
+    finds = evidence.truth[evidence.learned[evidence.asked]] == code
+    most = most_unfound(finds, int(evidence.unlabelled.sum()) - skipped, risk) + skipped
+    seen = np.mean(evidence.truth[evidence.answered] == code) if len(evidence.answered) else 0
+    if max(audited.low, seen * evidence.unlabelled.sum()) > most:  # the ranking cannot be trusted
+        return audited
+    return Estimate.within(audited.estimate, audited.low, min(audited.high, most))
+
+
 def of_numbers(evidence: NumberEvidence, level: float, outlook: Outlook | None) -> Report:
     sample, rows, risk = evidence.sample, evidence.unlabelled, 1 - level
     n, left, centre = len(rows), int(rows.sum()), float(evidence.predicted.mean())
@@ -121,7 +127,7 @@ def of_numbers(evidence: NumberEvidence, level: float, outlook: Outlook | None) 
     if len(evidence.answered) >= _FEWEST_VALUES or not left:
         ends = sample.interval(squares, rows, risk), sample.interval(values, everything, risk)
     total = Estimate.within(sample.estimate(squares, rows), *ends[0])
-    error = Estimate(*(math.sqrt(max(each, 0) / max(left, 1)) for each in total))
+    error = Estimate(*(math.sqrt(max(0.0, each) / max(left, 1)) for each in total))
     total = Estimate.within(sample.estimate(values, everything), *ends[1])
     mean = Estimate(*(centre + each / n for each in total))
 
@@ -148,7 +154,8 @@ def _halving(evidence: Evidence, half_width: float, deviation: float) -> int:
     Part of its width falls as the root of the rows, and the rest in proportion to them.
     """
     n, left = len(evidence.answered), int(evidence.unlabelled.sum())
-    if not n or not 0 < half_width < math.inf:
+    unknown = 1 - n / max(len(evidence.sample.rows), 1)  # more rows would not make up for these
+    if not n or not 0 < half_width < math.inf or unknown > min(half_width / 2, 0.05):
         return 0
     part = min(3 * deviation / math.sqrt(n) / half_width, 1)
     factor = (part + math.sqrt(part**2 + 2 * (1 - part))) ** 2

@@ -11,6 +11,10 @@ from fastmocu._finishing.stopping import FEWEST_LABELS, Outlook
 from fastmocu._tables.cells import counted
 
 LISTED = 4  # classes
+FOLLOWED_UP = (
+    "Some rows were labelled after the audit without being asked for. If its answers led you to "
+    "them, the accuracy is overstated."
+)
 Interval = Sequence[float]  # an estimate and its two ends
 
 
@@ -45,7 +49,9 @@ def of_labels(evidence: Evidence, level: float) -> str:
 
 
 def of_classes(accuracy: Interval, shares: dict[Any, Any], evidence: Evidence) -> Iterator[str]:
-    if left := int(evidence.unlabelled.sum()):
+    if (left := int(evidence.unlabelled.sum())) and not len(evidence.learned):
+        yield "The model has no labels yet, as it does not learn from an audit's."
+    elif left:
         others = counted(left, "row")
         yield f"On the other {others}, {percentages(accuracy)} of the predictions are right."
     largest = sorted(shares, key=lambda label: -shares[label].estimate)
@@ -74,8 +80,8 @@ def of_audit(evidence: Evidence, halving: int) -> Iterator[str]:
         yield f"The ranges assume the worst of {counted(skipped, 'skipped audit row')}."
     if halving:
         yield f"About {counted(halving, 'more audit row')} would halve the ranges."
-    elif not waiting and evidence.unlabelled.any():
-        yield "Audit about 100 rows to measure this."
+    elif not len(unknown) and (left := int(evidence.unlabelled.sum()) - len(evidence.skipped)) > 0:
+        yield f"Audit {counted(min(left, 100), 'row')} to measure this."
 
 
 def of_stopping(outlook: Outlook | None, left: int, unit: str) -> str:

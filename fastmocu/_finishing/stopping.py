@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmocu._data.loss import Loss
 from fastmocu._finishing.evidence import ClassEvidence, NumberEvidence
 from fastmocu._types import Floats, Ints, Mask
 
@@ -20,18 +21,28 @@ class Outlook(NamedTuple):
     is_paying: bool
 
 
-def of_classes(evidence: ClassEvidence, earlier: Ints, mocu: float) -> Outlook:
-    """`earlier` has the predictions from half the labels.
+def of_classes(evidence: ClassEvidence, earlier: Ints, mocu: float, loss: Loss) -> Outlook:
+    """`earlier` has the predictions from half the labels. An error is the loss's cheapest mistake.
 
     Twice the labels are taken to gain the mean of two forecasts: what the last doubling gained on
     the rows that are still unlabelled, and a part of the error that labels could remove.
     """
-    n, confidence, rows = len(evidence.learned), evidence.confidence, evidence.unseen
-    gains = confidence - evidence.probs[np.arange(len(earlier)), earlier]
-    last = max(float(gains.sum(where=rows)) / max(int(rows.sum()), 1), 0)
-    gain, error = (last + _REMOVED * mocu) / 2, 1 - float(confidence.mean())
-    next_hundred = min(gain * math.log2(1 + 100 / n), max(gain, error / 2))
-    return Outlook(next_hundred, gain >= max(_POINT, _TENTH * error))
+    probs, rows, predicted = evidence.probs, np.arange(len(earlier)), evidence.predicted
+    regrets = (loss.utility.max(axis=1, keepdims=True) - loss.utility)[: probs.shape[1]]
+    unit = regrets[regrets > 0].min()
+    expected = 1 - probs if loss.zero_one else probs @ regrets / unit
+    gains = (expected[rows, earlier] - expected[rows, predicted])[evidence.unseen]
+    last = max(float(gains.sum()) / max(len(gains), 1), 0)
+    gain = (last + _REMOVED * mocu / loss.scale / unit) / 2
+    error = float(expected[rows, predicted].mean())
+    if n := len(audit := evidence.answered):
+        # The audit may show that the model is too sure, or has a class still to meet.
+        wrong = int((evidence.truth != predicted)[audit].sum())
+        doubt = max((wrong - 2 * math.sqrt(wrong)) / n / (1 - evidence.confidence.mean() + 1e-9), 1)
+        unmet = float(np.mean(evidence.truth[audit] >= probs.shape[1]))
+        gain, error = doubt * gain + unmet, doubt * error
+    next_hundred = min(gain * math.log2(1 + 100 / len(evidence.learned)), max(gain, error / 2))
+    return Outlook(float(next_hundred), bool(gain >= max(_POINT, _TENTH * error)))
 
 
 def of_numbers(evidence: NumberEvidence, earlier: Floats) -> Outlook:
@@ -47,7 +58,8 @@ def most_unfound(finds: Mask, n_unread: int, risk: float) -> int:
     """The most rows of a class that can be left, by Callaghan and Müller-Hansen's (2020) test.
 
     `finds` has the rows read, in order. Those since any find were no less likely than the unread
-    ones, so treating them as a random sample of both errs on the safe side.
+    ones, if the model ranks better than chance. Treating them as a random sample of both then errs
+    on the safe side.
     """
     from scipy.stats import hypergeom
 

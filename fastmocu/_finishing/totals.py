@@ -7,7 +7,7 @@ at which it does is ruled out. Where a row's value is unknown, it counts as what
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,9 +46,9 @@ class Sample:
         self._parts = [(d.rows[within[d.rows]], d.population(len(within)) & within) for d in draws]
         self.rows: Ints = np.concatenate([np.empty(0, np.int64), *(p[0] for p in self._parts)])
         self.sizes = self.sums(np.ones(len(within)))
-        self._starts = [(0, 1 - _LATE_SHARE)]
-        if (k := len(draws) - 1) > 0 and len(last := self._parts[-1][0]):
-            self._starts.append((len(self.rows) - len(last), _LATE_SHARE / (k * (k + 1))))
+        later = (_LATE_SHARE / (k * (k + 1)) for k in range(1, len(draws)))
+        starts = np.cumsum([0, *(len(rows) for rows, _ in self._parts)])[: max(len(draws), 1)]
+        self._joining: Any = np.bincount(starts, [1 - _LATE_SHARE, *later], len(self.rows) + 1)
 
     def sums(self, values: Floats, without_own: bool = False) -> Floats:
         """For each draw, the sum over the rows that it was made from, or that its batch left."""
@@ -96,7 +96,7 @@ class Sample:
         surprise = (quantity.reach or quantity.most - quantity.least) ** 2 / 4
         spent = _BELIEF * quantity.variance + surprise + squares.cumsum() - squares
         deviations = np.sqrt(spent / (_BELIEF + count) + 1e-300)
-        return Game(draws, tops, deviations, others, self.sizes, self._starts)
+        return Game(draws, tops, deviations, others, self.sizes, self._joining[: len(draws)])
 
     def interval(self, quantity: Quantity, rows: Mask, risk: float) -> tuple[float, float]:
         """Ends that hold the sum over these rows, but for this risk in all."""
@@ -121,15 +121,16 @@ class Game(NamedTuple):
     deviations: Floats  # as foreseen from the draws before it
     others: Floats  # the sum over the rows that it was made from, less the sum in question
     sizes: Floats
-    starts: list[tuple[int, float]]  # the draw at which gamblers join, and their share
+    joining: Floats  # the share of the wealth that joins the game at it
 
     def rules_out(self, total: float, risk: float) -> bool:
         """Whether the sum is shown to be less than this."""
         means = (total + self.others) / self.sizes
         room = np.maximum(self.tops - means, 1e-9 * self.deviations)
         stakes = np.minimum(_STAKES / self.deviations, _LIMITS / room)
-        gains, wealth = np.log1p(stakes * (means - self.draws)), np.zeros(len(means))
-        for start, share in self.starts:
-            each = np.exp(np.minimum(gains[:, start:].cumsum(axis=1), 100))
-            wealth[start:] += share * np.einsum("k,kn->n", _SHARES, each)
+        gains = np.log1p(stakes * (means - self.draws))
+        grown = gains.cumsum(axis=1)
+        with np.errstate(divide="ignore"):
+            joined = np.logaddexp.accumulate(np.log(self.joining) - (grown - gains), axis=1)
+        wealth = np.einsum("k,kn->n", _SHARES, np.exp(np.minimum(grown + joined, 100)))
         return bool(wealth.max(initial=0) * risk >= 1)

@@ -1,5 +1,6 @@
 """Which tab has which rows, and what every row's label is. No method waits for the model."""
 
+import re
 import threading
 import time
 from collections import Counter
@@ -29,11 +30,12 @@ class Desk:
         self.answers, self.goal, self._seed = answers, goal, seed
         self.lock, self.changed = threading.RLock(), threading.Event()
         self.version = 0  # of the labels, skips and audit
-        self.names = dict(goal.classes)  # by key, in an order that never changes
+        self.names = dict(goal.classes)  # by key, in the order of their first use
         self.queue: list[int] = []  # the worker's picks that no tab has
         self.guesses: dict[int, str | None] = {}
         self.expected: tuple[int, float] | None = None  # after so many labels
         self.handed_out = 0
+        self.problem: str | None = None
         self._tabs: dict[str, Tab] = {}
         self._take(labels)
 
@@ -43,10 +45,11 @@ class Desk:
         self.keys = dict(zip(labels.rows, labels.keys, strict=True))
         self.skipped = set(labels.skipped)
         if not self.goal.is_numeric:
-            own = sorted({key for row, key in self.keys.items() if row not in self.answers.told})
-            logged = [self.keys[row] for row in self.answers.told if row in self.keys]
-            for key in dict.fromkeys(own + logged):
-                self.names.setdefault(key, self.goal.name(key, labels))
+            own = {key for row, key in self.keys.items() if row not in self.answers.told}
+            logged = [key_of(written(label)) for label in self.answers.spoken]
+            for key in dict.fromkeys([*sorted(own, key=_naturally), *logged]):
+                if key in labels.spellings:
+                    self.names.setdefault(key, self.goal.name(key, labels))
         self._entries = self.answers.entries
         self._note_change()
 
@@ -58,7 +61,16 @@ class Desk:
         """Take in what other programs have logged."""
         self.answers.refresh()
         if self._entries != self.answers.entries:
-            self._take(self.goal.labels(self.answers.table()))
+            try:
+                self._take(self.goal.labels(self.answers.table()))
+                self.problem = None
+            except ValueError as error:  # someone else's label must not stop ours being saved
+                self._entries, self.problem = self.answers.entries, str(error)
+
+    def classes(self) -> list[str]:
+        """List the names of the classes that are declared, or that some row has."""
+        used = {*self.goal.classes, *self.keys.values()}
+        return [name for key, name in self.names.items() if key in used]
 
     def snapshot(self) -> tuple[Labels, list[Draw]]:
         counts = {} if self.goal.is_numeric else Counter(self.keys.values())
@@ -90,19 +102,22 @@ class Desk:
             )
         return key
 
-    def record(self, row: int, label: Any, who: str | None, overrule: bool) -> None:
-        """Log a label, a skip, or None to withdraw either. On return it is on disk."""
-        key = None if label in (None, SKIP) else self._key_for(label)
-        if not overrule and self.answers.has(row, label):
-            return  # it was sent again, as our answer got lost
+    def record(self, row: int, label: Any, seen: Any, who: str | None) -> None:
+        """Log a label, a skip, or None to withdraw either. On return it is on disk.
+
+        `seen` is what the tab takes the row to have. If that is a label, this one overrules it.
+        """
+        key, says = None if label in (None, SKIP) else self._key_for(label), self.answers.says
+        if says(now := self.label_of(row)) != says(seen):
+            if says(now) == says(label):
+                return  # it was sent again, as our answer got lost
+            if now not in (None, SKIP):
+                raise ValueError(f"someone else has meanwhile labelled it {now!r}")
         if isinstance(key, str):
             label = self.names.get(key) or tidy(label)
-        more = {} if self.expected is None else {"expected": self.expected}
-        self.answers.record({row: label}, who, overrule, **more)
+        notes = {} if self.expected is None else {"expected": self.expected}
+        self.answers.record({row: label}, who, seen is not None, notes)
         self._entries += 1
-        if self._entries != self.answers.entries or self.answers.label(row) != label:
-            self._take(self.goal.labels(self.answers.table()))
-            return
         self.keys.pop(row, None)
         self.skipped.discard(row)
         if key is not None:
@@ -111,6 +126,7 @@ class Desk:
         elif label == SKIP:
             self.skipped.add(row)
         self._note_change()
+        self.refresh()
 
     def audit(self, n: int, who: str | None) -> None:
         """Rows that a tab has are left out, as it may have shown their guesses."""
@@ -158,3 +174,10 @@ class Desk:
         if wanted > 0:
             self.changed.set()
         return kept, new
+
+
+def _naturally(name: str) -> list[Any]:
+    """Put 2 before 10."""
+    return [
+        (len(part), part) if part.isdecimal() else (0, part) for part in re.split(r"(\d+)", name)
+    ]

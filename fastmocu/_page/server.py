@@ -190,8 +190,8 @@ def _saved(desk: Desk, told: Any, who: str | None) -> str | None:
     if (row := desk.answers.row_of(_field(told, "key", str))) is None:
         return "the row has changed in the table, or is gone"
     try:
-        label = _field(told, "label", str, int, float, None)
-        desk.record(row, label, who, _field(told, "overrule", bool))
+        label, seen = (_field(told, name, str, int, float, None) for name in ("label", "seen"))
+        desk.record(row, label, seen, who)
     except ValueError as error:
         return str(error)
     return None

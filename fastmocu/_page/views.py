@@ -38,13 +38,13 @@ class Views:
     def state(self) -> Json:
         desk, worker = self._desk, self._worker
         return {
-            "classes": list(desk.names.values()),
+            "classes": desk.classes(),
             "labelled": len(desk.keys),
             "skipped": len(desk.skipped),
             "audit": {"size": len(desk.answers.audited), "waiting": len(desk.waiting())},
             "elsewhere": len(desk.out()),
             "stage": worker.stage,
-            "problem": worker.problem,
+            "problem": worker.problem or desk.problem,
             "advice": worker.advice,
         }
 
@@ -60,7 +60,7 @@ class Views:
         counts = Counter(keys.tolist())
         with desk.lock:
             points = dict(filter(None, [*desk.answers.curve, desk.expected]))
-            order = desk.answers.in_order_of_time(np.array(labels.rows))
+            order = desk.answers.course(np.array(labels.rows)).order
         curve = sorted(point for point in points.items() if point[0] <= len(source.learned))
         if desk.goal.sought is not None:
             found = np.cumsum(keys[order] == desk.goal.sought).tolist()

@@ -108,8 +108,8 @@ class Worker:
         if self._report is None or self._report[0] != self._version:
             self._show("judging the progress")
             with self._desk.lock:
-                order = self._desk.answers.in_order_of_time(self.source.learned)
-            self._report = self._version, (report := self.source.report(order))
-            self._advised_at = len(order)
+                course = self._desk.answers.course(self.source.learned)
+            self._report = self._version, (report := self.source.report(course))
+            self._advised_at = len(course.order)
             self.advice = str(report).splitlines()[-1] if report.done else None
         return self._report[1]

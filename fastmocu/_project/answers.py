@@ -12,9 +12,10 @@ from fastmocu._finishing.audit import Draw
 from fastmocu._project.keys import comparable, identifying, row_keys
 from fastmocu._project.log import Entry, Log
 from fastmocu._tables.cells import folded, text, tidy
-from fastmocu._tables.labels import SKIP, written
+from fastmocu._tables.labels import SKIP, key_of, written
 from fastmocu._tables.table import Table
 from fastmocu._types import Ints
+from fastmocu.models._evidence import Course
 
 _PREVIEW = 60  # letters
 
@@ -29,17 +30,17 @@ class Told(NamedTuple):
     overruled: Any  # the table's own label, if this one was chosen over it
 
 
-def says(label: Any) -> str:
-    """Return the form in which two labels are the same, which is "" for none."""
-    return comparable(written(label)) or folded(written(label))
-
-
 class Answers:
-    def __init__(self, path: Path, table: Table, ignored: set[int]) -> None:
+    def __init__(self, path: Path, table: Table, ignored: set[int], numeric: bool = False) -> None:
+        self._is_numeric = numeric
         self.log, self.told = Log(path), dict[int, Told]()
         self.draws: list[Draw] = []
         self.curve: list[tuple[int, float]] = []  # what the page noted of the model, by labels
         self.entries = 0
+        self.unit = ""  # of the numbers that were told
+        self.spoken: dict[Any, None] = {}  # every label in the log, in the order of its first use
+        self.has_moved = False  # whether a row's number has changed since it was labelled
+        self._strangers: dict[str, None] = {}  # the log's label columns that the table lacks
         self._table, self._ignored, self._column = table, ignored, tidy(table.names[table.label])
         self._by: list[str] | None = None  # the columns that the keys are made from
         self._keys: list[str] = []
@@ -49,12 +50,18 @@ class Answers:
 
     # Reading
 
+    def says(self, label: Any) -> str:
+        """Return the form in which two labels are the same, which is "" for none."""
+        return (comparable if self._is_numeric else key_of)(written(label))
+
     def refresh(self) -> None:
         """Take in what has been added to the log."""
         for entry in self.log.new_entries():
-            if folded(entry["column"]) != folded(self._column):
+            if (column := folded(entry["column"])) != folded(self._column):
+                if column not in map(folded, self._table.names):
+                    self._strangers[entry["column"]] = None
                 continue
-            self.entries += 1
+            self.entries, self.unit = self.entries + 1, str(entry.get("unit", self.unit))
             if "by" in entry:
                 self._know_rows_by(entry["by"])
             for told in entry.get("labels", []):
@@ -96,12 +103,21 @@ class Answers:
         if (row := self.row_of(told["key"])) is None:
             self._lost[told["key"]] = told
             return
+        self.spoken.setdefault(told["label"])
+        self.has_moved |= told.get("row") != self._table.numbers[row]
+        if self._lost:  # a changed row has been labelled again
+            same = told.get("row"), told["label"]
+            self._lost = {k: v for k, v in self._lost.items() if (v.get("row"), v["label"]) != same}
         new = Told(told["label"], who, self.entries, None, told.get("over"))
         if (old := self.told.get(row)) and "over" not in told:
-            if says(new.label) == SKIP and says(old.label) not in ("", SKIP) and old.who != who:
+            if (
+                self.says(new.label) == SKIP
+                and self.says(old.label) not in ("", SKIP)
+                and old.who != who
+            ):
                 return  # someone else could tell
             rival = old if old.who != who else old.rival
-            if rival and says(rival.label) not in ("", SKIP, says(new.label)):
+            if rival and self.says(rival.label) not in ("", SKIP, self.says(new.label)):
                 new = new._replace(rival=rival._replace(rival=None))
         self.told[row] = new
 
@@ -117,12 +133,12 @@ class Answers:
         if (told := self.told.get(row)) is None:
             return own
         is_label = comparable(written(own)) not in ("", SKIP)
-        return own if is_label and says(own) != says(told.overruled) else told.label
+        return own if is_label and self.says(own) != self.says(told.overruled) else told.label
 
     def has(self, row: int, label: Any) -> bool:
         """Say whether logging this label would change nothing."""
         told = self.told.get(row)
-        return says(label) == says(self.label(row) if told is None else told.label)
+        return self.says(label) == self.says(self.label(row) if told is None else told.label)
 
     def table(self) -> Table:
         """Return the table with the log's labels in its column."""
@@ -135,13 +151,16 @@ class Answers:
     def audited(self) -> list[int]:
         return [row for draw in self.draws for row in draw.rows.tolist()]
 
-    def in_order_of_time(self, rows: Ints) -> Ints:
-        """Order these rows' places by when they were labelled. The table's own come first."""
+    def course(self, rows: Ints) -> Course:
+        """Say when these rows were labelled. The table's own count as first, and as not asked."""
         entries = [self.told[row].entry if row in self.told else 0 for row in rows.tolist()]
-        return np.lexsort((np.random.default_rng(0).random(len(rows)), np.array(entries)))
+        times = np.array(entries, np.int64)
+        return Course(np.lexsort((np.random.default_rng(0).random(len(rows)), times)), times > 0)
 
     def problems(self) -> Iterator[str]:
         """Name the rows that have changed, or whose labels conflict."""
+        for column in self._strangers:
+            yield f"{self.log.path.name} has labels for a column {column!r}, which the table lacks"
         for lost in self._lost.values():
             if lost["label"] is not None:
                 yield (
@@ -150,12 +169,12 @@ class Answers:
                 )
         for row, told in self.told.items():
             used, n = self.label(row), self._table.numbers[row]
-            if says(told.label) not in ("", SKIP, says(used)):
+            if self.says(told.label) not in ("", SKIP, self.says(used)):
                 yield (
                     f"row {n} is {written(used)!r} in the table but {told.label!r} in the log. The "
                     "table's label is used; empty its cell to use the log's"
                 )
-            elif told.rival and says(told.label):
+            elif told.rival and self.says(told.label):
                 yield (
                     f"row {n} is {told.rival.label!r} to {told.rival.who} but {told.label!r} to "
                     f"{told.who}. The later label is used"
@@ -164,7 +183,11 @@ class Answers:
     # Writing
 
     def record(
-        self, labels: dict[int, Any], who: str | None = None, overrule: bool = False, **more: Any
+        self,
+        labels: dict[int, Any],
+        who: str | None = None,
+        overrule: bool = False,
+        notes: Entry | None = None,
     ) -> None:
         """Log these rows' labels, all or none. If they `overrule`, earlier ones are no conflict."""
         with self.log.writing() as append:
@@ -175,14 +198,14 @@ class Answers:
                 | ({"over": written(self._table.rows[row][self._table.label])} if overrule else {})
                 for row, label in labels.items()
             ]
-            append(self._entry(who) | {"labels": told, **more})
+            append(self._entry(who) | {"labels": told} | (notes or {}))
         self.refresh()
 
     def draw(self, n: int, closed: Iterable[int], seed: int, who: str | None = None) -> None:
         """Log an audit of up to n more rows, drawn from those that are not `closed`."""
         with self.log.writing() as append:
             self.refresh()
-            told = (row for row in self.told if says(self.label(row)))
+            told = (row for row in self.told if self.says(self.label(row)))
             among = np.setdiff1d(np.arange(len(self.keys)), [*closed, *told, *self.audited])
             if len(among) and n > 0:
                 rng = np.random.default_rng([seed, len(self.audited)])

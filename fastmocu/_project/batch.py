@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from decimal import Decimal
 from typing import Any
 
 from fastmocu._project.keys import comparable, comparable_rows
@@ -10,7 +11,9 @@ from fastmocu._tables.table import Table
 from fastmocu._tables.writing import unused_name
 
 
-def matched(batch: Table, typed: list[int], table: Table, names: list[str]) -> dict[int, int]:
+def matched(
+    batch: Table, typed: list[int], table: Table, names: list[str], answered: set[int]
+) -> dict[int, int]:
     """Find each `typed` row of the batch in the table, by the cells of the columns `names`.
 
     Its number only chooses among equal rows, since the table may have been sorted meanwhile.
@@ -19,7 +22,8 @@ def matched(batch: Table, typed: list[int], table: Table, names: list[str]) -> d
     at = given.get(folded(unused_name("row", table.names)))
     by_number = {str(n): row for row, n in enumerate(table.numbers)}
     shared = [name for name in names if folded(name) in given]
-    kept = [name for name in shared if not _is_rewritten(name, batch, table)]
+    rewritten = {name for name in shared if _is_rewritten(name, batch, table)}
+    kept = [name for name in shared if name not in rewritten]
     if names and not kept and (shared or at is None):
         raise ValueError("its rows are not the table's. Give it the columns that 'ask' wrote")
     ours = comparable_rows(table, list(map(table.position, kept)))
@@ -30,7 +34,7 @@ def matched(batch: Table, typed: list[int], table: Table, names: list[str]) -> d
 
     found: dict[int, int] = {}
     is_complete, by_number_alone = len(kept) == len(names) > 0, False
-    taken: set[int] = set()
+    taken = set(answered)
     for i in typed:
         numbered = None if at is None else by_number.get(comparable(batch.rows[i][at]))
         rows = equal.get(theirs[i], [])
@@ -44,6 +48,8 @@ def matched(batch: Table, typed: list[int], table: Table, names: list[str]) -> d
         else:
             raise ValueError(_difference(batch, i, table, numbered, kept))
         taken.add(found[i])
+        if changed := [n for n in rewritten if _are_other_numbers(batch, i, table, found[i], n)]:
+            raise ValueError(_difference(batch, i, table, found[i], changed))
     if by_number_alone:
         warn("rows are matched by their numbers, which is wrong if the table has been sorted since")
     return found
@@ -59,6 +65,17 @@ def _is_rewritten(name: str, batch: Table, table: Table) -> bool:
         return False
     warn(f"column {name!r} differs from the table's in {strangers} rows, so the others match them")
     return True
+
+
+def _are_other_numbers(batch: Table, i: int, table: Table, row: int, name: str) -> bool:
+    """Say whether two cells are numbers that differ by more than the batch's rounding."""
+    cells = batch.rows[i][batch.position(name)], table.rows[row][table.position(name)]
+    try:
+        theirs, ours = (Decimal(comparable(cell)) for cell in cells)
+        step = Decimal(1).scaleb(int(theirs.normalize().as_tuple().exponent))
+        return abs(theirs - ours) > (step if abs(ours) >= 1e11 else min(step, Decimal(1)) / 2)
+    except (ArithmeticError, ValueError):
+        return False
 
 
 def _difference(batch: Table, i: int, table: Table, row: int | None, names: list[str]) -> str:

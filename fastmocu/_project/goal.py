@@ -30,7 +30,7 @@ class Goal(NamedTuple):
             if above is None or sought not in _SIDES:
                 raise ValueError("with numbers, --find is 'above' or 'below', and needs --above")
             sought = _SIDES[sought]
-        if sought == "" or (classes and sought not in (None, *classes)):
+        if sought in ("", SKIP) or (classes and sought not in (None, *classes)):
             raise ValueError(f"--find needs the name of a class, not {find!r}")
         return cls(is_numeric, above, sought, classes)
 

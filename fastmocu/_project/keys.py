@@ -11,12 +11,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastmocu._tables.cells import decimal_marks, folded, marks_gap, plain_number, tidy
+from fastmocu._tables.labels import unguarded
 from fastmocu._tables.table import Table
 
 
 def comparable(cell: Any) -> str:
     """Return the form that a cell keeps when a spreadsheet or a data frame writes it anew."""
-    word = re.sub(r"^'(?=[-=+@])", "", folded(cell))
+    word = unguarded(folded(cell))
+    if re.fullmatch(r"\d{16,}", word):  # an identifier, which a float would round
+        return word
     if marks := decimal_marks(word):
         number = float(plain_number(word, marks[0]))
         return f"{number + 0:.15g}" if abs(number) < 1e300 else word

@@ -55,8 +55,11 @@ class Log:
         """Keep other writers out, and give a function that returns once an entry is on disk."""
         locks = require("portalocker", "tables")
         try:
-            lock = locks.Lock(self.path, "ab", _PATIENCE, 0.01, False, buffering=0)
-            with lock as file:
+            # On Windows, a lock on the log itself would keep its readers out.
+            lock = locks.Lock(
+                self.path.with_name(f".{self.path.name}.lock"), "a", _PATIENCE, 0.01, False
+            )
+            with lock, self.path.open("ab", buffering=0) as file:
                 yield lambda entry: self._append(file, entry)
         except locks.LockException as error:
             raise OSError(f"another program keeps {self.path} locked") from error

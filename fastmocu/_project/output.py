@@ -30,9 +30,7 @@ def predictions(
     """Return the columns that `predict` adds."""
     learner, column = source.learner, tidy(table.names[table.label])
     if not len(source.learned):
-        raise ValueError(
-            f"column {column!r} has no labels yet to learn from. Label some rows first"
-        )
+        raise ValueError(f"column {column!r} has no labels yet, outside any audit. Label some rows")
     if not source.goal.has_classes:
         digits, found = (
             _digits(source.labels.keys),

@@ -13,7 +13,7 @@ from fastmocu._project.goal import Goal
 from fastmocu._tables.doubts import LabelWarning
 from fastmocu._tables.labels import Labels
 from fastmocu._types import Ints
-from fastmocu.models._evidence import ONE_DEVIATION
+from fastmocu.models._evidence import ONE_DEVIATION, Course
 from fastmocu.models._process_model import ProcessModel
 
 _SAMPLE = 500  # rows that stand for the table in a quick estimate
@@ -76,9 +76,8 @@ class TableLearner:
         low, high = self.learner.predict_interval(rows, ONE_DEVIATION)
         return float(np.sqrt(np.mean(np.square(high - low))) / 2)
 
-    def report(self, order: Ints) -> Report:
-        """`order` has the places of `learned` in order of time."""
-        return self.learner._report(0.95, order, self.name)
+    def report(self, course: Course) -> Report:
+        return self.learner._report(0.95, course, self.name)
 
     def suspects(self, most: int) -> list[tuple[int, float]]:
         """List the rows whose labels the others make unlikely, each with that chance."""

@@ -65,6 +65,7 @@ class Search(NamedTuple):
     skipped: Floats  # [n, D]
     levels: dict[int, Floats]  # the only values that some inputs take
     allowed: Any = None  # the user's function, which says where trials can be made
+    known: Floats | None = None  # [n, D]: the pool's points, which may show where that is
 
     def best_points(self, size: int, rng: np.random.Generator) -> Floats:
         """[size, D]"""
@@ -113,11 +114,18 @@ class Search(NamedTuple):
         while len(unit) < count and (tried := sequence.num_generated) < most:
             new = sequence.random_base2(int(np.ceil(np.log2(tried or count))))
             unit = np.r_[unit, new[self._is_allowed(new)]]
+        if len(unit) < count and self.known is not None:
+            own = (self.known - self.box[:, 0]) / np.maximum(np.ptp(self.box, axis=1), 1e-300)
+            own = np.clip(own, 0, 1)
+            if len(own := own[self._is_allowed(own)]) > 1:
+                first, second = own[rng.integers(len(own), size=(2, count))]
+                blends = first + rng.random((count, 1)) * (second - first)
+                unit = np.unique(np.r_[unit, own, blends[self._is_allowed(blends)]], axis=0)
         if len(unit) < fewest:
             raise ValueError(
                 f"allowed is true at {len(unit)} of {sequence.num_generated:,} points spread over "
                 "the bounds, so its region is empty or too small to search. Narrow the bounds to "
-                "it. If inputs must add up to a total, leave one out and allow the sums up to it"
+                "it, or give the model a pool inside it. For a mixture, leave one share out"
             )
         return unit, sequence.num_generated
 

@@ -19,6 +19,7 @@ class Labels(NamedTuple):
     keys: list[Any]  # their numbers, or their classes in the form that all spellings share
     skipped: list[int]
     spellings: dict[str, Counter[str]]  # how often each class is written in each way
+    unit: str = ""  # that the numbers were written with
 
     def name(self, key: str) -> str:
         """Return a class's commonest spelling."""
@@ -68,7 +69,7 @@ def written(cell: Any) -> str:
 
 def key_of(cell: str) -> str:
     """Fold a label, and drop a whole number's decimals or an apostrophe before a formula."""
-    return re.sub(r"^(-?\d+)[.,]00?$|^'(?=[-=+@])", r"\1", folded(cell))
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", unguarded(folded(cell)))
 
 
 def unguarded(label: str) -> str:

@@ -31,6 +31,8 @@ class Table(NamedTuple):
         return [row[position] for row in self.rows]
 
     def position(self, name: str) -> int:
+        if name and name in self.names:
+            return self.names.index(name)
         if (found := _position_of(name, self.names)) is None:
             raise ValueError(_no_column(name, self.names))
         return found

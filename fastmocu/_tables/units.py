@@ -60,8 +60,8 @@ def unit_of(column: Any, most_categories: int) -> str:
 
 
 def only_unit(column: Any) -> str:
-    """Find the unit that all cells have, however few they are, or return ""."""
-    found = {_split(cell)[1] for cell in column.dropna()}
+    """Find the unit that all text cells have, however few they are, or return ""."""
+    found = {_split(cell)[1] for cell in column.dropna() if isinstance(cell, str)}
     return found.pop() if len(found) == 1 else ""
 
 

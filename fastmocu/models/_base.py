@@ -225,7 +225,7 @@ class Model(ABC, Generic[Fit]):
         """How the model reads points of the space that its candidates lie in, if there is one."""
         raise TypeError(
             f"the candidates of {type(self).__name__} are not points in a space. This needs "
-            "GaussianProcess, Parametric or Logistic"
+            "GaussianProcess, GaussianRegression, Parametric or Logistic"
         )
 
     def _points(self, rows: Ints) -> Floats:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,22 @@ from fastmocu._data.loss import Loss
 from fastmocu._finishing import report, stopping
 from fastmocu._finishing.evidence import ClassEvidence, NumberEvidence
 from fastmocu._progress import Progress
-from fastmocu._types import Floats, Ints
+from fastmocu._types import Floats, Ints, Mask
 from fastmocu.models._base import Model
 
 ONE_DEVIATION = 2 * NormalDist().cdf(1) - 1
+
+
+class Course(NamedTuple):
+    """How the model's own labels came about."""
+
+    order: Ints  # their places, in order of time
+    asked: Mask  # by place: whether the learner picked the row
+
+    @classmethod
+    def unknown(cls, model: Model[Any]) -> "Course":
+        n = len(model._knowledge.labels)
+        return cls(np.arange(n), np.zeros(n, bool))
 
 
 def has_classes(model: Model[Any]) -> bool:
@@ -32,33 +44,30 @@ def _all_labels(model: Model[Any]) -> tuple[Ints, list[Any]]:
     return np.r_[log.rows, audit.answered], [*model._as_told(log).tolist(), *audit.labels]
 
 
-def of_classes(model: Any, loss: Loss, order: Ints) -> ClassEvidence:
-    """`order` has the places of the model's own labels, in order of time."""
-    log, _, outline = model._knowledge
+def of_classes(model: Any, loss: Loss, course: Course) -> ClassEvidence:
+    (log, _, outline), (order, asked) = model._knowledge, course
     rows, labels = _all_labels(model)
     if outline.is_numeric:
         labels = [value > model._threshold for value in labels]
     classes = list(dict.fromkeys([*outline.classes.tolist(), *labels]))
-    codes, truth = (
-        {label: i for i, label in enumerate(classes)},
-        np.full(outline.n_candidates, np.nan),
-    )
+    codes = {label: i for i, label in enumerate(classes)}
+    truth = np.full(outline.n_candidates, np.nan)
     truth[rows] = [codes[label] for label in labels]
     probs, predicted = np.empty((len(truth), 0)), np.full(len(truth), -1)
     if len(outline.classes):
         probs = model._pool_predictions()
         predicted = loss.best(probs)
     left_out = model._left_out_class_chances()[order] if len(log) else np.empty(0)
-    common = truth, log.rows[order], model._audit.draws, log.skipped
+    common = truth, log.rows[order], asked[order], model._audit.draws, log.skipped
     return ClassEvidence(*common, classes, probs, predicted, np.clip(left_out, 0, 1))
 
 
-def of_numbers(model: Any, order: Ints) -> NumberEvidence:
-    log, fit, outline = model._knowledge
+def of_numbers(model: Any, course: Course) -> NumberEvidence:
+    (log, fit, outline), (order, asked) = model._knowledge, course
     (rows, values), truth = _all_labels(model), np.full(outline.n_candidates, np.nan)
     truth[rows] = values
     variances = np.square(np.diff(model._interval(fit.pool, ONE_DEVIATION))[:, 0] / 2)
-    common = truth, log.rows[order], model._audit.draws, log.skipped
+    common = truth, log.rows[order], asked[order], model._audit.draws, log.skipped
     return NumberEvidence(*common, model._pool_predictions(), variances)
 
 
@@ -67,7 +76,7 @@ def report_of(
     loss: Loss,
     mocu: float,
     level: float,
-    order: Ints,
+    course: Course,
     sought: Any,
     earlier: Callable[[], Floats],
     name: Callable[[Any], Any],
@@ -76,13 +85,13 @@ def report_of(
     values, outlook = model._knowledge.labels.values, None
     can_tell = len(values) >= stopping.FEWEST_LABELS and np.ptp(values) and sought is None
     if not has_classes(model):
-        numbers = of_numbers(model, order)
+        numbers = of_numbers(model, course)
         if can_tell:
             outlook = stopping.of_numbers(numbers, earlier())
         return report.of_numbers(numbers, level, outlook)
-    evidence = of_classes(model, loss, order)
+    evidence = of_classes(model, loss, course)
     if can_tell and np.ptp(evidence.truth[evidence.learned]):
-        outlook = stopping.of_classes(evidence, loss.best(earlier()), mocu / loss.scale)
+        outlook = stopping.of_classes(evidence, loss.best(earlier()), mocu, loss)
     return report.of_classes(evidence, level, outlook, sought, name)
 
 

@@ -194,7 +194,7 @@ class GaussianRegression(ProcessModel):
 
     def _require_a_value(self) -> None:
         if not len(self._knowledge.labels):
-            raise ValueError("no value is known yet, so numbers have no scale: tell one first")
+            raise ValueError("no value is known yet, outside any audit: tell one first")
 
     def _state(self) -> State:
         return {"threshold": self._threshold, "noise": self._noise, **self._fit.state()}

@@ -5,25 +5,29 @@ const KEYS = "1234567890qwertyuiopasdfghjklzxcvbnm";
 const plain = (name) => name.toLowerCase().replace(/\s+/g, " ").trim();
 const words = (name) => plain(name).split(/[\s_-]+/);
 
-export const hasKeysForAll = (classes) => classes.length <= KEYS.length;
+export const hasKeysForAll = (classes) => keysOf(classes).size === classes.length;
 export const sameClass = (a, b) => plain(a) === plain(b);
 
-// A class of one letter or digit has that key. No key moves when a class is added.
+// A class of one letter or digit has that key, and a number never has another digit.
+// No key moves when a class is added.
 export function keysOf(classes) {
   const keys = new Map();
   const free = new Set(KEYS);
   for (const name of classes) {
-    const key = free.has(plain(name)) ? plain(name) : free.values().next().value;
+    const fits = (key) => !(/\d/.test(key) && /^[-+]?\d/.test(name));
+    const key = free.has(plain(name)) ? plain(name) : [...free].find(fits);
     if (free.delete(key)) keys.set(name, key);
   }
   return keys;
 }
 
+export const startsWith = (name, typed) => plain(name).startsWith(plain(typed));
+
 // Those that hold every word typed: an exact match first, then those that start so, then the shortest.
 export function matching(classes, typed) {
   if (!plain(typed)) return classes;
   const rank = (name) =>
-    (sameClass(name, typed) ? 0 : plain(name).startsWith(plain(typed)) ? 1000 : 2000) + name.length;
+    (sameClass(name, typed) ? 0 : startsWith(name, typed) ? 1000 : 2000) + name.length;
   return classes
     .filter((name) => words(typed).every((word) => plain(name).includes(word)))
     .sort((a, b) => rank(a) - rank(b));

@@ -1,6 +1,6 @@
 // The screen that shows one row, and takes its label.
 
-import { hasKeysForAll, keysOf, matching, sameClass } from "./classes.js";
+import { hasKeysForAll, keysOf, matching, sameClass, startsWith } from "./classes.js";
 import { $, counted, element, imageOf, setText, shown } from "./dom.js";
 import { answer, link, project, tab, undo } from "./link.js";
 
@@ -37,7 +37,10 @@ function options() {
   const typed = entry.value.trim();
   const found = matching(classes(), typed).map((name) => ({ name }));
   const isNew = typed && !project.closed && !found.some(({ name }) => sameClass(name, typed));
-  return project.numeric ? [] : isNew ? [...found, { name: typed, isNew }] : found;
+  if (project.numeric || !isNew) return project.numeric ? [] : found;
+  // Where every class has a key, "spam" is more likely new than a search for "not spam".
+  const isSearch = found.length && Number.isNaN(Number(typed)) && (isTyped() || startsWith(found[0].name, typed));
+  return isSearch ? [...found, { name: typed, isNew }] : [{ name: typed, isNew }, ...found];
 }
 
 function give(label) {
@@ -58,6 +61,12 @@ function takeBack() {
   focus();
 }
 
+// After a click the button loses the focus, so that Space scrolls. A double click counts once.
+const once = (action) => (event) => {
+  if (event.detail) event.currentTarget.blur();
+  if (event.detail <= 1) action();
+};
+
 function giveNumber() {
   const typed = entry.value.trim().replace("−", "-");
   const number = Number(typed.replace(",", "."));
@@ -72,6 +81,7 @@ function giveNumber() {
 
 export function focus() {
   if (isTyped()) entry.focus({ preventScroll: true });
+  else if (reviewed) $("#row").focus({ preventScroll: true });
   else if (document.activeElement === entry) entry.blur();
 }
 
@@ -127,7 +137,7 @@ function drawOptions(list) {
     const attributes = { class: typed && i === chosen && "chosen", "aria-keyshortcuts": key };
     return element(
       "button",
-      { ...attributes, onclick: () => give(name) },
+      { ...attributes, onclick: once(() => give(name)) },
       key && key !== name && element("kbd", { "aria-hidden": "true" }, key),
       " ",
       element("bdi", {}, isNew ? `New class “${name}”` : name),
@@ -173,6 +183,7 @@ function onKey(event) {
   const hasControl = event.ctrlKey || event.metaKey;
   if ($("#label-screen").hidden || event.isComposing) return;
 
+  if (event.repeat && event.key === "Enter") event.preventDefault();
   let action = null;
   if (inEntry && entry.value && event.key.match(/^Arrow(Up|Down)$/)) {
     action = () => (chosen = Math.max(0, chosen + (event.key === "ArrowUp" ? -1 : 1)));
@@ -185,7 +196,7 @@ function onKey(event) {
   } else if (inField || event.altKey) {
     return;
   } else if (hasControl) {
-    action = event.key.toLowerCase() === "z" && takeBack;
+    action = event.key.toLowerCase() === "z" && !event.shiftKey && takeBack;
   } else if (event.key === "?") {
     action = () => give("?");
   } else if (!inEntry && event.key === "/") {
@@ -214,8 +225,8 @@ $("#answer").onsubmit = (event) => {
   if (project.numeric) giveNumber();
   else if (options().length) give(options()[chosen].name);
 };
-$("#skip").onclick = () => give("?");
-$("#undo").onclick = takeBack;
+$("#skip").onclick = once(() => give("?"));
+$("#undo").onclick = once(takeBack);
 $("#back").onclick = () => (location.hash = "review");
 $("#show-guess").onchange = draw;
 $("#who").value = localStorage.getItem("who") ?? "";

@@ -42,18 +42,33 @@ export async function post(name, fields = {}, options = {}) {
     body: JSON.stringify(body),
     ...options,
   }).catch(() => {
-    throw new Error("fastmocu does not answer. If it has stopped, run the same command again");
+    throw new Error("fastmocu does not answer. If it has stopped, start it again on this port");
   });
   if (!response.ok) throw new Error((await response.json()).error);
   return response;
 }
 
-function send(row, label, overrule) {
-  tab.outbox.push({ key: row.key, number: row.number, label, overrule });
+const inFlight = new Map();
+
+// Asks for a slow job. Only one of a kind is out at a time, as a browser has few connections.
+export function job(name) {
+  const { request = null, isSent = true } = inFlight.get(name) ?? {};
+  if (!isSent) return request;
+  const next = { isSent: false };
+  next.request = Promise.allSettled([request, settled()]).then(async () => {
+    next.isSent = true;
+    return (await post(name)).json();
+  });
+  inFlight.set(name, next);
+  return next.request;
+}
+
+function send(row, label, seen) {
+  tab.outbox.push({ key: row.key, number: row.number, label, seen });
 }
 
 export function answer(row, label) {
-  send(row, label, row.label !== null);
+  send(row, label, row.label);
   tab.rows = tab.rows.filter((other) => other.key !== row.key);
   tab.done = [...tab.done.slice(1 - UNDOS), { row, label }];
   changedHere();
@@ -62,7 +77,7 @@ export function answer(row, label) {
 export function undo() {
   const last = tab.done.pop();
   if (!last) return null;
-  send(last.row, last.row.label, true);
+  send(last.row, last.row.label, last.label);
   if (last.row.label === null) tab.rows.unshift(last.row);
   changedHere();
   return last;
@@ -107,7 +122,7 @@ async function sync() {
 export async function keepInStep() {
   addEventListener("pagehide", () => post("leave", {}, { keepalive: true }).catch(() => {}));
   addEventListener("beforeunload", (event) => {
-    if (tab.outbox.length && link.failure) event.preventDefault();
+    if (tab.outbox.length) event.preventDefault();
   });
   for (;;) {
     isAwake = false;

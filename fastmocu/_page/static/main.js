@@ -21,7 +21,7 @@ function draw() {
   const rows = [...new Set(tab.outbox.map((told) => told.number))].join(", ");
   const kept = unsaved ? ` Not saved: row ${rows}. Keep this tab open, and it will go on trying.` : "";
   alertOf("link", failure && `Problem: ${failure}.${kept}`);
-  alertOf("model", state?.problem && `The model cannot go on: ${state.problem}.`);
+  alertOf("model", state?.problem && `Problem: ${state.problem}.`);
   labelling.draw();
   progress.draw();
 }

@@ -1,7 +1,7 @@
 // The screen with the advice on stopping, the report, the audit and the download.
 
 import { $, alertOf, element, setText } from "./dom.js";
-import { giveRowsBack, link, post, project, settled } from "./link.js";
+import { giveRowsBack, job, link, post, project, settled } from "./link.js";
 import { plot } from "./plot.js";
 
 const OWN_WORD = "This is the model's own opinion, which can be far off. An audit measures it.";
@@ -29,8 +29,7 @@ export async function load() {
   $("#verdict").classList.remove("good");
   draw();
   try {
-    await settled();
-    const { advice, done, sentences, classes, curve } = await (await post("progress")).json();
+    const { advice, done, sentences, classes, curve } = await job("progress");
     setText($("#verdict"), advice);
     $("#verdict").classList.toggle("good", Boolean(done));
     $("#report").replaceChildren(...sentences.map((sentence) => element("p", {}, sentence)));
@@ -45,15 +44,15 @@ export async function load() {
   }
 }
 
-// Runs a form's job, with its button off meanwhile.
-function onSubmit(form, job) {
+// Runs a form's action, with its button off meanwhile.
+function onSubmit(form, action) {
   form.onsubmit = async (event) => {
     event.preventDefault();
     form.querySelector("button").disabled = true;
     alertOf(form.id, null);
     try {
       await settled();
-      await job(form.elements);
+      await action(form.elements);
     } catch (error) {
       alertOf(form.id, `The ${form.id} failed: ${error.message}.`, true);
       scrollTo(0, 0);

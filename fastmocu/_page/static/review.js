@@ -2,9 +2,10 @@
 
 import { $, alertOf, element, imageOf, shown } from "./dom.js";
 import { open } from "./labelling.js";
-import { link, post, settled } from "./link.js";
+import { job, link, post, settled } from "./link.js";
 
 const note = (text) => element("li", { class: "quiet" }, text);
+let opened = null; // the row that was last opened from a list
 let latest = 0; // the request whose answer is wanted
 
 function item(row) {
@@ -15,7 +16,7 @@ function item(row) {
     : texts.map((field) => field.text).join(" · ").slice(0, 200);
   const button = element(
     "button",
-    { onclick: () => open(row) },
+    { onclick: () => open((opened = row)), "data-key": row.key },
     element("span", { class: "quiet" }, `Row ${row.number} `),
     element("span", { class: "preview", dir: "auto" }, preview),
     element("strong", { dir: "auto" }, ` ${shown(row.label)}`),
@@ -34,7 +35,7 @@ async function loadEarlier(start) {
 
 async function loadSuspects() {
   $("#suspects").replaceChildren(note("Checking the labels…"));
-  const { rows, conflicts } = await (await post("suspects")).json();
+  const { rows, conflicts } = await job("suspects");
   $("#suspects").replaceChildren(...(rows.length ? rows.map(item) : [note("No label looks suspect.")]));
   const sentence = (text) => element("p", { class: "note" }, `${text[0].toUpperCase()}${text.slice(1)}.`);
   $("#conflicts").replaceChildren(...conflicts.map(sentence));
@@ -48,7 +49,17 @@ export async function load() {
   const classes = (link.state?.classes ?? []).map((name) => new Option(name, name));
   $("#only").replaceChildren(new Option("all, the latest first", ""), new Option("skipped rows", "?"), ...classes);
   $("#only").value = before;
-  await Promise.all([loadEarlier(0), loadSuspects()]).catch(failed);
+  const listed = opened ? $("#earlier").children.length : 0;
+  const earlier = async () => {
+    await loadEarlier(0);
+    while (!$("#more").hidden && $("#earlier").children.length < listed) {
+      await loadEarlier($("#earlier").children.length);
+    }
+  };
+  const wasSuspect = opened && $(`#suspects [data-key="${opened.key}"]`);
+  await Promise.all([earlier(), loadSuspects()]).catch(failed);
+  if (opened) ((wasSuspect && $("#suspects button")) || $(`#earlier [data-key="${opened.key}"]`))?.focus();
+  opened = null;
 }
 
 $("#only").onchange = () => loadEarlier(0).catch(failed);
