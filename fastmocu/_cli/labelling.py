@@ -167,9 +167,8 @@ def _check_no_label_is_lost(out: Path, project: Project) -> None:
     for row, label in typed.items():
         theirs, ours = answers.says(label), answers.says(answers.label(row))
         if theirs not in ("", ours) and (is_newest or not ours):
-            raise ValueError(
-                f"--out {out} has a label for row {table.numbers[row]} that the table lacks. {advice}"
-            )
+            lacking = f"a label for row {table.numbers[row]} that the table lacks"
+            raise ValueError(f"--out {out} has {lacking}. {advice}")
 
 
 def _write(rows: Rows, project: Project, out: Path | None) -> None:
