@@ -65,7 +65,7 @@ def test_only_a_terminal_is_told_of_compiling_and_only_once(cache, monkeypatch):
         stream = io.StringIO()
         stream.isatty = lambda: is_terminal
         monkeypatch.setattr(sys, "stderr", stream)
-        _progress.announce_compiling.cache_clear()
+        _progress._print_compiling.cache_clear()
         for file in cache.rglob("*.nbc") if is_cold else ():
             file.unlink()
         compilations(np.arange(3))

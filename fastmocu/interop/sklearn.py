@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmocu import _checks
 from fastmocu._data.reading import is_frame
 from fastmocu._extras import require
 from fastmocu._types import Floats, Ints
@@ -72,13 +73,18 @@ class _Estimator(BaseEstimator):
         if is_fitted:
             pool, labelled = given.merged(self._rows, "the fitted X", np.zeros(given.size, bool))
             task = _process.QueryData(pool, labelled, self._told.tolist(), task.candidates, given)
+            new = np.flatnonzero(~np.isin(pool.keys[: given.size], pool.keys[labelled]))
+            if isinstance(self.criterion, Find) and len(new) >= _checks.count(
+                batch_size, "batch_size"
+            ):
+                task = task._replace(candidates=new)  # or its own finds would come first
         # One seed for every round would draw the same positions, so neighbours in a shrinking pool.
         entropy = draw_seed(check_random_state(self.random_state)), len(task.labels)
         seed = np.random.default_rng(entropy)
         with callers_names(X="X_pool", targets="X_pool"):
             task = task._replace(is_numeric=isinstance(self, RegressorMixin))
             picks, _ = _process.query(task, self._criterion(), batch_size, seed=seed)
-        return picks
+        return task.candidates[picks]
 
     def _criterion(self) -> str | Criterion:
         return self.criterion
