@@ -23,7 +23,7 @@ OLDEST_PYTHON = (3, 11)
 # (module and arguments, working folder). Each needs the extra of its name, and the page one more.
 EXTRAS = {"label": "label,demo"}
 COMMANDS = {
-    "label": (["fastmocu._cli.example"], None),
+    "label": (["fastmocu._app.cli.example"], None),
     "demo": (["fastmocu", "demo"], None),
     "test": (
         ["pytest", "-n", "auto", "--maxprocesses=8", "--dist=loadfile", "-m", "not slow"],

@@ -18,8 +18,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import fastmocu as fm
-from fastmocu._data.loss import Loss
-from fastmocu._finishing import report
+from fastmocu._goals import report
+from fastmocu._loss import Loss
 from fastmocu.models import _evidence
 
 from . import _sets

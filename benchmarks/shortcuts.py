@@ -48,11 +48,11 @@ class Screening:
     def track_pairs_screened_out(self, pool: str) -> float:
         """The scorer's estimate of the pairs whose label provably cannot flip. More is better."""
         # Imported here so that the module still loads on commits with another private layout.
-        from fastmocu._data.loss import Loss
-        from fastmocu._data.posterior import Posterior
-        from fastmocu._scorers.sampled import rules
-        from fastmocu._scorers.sampled.cache import passes_over
-        from fastmocu._scorers.sampled.exact import Probe
+        from fastmocu._loss import Loss
+        from fastmocu._samples.posterior import Posterior
+        from fastmocu._samples.scoring import rules
+        from fastmocu._samples.scoring.cache import passes_over
+        from fastmocu._samples.scoring.exact import Probe
         from fastmocu._tuning import Tuning
 
         posterior = Posterior.checked(_pools.BY_NAME[pool](4000, 100), None, None, None)

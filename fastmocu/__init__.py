@@ -4,9 +4,9 @@ import importlib
 from types import ModuleType
 
 from fastmocu import interop, models
-from fastmocu._data.action_costs import ActionCosts
-from fastmocu._data.lazy import LazyProbs
-from fastmocu._finishing.report import Report
+from fastmocu._goals.report import Report
+from fastmocu._samples.action_costs import ActionCosts
+from fastmocu._samples.lazy import LazyProbs
 from fastmocu._select.request import Selection
 from fastmocu.acquisition import mocu, score, select
 from fastmocu.criteria import ELR, EPIG, Brier, Find, SoftmaxWeightedMOCU, SoftMOCU, WeightedMOCU

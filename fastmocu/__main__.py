@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from fastmocu._cli import program
+from fastmocu._app.cli import program
 
 
 def main(argv: Sequence[str] | None = None) -> int:

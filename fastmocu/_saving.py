@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu import _checks, _storage, models
-from fastmocu._finishing.audit import Audit
-from fastmocu._labels import Labels
+from fastmocu._goals.audit import Audit
+from fastmocu._labels.training import Training
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import _BY_NAME, Find
 from fastmocu.models._base import Model
@@ -117,7 +117,7 @@ def _from_version_2(state: _storage.State) -> _storage.State:
     return {**state, "model": model, "audit": None, "asked": []}
 
 
-def _labels(state: _storage.State, is_numeric: bool) -> Labels:
+def _labels(state: _storage.State, is_numeric: bool) -> Training:
     history = state["history"]
     rows, told = _checks.positions(history["indices"], "indices", 1 << 53), history["labels"]
     outcomes = (
@@ -128,7 +128,7 @@ def _labels(state: _storage.State, is_numeric: bool) -> Labels:
     if not rows.shape == outcomes.shape == history["mocu"].shape:
         raise ValueError("the history's arrays differ in length")
     skipped = np.unique(_checks.positions(state["skipped"], "skipped", 1 << 53))
-    return Labels.of(rows, outcomes, history["mocu"], skipped)
+    return Training.of(rows, outcomes, history["mocu"], skipped)
 
 
 def _generator(state: _storage.State) -> np.random.Generator:

@@ -5,8 +5,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from fastmocu import _checks, _tuning
-from fastmocu._data.posterior import Posterior
-from fastmocu._scorers.sampled.scoring import sampled_scoring
+from fastmocu._samples.posterior import Posterior
+from fastmocu._samples.scoring.scoring import sampled_scoring
 from fastmocu._select.choose import all_scores, choose
 from fastmocu._select.request import Request, Selection
 from fastmocu._select.scorer import Scoring

@@ -12,9 +12,8 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
-from fastmocu import _checks
-from fastmocu._data import limits
-from fastmocu._data.loss import Loss
+from fastmocu import _checks, _limits
+from fastmocu._loss import Loss
 from fastmocu._types import Floats
 
 __all__ = ["ELR", "EPIG", "Brier", "Find", "SoftMOCU", "SoftmaxWeightedMOCU", "WeightedMOCU"]
@@ -58,7 +57,7 @@ class Criterion(ABC):
 
 class LookAhead(Criterion):
     def _check_pool(self, name: str, shape: tuple[int, ...]) -> None:
-        limits.check_can_look_ahead(name, shape)
+        _limits.check_can_look_ahead(name, shape)
 
     @abstractmethod
     def _uncertainty(self, probs: Floats, regret: Floats, loss: Loss) -> Floats:
@@ -213,7 +212,7 @@ class Bald(Criterion):
     _name = "bald"
 
     def _check_pool(self, name: str, shape: tuple[int, ...]) -> None:
-        limits.check_samples_can_differ(name, shape)
+        _limits.check_samples_can_differ(name, shape)
 
     def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
         return forms.bald()
@@ -302,7 +301,7 @@ class Find(Criterion):
 
     def _check_pool(self, name: str, shape: tuple[int, ...]) -> None:
         if name == "probs":
-            self._among(list(range(limits.check_shape(shape, name)[2])))
+            self._among(list(range(_limits.check_shape(shape, name)[2])))
 
     def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
         return forms.chance_of(int(self.label))

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmocu import _checks, _saving, _storage, _tuning
-from fastmocu._data.classes import as_array, told_labels, warn_of_new_classes
-from fastmocu._data.loss import Loss
-from fastmocu._data.sampling import evenly
-from fastmocu._finishing.accepting import accepted
-from fastmocu._finishing.audit import Draw
-from fastmocu._finishing.report import Report
-from fastmocu._finishing.sentences import FOLLOWED_UP
+from fastmocu._goals.accepting import accepted
+from fastmocu._goals.audit import Draw
+from fastmocu._goals.report import Report
+from fastmocu._goals.sentences import FOLLOWED_UP
+from fastmocu._labels.classes import as_array, told_labels, warn_of_new_classes
+from fastmocu._loss import Loss
 from fastmocu._progress import Progress
+from fastmocu._sampling import evenly
 from fastmocu._select import box
 from fastmocu._select.choose import all_scores, choose, distinct_picks
 from fastmocu._select.request import Request, Selection, selection
@@ -168,7 +168,7 @@ class Learner:
     def scores(self) -> Floats:
         """Every candidate's score, labelled or not."""
         setup = self._setup(self._model._knowledge)
-        parts = self._model._posteriors(setup.criterion)
+        parts = self._model._posteriors(getattr(setup.criterion, "label", None))
         return np.concatenate([all_scores(setup.scoring, part, self._progress) for part in parts])
 
     def ask(
@@ -193,7 +193,7 @@ class Learner:
             n, batch_size, batch_rule, open_, self._rtol, self._all_costs(), self._tuning, waiting
         )
         setup = self._setup(self._model._knowledge)
-        focus = self._model._focus(request, self._repeats, setup.criterion)
+        focus = self._model._focus(request, self._repeats, getattr(setup.criterion, "label", None))
         posterior, request, rows, copies, closed = focus
         pick = partial(
             choose, setup.scoring, posterior, rng=self._rng, shown=self._progress, warn=warn

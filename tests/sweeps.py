@@ -5,12 +5,12 @@ import pools
 from numpy.testing import assert_allclose
 
 from fastmocu import _tuning
-from fastmocu._data.posterior import Posterior
-from fastmocu._kernels.finishing import NEVER
+from fastmocu._epilogues.interface import NEVER
 from fastmocu._progress import SILENT
-from fastmocu._scorers.sampled import exact
-from fastmocu._scorers.sampled.cache import passes_over
-from fastmocu._scorers.sampled.scoring import sampled_scoring
+from fastmocu._samples.posterior import Posterior
+from fastmocu._samples.scoring import exact
+from fastmocu._samples.scoring.cache import passes_over
+from fastmocu._samples.scoring.scoring import sampled_scoring
 from fastmocu.criteria import _resolve, _resolve_loss
 
 

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu._data.sampling import thin
-from fastmocu._scorers.sampled.scoring import SweepScorer
+from fastmocu._samples.scoring.scoring import SweepScorer
+from fastmocu._sampling import thin
 from fastmocu._select.varied import discount_copies
 from fastmocu._tuning import Effort, Tuning
 

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from sweeps import cases, make_passes, plain
 
 import fastmocu as fm
-from fastmocu._kernels.narrow import narrow
 from fastmocu._progress import SILENT
-from fastmocu._scorers.sampled.bounds import (
+from fastmocu._samples.kernels.narrow import narrow
+from fastmocu._samples.scoring.bounds import (
     NarrowBounds,
     ceilings_at,
     main_directions,

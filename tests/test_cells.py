@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu._data.classes import warn_of_new_classes
-from fastmocu._data.reading import Reading
+from fastmocu._features.reading import Reading
+from fastmocu._labels.classes import warn_of_new_classes
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")

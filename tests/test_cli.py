@@ -15,9 +15,9 @@ import pytest
 
 import fastmocu as fm
 from fastmocu.__main__ import main
-from fastmocu._cli import program
-from fastmocu._cli.experiments import REPRODUCE, reproduce
-from fastmocu._cli.messages import printing_warnings
+from fastmocu._app.cli import program
+from fastmocu._app.cli.experiments import REPRODUCE, reproduce
+from fastmocu._app.cli.messages import printing_warnings
 from fastmocu.experiments._papers.catalogue import EXPERIMENTS, Experiment
 from fastmocu.experiments._papers.report import code_digest
 

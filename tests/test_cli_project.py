@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from fastmocu.__main__ import main
-from fastmocu._project.answers import Answers
+from fastmocu._app.project.answers import Answers
 from fastmocu._tables.cells import text
 from fastmocu._tables.table import read_table
 from fastmocu._tables.writing import write_table
@@ -178,7 +178,7 @@ def test_a_damaged_line_is_named_and_a_later_format_is_refused(cli):
 @pytest.mark.slow
 def test_two_writers_at_once(cli):
     code = (
-        "import sys; from pathlib import Path; from fastmocu._project.answers import Answers;"
+        "import sys; from pathlib import Path; from fastmocu._app.project.answers import Answers;"
         "from fastmocu._tables.table import read_table; path = Path('t.csv');"
         "answers = Answers(path, read_table(path, 'kind'), set()); print(flush=True); input();"
         "[answers.record({row: sys.argv[1]}) for row in range(int(sys.argv[1]), 400, 2)]"

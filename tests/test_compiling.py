@@ -19,11 +19,13 @@ from numba.core import event
 import fastmocu
 from fastmocu import _progress
 from fastmocu.__main__ import main
-from fastmocu._kernels import epilogues, finishing, sweep
-from fastmocu._kernels.gaussian import gains
-from fastmocu._kernels.simd.cache import _SOURCES, CheckedFiles, cache_name
-from fastmocu._kernels.simd.compile import Kernel, parallel_driver
-from fastmocu._kernels.simd.vector import LANES, TILE
+from fastmocu._epilogues import exact as epilogues
+from fastmocu._epilogues import interface
+from fastmocu._gaussian.kernels import gains
+from fastmocu._jit.cache import _SOURCES, CheckedFiles, cache_name
+from fastmocu._jit.compile import Kernel, parallel_driver
+from fastmocu._jit.vector import LANES, TILE
+from fastmocu._samples.kernels import sweep
 
 PACKAGE = Path(fastmocu.__file__).parent
 
@@ -79,19 +81,19 @@ def test_an_edit_voids_the_code_that_it_can_affect(monkeypatch):
     functions = {
         "sweep": sweep._sweep._worker,
         "gaussian": gains._two_classes(epilogues.elr, 1)._worker,
-        "epilogue": finishing._outcome,
+        "epilogue": interface._outcome,
     }
 
     def voided_by(file):
         before = {use: cache_name(use, function) for use, function in functions.items()}
-        monkeypatch.setitem(_SOURCES, path := PACKAGE / "_kernels" / file, _SOURCES[path] + b"#")
+        monkeypatch.setitem(_SOURCES, path := PACKAGE / file, _SOURCES[path] + b"#")
         return {use for use in functions if cache_name(use, functions[use]) != before[use]}
 
-    assert voided_by("gaussian/gains.py") == {"gaussian"}
-    assert voided_by("simd/sparse.py") == {"sweep"}  # through an import of an import
-    assert "gaussian" in voided_by("epilogues.py")  # through the closure
-    assert voided_by("simd/vector.py") == set(functions)
-    assert voided_by("reweight.py") == set()
+    assert voided_by("_gaussian/kernels/gains.py") == {"gaussian"}
+    assert voided_by("_jit/sparse.py") == {"sweep"}  # through an import of an import
+    assert "gaussian" in voided_by("_epilogues/exact.py")  # through the closure
+    assert voided_by("_jit/vector.py") == set(functions)
+    assert voided_by("_samples/kernels/reweight.py") == set()
 
 
 def test_each_closure_has_a_name_of_its_own():
@@ -150,8 +152,8 @@ def test_the_compile_command_needs_a_folder(monkeypatch, capsys):
     def no_folder(function):
         raise RuntimeError("no locator available")
 
-    monkeypatch.setattr("fastmocu._kernels.simd.numba_private._Cache", no_folder)
-    monkeypatch.setattr("fastmocu._cli.compiling.parallel_driver", parallel_driver.__wrapped__)
+    monkeypatch.setattr("fastmocu._jit.numba_private._Cache", no_folder)
+    monkeypatch.setattr("fastmocu._app.cli.compiling.parallel_driver", parallel_driver.__wrapped__)
     assert main(["compile"]) == 1
     assert "NUMBA_CACHE_DIR" in capsys.readouterr().err
 

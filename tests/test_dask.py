@@ -20,15 +20,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu._data import pool
-from fastmocu._data.loss import Loss
-from fastmocu._data.posterior import Posterior
-from fastmocu._kernels.simd.compile import threads_for
+from fastmocu._jit.compile import threads_for
+from fastmocu._loss import Loss
 from fastmocu._progress import SILENT, Progress
-from fastmocu._scorers.sampled import rules
-from fastmocu._scorers.sampled.cache import passes_over
-from fastmocu._scorers.sampled.exact import pairwise_sums
-from fastmocu._scorers.sampled.target_cache import TargetCache
+from fastmocu._samples import pool
+from fastmocu._samples.posterior import Posterior
+from fastmocu._samples.scoring import rules
+from fastmocu._samples.scoring.cache import passes_over
+from fastmocu._samples.scoring.exact import pairwise_sums
+from fastmocu._samples.scoring.target_cache import TargetCache
 from fastmocu._select.contest import Contest
 from fastmocu._tuning import Tuning
 
@@ -408,7 +408,7 @@ def test_tasks_share_packed_targets_at_the_same_time():
 
 
 def test_new_weights_do_not_reach_a_task_that_still_runs():
-    from fastmocu._scorers.sampled.cluster.packed import PackedTargets, PackingBudget
+    from fastmocu._samples.scoring.cluster.packed import PackedTargets, PackingBudget
 
     targets, share = pool.Pool(PROBS, "targets"), np.full(900, 1 / 900)
     packed = PackedTargets(

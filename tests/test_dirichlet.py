@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 
 import fastmocu as fm
-from fastmocu._data.loss import Loss
-from fastmocu._scorers.bins import forms, regret
-from fastmocu._scorers.bins.batch import CountLaw
+from fastmocu._bins import forms, regret
+from fastmocu._bins.batch import CountLaw
+from fastmocu._loss import Loss
 from fastmocu.models import DirichletBins, bin_features
 
 BINS = np.array([0, 0, 0, 1, 1, 3, 4, 4])  # bin 2 is empty

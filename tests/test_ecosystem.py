@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import fastmocu as fm
-from fastmocu._data.pool import Pool
+from fastmocu._samples.pool import Pool
 
 pytest.importorskip("skactiveml")
 pytest.importorskip("modAL")

@@ -14,13 +14,13 @@ from pathlib import Path
 import pytest
 
 import fastmocu as fm
-from fastmocu._kernels.simd.cpu import tile_shape
+from fastmocu._jit.cpu import tile_shape
 
 pytestmark = pytest.mark.slow
 
 PRELUDE = """
 import numpy as np, fastmocu as fm
-from fastmocu._kernels.simd.compile import one_thread
+from fastmocu._jit.compile import one_thread
 from fastmocu._tuning import Tuning, using
 EAGER = Tuning(parallel_nanoseconds=0)  # threads for any work, however small
 def score(*args):
@@ -130,7 +130,7 @@ def test_no_global_setting_changes():
 
 AGAINST_NAIVE = """
 import naive, pools
-from fastmocu._kernels.simd.vector import LANES
+from fastmocu._jit.vector import LANES
 rng = np.random.default_rng(2)
 probs = pools.logistic(rng, 1500, 70)
 assert np.allclose(fm.score(probs)[:4], naive.score(probs[:4], "wmocu", targets=probs), 0, 1e-12)
@@ -166,9 +166,8 @@ def test_no_folder_to_cache_in(tmp_path):
     # Files stand where the folders would go, which stops even the root user.
     package = tmp_path / "fastmocu"
     shutil.copytree(Path(fm.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    blocker = package / "_kernels" / "__pycache__"
-    blocker.touch()
-    (package / "_kernels" / "simd" / "__pycache__").touch()
+    for source in list(package.rglob("__init__.py")):
+        (blocker := source.with_name("__pycache__")).touch()
     folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker))
     assert run(MOCU, cwd=tmp_path, **folders).strip() == "0.045"
     assert not list(tmp_path.rglob("*.nb?"))

@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import fastmocu as fm
-from fastmocu._data.fences import Fences
+from fastmocu._features.fences import Fences
 
 MODELS = {
     "gaussian": lambda X: fm.models.GaussianProcess(X, 2),

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastmocu as fm
-from fastmocu._data.reading import Reading
+from fastmocu._features.reading import Reading
 from fastmocu.models import GaussianProcess, Logistic
 
 pd = pytest.importorskip("pandas")

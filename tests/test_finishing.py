@@ -10,9 +10,9 @@ from scipy import stats
 
 import fastmocu as fm
 from fastmocu import models
-from fastmocu._finishing.audit import Draw
-from fastmocu._finishing.stopping import most_unfound
-from fastmocu._finishing.totals import Quantity, Sample
+from fastmocu._goals.audit import Draw
+from fastmocu._goals.betting import Quantity, Sample
+from fastmocu._goals.stopping import most_unfound
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*effective sample size")
 

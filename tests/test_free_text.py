@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 pytest.importorskip("pandas")
 
-from fastmocu._tables.free_text import _counts, _main_directions
+from fastmocu._features.free_text import _counts, _main_directions
 
 
 def test_runs_are_hashed_as_saved_files_expect():

@@ -9,14 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from scipy.spatial.distance import cdist
 
+from fastmocu._epilogues import exact as epilogues
+from fastmocu._epilogues.interface import NEVER, Settings
+from fastmocu._features.kernels.covariance import Points, Terms, covariance, product, side_of
+from fastmocu._gaussian.kernels import gains, winners
 from fastmocu._gaussian.likelihoods import probit
-from fastmocu._kernels import epilogues
-from fastmocu._kernels.finishing import NEVER, Settings
-from fastmocu._kernels.gaussian import gains, winners
-from fastmocu._kernels.gaussian.covariance import Points, Terms, covariance, product, side_of
-from fastmocu._kernels.simd import normal
-from fastmocu._kernels.simd.compile import Kernel
-from fastmocu._kernels.simd.vector import LANES, address, load, store
+from fastmocu._jit import normal
+from fastmocu._jit.compile import Kernel
+from fastmocu._jit.vector import LANES, address, load, store
 
 
 @Kernel

@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from numpy.typing import NDArray
 
-from fastmocu._kernels.simd.arguments import Signature
-from fastmocu._kernels.simd.compile import Kernel
-from fastmocu._kernels.simd.vector import LANES, address, load, store
+from fastmocu._jit.arguments import Signature
+from fastmocu._jit.compile import Kernel
+from fastmocu._jit.vector import LANES, address, load, store
 from fastmocu._types import Floats, Ints
 
 N = 4 * LANES

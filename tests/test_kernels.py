@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastmocu._kernels.simd import short_tile, special, split, tile
-from fastmocu._kernels.simd.compile import Kernel
-from fastmocu._kernels.simd.cpu import tile_shape
-from fastmocu._kernels.simd.vector import LANES, TILE, address, load, store
+from fastmocu._jit import short_tile, special, split, tile
+from fastmocu._jit.compile import Kernel
+from fastmocu._jit.cpu import tile_shape
+from fastmocu._jit.vector import LANES, TILE, address, load, store
 
 
 @Kernel

@@ -29,26 +29,28 @@ UTILITIES = [
 # From the top. A part may import itself and what is below it, but not the others of its line.
 LAYERS = [
     ["__main__"],
-    ["_cli"],
-    ["_page"],
-    ["_project", "experiments"],
+    ["_app.cli"],
+    ["_app.page"],
+    ["_app.project", "experiments"],
+    ["_app"],
     ["__init__"],
     ["interop"],
     ["learner", "acquisition"],
     ["_saving"],
     ["models"],
-    ["_scorers.sampled", "_scorers.bins", "_scorers.gaussian"],
-    ["_scorers"],
-    ["_gaussian", "_select", "criteria"],
-    ["_finishing", "_labels"],
-    ["_data"],
-    ["_kernels"],
-    ["_kernels.simd"],
-    ["_tables"],
-    ["_plot", "_progress", "_storage"],
+    ["_samples.scoring", "_bins", "_gaussian.scoring"],
+    ["_samples", "_gaussian"],
+    ["_samples.kernels", "_gaussian.kernels", "_goals"],
+    ["_select", "criteria"],
+    ["_features", "_labels"],
+    ["_features.kernels", "_epilogues"],
+    ["_jit", "_tables"],
+    ["_dask_blocks", "_limits", "_loss", "_plot", "_progress", "_storage"],
+    ["_memory", "_sampling"],
     ["_checks", "_extras", "_files", "_tuning"],
     ["_types"],
 ]
+KERNELS = ("_jit", "_epilogues", "_samples.kernels", "_gaussian.kernels", "_features.kernels")
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 
@@ -103,8 +105,8 @@ def test_imports_point_down(module):
 
 
 def test_an_import_upward_or_sideways_is_seen():
-    tree = ast.parse("def f():\n from fastmocu._scorers import bins\n from fastmocu import Learner")
-    assert upward("_scorers.sampled.rules", tree) == {"_scorers.bins", "__init__"}
+    tree = ast.parse("def f():\n from fastmocu import _bins\n from fastmocu import Learner")
+    assert upward("_samples.scoring.rules", tree) == {"_bins", "__init__"}
 
 
 def test_no_modules_import_each_other():
@@ -141,10 +143,10 @@ def test_no_test_patches_a_module_of_the_package():
 @pytest.mark.parametrize("module", TREES)
 def test_only_kernels_know_numba(module):
     libraries = {name.partition(".")[0] for name in imports(TREES[module])}
-    if not module.startswith(("_kernels.", "experiments.")):  # the runner sets its thread count
+    if not module.startswith((*KERNELS, "experiments.")):  # the runner sets its thread count
         assert not libraries & {"numba", "llvmlite"}
     if part_of(module) in ("criteria", "_select"):
-        assert not parts_used(TREES[module]) & {"_kernels", "_kernels.simd"}
+        assert not parts_used(TREES[module]) & set(KERNELS)
 
 
 @pytest.mark.parametrize("module", EXPERIMENTS)

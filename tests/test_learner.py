@@ -10,11 +10,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu._data.loss import Loss
-from fastmocu._data.posterior import Posterior
+from fastmocu._loss import Loss
 from fastmocu._progress import SILENT
-from fastmocu._scorers.sampled import target_cache as targets_module
-from fastmocu._scorers.sampled.scoring import sampled_scoring
+from fastmocu._samples.posterior import Posterior
+from fastmocu._samples.scoring import target_cache as targets_module
+from fastmocu._samples.scoring.scoring import sampled_scoring
 from fastmocu._tuning import Tuning
 
 pytestmark = pytest.mark.filterwarnings("ignore:the effective sample size")

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import fastmocu as fm
-from fastmocu._data.memory import cgroup_limit, check_memory, memory, windows_memory
+from fastmocu._memory import cgroup_limit, check_memory, memory, windows_memory
 
 V2 = "35 24 0:30 {} {} rw,nosuid shared:9 - cgroup2 cgroup2 rw,nsdelegate\n"
 V1 = "41 32 0:36 {} {} rw,nosuid - cgroup cgroup rw,{}\n"

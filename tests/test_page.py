@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from fastmocu.__main__ import main
-from fastmocu._page.cards import Cards
-from fastmocu._page.desk import Desk
-from fastmocu._page.worker import Worker
-from fastmocu._project.answers import Answers
-from fastmocu._project.goal import Goal
+from fastmocu._app.page.cards import Cards
+from fastmocu._app.page.desk import Desk
+from fastmocu._app.page.worker import Worker
+from fastmocu._app.project.answers import Answers
+from fastmocu._app.project.goal import Goal
 from fastmocu._tables.table import read_table
 
 for library in ("flask", "waitress", "pandas", "portalocker"):
@@ -22,7 +22,7 @@ CELLS = ["in.png", "../out.png", "link.png", "t.csv", "drawing.svg", "gone.png",
 
 class Site:
     def __init__(self, folder):
-        from fastmocu._page.server import make_app
+        from fastmocu._app.page.server import make_app
 
         (folder := folder / "table").mkdir()
         for name in ("in.png", "../out.png", "unnamed.png", "drawing.svg"):
@@ -139,7 +139,7 @@ def test_bad_options_a_port_in_use_and_a_missing_extra_get_one_line(site, capsys
 def test_the_example_is_written_once(tmp_path):
     pytest.importorskip("sklearn")
     pytest.importorskip("PIL")
-    from fastmocu._cli.example import example
+    from fastmocu._app.cli.example import example
 
     path = Path(example(tmp_path)[0])
     assert Cards(read_table(path, "digit"), tmp_path, set()).image(1796, 0)

@@ -10,8 +10,8 @@ from sweeps import assert_same_scores, cases, make_passes, plain
 import fastmocu as fm
 from fastmocu import _tuning
 from fastmocu._progress import SILENT
-from fastmocu._scorers.sampled.bounds import NarrowBounds
-from fastmocu._scorers.sampled.scoring import SweepScorer
+from fastmocu._samples.scoring.bounds import NarrowBounds
+from fastmocu._samples.scoring.scoring import SweepScorer
 from fastmocu._select import betting, race, search, ties
 from fastmocu._select.contest import Contest
 from fastmocu._select.request import Request

@@ -503,7 +503,7 @@ def test_a_long_run_stays_finite_and_small(kind):
         for _ in range(steps):
             index = learner.ask().indices[0]
             learner.tell(index, int(rng.random() < PROBS[index, 0]))
-        fm._scorers.bins.forms._recall.cache_clear()  # bounded, and shared by all learners
+        fm._bins.forms._recall.cache_clear()  # bounded, and shared by all learners
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu._data.loss import Loss
+from fastmocu._loss import Loss
 from fastmocu.criteria import _resolve
 
 REFERENCE = json.loads((Path(__file__).parent / "data/reference-scores.json").read_text())["cases"]

@@ -9,18 +9,18 @@ from scipy.special import entr
 from sweeps import assert_same_scores, cases, make_passes, plain
 
 import fastmocu as fm
-from fastmocu._data.pool import Pool
-from fastmocu._kernels.finishing import NEVER
-from fastmocu._kernels.multipliers import LISTED
-from fastmocu._kernels.simd.compile import one_thread
-from fastmocu._kernels.simd.vector import LANES
+from fastmocu._epilogues.interface import NEVER
+from fastmocu._jit.compile import one_thread
+from fastmocu._jit.vector import LANES
 from fastmocu._progress import SILENT
-from fastmocu._scorers.sampled import exact, many_samples
-from fastmocu._scorers.sampled.baselines import EntropyTable
-from fastmocu._scorers.sampled.centring import centre_for_sweep, without_twins
-from fastmocu._scorers.sampled.exact import Probe
-from fastmocu._scorers.sampled.gram import Gram
-from fastmocu._scorers.sampled.target_cache import TargetCache
+from fastmocu._samples.kernels.panel_products import LISTED
+from fastmocu._samples.pool import Pool
+from fastmocu._samples.scoring import exact, many_samples
+from fastmocu._samples.scoring.baselines import EntropyTable
+from fastmocu._samples.scoring.centring import centre_for_sweep, without_twins
+from fastmocu._samples.scoring.exact import Probe
+from fastmocu._samples.scoring.gram import Gram
+from fastmocu._samples.scoring.target_cache import TargetCache
 
 
 @pytest.mark.parametrize("name", ["wmocu", "elr"])

@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import HashingVectorizer
 
 import fastmocu as fm
-from fastmocu._tables import free_text, words
+from fastmocu._features import free_text, words
 from fastmocu.models import GaussianProcess
 
 DIGITS, NAMES = (part[:700] for part in load_digits(return_X_y=True))

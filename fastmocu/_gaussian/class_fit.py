@@ -5,8 +5,7 @@ The labels' marginal likelihood is that of their sites, held fixed.
 
 import numpy as np
 
-from fastmocu._data.sampling import evenly
-from fastmocu._data.sparse_rows import dots, squared_norms, stacked
+from fastmocu._features.sparse_rows import dots, squared_norms, stacked
 from fastmocu._gaussian import ep, fit
 from fastmocu._gaussian.condensed import condensed
 from fastmocu._gaussian.covariance import LENGTH, Covariance, Strengths
@@ -16,8 +15,9 @@ from fastmocu._gaussian.forecasting import EXACT_BOLDNESS, boldness_of, judged
 from fastmocu._gaussian.likelihoods.base import Sites
 from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.posterior import Process
-from fastmocu._labels import Labels
+from fastmocu._labels.training import Training
 from fastmocu._progress import Progress
+from fastmocu._sampling import evenly
 from fastmocu._types import Floats, Ints
 
 _HELD_OUT = 1000
@@ -30,7 +30,7 @@ _STEPS = 8  # in a round. The sites go stale as the hyperparameters move, so mor
 def refitted(
     start: Process,
     features: Features,
-    log: Labels,
+    log: Training,
     pool: Features,
     wrong: float | None,
     exact: int,

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmocu._data.sampling import thin
 from fastmocu._gaussian.covariance import Covariance
 from fastmocu._gaussian.ep import inverse_root
 from fastmocu._gaussian.features import Features
@@ -20,6 +19,7 @@ from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.posterior import Process
 from fastmocu._progress import SILENT, Progress
+from fastmocu._sampling import thin
 from fastmocu._types import Floats, Ints
 
 MOST_LOADINGS = 1 << 28  # labels times basis rows. With more labels the basis shrinks,

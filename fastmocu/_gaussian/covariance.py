@@ -18,10 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmocu._data.sampling import sample_rows
-from fastmocu._data.sparse_rows import SparseRows, dots, squared_norms, stacked
-from fastmocu._gaussian.features import Features
-from fastmocu._kernels.gaussian.covariance import (
+from fastmocu._features.kernels.covariance import (
     Points,
     Side,
     Terms,
@@ -29,6 +26,9 @@ from fastmocu._kernels.gaussian.covariance import (
     covariance_from_dots,
     product,
 )
+from fastmocu._features.sparse_rows import SparseRows, dots, squared_norms, stacked
+from fastmocu._gaussian.features import Features
+from fastmocu._sampling import sample_rows
 from fastmocu._types import Floats, Ints
 
 MAX_METRIC_FEATURES = 128  # with more, a few hundred labels say too little about each one

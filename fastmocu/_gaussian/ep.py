@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmocu._features.kernels.covariance import product
 from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.likelihoods.forecast import Moments
-from fastmocu._kernels.gaussian.covariance import product
 from fastmocu._progress import SILENT, Progress
 from fastmocu._types import Floats, Ints
 

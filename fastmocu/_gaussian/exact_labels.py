@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmocu._data.copies import row_keys
+from fastmocu._features.copies import row_keys
 from fastmocu._gaussian.features import Features
 from fastmocu._types import Ints, Mask
 

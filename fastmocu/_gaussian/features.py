@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmocu._data.sparse_rows import SparseRows, stacked
+from fastmocu._features.sparse_rows import SparseRows, stacked
 from fastmocu._types import Floats, Ints
 
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from fastmocu._data.sparse_rows import stacked
+from fastmocu._features.kernels.covariance import product
+from fastmocu._features.sparse_rows import stacked
 from fastmocu._gaussian import ep
 from fastmocu._gaussian.covariance import Covariance
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.posterior import Process
-from fastmocu._kernels.gaussian.covariance import product
 from fastmocu._types import Floats, Ints
 
 HYPERPARAMETER_LABELS = 800  # at most this many are used to learn the hyperparameters

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmocu._features.kernels.covariance import product
 from fastmocu._gaussian.covariance import Covariance
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.likelihoods.forecast import Moments
-from fastmocu._kernels.gaussian.covariance import product
 from fastmocu._types import Floats, Ints
 
 # What is tried, and how likely each is beforehand.

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmocu._data.copies import row_keys
-from fastmocu._data.sampling import evenly
-from fastmocu._data.sparse_rows import SparseRows, squared_norms
-from fastmocu._kernels.gaussian.covariance import product
+from fastmocu._features.copies import row_keys
+from fastmocu._features.kernels.covariance import product
+from fastmocu._features.sparse_rows import SparseRows, squared_norms
+from fastmocu._sampling import evenly
 from fastmocu._types import Floats, Ints
 
 _FEWEST, _MOST = 50, 5000  # landmarks

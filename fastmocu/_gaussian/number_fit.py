@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmocu._data.sampling import evenly
 from fastmocu._gaussian import ep, fit
 from fastmocu._gaussian.condensed import condensed
 from fastmocu._gaussian.covariance import Covariance, Strengths
@@ -15,8 +14,9 @@ from fastmocu._gaussian.likelihoods.numbers import OUTLYING, Numbers
 from fastmocu._gaussian.outliers import outliers
 from fastmocu._gaussian.posterior import Process
 from fastmocu._gaussian.value_scale import ValueScale
-from fastmocu._labels import Labels
+from fastmocu._labels.training import Training
 from fastmocu._progress import Progress
+from fastmocu._sampling import evenly
 from fastmocu._types import Floats, Mask
 
 _USUAL_NOISE, _NOISE_DEVIATION = 0.02, 1.5  # of the values' variance, and of its logarithm
@@ -44,7 +44,7 @@ def _noise(sd: float | None, scale: ValueScale, learned: float) -> float:
 def refitted(
     start: Process,
     features: Features,
-    log: Labels,
+    log: Training,
     sd: float | None,
     exact: int,
     progress: Progress,

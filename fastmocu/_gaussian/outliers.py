@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fastmocu._features.kernels.covariance import product
 from fastmocu._gaussian.likelihoods.numbers import OUTLYING
-from fastmocu._kernels.gaussian.covariance import product
 from fastmocu._types import Floats, Mask
 
 _MOST = 0.15  # of the labels

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._data.features import refuse_empty
-from fastmocu._data.memory import check_memory
-from fastmocu._data.sparse_rows import product_cost
+from fastmocu._features.matrices import refuse_empty
+from fastmocu._features.sparse_rows import product_cost
 from fastmocu._gaussian import condensed, fit
 from fastmocu._gaussian.covariance import Covariance, Strengths
 from fastmocu._gaussian.features import Features
@@ -20,7 +19,8 @@ from fastmocu._gaussian.posterior import GaussianPosterior, LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.stored import StoredRows
 from fastmocu._gaussian.working_set import WorkingSet
-from fastmocu._labels import Labels
+from fastmocu._labels.training import Training
+from fastmocu._memory import check_memory
 from fastmocu._progress import SILENT, Progress
 from fastmocu._storage import State, saved_array
 from fastmocu._tuning import Tuning
@@ -107,7 +107,7 @@ class PoolFit(NamedTuple):
         return self._replace(posterior=self.posterior.extended(process, progress))
 
     def refitted(
-        self, learn: Callable[["PoolFit"], Process], log: Labels, progress: Progress
+        self, learn: Callable[["PoolFit"], Process], log: Training, progress: Progress
     ) -> "PoolFit":
         """The full fit. `learn` gives its process, once the rows are on the current graph."""
         new = self._on_current_graph(log)
@@ -118,7 +118,7 @@ class PoolFit(NamedTuple):
         posterior = GaussianPosterior(process, candidates, rows, targets.share)
         return new._replace(pool=pool, targets=targets, posterior=posterior, refitted_at=len(log))
 
-    def _on_current_graph(self, log: Labels) -> "PoolFit":
+    def _on_current_graph(self, log: Training) -> "PoolFit":
         if (preparation := self.preparation.for_pool(self.pool.stored)) is self.preparation:
             return self
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmocu._data.sampling import as_slice, evenly
-from fastmocu._data.sparse_rows import SparseRows, product_cost, stacked
+from fastmocu._features.kernels.covariance import Points, product, side_of
+from fastmocu._features.sparse_rows import SparseRows, product_cost, stacked
 from fastmocu._gaussian.covariance import Covariance, Placed
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.likelihoods.forecast import Moments
-from fastmocu._kernels.gaussian.covariance import Points, product, side_of
 from fastmocu._progress import SILENT, Progress
+from fastmocu._sampling import as_slice, evenly
 from fastmocu._types import Floats, Ints
 
 _CHUNK = 1 << 19  # numbers in one chunk of rows

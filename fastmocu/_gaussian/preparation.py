@@ -8,19 +8,19 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._data.fences import Fences
-from fastmocu._data.large_arrays import LargeArray, is_large_array
-from fastmocu._data.limits import BYTES_PER_ROW
-from fastmocu._data.memory import check_memory
-from fastmocu._data.reading import Reading
-from fastmocu._data.sampling import as_slice, evenly
-from fastmocu._data.sparse_rows import SparseRows, is_sparse, position_of
+from fastmocu._features.fences import Fences
+from fastmocu._features.large_arrays import LargeArray, is_large_array
+from fastmocu._features.reading import Reading
+from fastmocu._features.sparse_rows import SparseRows, is_sparse, position_of
+from fastmocu._features.vocabulary import Vocabulary
+from fastmocu._features.warping import SparseWarp, Warp
 from fastmocu._gaussian.covariance import MAX_METRIC_FEATURES, Geometry
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.graph import Graph
 from fastmocu._gaussian.stored import StoredRows
-from fastmocu._gaussian.vocabulary import Vocabulary
-from fastmocu._gaussian.warping import SparseWarp, Warp
+from fastmocu._limits import BYTES_PER_ROW
+from fastmocu._memory import check_memory
+from fastmocu._sampling import as_slice, evenly
 from fastmocu._storage import State, saved_array
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints

@@ -7,12 +7,12 @@ close to comparing each text with the mean find and the mean miss.
 
 import numpy as np
 
-from fastmocu._data.sampling import evenly
 from fastmocu._gaussian import fit
 from fastmocu._gaussian.covariance import LENGTH, Covariance, Strengths
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import Sites
 from fastmocu._gaussian.posterior import Process
+from fastmocu._sampling import evenly
 from fastmocu._types import Ints
 
 _LONG = 50  # terms in a usual text

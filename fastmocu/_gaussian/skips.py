@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmocu._data.sampling import evenly
 from fastmocu._gaussian import ep
 from fastmocu._gaussian.covariance import Covariance, Geometry, Strengths
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import Sites
 from fastmocu._gaussian.likelihoods.two_classes import TwoClasses
 from fastmocu._gaussian.posterior import Process
+from fastmocu._sampling import evenly
 from fastmocu._types import Floats, Ints
 
 _MOST = 256  # rows of each kind that are learned from

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._data.features import feature_matrix
-from fastmocu._data.large_arrays import LargeArray, in_memory, is_large_array
-from fastmocu._data.sparse_rows import SparseRows, sparse_matrix, stacked
-from fastmocu._gaussian.vocabulary import Vocabulary
-from fastmocu._gaussian.warping import SparseWarp, Warp
+from fastmocu._features.large_arrays import LargeArray, in_memory, is_large_array
+from fastmocu._features.matrices import feature_matrix
+from fastmocu._features.sparse_rows import SparseRows, sparse_matrix, stacked
+from fastmocu._features.vocabulary import Vocabulary
+from fastmocu._features.warping import SparseWarp, Warp
 from fastmocu._storage import State
 from fastmocu._types import Ints
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmocu._kernels.gaussian.covariance import product
+from fastmocu._features.kernels.covariance import product
 from fastmocu._types import Floats
 
 _BENDS = np.array([0, 1, 2, 3, 4, 5, 6.5, 8, 10, 12, -1, -2, -3, -4, -5, -6.5, -8, -10, -12])

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu import _checks
-from fastmocu._data.copies import row_keys
-from fastmocu._data.sampling import evenly, thin, with_new_share
+from fastmocu._features.copies import row_keys
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.stored import StoredRows
+from fastmocu._sampling import evenly, thin, with_new_share
 from fastmocu._storage import State, saved_array
 from fastmocu._types import Floats, Ints
 

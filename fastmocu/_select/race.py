@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastmocu._data.sampling import evenly
 from fastmocu._progress import SILENT, Progress
+from fastmocu._sampling import evenly
 from fastmocu._select import betting
 from fastmocu._select.contest import Contest
 from fastmocu._select.scorer import Bounds, Costs, TargetSample, TargetSums

@@ -12,8 +12,8 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from fastmocu._data.sampling import thin
 from fastmocu._progress import Progress
+from fastmocu._sampling import thin
 from fastmocu._select.contest import Contest
 from fastmocu._select.request import Request
 from fastmocu._types import Floats, Ints

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmocu._data.sampling import evenly
 from fastmocu._progress import Progress
+from fastmocu._sampling import evenly
 from fastmocu._select.contest import Contest
 from fastmocu._select.race import race
 from fastmocu._select.request import Request

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu import _checks
-from fastmocu._data.classes import is_class, met_classes
+from fastmocu._labels.classes import is_class, met_classes
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.criteria import Criterion, Find
 from fastmocu.interop._rows import HashedRows, matched

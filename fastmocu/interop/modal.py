@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._data.classes import told_labels
 from fastmocu._extras import require
+from fastmocu._labels.classes import told_labels
 from fastmocu._types import Floats, Ints
 from fastmocu.acquisition import select
 from fastmocu.criteria import Criterion

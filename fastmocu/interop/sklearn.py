@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu import _checks
-from fastmocu._data.reading import is_frame
 from fastmocu._extras import require
+from fastmocu._features.reading import is_frame
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion, Find, _resolve
 from fastmocu.interop import _process

@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu import _checks
-from fastmocu._data.classes import met_classes
-from fastmocu._data.copies import groups_of_copies
-from fastmocu._data.loss import Loss
-from fastmocu._data.reading import Reading
-from fastmocu._finishing.audit import Audit
-from fastmocu._labels import Labels
+from fastmocu._features.copies import groups_of_copies
+from fastmocu._features.reading import Reading
+from fastmocu._goals.audit import Audit
+from fastmocu._labels.classes import met_classes
+from fastmocu._labels.training import Training
+from fastmocu._loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
 from fastmocu._tuning import Tuning
-from fastmocu._types import Floats, Ints
+from fastmocu._types import Floats, Ints, Mask
 from fastmocu.criteria import Criterion, Find, WeightedMOCU, _resolve_loss
 
 
@@ -46,6 +46,8 @@ class Outline:
     features: Any = None  # the pool's, if rows with equal features are the same question
     is_open: bool = False  # whether more classes may turn up
     is_numeric: bool = False  # whether `tell` takes measurements, and there are no outcomes
+    threshold: float | None = None  # above which a measurement has the class True
+    bounds: tuple[float, float] = (-np.inf, np.inf)  # that no measurement can pass
 
     @property
     def n_scored(self) -> int:
@@ -65,7 +67,7 @@ class Outline:
 class Knowledge(NamedTuple, Generic[Fit]):
     """All of a model that can change. Replacing it is one step, so no update is half done."""
 
-    labels: Labels
+    labels: Training
     fit: Fit
     outline: Outline
 
@@ -132,7 +134,7 @@ class Model(ABC, Generic[Fit]):
         outcomes = self._outcomes_of(labels)
         return (outcomes if outline.is_numeric else outline.outcomes[outcomes]).tolist()
 
-    def _as_told(self, log: Labels) -> NDArray[Any]:
+    def _as_told(self, log: Training) -> NDArray[Any]:
         """The labels in the user's form."""
         return self._outline.outcomes[log.outcomes]
 
@@ -141,6 +143,12 @@ class Model(ABC, Generic[Fit]):
         if not isinstance(criterion, Find):
             return criterion
         outline = knowledge.outline
+        if outline.is_numeric:
+            if outline.threshold is None:
+                return criterion
+            side = criterion._among([False, True])
+            met = knowledge.labels.values > outline.threshold
+            return side if side.label in met else WeightedMOCU()
         if outline.is_open and criterion.label not in outline.codes:
             return WeightedMOCU()
         numbered = criterion._among(list(outline.codes))
@@ -156,7 +164,7 @@ class Model(ABC, Generic[Fit]):
         """The loss that comes with the targets, if they are `ActionCosts`."""
         return None
 
-    def _forgotten(self, gone: Labels, kept: Labels, progress: Progress) -> Knowledge[Fit]:
+    def _forgotten(self, gone: Training, kept: Training, progress: Progress) -> Knowledge[Fit]:
         return Knowledge(kept, self._fit_without(gone, kept, progress), self._outline)
 
     @abstractmethod
@@ -170,11 +178,11 @@ class Model(ABC, Generic[Fit]):
         """How to score fits with this one's outline. `rng` is for the "random" criterion."""
 
     @abstractmethod
-    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> Fit:
+    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Training, progress: Progress) -> Fit:
         """The fit after these new labels, which are the last of `labels`."""
 
     @abstractmethod
-    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> Fit:
+    def _fit_without(self, gone: Training, labels: Training, progress: Progress) -> Fit:
         """The fit after some labels are `gone`, and `labels` are left."""
 
     @abstractmethod
@@ -218,7 +226,7 @@ class Model(ABC, Generic[Fit]):
 
     @classmethod
     @abstractmethod
-    def _from_state(cls, state: State, history: Labels) -> Self:
+    def _from_state(cls, state: State, history: Training) -> Self:
         """The model again, if it agrees with the history."""
 
     def _inputs(self) -> Reading:
@@ -244,19 +252,21 @@ class Model(ABC, Generic[Fit]):
         """[n]: the same for the class that each label implies."""
         return self._left_out_chances()
 
-    def _posteriors(self, criterion: Criterion) -> Iterable[Any]:
+    def _set_aside(self) -> Mask:
+        """[n]: which of the labels that the model holds it has left out of its fit as outliers."""
+        return np.zeros(len(self._knowledge.labels), bool)
+
+    def _posteriors(self, sought: int | None) -> Iterable[Any]:
         """Posteriors whose candidates, one after another, are the whole pool."""
         return [self._fit.posterior]
 
-    def _focus(self, request: Request, repeats: bool, criterion: Criterion) -> Focus:
-        """What `ask` chooses among."""
+    def _focus(self, request: Request, repeats: bool, sought: int | None) -> Focus:
+        """What `ask` chooses among. `sought` is the number of the class to find, if any."""
         labels, fit, outline = self._knowledge
         if repeats or outline.copies is None:
             return Focus(fit.posterior, request)
         # The copy of a find teaches nothing, but it is a find too.
-        closed = (
-            labels.skipped if isinstance(criterion, Find) else np.r_[labels.rows, labels.skipped]
-        )
+        closed = np.r_[labels.rows, labels.skipped] if sought is None else labels.skipped
         return Focus(fit.posterior, request, None, outline.copies, closed)
 
     def _warning(self) -> str | None:

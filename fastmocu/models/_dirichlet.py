@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu import _checks
-from fastmocu._data.features import feature_matrix, refuse_empty
-from fastmocu._data.loss import Loss
-from fastmocu._data.memory import check_copy
-from fastmocu._labels import Labels
+from fastmocu._bins.regret import MAX_CLASSES, MAX_LOSS_CLASSES
+from fastmocu._bins.scoring import BinIndex, BinScoring
+from fastmocu._features.matrices import feature_matrix, refuse_empty
+from fastmocu._labels.training import Training
+from fastmocu._loss import Loss
+from fastmocu._memory import check_copy
 from fastmocu._progress import Progress
-from fastmocu._scorers.bins.regret import MAX_CLASSES, MAX_LOSS_CLASSES
-from fastmocu._scorers.bins.scoring import BinIndex, BinScoring
 from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
 from fastmocu._tuning import Tuning
@@ -72,9 +72,9 @@ class DirichletBins(Model[_BinCounts]):
         numbers = self._bin_numbers(bins, "bins")
         if not len(numbers):
             raise ValueError("bins is empty: a pool needs at least one row")
-        self._knowledge = self._knowing(numbers, np.zeros(self._prior.shape, np.int64), Labels())
+        self._knowledge = self._knowing(numbers, np.zeros(self._prior.shape, np.int64), Training())
 
-    def _knowing(self, bins: Ints, counts: Ints, labels: Labels) -> Knowledge[_BinCounts]:
+    def _knowing(self, bins: Ints, counts: Ints, labels: Training) -> Knowledge[_BinCounts]:
         """The model's knowledge, from each row's bin and the counts of all bins, empty ones too."""
         index, classes = BinIndex.of(bins), np.arange(self._prior.shape[1])
         prior, counts = self._prior[index.occupied], counts[index.occupied]
@@ -123,11 +123,11 @@ class DirichletBins(Model[_BinCounts]):
         return BinScoring(fit.bins, criterion, loss, rng)
 
     def _fit_with(
-        self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress
+        self, rows: Ints, outcomes: Ints, labels: Training, progress: Progress
     ) -> _BinCounts:
         return self._fit.counted(rows, outcomes, 1)
 
-    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _BinCounts:
+    def _fit_without(self, gone: Training, labels: Training, progress: Progress) -> _BinCounts:
         return self._fit.counted(gone.rows, gone.outcomes, -1)
 
     def _predict_proba(self, X: Any) -> Floats:
@@ -150,7 +150,7 @@ class DirichletBins(Model[_BinCounts]):
         return {"bins": bins, "alpha": self._prior, "counts": counts}
 
     @classmethod
-    def _from_state(cls, state: State, history: Labels) -> Self:
+    def _from_state(cls, state: State, history: Training) -> Self:
         model = cls(state["bins"], state["alpha"])
         counts = _checks.finite(state["counts"], "counts", model._prior.shape, "as alpha has")
         _checks.refuse(counts < 0, counts, "counts", "a count cannot be negative")

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmocu._data.loss import Loss
-from fastmocu._finishing import report, stopping
-from fastmocu._finishing.evidence import ClassEvidence, NumberEvidence
+from fastmocu._goals import report, stopping
+from fastmocu._goals.evidence import ClassEvidence, NumberEvidence
+from fastmocu._loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._types import Floats, Ints, Mask
 from fastmocu.models._base import Model

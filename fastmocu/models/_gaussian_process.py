@@ -9,8 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu import _checks, _tuning
-from fastmocu._data.classes import class_labels, met_classes, warn_of_new_classes
-from fastmocu._data.sampling import evenly
 from fastmocu._gaussian import class_fit
 from fastmocu._gaussian.exact_labels import ExactLabels
 from fastmocu._gaussian.likelihoods.base import Likelihood
@@ -21,11 +19,12 @@ from fastmocu._gaussian.pool_fit import PoolFit
 from fastmocu._gaussian.posterior import LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.screening import has_long_texts, screening
-from fastmocu._labels import Labels, checked_counts, count_table
+from fastmocu._labels.classes import class_labels, met_classes, warn_of_new_classes
+from fastmocu._labels.training import Training, checked_counts, count_table
 from fastmocu._progress import Progress
+from fastmocu._sampling import evenly
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.criteria import Criterion, Find
 from fastmocu.models._base import Knowledge, Outline
 from fastmocu.models._process_model import ProcessModel
 
@@ -102,7 +101,7 @@ class GaussianProcess(ProcessModel):
         outline = Outline(len(pool), labels, labels, is_open=classes is None)
         likelihood, exact = self._likelihood(outline), self._noise == 0
         fit = PoolFit.of(preparation, pool, targets, target_weights, likelihood, exact, tuning)
-        self._knowledge = Knowledge(Labels(), fit, outline)
+        self._knowledge = Knowledge(Training(), fit, outline)
 
     def sample(
         self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
@@ -147,13 +146,13 @@ class GaussianProcess(ProcessModel):
             likelihood = ManyClasses(outline.n_scored)
         return likelihood.with_wrong(self._noise or 0.0)
 
-    def _fitted(self, log: Labels) -> Ints:
+    def _fitted(self, log: Training) -> Ints:
         return log.outcomes
 
     def _unfitted(self, fit: PoolFit, outline: Outline) -> Process:
         return fit.unfitted(self._likelihood(outline), self._noise == 0)
 
-    def _refitted(self, fit: PoolFit, start: Process, log: Labels, progress: Progress) -> PoolFit:
+    def _refitted(self, fit: PoolFit, start: Process, log: Training, progress: Progress) -> PoolFit:
         def learn(new: PoolFit) -> Process:
             rows, exact = (new.labelled, log, new.pool.features), new.tuning.exact_labels
             return class_fit.refitted(start, *rows, self._noise, exact, progress)
@@ -185,14 +184,16 @@ class GaussianProcess(ProcessModel):
         fit = self._refitted(self._with_labelled(rows, log), start, log, progress)
         return Knowledge(log, fit, outline)
 
-    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> PoolFit:
+    def _fit_with(
+        self, rows: Ints, outcomes: Ints, labels: Training, progress: Progress
+    ) -> PoolFit:
         fit = self._with_labelled(rows, labels)
         found = fit.process.prior.strengths.covering and np.ptp(labels.outcomes)
         if found or fit.is_due():
             return self._refitted(fit, fit.process, labels, progress)
         return fit.extended(outcomes, progress)
 
-    def _forgotten(self, gone: Labels, kept: Labels, progress: Progress) -> Knowledge[PoolFit]:
+    def _forgotten(self, gone: Training, kept: Training, progress: Progress) -> Knowledge[PoolFit]:
         outline, left = self._outline, np.unique(kept.outcomes)
         if outline.is_open and len(left) < len(outline.classes):
             # A class goes with its last label, which may have been a slip.
@@ -201,14 +202,10 @@ class GaussianProcess(ProcessModel):
             outline = replace(outline, outcomes=classes, classes=classes)
         return Knowledge(kept, self._fit_without(gone, kept, progress, outline), outline)
 
-    def _scored_fit(self, criterion: Criterion) -> PoolFit:
+    def _scored_fit(self, sought: int | None) -> PoolFit:
         log, fit, _ = self._knowledge
-        if (
-            isinstance(criterion, Find)
-            and has_long_texts(fit.pool.features)
-            and np.ptp(log.outcomes)
-        ):
-            return fit.under(screening(fit.process, fit.labelled, log.outcomes, criterion.label))
+        if sought is not None and has_long_texts(fit.pool.features) and np.ptp(log.outcomes):
+            return fit.under(screening(fit.process, fit.labelled, log.outcomes, sought))
         return fit
 
     def _predict_proba(self, X: Any) -> Floats:
@@ -234,7 +231,7 @@ class GaussianProcess(ProcessModel):
         }
 
     @classmethod
-    def _from_state(cls, state: State, history: Labels) -> Self:
+    def _from_state(cls, state: State, history: Training) -> Self:
         model, is_open = cls.__new__(cls), _checks.flag(state["open"], "open")
         classes = met_classes([], state["classes"]) if is_open else class_labels(state["classes"])
         model._level = None if state["level"] is None else _checks.number(state["level"], "level")

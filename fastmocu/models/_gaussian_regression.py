@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmocu import _checks, _tuning
-from fastmocu._data.loss import Loss
 from fastmocu._gaussian import number_fit
 from fastmocu._gaussian.exact_labels import ExactLabels
 from fastmocu._gaussian.fit import HYPERPARAMETER_LABELS, cavities
@@ -18,11 +17,12 @@ from fastmocu._gaussian.likelihoods.numbers import Numbers
 from fastmocu._gaussian.pool_fit import PoolFit
 from fastmocu._gaussian.posterior import LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
-from fastmocu._labels import Labels
+from fastmocu._labels.training import Training
+from fastmocu._loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.criteria import Criterion, Find, WeightedMOCU
+from fastmocu.criteria import Criterion
 from fastmocu.models._base import Knowledge, Outline
 from fastmocu.models._process_model import ProcessModel
 
@@ -75,7 +75,7 @@ class GaussianRegression(ProcessModel):
             X, length_scale, standardize, tuning, numeric=True, exact=self._noise == 0
         )
         fit = PoolFit.of(preparation, pool, targets, target_weights, self._kind, False, tuning)
-        self._knowledge = Knowledge(Labels(), fit, self._outline_of(fit))
+        self._knowledge = Knowledge(Training(), fit, self._outline_of(fit))
 
     def sample(
         self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
@@ -104,7 +104,9 @@ class GaussianRegression(ProcessModel):
 
     def _outline_of(self, fit: PoolFit) -> Outline:
         classes = np.array([] if self._threshold is None else [False, True], bool)
-        return Outline(len(fit.pool.stored), np.empty(0), classes, is_numeric=True)
+        return Outline(
+            len(fit.pool.stored), np.empty(0), classes, is_numeric=True, threshold=self._threshold
+        )
 
     @property
     def _likelihood(self) -> Numbers:
@@ -118,16 +120,10 @@ class GaussianRegression(ProcessModel):
         except (TypeError, ValueError) as error:
             raise ValueError(f"{error}. For a row that gave no value, use skip") from None
 
-    def _as_told(self, log: Labels) -> Floats:
+    def _as_told(self, log: Training) -> Floats:
         return log.values
 
     _fitted = _as_told
-
-    def _criterion_now(self, criterion: Criterion, knowledge: Knowledge[PoolFit]) -> Criterion:
-        if not isinstance(criterion, Find) or self._threshold is None:
-            return criterion
-        numbered, sides = criterion._among([False, True]), knowledge.labels.values > self._threshold
-        return numbered if numbered.label in sides else WeightedMOCU()
 
     def _loss(
         self, matrix: Floats | None, criterion: Criterion, knowledge: Knowledge[PoolFit]
@@ -139,14 +135,14 @@ class GaussianRegression(ProcessModel):
     def _unfitted(self, fit: PoolFit, outline: Outline) -> Process:
         return fit.unfitted(self._kind, False)
 
-    def _refitted(self, fit: PoolFit, start: Process, log: Labels, progress: Progress) -> PoolFit:
+    def _refitted(self, fit: PoolFit, start: Process, log: Training, progress: Progress) -> PoolFit:
         def learn(new: PoolFit) -> Process:
             exact = new.tuning.exact_labels
             return number_fit.refitted(start, new.labelled, log, self._noise, exact, progress)
 
         return fit.refitted(learn, log, progress)
 
-    def _fit_with(self, rows: Ints, outcomes: Any, labels: Labels, progress: Progress) -> PoolFit:
+    def _fit_with(self, rows: Ints, outcomes: Any, labels: Training, progress: Progress) -> PoolFit:
         fit, earlier = self._with_labelled(rows, labels), labels.values[: -len(rows)]
         if not fit.is_due() and bool(np.ptp(earlier)) == bool(np.ptp(labels.values)):
             sites, surprising = number_fit.new_sites(fit.process, fit.unfitted_rows, outcomes)
@@ -200,7 +196,7 @@ class GaussianRegression(ProcessModel):
         return {"threshold": self._threshold, "noise": self._noise, **self._fit.state()}
 
     @classmethod
-    def _from_state(cls, state: State, history: Labels) -> Self:
+    def _from_state(cls, state: State, history: Training) -> Self:
         model = cls.__new__(cls)
         model._take_settings(state["threshold"], state["noise"])
         fit = PoolFit.from_state(state, history.rows, model._kind, _tuning.current())

@@ -8,19 +8,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmocu import _checks, _tuning
-from fastmocu._data import limits
-from fastmocu._data.classes import class_labels
-from fastmocu._data.features import Scaling, feature_matrix, like_pool, refuse_empty
-from fastmocu._data.fences import Fences
-from fastmocu._data.lazy import LazyProbs
-from fastmocu._data.memory import check_copy, check_draws, check_memory
-from fastmocu._data.pool import Pool, mean_probs
-from fastmocu._data.posterior import Posterior
-from fastmocu._data.reading import Reading
-from fastmocu._data.sampling import with_new_share
-from fastmocu._labels import Counts, Labels, checked_counts, count_table
+from fastmocu import _checks, _limits, _tuning
+from fastmocu._features.fences import Fences
+from fastmocu._features.matrices import Scaling, feature_matrix, like_pool, refuse_empty
+from fastmocu._features.reading import Reading
+from fastmocu._labels.classes import class_labels
+from fastmocu._labels.training import Counts, Training, checked_counts, count_table
+from fastmocu._memory import check_copy, check_draws, check_memory
 from fastmocu._progress import Progress
+from fastmocu._samples.lazy import LazyProbs
+from fastmocu._samples.pool import Pool, mean_probs
+from fastmocu._samples.posterior import Posterior
+from fastmocu._sampling import with_new_share
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.models._base import Knowledge, Outline
@@ -124,7 +123,7 @@ class Logistic(SampledModel[_LogisticFit]):
         share = _checks.weights(target_weights, "target_weights", n_targets, "target")
         self._entropy: list[int] = _checks.generator(seed).integers(2**32, size=4).tolist()
         outline = Outline(len(design), labels, labels, design)
-        self._knowledge = Knowledge(Labels(), self._from_prior(n_samples, design, share), outline)
+        self._knowledge = Knowledge(Training(), self._from_prior(n_samples, design, share), outline)
 
     def sample(
         self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
@@ -223,14 +222,14 @@ class Logistic(SampledModel[_LogisticFit]):
         return Observations(self._design[rows], classes, times.astype(np.float64))
 
     def _fit_with(
-        self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress
+        self, rows: Ints, outcomes: Ints, labels: Training, progress: Progress
     ) -> _LogisticFit:
         fit, told = self._fit, Observations(self._design[rows], outcomes, np.ones(len(rows)))
         return self._weighted(
             fit, fit.samples.log_weights + log_likelihood(fit.coefs, told), labels, progress
         )
 
-    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _LogisticFit:
+    def _fit_without(self, gone: Training, labels: Training, progress: Progress) -> _LogisticFit:
         fit, counts = self._fit, labels.counts()
         if not fit.absorbed <= counts:
             # The samples have left the region that these labels ruled out. No weights can bring
@@ -241,7 +240,7 @@ class Logistic(SampledModel[_LogisticFit]):
         return self._weighted(fit, log_likelihood(fit.coefs, unabsorbed), labels, progress)
 
     def _weighted(
-        self, fit: _LogisticFit, log_weights: Floats, labels: Labels, progress: Progress
+        self, fit: _LogisticFit, log_weights: Floats, labels: Training, progress: Progress
     ) -> _LogisticFit:
         """Give `fit` these weights or, if they are too uneven, resample and move its samples."""
         if not self._resample or smc.healthy(log_weights):
@@ -315,7 +314,7 @@ class Logistic(SampledModel[_LogisticFit]):
         }
 
     @classmethod
-    def _from_state(cls, state: State, history: Labels) -> Self:
+    def _from_state(cls, state: State, history: Training) -> Self:
         model = cls.__new__(cls)
         labels, design = class_labels(state["classes"]), feature_matrix(state["design"])
         width = design.shape[1] - 1
@@ -375,7 +374,7 @@ def _prior(mean: Any, scale: Any, n_classes: int, width: int) -> CoefficientPrio
 
 
 def _sample_count(value: Any, n_classes: int, prior: CoefficientPrior) -> int:
-    n_samples, most = _checks.count(value, "n_samples", 2), limits.MAX_ROW // n_classes
+    n_samples, most = _checks.count(value, "n_samples", 2), _limits.MAX_ROW // n_classes
     if n_samples > most:
         raise ValueError(f"n_samples is {n_samples:,}; with {n_classes} classes, {most:,} at most")
     check_memory(

@@ -9,17 +9,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastmocu import _checks
-from fastmocu._data import limits
-from fastmocu._data.classes import class_labels
-from fastmocu._data.features import column_names, in_pool_order
-from fastmocu._data.memory import check_copy, check_draws
-from fastmocu._data.pool import Pool
-from fastmocu._data.posterior import Posterior
-from fastmocu._data.reading import Reading
-from fastmocu._data.sampling import evenly, with_new_share
-from fastmocu._labels import Counts, Labels, count_table
+from fastmocu import _checks, _limits
+from fastmocu._features.matrices import column_names, in_pool_order
+from fastmocu._features.reading import Reading
+from fastmocu._labels.classes import class_labels
+from fastmocu._labels.training import Counts, Training, count_table
+from fastmocu._memory import check_copy, check_draws
 from fastmocu._progress import Progress
+from fastmocu._samples.pool import Pool
+from fastmocu._samples.posterior import Posterior
+from fastmocu._sampling import evenly, with_new_share
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.models._base import Knowledge, Outline, refuse_given
@@ -125,7 +124,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         share = _checks.weights(target_weights, "target_weights", n_targets, "target")
         outline = self._outline_of(rows, outcomes)
         self._knowledge = Knowledge(
-            Labels(), self._fit_of(self._before_labels(), rows, share), outline
+            Training(), self._fit_of(self._before_labels(), rows, share), outline
         )
 
     def marginal(self, name: str) -> tuple[NDArray[Any], Floats]:
@@ -203,7 +202,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
             raise ValueError(
                 f"outcomes has {len(names)} names, but {self._likelihood} gives {count}"
             )
-        limits.check_shape((1, self._n_samples, max(count, self._goal.n_outcomes)), "n_samples")
+        _limits.check_shape((1, self._n_samples, max(count, self._goal.n_outcomes)), "n_samples")
         classes = names if self._goal is self._likelihood else np.arange(self._goal.n_outcomes)
         classes = classes if self._goal.actions is None else self._goal.actions
         return Outline(len(rows), names, classes, rows.reshape(len(rows), -1))
@@ -245,12 +244,12 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
             ) from None
 
     def _fit_with(
-        self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress
+        self, rows: Ints, outcomes: Ints, labels: Training, progress: Progress
     ) -> _ParametricFit:
         new = Counter(zip(rows.tolist(), outcomes.tolist(), strict=True))
         return self._updated(self._fit.parameters, new, progress)
 
-    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> _ParametricFit:
+    def _fit_without(self, gone: Training, labels: Training, progress: Progress) -> _ParametricFit:
         # A likelihood of 0 cannot be divided out, and samples have left what it ruled out.
         return self._updated(self._fit.parameters.afresh(), labels.counts(), progress)
 
@@ -329,7 +328,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         return check
 
     @classmethod
-    def _from_state(cls, state: State, history: Labels) -> Self:
+    def _from_state(cls, state: State, history: Training) -> Self:
         model, rows = cls.__new__(cls), _rows(state["rows"], "rows")
         model._columns = [str(name) for name in state["columns"]]
         model._likelihood, model._goal = state["likelihood"], state["goal"]

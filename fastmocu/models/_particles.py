@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu import _checks
-from fastmocu._data.action_costs import ActionCosts
-from fastmocu._data.classes import class_labels
-from fastmocu._data.loss import Loss
-from fastmocu._data.pool import (
+from fastmocu._labels.classes import class_labels
+from fastmocu._labels.training import Training, checked_counts, count_table
+from fastmocu._loss import Loss
+from fastmocu._progress import Progress
+from fastmocu._samples.action_costs import ActionCosts
+from fastmocu._samples.pool import (
     Pool,
     all_classes,
     in_layout_of,
@@ -20,10 +22,8 @@ from fastmocu._data.pool import (
     read_rows,
     stacked_pool,
 )
-from fastmocu._data.posterior import Posterior
-from fastmocu._data.sampling import evenly, with_new_share
-from fastmocu._labels import Labels, checked_counts, count_table
-from fastmocu._progress import Progress
+from fastmocu._samples.posterior import Posterior
+from fastmocu._sampling import evenly, with_new_share
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints
 from fastmocu.models._base import Knowledge, Outline, refuse_given
@@ -71,7 +71,7 @@ class Particles(SampledModel[Samples]):
         if isinstance(targets, ActionCosts):
             classes = targets.actions
         outline = Outline(len(posterior.candidates), outcomes, classes)
-        self._knowledge = Knowledge(Labels(), Samples.of(posterior), outline)
+        self._knowledge = Knowledge(Training(), Samples.of(posterior), outline)
         self._targets_grow = targets is None
         self._log_prior = self._fit.log_weights
         self._saved_pools: State | None = None  # a fingerprint is read once, at the first save
@@ -82,7 +82,9 @@ class Particles(SampledModel[Samples]):
     def _samples(self) -> Samples:
         return self._knowledge.fit
 
-    def _fit_with(self, rows: Ints, outcomes: Ints, labels: Labels, progress: Progress) -> Samples:
+    def _fit_with(
+        self, rows: Ints, outcomes: Ints, labels: Training, progress: Progress
+    ) -> Samples:
         log_weights = self._samples.log_weights
         fit = self._samples.weighted(log_weights + self._log_likelihood(rows, outcomes))
         if fit.ess:
@@ -97,7 +99,7 @@ class Particles(SampledModel[Samples]):
             "in probs"
         )
 
-    def _fit_without(self, gone: Labels, labels: Labels, progress: Progress) -> Samples:
+    def _fit_without(self, gone: Training, labels: Training, progress: Progress) -> Samples:
         # A likelihood of 0 cannot be divided out, so start again from the prior.
         log_lik = self._log_likelihood(*count_table(labels.counts()).T)
         return self._samples.weighted(self._log_prior + log_lik)
@@ -225,7 +227,7 @@ class Particles(SampledModel[Samples]):
         return check
 
     @classmethod
-    def _from_state(cls, state: State, history: Labels) -> Self:
+    def _from_state(cls, state: State, history: Training) -> Self:
         model = cls(**state["pools"])
         if (costs := state.get("costs")) is not None:
             actions = class_labels(costs["actions"])

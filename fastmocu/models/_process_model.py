@@ -9,12 +9,9 @@ from typing import Any
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._data.copies import row_keys
-from fastmocu._data.features import refuse_empty
-from fastmocu._data.loss import Loss
-from fastmocu._data.memory import check_draws
-from fastmocu._data.reading import Reading
-from fastmocu._data.sampling import evenly
+from fastmocu._features.copies import row_keys
+from fastmocu._features.matrices import refuse_empty
+from fastmocu._features.reading import Reading
 from fastmocu._gaussian.exact_labels import refuse_conflicts
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.fit import left_out
@@ -22,17 +19,20 @@ from fastmocu._gaussian.likelihoods.base import Likelihood
 from fastmocu._gaussian.pool_fit import PoolFit
 from fastmocu._gaussian.posterior import GaussianPosterior, LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
+from fastmocu._gaussian.scoring.scoring import gaussian_scoring
 from fastmocu._gaussian.skips import skip_costs, some_of
 from fastmocu._gaussian.stored import reopened
-from fastmocu._labels import Labels
+from fastmocu._labels.training import Training
+from fastmocu._loss import Loss
+from fastmocu._memory import check_draws
 from fastmocu._progress import SILENT, Progress
-from fastmocu._scorers.gaussian.scoring import gaussian_scoring
+from fastmocu._sampling import evenly
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.criteria import Criterion, Find
+from fastmocu.criteria import Criterion
 from fastmocu.models._base import Focus, Knowledge, Model, Outline, refuse_given
 
 _DEFAULT_SAMPLES = 500
@@ -85,12 +85,12 @@ class ProcessModel(Model[PoolFit]):
     def _posterior_at(self, points: Floats) -> GaussianPosterior:
         return self._fit.posterior.at(self._preparation.rows(points, "bounds", joining=True))
 
-    def _scored_fit(self, criterion: Criterion) -> PoolFit:
-        """The fit whose posterior this criterion scores."""
+    def _scored_fit(self, sought: int | None) -> PoolFit:
+        """The fit whose posterior is scored, in a search for the class `sought` or in none."""
         return self._fit
 
-    def _posteriors(self, criterion: Criterion) -> Iterator[GaussianPosterior]:
-        fit, n = self._scored_fit(criterion), self._outline.n_candidates
+    def _posteriors(self, sought: int | None) -> Iterator[GaussianPosterior]:
+        fit, n = self._scored_fit(sought), self._outline.n_candidates
         if fit.pool.is_whole:
             yield fit.posterior
             return
@@ -98,21 +98,19 @@ class ProcessModel(Model[PoolFit]):
             rows = np.arange(start, min(start + size, n))
             yield fit.posterior.at(fit.preparation.take(fit.pool.stored, rows))
 
-    def _focus(self, request: Request, repeats: bool, criterion: Criterion) -> Focus:
+    def _focus(self, request: Request, repeats: bool, sought: int | None) -> Focus:
         """The working set, with any other rows that this request needs."""
-        log, fit = self._knowledge.labels, self._scored_fit(criterion)
+        log, fit = self._knowledge.labels, self._scored_fit(sought)
         posterior, keys, rows = fit.posterior, fit.pool.keys, None
         skipped = np.setdiff1d(log.skipped, log.rows)
         closed_keys = None
         if not repeats:
             set_aside = fit.preparation.main_of(fit.pool.stored, skipped)
             closed_keys = row_keys(set_aside)
-            if not isinstance(criterion, Find):  # the copy of a find is a find too
+            if sought is None:  # the copy of a find is a find too
                 closed_keys = np.r_[row_keys(fit.labelled.main), closed_keys]
         if not fit.pool.is_whole:
-            rows = np.r_[
-                fit.pool.rows, others := self._others(fit, request, closed_keys, criterion)
-            ]
+            rows = np.r_[fit.pool.rows, others := self._others(fit, request, closed_keys, sought)]
             request = request.among(rows)
             if len(others):
                 more = fit.preparation.take(fit.pool.stored, others)
@@ -128,9 +126,7 @@ class ProcessModel(Model[PoolFit]):
             return Focus(posterior, request, rows)
         return Focus(posterior, request, rows, copies, np.flatnonzero(np.isin(keys, closed_keys)))
 
-    def _others(
-        self, fit: PoolFit, request: Request, closed_keys: Any, criterion: Criterion
-    ) -> Ints:
+    def _others(self, fit: PoolFit, request: Request, closed_keys: Any, sought: int | None) -> Ints:
         """Rows outside the working set: pending, cheap or sought ones, and more if it has few."""
         pool, n = fit.pool, self._outline.n_candidates
         open_ = np.ones(n, bool) if request.open is None else request.open
@@ -139,8 +135,8 @@ class ProcessModel(Model[PoolFit]):
         def want_some(rows: Ints) -> None:
             wanted.append(rows if len(rows) <= 2 * enough else rows[evenly(len(rows), enough)])
 
-        if isinstance(criterion, Find):
-            chance = partial(_chance_of, fit.process.likelihood, criterion.label)
+        if sought is not None:
+            chance = partial(_chance_of, fit.process.likelihood, sought)
             merit = request.merit(fit.over_rows(chance, pool.stored))
             wanted.append(np.argsort(-merit, kind="stable")[:enough])
         if request.costs is not None and n > _CHEAPEST:
@@ -171,7 +167,7 @@ class ProcessModel(Model[PoolFit]):
         )
 
     @abstractmethod
-    def _fitted(self, log: Labels) -> Any:
+    def _fitted(self, log: Training) -> Any:
         """The labels, as the likelihood reads them."""
 
     @abstractmethod
@@ -179,17 +175,17 @@ class ProcessModel(Model[PoolFit]):
         """The process before any label."""
 
     @abstractmethod
-    def _refitted(self, fit: PoolFit, start: Process, log: Labels, progress: Progress) -> PoolFit:
+    def _refitted(self, fit: PoolFit, start: Process, log: Training, progress: Progress) -> PoolFit:
         """The full fit to this log. `start` is a process of its first labels."""
 
-    def _with_labelled(self, rows: Ints, log: Labels) -> PoolFit:
+    def _with_labelled(self, rows: Ints, log: Training) -> PoolFit:
         fit = self._fit.with_labelled(rows)
         if self._noise == 0:
             refuse_conflicts(fit.labelled, log.rows, log.values)
         return fit
 
     def _fit_without(
-        self, gone: Labels, labels: Labels, progress: Progress, outline: Outline | None = None
+        self, gone: Training, labels: Training, progress: Progress, outline: Outline | None = None
     ) -> PoolFit:
         """A fit from the start, so that a wrong label leaves no trace in the kernel."""
         rows, firsts = np.unique(self._knowledge.labels.rows, return_index=True)

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu import _checks
-from fastmocu._data.dask_blocks import is_dask
-from fastmocu._data.loss import Loss
-from fastmocu._data.pool import Pool, all_classes, chances_of_being_best, mean_probs
-from fastmocu._data.posterior import Posterior
-from fastmocu._kernels.reweight import reweight
+from fastmocu._dask_blocks import is_dask
+from fastmocu._loss import Loss
 from fastmocu._progress import SILENT
-from fastmocu._scorers.sampled.scoring import sampled_scoring
+from fastmocu._samples.kernels.reweight import reweight
+from fastmocu._samples.pool import Pool, all_classes, chances_of_being_best, mean_probs
+from fastmocu._samples.posterior import Posterior
+from fastmocu._samples.scoring.scoring import sampled_scoring
 from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
 from fastmocu._tuning import Tuning
@@ -113,7 +113,7 @@ class ScoredOnSamples(Model[Fit]):
 def _over_rows(function: Callable[[Pool, Floats], Floats], pool: Pool, weights: Floats) -> Floats:
     if not is_dask(pool.source):
         return function(pool, weights)
-    from fastmocu._scorers.sampled.cluster.passes import over_rows
+    from fastmocu._samples.scoring.cluster.passes import over_rows
 
     return over_rows(lambda part, _: function(part, weights).T, pool, SILENT).T
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._data.large_arrays import in_memory
-from fastmocu._data.pool import Pool
+from fastmocu._features.large_arrays import in_memory
+from fastmocu._samples.pool import Pool
 from fastmocu._storage import State
 from fastmocu._types import Floats
 

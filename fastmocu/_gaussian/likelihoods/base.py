@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastmocu._data.loss import Loss
+from fastmocu._gaussian.kernels.gains import CandidateColumns
+from fastmocu._gaussian.kernels.winners import Pull
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast, Moments
-from fastmocu._kernels.gaussian.gains import CandidateColumns
-from fastmocu._kernels.gaussian.winners import Pull
+from fastmocu._loss import Loss
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints
 

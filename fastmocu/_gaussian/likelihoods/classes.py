@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._data.loss import Loss
+from fastmocu._gaussian.kernels.gains import TargetColumns
+from fastmocu._gaussian.kernels.winners import Pull
 from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast, Moments
-from fastmocu._kernels.gaussian.gains import TargetColumns
-from fastmocu._kernels.gaussian.winners import Pull
+from fastmocu._loss import Loss
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints
 

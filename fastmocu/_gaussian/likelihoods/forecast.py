@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmocu._data.loss import Loss
 from fastmocu._gaussian.likelihoods import probit
+from fastmocu._loss import Loss
 from fastmocu._types import Floats, Ints
 
 STRONGEST = 8  # rivals from which a quantity of all of them is estimated

@@ -6,14 +6,14 @@ softmax has exactly. The columns are such gradients, so the look-ahead is of fir
 
 import numpy as np
 
-from fastmocu._data.loss import Loss
+from fastmocu._features.kernels.covariance import product
+from fastmocu._gaussian.kernels import winners
+from fastmocu._gaussian.kernels.gains import ABSENT, CandidateColumns, TargetColumns
 from fastmocu._gaussian.likelihoods import probit
 from fastmocu._gaussian.likelihoods.base import Sites
 from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, Gaps
 from fastmocu._gaussian.likelihoods.forecast import STRONGEST, Decision, Forecast, Moments, leading
-from fastmocu._kernels.gaussian import winners
-from fastmocu._kernels.gaussian.covariance import product
-from fastmocu._kernels.gaussian.gains import ABSENT, CandidateColumns, TargetColumns
+from fastmocu._loss import Loss
 from fastmocu._types import Floats, Ints
 
 FOLLOWED = 4  # classes of a target that have a column of their own, besides the outcome's

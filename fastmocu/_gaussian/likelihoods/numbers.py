@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._data.loss import Loss
+from fastmocu._gaussian.kernels.gains import CandidateColumns
+from fastmocu._gaussian.kernels.winners import Pull
 from fastmocu._gaussian.likelihoods import probit
 from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast, Moments
 from fastmocu._gaussian.value_scale import ValueScale
-from fastmocu._kernels.gaussian.gains import CandidateColumns
-from fastmocu._kernels.gaussian.winners import Pull
+from fastmocu._loss import Loss
 from fastmocu._storage import State
 from fastmocu._types import Floats
 

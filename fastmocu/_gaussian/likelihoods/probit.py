@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fastmocu._kernels.gaussian.gains import TERMS
-from fastmocu._kernels.simd.normal import DENSITY_AT_ZERO
+from fastmocu._gaussian.kernels.gains import TERMS
+from fastmocu._jit.normal import DENSITY_AT_ZERO
 from fastmocu._types import Floats
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)

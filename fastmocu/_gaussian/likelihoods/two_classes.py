@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastmocu._data.loss import Loss
+from fastmocu._gaussian.kernels.gains import CandidateColumns, TargetColumns
+from fastmocu._gaussian.kernels.winners import Pull
 from fastmocu._gaussian.likelihoods import probit
 from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, Gaps
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast, Moments
-from fastmocu._kernels.gaussian.gains import CandidateColumns, TargetColumns
-from fastmocu._kernels.gaussian.winners import Pull
+from fastmocu._loss import Loss
 from fastmocu._types import Floats, Ints
 
 # Near rho = 1 the series falls only as k^-1.5 rho^k. At rho = 0.98 the terms left out sum to

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu import _checks, _tuning
-from fastmocu._data.action_costs import ActionCosts
-from fastmocu._data.lazy import LazyProbs
-from fastmocu._data.pool import Pool, open_targets
-from fastmocu._data.sampling import evenly
+from fastmocu._samples.action_costs import ActionCosts
+from fastmocu._samples.lazy import LazyProbs
+from fastmocu._samples.pool import Pool, open_targets
+from fastmocu._sampling import evenly
 from fastmocu._types import Floats, Ints
 from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmocu._labels import Counts
+from fastmocu._labels.training import Counts
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu import _checks
-from fastmocu._labels import Counts, checked_counts, count_table
+from fastmocu._labels.training import Counts, checked_counts, count_table
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats

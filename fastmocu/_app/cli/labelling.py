@@ -1,0 +1,194 @@
+"""``fastmocu ask``, ``predict`` and ``report``: from a table to a learner, and back to rows."""
+
+import argparse
+import csv
+import io
+import re
+import sys
+import warnings
+from pathlib import Path
+
+from fastmocu._app.cli.command import Command, path
+from fastmocu._app.cli.messages import harmless, print_note, print_warning, printing_warnings
+from fastmocu._app.cli.table_options import Project, add_table_options
+from fastmocu._app.cli.telling import typed_labels
+from fastmocu._app.project.log import Log
+from fastmocu._app.project.output import acceptance, laid_out, predictions
+from fastmocu._app.project.table_learner import TableLearner
+from fastmocu._goals.sentences import LISTED, percentages
+from fastmocu._tables.cells import counted, tidy
+from fastmocu._tables.labels import written
+from fastmocu._tables.sheets import Rows
+from fastmocu._tables.table import read_table
+from fastmocu._tables.writing import FORMATS, check_output, inert, write_table
+
+_SUSPECTS = 10
+
+
+def _ask_options(parser: argparse.ArgumentParser) -> None:
+    add_table_options(parser, "how many rows; default: %(default)s")
+    parser.add_argument("--audit", action="store_true", help="draw at random, to measure the model")
+    parser.add_argument("--out", type=path, metavar="FILE", help=f"{FORMATS}; default: print")
+
+
+def _predict_options(parser: argparse.ArgumentParser) -> None:
+    add_table_options(parser, "has no effect here: every row is printed")
+    option = parser.add_argument
+    option("--probabilities", action="store_true", help="add a column for each class")
+    option("--accept", type=float, metavar="PRECISION", help="mark rows that the audit vouches for")
+    option("--out", type=path, metavar="FILE", help=f"{FORMATS}; default: print")
+
+
+def _ask(args: argparse.Namespace) -> int:
+    with printing_warnings():
+        project = _with_output(args)
+        picks = (_audit_rows if args.audit else _best_rows)(project, args)
+        if len(picks) < args.n:
+            print_warning(f"the table has {counted(len(picks), 'row')} left to label")
+    _write(laid_out(project.table, picks, {}), project, args.out)
+    return 0
+
+
+def _waiting(project: Project) -> list[int]:
+    """List the audit rows that have no answer yet."""
+    answered = {*project.labels.rows, *project.labels.skipped}
+    return [row for row in project.answers.audited if row not in answered]
+
+
+def _audit_rows(project: Project, args: argparse.Namespace) -> list[int]:
+    project.describe()
+    if (missing := args.n - len(_waiting(project))) > 0:
+        project.answers.draw(missing, [*project.labels.rows, *project.labels.skipped], args.seed)
+    size, waiting = len(project.answers.audited), _waiting(project)
+    print_note(f"Progress: {size - len(waiting):,} of the audit's {counted(size, 'row')} are done")
+    return waiting[: args.n]
+
+
+def _best_rows(project: Project, args: argparse.Namespace) -> list[int]:
+    source = project.learner()
+    print_note(_progress(project, source))
+    size = min(args.n, source.n_open())
+    return source.learner.ask(size).indices.tolist() if size else []
+
+
+def _progress(project: Project, source: TableLearner) -> str:
+    line = (
+        f"Progress: {len(project.labels.rows):,} of {len(project.table.rows):,} rows are labelled"
+    )
+    if waiting := len(_waiting(project)):
+        line += f", and 'ask --audit' has {waiting:,} waiting"
+    if (expected := source.expected()) is None:
+        return line
+    word = (
+        f"an accuracy of {expected:.0%}" if source.goal.has_classes else f"errors of {expected:.3g}"
+    )
+    return f"{line}. The model expects {word}; 'fastmocu report' says when to stop"
+
+
+def _predict(args: argparse.Namespace) -> int:
+    if args.accept is not None and not 0 < args.accept <= 1:
+        raise ValueError(f"--accept is a share above 0, such as 0.95, not {args.accept:g}")
+    if args.numeric and args.above is None and (args.probabilities or args.accept):
+        raise ValueError(
+            "--probabilities and --accept are about classes. Add --above, or omit them"
+        )
+    with printing_warnings():
+        project = _with_output(args)
+        added = predictions(project.table, project.learner(), args.probabilities, args.accept)
+        if len(project.labels.spellings) == 1:
+            print_warning("all the labels are of one class, so every row gets it. Label more rows")
+    if verdicts := added.get("accepted"):
+        print_note(acceptance(verdicts))
+    _write(laid_out(project.table, range(len(project.table.rows)), added), project, args.out)
+    return 0
+
+
+def _report(args: argparse.Namespace) -> int:
+    with printing_warnings():
+        project = Project(args)
+        source, table = project.learner(), project.table
+        if not project.labels.rows:
+            raise ValueError("there are no labels yet. 'fastmocu ask' picks some rows")
+        report = source.report(project.answers.course(source.learned))
+        suspects = source.suspects(_SUSPECTS)
+    lines = str(report).splitlines()
+    if len(report.shares) > LISTED:
+        lines += ["", "Each class's share of the table:"]
+        ranked = sorted(report.shares.items(), key=lambda item: -item[1].estimate)
+        lines += [f"  {tidy(source.name(key))}: {percentages(share)}" for key, share in ranked]
+    lines += ["", "Labels to check again:" if suspects else "No label looks suspect."]
+    for row, _ in suspects:
+        lines.append(f"  row {table.numbers[row]}: {tidy(written(table.rows[row][table.label]))}")
+    print(harmless("\n".join(lines)))
+    return 0
+
+
+def _with_output(args: argparse.Namespace) -> Project:
+    """Read the project, if its rows can be written where they are to go."""
+    if (out := args.out) is None:
+        return Project(args)
+    inputs = {"the table": args.table, "the features file": args.features}
+    for what, source in {**inputs, "the log of labels": Log(args.table).path}.items():
+        is_same = source is not None and source.exists() and out.exists() and out.samefile(source)
+        if is_same or (source is not None and out.resolve() == source.resolve()):
+            raise ValueError(f"--out {out} is {what}, which is never written to. Name another")
+    check_output(out)
+    project = Project(args)
+    _check_no_label_is_lost(out, project)
+    return project
+
+
+def _check_no_label_is_lost(out: Path, project: Project) -> None:
+    """People type labels into the rows that they were given, and forget to tell them."""
+    table, answers = project.table, project.answers
+    if not out.exists():
+        return
+    advice = "Take it back with 'fastmocu tell', delete it, or name a new file"
+    sources = (path for path in (project.path, answers.log.path) if path.exists())
+    is_newest = all(out.stat().st_mtime > path.stat().st_mtime for path in sources)
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            old = read_table(out, table.names[table.label])
+        except ValueError as error:
+            if (
+                is_newest
+                and re.match(rb"\W*row\W.*\n", out.read_bytes())
+                and "no column" not in str(error)
+            ):
+                raise ValueError(f"--out may have labels, but cannot be read: {error}") from None
+            return
+        try:
+            typed = typed_labels(old, project)[0]
+        except ValueError:  # its rows have changed, so their numbers are all there is to go by
+            rows = {
+                str(n): row for row, n in enumerate(table.numbers) if old.names[0].startswith("row")
+            }
+            typed = {rows[n]: row[old.label] for row in old.rows if (n := tidy(row[0])) in rows}
+    for row, label in typed.items():
+        theirs, ours = answers.says(label), answers.says(answers.label(row))
+        if theirs not in ("", ours) and (is_newest or not ours):
+            lacking = f"a label for row {table.numbers[row]} that the table lacks"
+            raise ValueError(f"--out {out} has {lacking}. {advice}")
+
+
+def _write(rows: Rows, project: Project, out: Path | None) -> None:
+    if out is not None:
+        write_table(rows, out, from_text=bool(project.table.separator))
+        print_note(f"Wrote {counted(len(rows) - 1, 'row')} to {out}")
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # the locale's may lack the user's letters
+    shown = ([harmless(inert(cell).replace("\r\n", "\n")) for cell in row] for row in rows)
+    csv.writer(sys.stdout, lineterminator="\n").writerows(shown)
+
+
+ASK = Command("ask", "Print the rows of a table to label next.", _ask_options, _ask)
+PREDICT = Command(
+    "predict",
+    "Print a table with the predicted label of every row, and its probability.",
+    _predict_options,
+    _predict,
+)
+REPORT = Command(
+    "report", "Say how good the predictions are, and whether to stop.", add_table_options, _report
+)

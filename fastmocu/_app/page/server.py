@@ -1,0 +1,197 @@
+"""The page's addresses, and who may use them."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+
+import flask
+from flask import abort, request
+from werkzeug.exceptions import HTTPException
+
+from fastmocu._app.page.cards import Cards
+from fastmocu._app.page.desk import Desk
+from fastmocu._app.page.views import Json, Views
+from fastmocu._app.page.worker import Worker
+from fastmocu._app.project.output import acceptance, laid_out, predictions
+from fastmocu._tables.cells import tidy
+from fastmocu._tables.table import Table
+from fastmocu._tables.writing import table_bytes
+
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
+# Windows' registry may give a script another type, which a browser then refuses.
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_MOST_HELD = 10  # rows that a tab is given at once
+
+
+def _guard() -> None:
+    """Another site's page must not reach this one, even through a host name that leads here."""
+    host = request.headers.get("Host", "")
+    if not _OWN_HOST.fullmatch(host):
+        abort(403, "this page answers only to localhost and 127.0.0.1")
+    is_link = request.path == "/" and request.headers.get("Sec-Fetch-Dest") == "document"
+    is_own = request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
+    if request.headers.get("Origin", f"http://{host}") != f"http://{host}" or not (
+        is_own or is_link
+    ):
+        abort(403, "this page does not answer other sites")
+
+
+def _field(body: Any, name: str, *kinds: type | None) -> Any:
+    value = body.get(name) if isinstance(body, dict) else None
+    if (None if value is None else type(value)) not in kinds:
+        abort(400, f"the request has no fitting {name!r}")
+    return value
+
+
+def make_app(path: Path, table: Table, cards: Cards, desk: Desk, worker: Worker) -> flask.Flask:
+    app, views = flask.Flask(__name__, static_folder=None), Views(table, cards, desk, worker)
+    app.config["MAX_CONTENT_LENGTH"] = 1 << 22
+    app.before_request(_guard)
+    column, goal = tidy(table.names[table.label]), desk.goal
+    project = hashlib.sha256(ascii((path.resolve(), column, goal.is_numeric)).encode()).hexdigest()
+
+    @app.after_request
+    def protect(response: flask.Response) -> flask.Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.errorhandler(HTTPException)
+    def refused(error: HTTPException) -> tuple[Json, int]:
+        return {"error": error.description}, error.code or 500
+
+    @app.errorhandler(ValueError)
+    @app.errorhandler(OSError)
+    def failed(error: Exception) -> tuple[Json, int]:
+        return {"error": str(error)}, 422
+
+    def body() -> Json:
+        """A tab that was left open must not label another table that is now on its port."""
+        if _field(found := request.get_json(), "project", str) != project:
+            abort(409, "another table is now open at this address")
+        return found
+
+    def who() -> str | None:
+        return tidy(_field(body(), "who", str, None))[:100] or None
+
+    @app.get("/")
+    @app.get("/static/<name>")
+    def static(name: str = "index.html") -> flask.Response:
+        return flask.send_from_directory("static", name, mimetype=_TYPES.get(Path(name).suffix))
+
+    @app.get("/image/<key>/<int:position>")
+    def image(key: str, position: int) -> flask.Response:
+        row = desk.answers.row_of(key)
+        if row is None or (found := cards.image(row, position)) is None:
+            abort(404)
+        return flask.send_file(*found)
+
+    @app.get("/api/project")
+    def about() -> Json:
+        measure = "accuracy" if goal.has_classes else "error"
+        return {
+            "id": project,
+            "table": path.name,
+            "column": column,
+            "rows": len(table.rows),
+            "numeric": goal.is_numeric,
+            "hasClasses": goal.has_classes,
+            "closed": bool(goal.classes),
+            "measure": measure if goal.sought is None else "found",
+        }
+
+    @app.post("/api/sync")
+    def sync() -> Json:
+        """Save a tab's labels in order, until one cannot be. Then renew its rows."""
+        tab, held = _field(body(), "tab", str), _field(body(), "held", list)
+        wanted = min(_field(body(), "wanted", int), _MOST_HELD)
+        outcomes: list[str | None] = []  # why each label was refused, or None if it is on disk
+        with desk.lock:
+            failure = None
+            try:
+                desk.refresh()
+                for told in _field(body(), "labels", list):
+                    outcomes.append(_saved(desk, told, who()))
+            except (OSError, ValueError) as error:
+                failure = str(error)
+            rows = (desk.answers.row_of(str(key)) for key in held)
+            kept, new = desk.lend(tab, [row for row in rows if row is not None], wanted)
+            audited = set(desk.answers.audited)
+            return {
+                "outcomes": outcomes,
+                "failure": failure,
+                "kept": {desk.answers.keys[row]: row in audited for row in kept},
+                "rows": views.rows(new),
+                "state": views.state(),
+            }
+
+    @app.post("/api/leave")
+    def leave() -> Json:
+        with desk.lock:
+            desk.release(_field(body(), "tab", str))
+        return {}
+
+    @app.post("/api/audit")
+    def audit() -> Json:
+        if (n := _field(body(), "n", int)) < 1:
+            abort(400, "an audit needs at least one row")
+        with desk.lock:
+            desk.audit(n, who())
+            return views.state()
+
+    @app.post("/api/progress")
+    def progress() -> Json:
+        body()
+        return worker.call(views.progress)
+
+    @app.post("/api/suspects")
+    def suspects() -> Json:
+        body()
+        return worker.call(views.suspects)
+
+    @app.post("/api/earlier")
+    def earlier() -> Json:
+        with desk.lock:
+            return views.earlier(_field(body(), "start", int), _field(body(), "only", str, None))
+
+    @app.post("/api/download")
+    def download() -> flask.Response:
+        suffix, precision = (
+            _field(body(), "format", str),
+            _field(body(), "accept", int, float, None),
+        )
+        every_class = _field(body(), "probabilities", bool)
+        added = worker.call(lambda: predictions(table, worker.source, every_class, precision))
+        with desk.lock:
+            rows = laid_out(desk.answers.table(), range(len(table.rows)), added)
+        content = table_bytes(rows, suffix, from_text=bool(table.separator))
+        headers = {"Accepted": acceptance(added["accepted"])} if "accepted" in added else {}
+        return flask.Response(content, headers=headers, mimetype="application/octet-stream")
+
+    return app
+
+
+def _saved(desk: Desk, told: Any, who: str | None) -> str | None:
+    """Return why this label can never be taken, or None once it is on disk."""
+    if (row := desk.answers.row_of(_field(told, "key", str))) is None:
+        return "the row has changed in the table, or is gone"
+    try:
+        label, seen = (_field(told, name, str, int, float, None) for name in ("label", "seen"))
+        desk.record(row, label, seen, who)
+    except ValueError as error:
+        return str(error)
+    return None

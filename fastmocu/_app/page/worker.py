@@ -1,0 +1,115 @@
+"""The one thread that has the learner. It picks rows ahead, and does the page's slow jobs."""
+
+import queue
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from fastmocu import Report
+from fastmocu._app.page.desk import Desk
+from fastmocu._app.project.table_learner import TableLearner
+from fastmocu._goals.stopping import FEWEST_LABELS
+from fastmocu._progress import watching
+from fastmocu.models._process_model import ProcessModel
+
+Result = TypeVar("Result")
+
+_FEWEST, _MOST = 8, 64  # picks in a round
+_GROWTH = 1.25  # of the labels, at which the advice on stopping is renewed unasked
+
+
+class Worker:
+    def __init__(self, desk: Desk, seed: int) -> None:
+        self._desk, self._seed = desk, seed
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
+        self.stage: tuple[str, float | None] | None = ("reading the table", None)
+        self.problem: str | None = None
+        self.advice: str | None = None  # to stop, if that is the advice
+        self._version = self._handed_out = self._advised_at = 0
+        self._report: tuple[int, Report] | None = None
+
+    def call(self, job: Callable[[], Result]) -> Result:
+        """From another thread: wait for a job, which may use `source`, on the latest labels."""
+        future: Future[Result] = Future()
+        self._jobs.put((job, future))
+        self._desk.changed.set()
+        return future.result()
+
+    def run(self, make_model: Callable[[], ProcessModel]) -> NoReturn:
+        with watching(self._show):
+            self.source = TableLearner(make_model(), self._desk.goal, self._seed)
+            while True:
+                self._desk.changed.clear()
+                self._step()
+                self.stage = None
+                self._desk.changed.wait(1)
+
+    def _show(self, stage: str, share: float | None = None) -> None:
+        self.stage = stage, share
+
+    def _step(self) -> None:
+        jobs = [self._jobs.get() for _ in range(self._jobs.qsize())]  # before the labels are read
+        try:
+            self._round()
+            self.problem = None
+        except (ValueError, MemoryError) as error:  # an undo may mend it, so the page goes on
+            self.problem = str(error)
+        for job, future in jobs:
+            try:
+                if self.problem:
+                    raise ValueError(self.problem)
+                future.set_result(job())
+            except Exception as error:
+                future.set_exception(error)
+
+    def _round(self) -> None:
+        desk, source = self._desk, self.source
+        with desk.lock:
+            version, stock = desk.version, len(desk.stock())
+            is_new = version != self._version
+            snapshot = desk.snapshot() if is_new else None
+        if snapshot is not None:
+            self._show("learning from the labels")
+            source.update(*snapshot)
+            self._version = version
+        if is_new or stock < _FEWEST // 2:
+            self._restock()
+        if is_new:
+            expected, n = source.expected(), len(source.learned)
+            desk.expected = None if expected is None else (n, float(f"{expected:.4g}"))
+            due = (
+                self._advised_at + 10
+                if desk.goal.sought is not None
+                else _GROWTH * self._advised_at
+            )
+            if n >= max(FEWEST_LABELS, due):
+                self.report()
+
+    def _restock(self) -> None:
+        """Replace the picks, but for those that are likely to be handed out meanwhile."""
+        desk, source = self._desk, self.source
+        with desk.lock:
+            pace, self._handed_out = desk.handed_out - self._handed_out, desk.handed_out
+            kept = desk.stock()[:pace]
+            pending = [*desk.out(), *kept, *desk.keys.keys() - source.labels.rows, *desk.skipped]
+        size = min(int(np.clip(3 * pace, _FEWEST, _MOST)), source.n_open(pending))
+        picks = []
+        if size:
+            self._show("choosing rows")
+            picks = source.learner.ask(size, pending=np.array(pending, np.int64)).indices.tolist()
+        rows = kept + picks
+        guesses = dict(zip(rows, source.guesses(np.array(rows, np.int64)), strict=True))
+        with desk.lock:
+            desk.queue, desk.guesses = rows, desk.guesses | guesses
+
+    def report(self) -> Report:
+        if self._report is None or self._report[0] != self._version:
+            self._show("judging the progress")
+            with self._desk.lock:
+                course = self._desk.answers.course(self.source.learned)
+            self._report = self._version, (report := self.source.report(course))
+            self._advised_at = len(course.order)
+            self.advice = str(report).splitlines()[-1] if report.done else None
+        return self._report[1]

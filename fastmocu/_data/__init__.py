@@ -1,1 +1,0 @@
-"""Users' data in the form that scoring needs: pools, features, losses, and their limits."""

@@ -1,0 +1,1 @@
+"""What each criterion does with the products of one candidate and one target."""

@@ -1,0 +1,168 @@
+"""Values far from all the rest of their column, such as -9999 for a gap.
+
+They would set the column's scale, and leave nothing of the other rows' differences. So the bulk of
+such a column gets a fence, and what lies beyond is drawn in to just outside it, in the same order.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmocu import _checks
+from fastmocu._features.sparse_rows import is_sparse
+from fastmocu._sampling import sample_rows
+from fastmocu._storage import State
+from fastmocu._types import Floats, Ints, Mask
+
+_FAR = 10  # times the bulk's range: the empty stretch that sets a value apart
+_FEW_VALUES, _FEW_ROWS = 5, 0.1  # with more of both beyond it, the column just has two clusters
+_FEW_LEVELS = 12  # among so few values, a common one is no outlier
+_FEWEST_ENTRIES = 10  # of a sparse column, to show its bulk
+_CODES = [10.0**digits - 1 for digits in range(3, 16)]  # 999, 9999 and so on, of either sign
+_STEP = 0.1  # of the bulk's range: the distance beyond a fence at which drawing in begins
+
+
+class Fences(NamedTuple):
+    """A value at the distance d beyond a fence moves to step * log(1 + log(1 + d / step))."""
+
+    columns: Ints = np.empty(0, np.int64)
+    low: Floats = np.empty(0)
+    high: Floats = np.empty(0)
+    step: Floats = np.empty(0)
+
+    @classmethod
+    def of(cls, features: Any, measures: Mask, name_of: Callable[[int], str]) -> "Fences":
+        """The fences that the `measures` among these columns need. It warns of codes for gaps."""
+        found, sparse = [], is_sparse(features)
+        suspects = _sparse_suspects(features) if sparse else _suspects(features, measures)
+        for column, values, counts in suspects:
+            first, last = _with_levels(values, counts, *_bulk(values, counts))
+            first, last = _without_codes(values, first, last)
+            if sparse:  # zeros must stay where they are
+                zero = int(values.searchsorted(0))
+                first, last = min(first, zero), max(last, zero)
+            if last - first + 1 < len(values):
+                _warn_of_codes(values, counts, first, last, name_of(column))
+                step = (values[last] - values[first]) * max(_STEP, 1 / (last - first))
+                found.append((column, values[first], values[last], step))
+        return cls(*map(np.array, zip(*found, strict=True)))
+
+    def apply(self, features: Any) -> Any:
+        return self._moved(features, lambda d: np.log1p(np.log1p(np.minimum(d, 1e300))))
+
+    def undo(self, features: Floats) -> Floats:
+        """The features that `apply` was given, but for rounding."""
+        return self._moved(features, lambda d: np.expm1(np.expm1(d)))
+
+    def _moved(self, features: Any, function: Callable[[Floats], Floats]) -> Any:
+        if not len(self.columns):
+            return features
+        moved = features.copy()
+        where: Any
+        if is_sparse(moved):
+            entries = np.isin(moved.indices, self.columns, kind="sort")
+            own = self.columns.searchsorted(moved.indices[entries])
+            held, where = moved.data, entries
+        else:
+            held, where, own = moved, np.s_[:, self.columns], np.arange(len(self.columns))
+        values, step = held[where], self.step[own]
+        inside = np.clip(values, self.low[own], self.high[own])
+        with np.errstate(over="ignore"):
+            beyond = function(np.abs(values - inside) / step)
+        held[where] = inside + np.sign(values - inside) * step * beyond
+        return moved
+
+    @classmethod
+    def from_state(cls, saved: State | None, width: int) -> "Fences":
+        if saved is None:
+            return cls()
+        columns: Any = _checks.positions(saved["columns"], "columns", width)
+        parts = (
+            _checks.finite(saved[k], k, columns.shape, "one per fence") for k in cls._fields[1:]
+        )
+        return cls(columns, *parts)
+
+
+def _suspects(features: Floats, measures: Mask) -> Iterator[tuple[int, Floats, Ints]]:
+    """Each column that has a wide empty stretch, with its distinct values and their counts."""
+    ends = np.array([features.min(axis=0), features.max(axis=0)])
+    ordered = np.r_[ends[:1], np.sort(sample_rows(features), axis=0), ends[1:]]
+    gaps = np.diff(ordered / 2, axis=0)  # halved, so that none overflows
+    wide = (gaps.max(axis=0) > 0.3 * gaps.sum(axis=0)) & (np.count_nonzero(gaps, axis=0) > 1)
+    for column in np.flatnonzero(wide & measures).tolist():
+        values, counts = np.unique(ordered[:, column], return_counts=True)
+        counts[[0, -1]] -= 1  # the ends were added to the sample
+        yield column, values, counts
+
+
+def _sparse_suspects(matrix: Any) -> Iterator[tuple[int, Floats, Ints]]:
+    """The same for sparse columns that have a code, or an entry many times their usual one."""
+    columns, places, sizes = np.unique(matrix.indices, return_inverse=True, return_counts=True)
+    logs = np.log(np.abs(matrix.data))
+    usual = np.bincount(places, logs) / sizes
+    odd = (logs - usual[places] > np.log(_FAR)) | np.isin(np.abs(matrix.data), _CODES)
+    chosen = (np.bincount(places, odd) > 0) & (sizes >= _FEWEST_ENTRIES)
+    entries = np.flatnonzero(chosen[places])
+    grouped = matrix.data[entries[np.argsort(places[entries])]]
+    parts = np.split(grouped, sizes[chosen].cumsum())[:-1]
+    for column, part in zip(columns[chosen].tolist(), parts, strict=True):
+        values, counts = np.unique(np.append(part, 0), return_counts=True)
+        counts[values == 0] = matrix.shape[0] - len(part)
+        if len(values) > 2:
+            yield column, values, counts
+
+
+def _with_levels(values: Floats, counts: Ints, first: int, last: int) -> tuple[int, int]:
+    """The bulk, widened to the common ones of a few levels, such as the doses 0, 1, 2 and 50."""
+    if len(values) > _FEW_LEVELS:
+        return first, last
+    is_code = np.isin(np.abs(values), _CODES) | (np.abs(values) > _CODES[-1])
+    levels = np.flatnonzero((4 * counts >= np.median(counts)) & ~is_code)
+    return int(levels.min(initial=first)), int(levels.max(initial=last))
+
+
+def _without_codes(values: Floats, first: int, last: int) -> tuple[int, int]:
+    """The bulk, less the codes at its ends that lie well apart from the other values."""
+    others = first + np.flatnonzero(~np.isin(np.abs(values[first : last + 1]), _CODES))
+    if len(others) < 2:
+        return first, last
+    half = values[others[-1]] / 2 - values[others[0]] / 2
+    while first < others[0] and values[first] < 0 and values[first + 1] - values[first] > half:
+        first += 1
+    # At the top it takes more, as 999 may be a price.
+    while last > others[-1] and (values[last] - values[last - 1]) / 4 > half:
+        last -= 1
+    return first, last
+
+
+def _bulk(values: Floats, counts: Ints) -> tuple[int, int]:
+    """The first and the last of the bulk, grown from the closest half of the distinct values."""
+    halved, span, end = values / 2, len(values) // 2, len(values) - 1
+    first = int((halved[span:] - halved[:-span]).argmin())
+    last, gaps = first + span, np.diff(halved)
+    while True:
+        far = np.flatnonzero(gaps / _FAR > halved[last] - halved[first])
+        below, above = far[far < first].max(initial=-1) + 1, far[far >= last].min(initial=end)
+        if below > _FEW_VALUES and counts[:below].sum() > _FEW_ROWS * counts.sum():
+            below = 0
+        if end - above > _FEW_VALUES and counts[above + 1 :].sum() > _FEW_ROWS * counts.sum():
+            above = end
+        if (below, above) == (first, last):
+            return first, last
+        first, last = int(below), int(above)
+
+
+def _warn_of_codes(values: Floats, counts: Ints, first: int, last: int, name: str) -> None:
+    for place in [*range(first), *range(last + 1, len(values))]:
+        value = f"{values[place]:.15g}"
+        # Among a few levels, a repeated value is no surprise.
+        if (counts[place] > 1 and last - first >= _FEW_VALUES) or abs(values[place]) in _CODES:
+            warnings.warn(
+                f"{name} has the value {value}, far from the others ({values[first]:.4g} to "
+                f"{values[last]:.4g}), so it may be a code for a gap. It is taken as just beyond "
+                "them. If it is a gap, pass a data frame with that cell empty",
+                stacklevel=5,
+            )
+            return

@@ -1,0 +1,93 @@
+"""Free text as a few hundred numbers: latent semantic analysis of its runs of letters."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu._features import words
+from fastmocu._features.murmur import murmur3
+from fastmocu._tables import series
+from fastmocu._types import Floats, Ints
+
+_DIMENSIONS = 256
+_RUNS = 16_384  # the commonest are kept
+_HASHES = 1 << 20
+_FITTED_TEXTS = 20_000
+_CHUNK = 4096
+_DENSE_SHARE, _DENSE_BLOCK = 0.04, 1 << 22
+_NORM = 2.0  # so a text counts as much as four columns of numbers
+
+
+def _counts(texts: list[str]) -> Any:
+    """The texts' hashed runs of 3 and 4 letters. This is part of the file format.
+
+    They equal those of scikit-learn's `HashingVectorizer`, whose import takes longer than the whole
+    encoding. No run crosses a space, so each distinct word is cut up only once.
+    """
+    tokens = words.Tokens.of([text.lower().split() for text in texts])
+    padded = [f" {word} " for word in tokens.distinct]
+    runs = words.Tokens.of(
+        [[w[i : i + size] for size in (3, 4) for i in range(len(w) - size + 1)] for w in padded]
+    )
+    hashes = np.abs(murmur3(runs.distinct).astype(np.int64)) % _HASHES
+    of_words: Any = runs.counts(hashes[runs.numbers], _HASHES)
+    return tokens.counts(tokens.numbers, len(padded)) @ of_words
+
+
+def _times(matrix: Any, dense: NDArray[np.float32]) -> NDArray[np.float32]:
+    """matrix @ dense. Long texts have so many runs that dense blocks of rows are quicker."""
+    n, width = matrix.shape
+    if matrix.nnz < _DENSE_SHARE * n * width:
+        return matrix @ dense
+    step = max(1, _DENSE_BLOCK // width)
+    return np.concatenate([matrix[i : i + step].toarray() @ dense for i in range(0, n, step)])
+
+
+def _main_directions(matrix: Any, count: int) -> NDArray[np.float32]:
+    """[columns, count]: the leading right singular vectors, by randomised subspace iteration.
+
+    Columns are made orthonormal through their Gram matrix, which is far quicker than a QR
+    factorisation. Directions beyond the matrix's rank are zero.
+    """
+    left = np.random.default_rng(0).standard_normal((matrix.shape[0], count + 10), np.float32)
+    turned = matrix.T.tocsr()
+    for _ in range(3):
+        wide = _times(matrix, _times(turned, left)).astype(np.float64)
+        gram = wide.T @ wide
+        factor = np.linalg.cholesky(gram + 1e-13 * gram.trace() * np.eye(len(gram)))
+        left = (wide @ np.linalg.inv(factor).T).astype(np.float32)
+    right = _times(turned, left).astype(np.float64)
+    values, vectors = np.linalg.eigh(right.T @ right)
+    lengths = np.sqrt(np.where(values > 1e-10 * values[-1], values, np.inf))
+    return (right @ (vectors / lengths)[:, ::-1][:, :count]).astype(np.float32)
+
+
+class Text(NamedTuple):
+    runs: Ints  # [R]: their hashes
+    weights: Floats  # [R]: higher for the rarer
+    directions: NDArray[np.float32]  # [R, K]
+
+    @classmethod
+    def of(cls, column: Any) -> "Text":
+        texts = sorted(set(series.words(column)[1]))
+        sample = np.sort(np.random.default_rng(0).permutation(len(texts))[:_FITTED_TEXTS])
+        counts = _counts([texts[i] for i in sample])
+        runs, weights = words.commonest(counts, _RUNS)
+        matrix = words.weighted(counts, runs, weights).astype(np.float32)
+        return cls(runs, weights, _main_directions(matrix, min(_DIMENSIONS, *matrix.shape)))
+
+    def measures(self) -> list[bool]:
+        return [False] * self.directions.shape[1]
+
+    def encode(self, column: Any) -> Floats:
+        (places, texts), directions = series.words(column), self.directions.astype(np.float64)
+        parts = (_counts(texts[i : i + _CHUNK]) for i in range(0, len(texts), _CHUNK))
+        found = np.concatenate(
+            [words.weighted(p, self.runs, self.weights) @ directions for p in parts]
+        )
+        found *= _NORM / np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-9)
+        return found[places]
+
+    def describe(self) -> str:
+        return "free text"

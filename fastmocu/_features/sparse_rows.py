@@ -1,0 +1,126 @@
+"""Wide sparse features that act as if they were centred, and the few operations that they share
+with dense ones.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastmocu import _checks
+from fastmocu._features.kernels.covariance import product
+from fastmocu._types import Floats, Ints
+
+_PRODUCT_COST = 500  # a sparse dot product takes as long as a dense one of so many entries
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")
+
+
+def sparse_matrix(X: Any, name: str) -> Any:
+    """A finite float64 copy in compressed rows, with no stored zeros."""
+    from scipy.sparse import csr_array
+
+    if len(X.shape) != 2:
+        raise ValueError(f"{name} must have shape [rows, features], but has shape {X.shape}")
+    _checks.real_array(np.empty(0, X.dtype), name)
+    matrix = csr_array(X, dtype=np.float64, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    if not np.isfinite(matrix.data).all():
+        entry = int(np.argmin(np.isfinite(matrix.data)))
+        value, where = matrix.data[entry], _checks.place(name, position_of(matrix, entry))
+        raise ValueError(f"{where} is {'NaN' if value != value else value}; {name} must be finite")
+    return matrix
+
+
+def position_of(matrix: Any, entry: int) -> tuple[int, int]:
+    """The row and the column of a stored entry."""
+    return int(matrix.indptr.searchsorted(entry, "right")) - 1, int(matrix.indices[entry])
+
+
+def row_sums(matrix: Any, values: Floats) -> Floats:
+    """[n]: the sums of `values`, which has a number for each stored entry."""
+    rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+    return np.bincount(rows, values, matrix.shape[0]).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """factor * (matrix - centre), which is never formed."""
+
+    matrix: Any
+    centre_norm: float  # squared
+    overlaps: Floats  # [n]: matrix @ centre
+    factor: float = 1.0
+
+    __array_ufunc__ = None  # so that a NumPy number times these rows comes to `__rmul__`
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    def __len__(self) -> int:
+        return len(self.overlaps)
+
+    def __getitem__(self, rows: slice | Ints) -> "SparseRows":
+        return replace(self, matrix=self.matrix[rows], overlaps=self.overlaps[rows])
+
+    def __rmul__(self, factor: float) -> "SparseRows":
+        return replace(self, factor=self.factor * float(factor))
+
+    def __truediv__(self, divisor: float) -> "SparseRows":
+        return replace(self, factor=self.factor / float(divisor))
+
+    def dots(self, other: "SparseRows") -> Floats:
+        """[len(self), len(other)]"""
+        ours, theirs = _on_used_columns(self.matrix, other.matrix)
+        dots = (ours @ theirs.T).toarray()
+        dots -= (self.overlaps - self.centre_norm)[:, None]
+        dots -= other.overlaps
+        dots *= self.factor * other.factor
+        return dots
+
+    def sketch(self, size: int, rng: np.random.Generator) -> Floats:
+        """[n, size]: a random projection, but for a shift."""
+        (matrix,) = _on_used_columns(self.matrix)
+        return self.factor * (matrix @ rng.normal(size=(matrix.shape[1], size)))
+
+
+def _on_used_columns(*matrices: Any) -> list[Any]:
+    """Without the columns that none of them uses, if there are more columns than entries."""
+    from scipy.sparse import csr_array
+
+    if matrices[0].shape[1] <= sum(matrix.nnz for matrix in matrices):
+        return list(matrices)
+    used = np.unique(np.concatenate([[0], *(matrix.indices for matrix in matrices)]))
+    parts = [(m.data, used.searchsorted(m.indices), m.indptr) for m in matrices]
+    return [csr_array(part, shape=(len(part[2]) - 1, len(used))) for part in parts]
+
+
+def squared_norms(rows: Any) -> Floats:
+    if not isinstance(rows, SparseRows):
+        return np.einsum("nd,nd->n", rows, rows)
+    own = row_sums(rows.matrix, np.square(rows.matrix.data))
+    return rows.factor**2 * np.maximum(own - 2 * rows.overlaps + rows.centre_norm, 0)
+
+
+def dots(first: Any, second: Any) -> Floats:
+    """[len(first), len(second)]. An entry's bits depend on its own two rows alone."""
+    return first.dots(second) if isinstance(first, SparseRows) else product(first, second)
+
+
+def stacked(first: Any, second: Any) -> Any:
+    """The rows of one and then of the other."""
+    if not isinstance(first, SparseRows):
+        return np.concatenate([first, second])
+    from scipy.sparse import csr_array, vstack
+
+    matrix = csr_array(vstack([first.matrix, second.matrix], format="csr"))  # SciPy 1.11 needs it
+    return replace(first, matrix=matrix, overlaps=np.r_[first.overlaps, second.overlaps])
+
+
+def product_cost(rows: Any) -> int:
+    """The multiplications that a dot product of two rows takes as long as."""
+    return _PRODUCT_COST if isinstance(rows, SparseRows) else rows.shape[1]

@@ -1,0 +1,74 @@
+"""When to stop: whether labels still lower the error, or whether nearly all rows are found."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmocu._goals.evidence import ClassEvidence, NumberEvidence
+from fastmocu._loss import Loss
+from fastmocu._types import Floats, Ints, Mask
+
+FEWEST_LABELS = 50  # with fewer, two fits can agree by luck
+_REMOVED = 0.4  # the share of MOCU that a doubling usually removes, on twelve real sets
+_POINT, _TENTH = 0.01, 0.1  # a doubling of the labels pays if it gains both
+
+
+class Outlook(NamedTuple):
+    """A forecast of the fall in error: in points of 1 for classes, and as a share for numbers."""
+
+    next_hundred: float
+    is_paying: bool
+
+
+def of_classes(evidence: ClassEvidence, earlier: Ints, mocu: float, loss: Loss) -> Outlook:
+    """`earlier` has the predictions from half the labels. An error is the loss's cheapest mistake.
+
+    Twice the labels are taken to gain the mean of two forecasts: what the last doubling gained on
+    the rows that are still unlabelled, and a part of the error that labels could remove.
+    """
+    probs, rows, predicted = evidence.probs, np.arange(len(earlier)), evidence.predicted
+    regrets = (loss.utility.max(axis=1, keepdims=True) - loss.utility)[: probs.shape[1]]
+    unit = regrets[regrets > 0].min()
+    expected = 1 - probs if loss.zero_one else probs @ regrets / unit
+    gains = (expected[rows, earlier] - expected[rows, predicted])[evidence.unseen]
+    last = max(float(gains.sum()) / max(len(gains), 1), 0)
+    gain = (last + _REMOVED * mocu / loss.scale / unit) / 2
+    error = float(expected[rows, predicted].mean())
+    if n := len(audit := evidence.answered):
+        # The audit may show that the model is too sure, or has a class still to meet.
+        wrong = int((evidence.truth != predicted)[audit].sum())
+        doubt = max((wrong - 2 * math.sqrt(wrong)) / n / (1 - evidence.confidence.mean() + 1e-9), 1)
+        unmet = float(np.mean(evidence.truth[audit] >= probs.shape[1]))
+        gain, error = doubt * gain + unmet, doubt * error
+    next_hundred = min(gain * math.log2(1 + 100 / len(evidence.learned)), max(gain, error / 2))
+    return Outlook(float(next_hundred), bool(gain >= max(_POINT, _TENTH * error)))
+
+
+def of_numbers(evidence: NumberEvidence, earlier: Floats) -> Outlook:
+    """The squared change of a posterior mean is the fall in its squared error, on average."""
+    changes = np.square(evidence.predicted - earlier)[evidence.unseen]
+    fall = float(changes.sum()) / max(len(changes), 1)
+    now = float(evidence.variances.mean())
+    left = math.sqrt(now / (now + fall)) if fall else 1.0
+    return Outlook(1 - left ** math.log2(1 + 100 / len(evidence.learned)), left <= 1 - _TENTH)
+
+
+def most_unfound(finds: Mask, n_unread: int, risk: float) -> int:
+    """The most rows of a class that can be left, by Callaghan and Müller-Hansen's (2020) test.
+
+    `finds` has the rows read, in order. Those since any find were no less likely than the unread
+    ones, if the model ranks better than chance. Treating them as a random sample of both then errs
+    on the safe side.
+    """
+    from scipy.stats import hypergeom
+
+    starts = np.flatnonzero(finds) + 1
+    read, hits = len(finds) - starts, np.arange(len(starts))[::-1]
+    read, hits = read[read > hits], hits[read > hits]
+    possible, ruled_out = 0, n_unread + 1
+    while ruled_out - possible > 1:
+        left = (possible + ruled_out) // 2
+        chance = hypergeom.cdf(hits, n_unread + read, left + hits, read).min(initial=1)
+        possible, ruled_out = (possible, left) if chance < risk else (left, ruled_out)
+    return possible

@@ -1,0 +1,1 @@
+"""Pools of posterior samples' probabilities, and how they are scored."""

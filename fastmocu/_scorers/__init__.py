@@ -1,1 +1,0 @@
-"""The ways of scoring. Each package implements the protocol in `_select/scorer.py`."""
