@@ -1,0 +1,12 @@
+"""The rule that says which labels are listed as likely slips."""
+
+from fastmocu._types import Floats, Mask
+
+
+def suspected(chances: Floats, n_classes: int) -> Mask:
+    """Mark the labels that the other labels make unlikely.
+
+    `chances` holds each label's probability when it is left out of the fit. For numbers
+    `n_classes` is 0, and a chance is the label's density as a share of the density's peak.
+    """
+    return chances < (0.4 / max(2, n_classes) if n_classes else 0.01)
