@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from fastmocu import _checks, _tuning
 from fastmocu._gaussian import number_fit
 from fastmocu._gaussian.exact_labels import ExactLabels
 from fastmocu._gaussian.fit import HYPERPARAMETER_LABELS, cavities
+from fastmocu._gaussian.likelihoods.base import LEAST_PRECISION
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.likelihoods.numbers import Numbers
 from fastmocu._gaussian.pool_fit import PoolFit
@@ -21,7 +23,7 @@ from fastmocu._labels.training import Training
 from fastmocu._loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._storage import State
-from fastmocu._types import Floats, Ints, Seed
+from fastmocu._types import Floats, Ints, Mask, Seed
 from fastmocu.criteria import Criterion
 from fastmocu.models._base import Knowledge, Outline
 from fastmocu.models._process_model import ProcessModel
@@ -45,6 +47,9 @@ class GaussianRegression(ProcessModel):
     noise : float, optional
         The standard deviation of a measurement. By default it is learned. 0 means that values are
         exact, as a simulator's are, and `predict` then never contradicts one.
+    bounds : (low, high), optional
+        Limits that no value can pass, such as (0, 100) for a percentage. Either may be infinite.
+        Predictions, intervals and samples stay within them, and a label outside them is refused.
 
     Examples
     --------
@@ -64,12 +69,13 @@ class GaussianRegression(ProcessModel):
         *,
         threshold: float | None = None,
         noise: float | None = None,
+        bounds: ArrayLike | None = None,
         targets: ArrayLike | None = None,
         target_weights: ArrayLike | None = None,
         length_scale: ArrayLike | None = None,
         standardize: bool = True,
     ) -> None:
-        self._take_settings(threshold, noise)
+        self._take_settings(threshold, noise, bounds)
         standardize, tuning = _checks.flag(standardize, "standardize"), _tuning.current()
         preparation, pool = Preparation.of(
             X, length_scale, standardize, tuning, numeric=True, exact=self._noise == 0
@@ -93,20 +99,26 @@ class GaussianRegression(ProcessModel):
         (3, 100)
         """
         values, weights = self._draws(X, n_samples, seed)
-        return values[..., 0], weights
+        return np.clip(values[..., 0], *self._bounds), weights
 
-    def _take_settings(self, threshold: Any, noise: Any) -> None:
-        self._threshold = None if threshold is None else _measurement(threshold, "threshold")
+    def _take_settings(self, threshold: Any, noise: Any, bounds: Any) -> None:
+        self._bounds = _checked_bounds(bounds)
+        self._threshold = None if threshold is None else self._within(threshold, "threshold")
         self._noise = None if noise is None else _measurement(noise, "noise")
         if (self._noise or 0) < 0:
             raise ValueError(f"noise is a standard deviation, so it cannot be {noise}")
         self._kind = number_fit.unlearned(Numbers(self._threshold, self._noise == 0), self._noise)
 
+    def _within(self, value: Any, name: str) -> float:
+        number, (low, high) = _measurement(value, name), self._bounds
+        if not low <= number <= high:
+            raise ValueError(f"{name} is {value}, which is outside the bounds {low:g} to {high:g}")
+        return number
+
     def _outline_of(self, fit: PoolFit) -> Outline:
         classes = np.array([] if self._threshold is None else [False, True], bool)
-        return Outline(
-            len(fit.pool.stored), np.empty(0), classes, is_numeric=True, threshold=self._threshold
-        )
+        outline = Outline(len(fit.pool.stored), np.empty(0), classes, is_numeric=True)
+        return replace(outline, threshold=self._threshold, bounds=self._bounds)
 
     @property
     def _likelihood(self) -> Numbers:
@@ -116,9 +128,10 @@ class GaussianRegression(ProcessModel):
 
     def _outcomes_of(self, labels: list[Any]) -> Floats:
         try:
-            return np.array([_measurement(y, f"labels[{i}]") for i, y in enumerate(labels)])
+            values = [_measurement(y, f"labels[{i}]") for i, y in enumerate(labels)]
         except (TypeError, ValueError) as error:
             raise ValueError(f"{error}. For a row that gave no value, use skip") from None
+        return np.array([self._within(y, f"labels[{i}]") for i, y in enumerate(values)])
 
     def _as_told(self, log: Training) -> Floats:
         return log.values
@@ -173,11 +186,12 @@ class GaussianRegression(ProcessModel):
 
     def _means(self, X: Any) -> Floats:
         self._require_a_value()
-        return self._predicted(self._likelihood.mean, np.asarray, X)
+        return np.clip(self._predicted(self._likelihood.mean, np.asarray, X), *self._bounds)
 
     def _interval(self, X: Any, level: float) -> Floats:
         self._require_a_value()
-        return self._predicted(partial(self._likelihood.interval, level=level), _both_ends, X)
+        ends = self._predicted(partial(self._likelihood.interval, level=level), _both_ends, X)
+        return np.clip(ends, *self._bounds)
 
     def _pool_predictions(self) -> Floats:
         return (self._means if self._threshold is None else self._predict_proba)(self._fit.pool)
@@ -188,17 +202,22 @@ class GaussianRegression(ProcessModel):
         above = self._likelihood.forecast(cavities(fit.process, fit.labelled)).probs[:, 1]
         return np.where(log.values > self._threshold, above, 1 - above)
 
+    def _set_aside(self) -> Mask:
+        return self._fit.process.sites.precision <= LEAST_PRECISION
+
     def _require_a_value(self) -> None:
         if not len(self._knowledge.labels):
             raise ValueError("no value is known yet, outside any audit: tell one first")
 
     def _state(self) -> State:
-        return {"threshold": self._threshold, "noise": self._noise, **self._fit.state()}
+        bounds = [end if np.isfinite(end) else None for end in self._bounds]  # JSON has no infinity
+        settings = {"threshold": self._threshold, "noise": self._noise, "bounds": bounds}
+        return settings | self._fit.state()
 
     @classmethod
     def _from_state(cls, state: State, history: Training) -> Self:
         model = cls.__new__(cls)
-        model._take_settings(state["threshold"], state["noise"])
+        model._take_settings(state["threshold"], state["noise"], state.get("bounds"))
         fit = PoolFit.from_state(state, history.rows, model._kind, _tuning.current())
         model._knowledge = Knowledge(history, fit, model._outline_of(fit))
         return model
@@ -215,6 +234,21 @@ def _measurement(value: Any, name: str) -> float:
     if number != number or abs(number) > _LARGEST:
         raise ValueError(f"{name} is {value}, but must be finite, and within {_LARGEST:g} of 0")
     return float(number)
+
+
+def _checked_bounds(bounds: Any) -> tuple[float, float]:
+    """An end that is None is infinite."""
+    try:
+        low, high = (None, None) if bounds is None else bounds
+    except (TypeError, ValueError):
+        raise ValueError(f"bounds must be a pair (low, high), not {bounds!r}") from None
+    low = -np.inf if low is None or np.array_equal(low, -np.inf) else _measurement(low, "bounds[0]")
+    high = (
+        np.inf if high is None or np.array_equal(high, np.inf) else _measurement(high, "bounds[1]")
+    )
+    if low >= high:
+        raise ValueError(f"bounds are {bounds!r}, but the low end must be below the high end")
+    return low, high
 
 
 def _of_rows(
