@@ -1,8 +1,12 @@
-"""Which sizes of pool are accepted."""
+"""Which sizes of pool are accepted, and the refusal of work that cannot fit in memory."""
 
+import ctypes
+import functools
+import math
+import os
+import struct
+import sys
 from typing import Any
-
-from fastmocu._memory import check_memory
 
 MAX_CLASSES = 1024  # for the look-ahead, whose work per pair is quadratic in them
 MAX_ROW = 1 << 21  # samples times classes
@@ -11,8 +15,46 @@ MAX_ROW = 1 << 21  # samples times classes
 BYTES_PER_ROW = 96
 
 
+@functools.cache
+def memory() -> float:
+    """The machine's physical memory, in bytes."""
+    if sys.platform == "win32":
+        status = ctypes.create_string_buffer(struct.pack("=I", 64), 64)  # a MEMORYSTATUSEX
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return struct.unpack_from("=IIQ", status)[2]
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def check_memory(n_bytes: float, what: str, way_out: str) -> None:
+    if n_bytes > memory():
+        raise MemoryError(
+            f"{what} needs about {n_bytes / 2**30:,.1f} GiB of memory, and this machine has "
+            f"{memory() / 2**30:,.1f} GiB. {way_out}"
+        )
+
+
+def check_draws(n_rows: int, n_samples: int, n_classes: int) -> None:
+    """Refuse a call of a model's `sample` whose result could not be held."""
+    check_memory(
+        16 * n_rows * n_samples * n_classes,
+        f"Drawing {n_samples:,} samples of {n_rows:,} rows",
+        "Lower n_samples, or pass fewer rows.",
+    )
+
+
+def check_copy(X: Any, name: str) -> None:
+    """Refuse, before any is read, rows that could not be held as float64 with a working copy.
+
+    A memory map or a lazy array can be far larger than the memory.
+    """
+    if shape := getattr(X, "shape", None):
+        width = 0 if hasattr(X, "tocsr") else math.prod(shape[1:])
+        what = f"Holding the {shape[0]:,} rows of {name}"
+        check_memory(16 * shape[0] * (width + 1), what, "Pass a random part of them.")
+
+
 def check_shape(shape: Any, name: str) -> tuple[int, int, int]:
-    """(N, S, C) of a pool of this shape."""
+    """Return (N, S, C) for probabilities of this shape, or refuse the shape."""
     shape = tuple(shape)
     if any(size != size for size in shape):
         raise ValueError(f"{name} has unknown chunk sizes; call its compute_chunk_sizes() first")
@@ -38,7 +80,7 @@ def check_shape(shape: Any, name: str) -> tuple[int, int, int]:
 
 
 def check_samples_can_differ(name: str, shape: tuple[int, ...]) -> None:
-    """For the criteria that measure the samples' disagreement."""
+    """Refuse a single sample, which a criterion that measures disagreement cannot use."""
     if shape[1] < 2:
         raise ValueError(
             f"{name} has shape {tuple(shape)}, so only 1 posterior sample. At least two are "

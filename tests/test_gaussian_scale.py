@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fastmocu as fm
-from fastmocu import _memory
+from fastmocu import _limits
 from fastmocu._gaussian import condensed, fit, graph
 from fastmocu._gaussian.likelihoods.base import Sites
 from fastmocu.models import GaussianProcess
@@ -210,7 +210,7 @@ def test_error_keeps_falling_when_labels_are_condensed(classes, tune, tmp_path):
 
 
 def test_labels_that_cannot_fit_are_refused_and_none_is_taken():
-    if _memory.memory() > 2**38:
+    if _limits.memory() > 2**38:
         pytest.skip("this machine could hold them")
     learner = fm.Learner(GaussianProcess(X[:50], 3), repeats=True)
     with pytest.raises(MemoryError, match="Fitting 200,000,000 labels"):

@@ -46,7 +46,7 @@ LAYERS = [
     ["_features.kernels", "_epilogues"],
     ["_jit", "_tables"],
     ["_dask_blocks", "_limits", "_loss", "_plot", "_progress", "_storage"],
-    ["_memory", "_sampling"],
+    ["_sampling"],
     ["_checks", "_extras", "_files", "_tuning"],
     ["_types"],
 ]

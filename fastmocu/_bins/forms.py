@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastmocu._bins.regret import Outlook, outlook
+from fastmocu._bins.regret import BinOutlook, outlook
 from fastmocu._loss import Loss
 from fastmocu._types import Floats
 from fastmocu.criteria import EPIG, Brier, Criterion, LookAhead, SoftmaxWeightedMOCU
@@ -16,7 +16,7 @@ _FEW = 64  # up to this many bins are looked up one by one
 _CHUNK = 1 << 12  # bins times classes squared, at a time
 
 # [B]: scores, from the bins' concentrations [B, C] and their outlook.
-Formula: TypeAlias = Callable[[Floats, Outlook], Floats]
+Formula: TypeAlias = Callable[[Floats, BinOutlook], Floats]
 
 
 def bin_score(alpha: Floats, criterion: Criterion, loss: Loss) -> tuple[float, float]:
@@ -90,19 +90,19 @@ class _Formulas:
         return lambda alpha, ahead: np.zeros(len(alpha))  # its scores do not depend on the bin
 
 
-def _weighted(c: float, alpha: Floats, ahead: Outlook) -> Floats:
+def _weighted(c: float, alpha: Floats, ahead: BinOutlook) -> Floats:
     smooth = c * (ahead.kept - ahead.regret[:, None]) ** 2
     flipping = ahead.flip * (1 - c * (2 * ahead.kept - ahead.flip))
     return (ahead.probs * (smooth + flipping)).sum(axis=1)
 
 
-def _soft(k: float, loss: Loss, alpha: Floats, ahead: Outlook) -> Floats:
+def _soft(k: float, loss: Loss, alpha: Floats, ahead: BinOutlook) -> Floats:
     gain, probs = k * loss.utility, ahead.probs
     divergence = _softmax_divergence(probs @ gain, _shift(alpha, probs) @ gain)
     return (probs * divergence).sum(axis=1) / k
 
 
-def _difference(criterion: LookAhead, loss: Loss, alpha: Floats, ahead: Outlook) -> Floats:
+def _difference(criterion: LookAhead, loss: Loss, alpha: Floats, ahead: BinOutlook) -> Floats:
     """The expected fall in the uncertainty, from its definition. What is only rounding is 0."""
     probs, regret_after = ahead.probs, ahead.kept - ahead.flip
     before = criterion._uncertainty(probs, ahead.regret, loss)
@@ -111,7 +111,7 @@ def _difference(criterion: LookAhead, loss: Loss, alpha: Floats, ahead: Outlook)
     return np.where(np.abs(fall) > _ROUNDING * np.abs(before), fall, 0.0)
 
 
-def _information(alpha: Floats, ahead: Outlook) -> Floats:
+def _information(alpha: Floats, ahead: BinOutlook) -> Floats:
     from scipy.special import digamma
 
     total = alpha.sum(axis=1, keepdims=True)

@@ -22,7 +22,7 @@ _NODES = _X - np.exp(-(_X + 6) / 1.5)
 _WEIGHTS = (_X[1] - _X[0]) * (1 + np.exp(-(_X + 6) / 1.5) / 1.5)
 
 
-class Outlook(NamedTuple):
+class BinOutlook(NamedTuple):
     """What one more label y would do to each of B bins, in units of the loss's scale."""
 
     probs: Floats  # [B, C]: the chance of y
@@ -37,7 +37,7 @@ def state_cost(loss: Loss) -> int:
     return 128 if n_classes > 2 and not loss.zero_one else max(1, n_classes**2 // 16)
 
 
-def outlook(alpha: Floats, loss: Loss) -> Outlook:
+def outlook(alpha: Floats, loss: Loss) -> BinOutlook:
     """The outlook of bins with concentrations `alpha` [B, C]."""
     total = alpha.sum(axis=1, keepdims=True)
     probs = alpha / total
@@ -53,7 +53,7 @@ def outlook(alpha: Floats, loss: Loss) -> Outlook:
             kept = _zero_one(alpha, bayes)
         else:
             kept = np.array([_any_loss(a, h, loss) for a, h in zip(alpha, bayes, strict=True)])
-        return Outlook(probs, (probs * kept).sum(axis=1), kept, flip)
+        return BinOutlook(probs, (probs * kept).sum(axis=1), kept, flip)
 
 
 def _two_classes(alpha: Floats, bayes: Ints, utility: Floats) -> Floats:

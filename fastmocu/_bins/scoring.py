@@ -11,13 +11,13 @@ from fastmocu._bins.regret import state_cost
 from fastmocu._loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._select.contest import Contest
-from fastmocu._select.random import RandomScorer
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import (
     CONVERGED,
     HEALTHY,
     Conditioning,
     Diagnosis,
+    RandomScorer,
     Result,
     Scorer,
     Stage,

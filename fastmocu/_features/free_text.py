@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu._features import words
-from fastmocu._features.murmur import murmur3
 from fastmocu._tables import series
 from fastmocu._types import Floats, Ints
 
@@ -17,6 +16,26 @@ _FITTED_TEXTS = 20_000
 _CHUNK = 4096
 _DENSE_SHARE, _DENSE_BLOCK = 0.04, 1 << 22
 _NORM = 2.0  # so a text counts as much as four columns of numbers
+
+
+def _murmur3(strings: list[str]) -> NDArray[np.int32]:
+    """The 32-bit MurmurHash3 of each string's UTF-8 bytes, with a seed of 0."""
+    encoded = [string.encode() for string in strings]
+    sizes = np.array(list(map(len, encoded)), np.uint32)
+    n_blocks = int(sizes.max(initial=0)) // 4 + 1
+    blocks = np.array(encoded, f"S{4 * n_blocks}").view("<u4").reshape(-1, n_blocks)
+    state = np.zeros_like(sizes)
+    for i, block in enumerate(blocks.T):
+        state ^= _rotated(block * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593)
+        state = np.where(i < sizes // 4, _rotated(state, 13) * 5 + np.uint32(0xE6546B64), state)
+    state ^= sizes
+    state = (state ^ state >> 16) * np.uint32(0x85EBCA6B)
+    state = (state ^ state >> 13) * np.uint32(0xC2B2AE35)
+    return (state ^ state >> 16).view(np.int32)
+
+
+def _rotated(x: NDArray[np.uint32], places: int) -> NDArray[np.uint32]:
+    return (x << places | x >> 32 - places).astype(np.uint32)
 
 
 def _counts(texts: list[str]) -> Any:
@@ -30,7 +49,7 @@ def _counts(texts: list[str]) -> Any:
     runs = words.Tokens.of(
         [[w[i : i + size] for size in (3, 4) for i in range(len(w) - size + 1)] for w in padded]
     )
-    hashes = np.abs(murmur3(runs.distinct).astype(np.int64)) % _HASHES
+    hashes = np.abs(_murmur3(runs.distinct).astype(np.int64)) % _HASHES
     of_words: Any = runs.counts(hashes[runs.numbers], _HASHES)
     return tokens.counts(tokens.numbers, len(padded)) @ of_words
 

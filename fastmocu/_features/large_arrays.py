@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastmocu import _checks
 from fastmocu._dask_blocks import as_source, dask_rows, in_whole_rows, is_dask
-from fastmocu._memory import check_memory
+from fastmocu._limits import check_memory
 from fastmocu._progress import SILENT, Progress
 from fastmocu._types import Floats, Ints
 
@@ -52,7 +52,7 @@ def is_large_array(X: Any, rows: int) -> bool:
     return plain and len(shape) == 2 and shape[1] > 0 and not shape[0] <= rows
 
 
-class Survey(NamedTuple):
+class ArraySurvey(NamedTuple):
     """What one pass over an array finds."""
 
     rows: Ints  # increasing positions that were asked for
@@ -65,7 +65,7 @@ class LargeArray(NamedTuple):
     source: Any
     name: str
     shape: tuple[int, int]
-    survey: Survey | None = None
+    survey: ArraySurvey | None = None
 
     @classmethod
     def of(cls, X: Any, name: str) -> "LargeArray":
@@ -98,7 +98,9 @@ class LargeArray(NamedTuple):
         """The array after a pass that checks it, and keeps these increasing rows at hand."""
         values, ends, sums = zip(*self.map(partial(_survey, rows), progress), strict=True)
         ends = np.array([np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))])
-        return self._replace(survey=Survey(rows, np.concatenate(values), ends, sum(sums) % 2**64))
+        return self._replace(
+            survey=ArraySurvey(rows, np.concatenate(values), ends, sum(sums) % 2**64)
+        )
 
     def map(
         self, function: Callable[[int, NDArray[Any]], Result], progress: Progress = SILENT

@@ -15,7 +15,7 @@ from fastmocu._features.matrices import (
     snapped,
 )
 from fastmocu._features.sparse_rows import is_sparse, sparse_matrix
-from fastmocu._memory import check_memory
+from fastmocu._limits import check_memory
 from fastmocu._storage import State
 from fastmocu._tables import cells
 from fastmocu._types import Floats, Mask

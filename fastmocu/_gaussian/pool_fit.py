@@ -20,7 +20,7 @@ from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.stored import StoredRows
 from fastmocu._gaussian.working_set import WorkingSet
 from fastmocu._labels.training import Training
-from fastmocu._memory import check_memory
+from fastmocu._limits import check_memory
 from fastmocu._progress import SILENT, Progress
 from fastmocu._storage import State, saved_array
 from fastmocu._tuning import Tuning

@@ -18,8 +18,7 @@ from fastmocu._gaussian.covariance import MAX_METRIC_FEATURES, Geometry
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.graph import Graph
 from fastmocu._gaussian.stored import StoredRows
-from fastmocu._limits import BYTES_PER_ROW
-from fastmocu._memory import check_memory
+from fastmocu._limits import BYTES_PER_ROW, check_memory
 from fastmocu._sampling import as_slice, evenly
 from fastmocu._storage import State, saved_array
 from fastmocu._tuning import Tuning

@@ -11,8 +11,8 @@ from fastmocu import _checks, _limits
 from fastmocu._dask_blocks import as_source, in_whole_rows, is_dask
 from fastmocu._features.large_arrays import in_memory
 from fastmocu._labels.classes import class_labels
+from fastmocu._limits import check_memory
 from fastmocu._loss import Loss
-from fastmocu._memory import check_memory
 from fastmocu._types import Floats
 
 _CHUNK = 1 << 20  # costs at a time

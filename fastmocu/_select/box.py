@@ -7,8 +7,7 @@ import numpy as np
 
 from fastmocu import _checks
 from fastmocu._features.matrices import column_names, in_pool_order, snapped
-from fastmocu._limits import BYTES_PER_ROW
-from fastmocu._memory import check_memory
+from fastmocu._limits import BYTES_PER_ROW, check_memory
 from fastmocu._types import Floats, Ints, Mask
 
 _SPREAD = 512  # points in the first sweep, or eight for each pick if that is more

@@ -129,6 +129,21 @@ class Scorer(Protocol):
         return None
 
 
+class RandomScorer(Scorer):
+    """The scorer of the "random" criterion, which is the same for every model."""
+
+    def __init__(self, rng: np.random.Generator, n_candidates: int) -> None:
+        self._rng, self._n = rng, n_candidates
+
+    @property
+    def n_candidates(self) -> int:
+        return self._n
+
+    def scores(self, rows: Ints | None, progress: Progress) -> Floats:
+        scores = self._rng.random(self._n)  # for all, so that a draw ignores who is excluded
+        return scores if rows is None else scores[rows]
+
+
 class Diagnosis(NamedTuple):
     """What it means when the best score is zero."""
 

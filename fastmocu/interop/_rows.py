@@ -13,7 +13,7 @@ from fastmocu._features.copies import row_keys
 from fastmocu._features.matrices import column_names, feature_matrix, refuse_empty
 from fastmocu._features.reading import is_frame
 from fastmocu._features.sparse_rows import is_sparse, sparse_matrix
-from fastmocu._memory import check_copy
+from fastmocu._limits import check_copy
 from fastmocu._types import Ints, Mask
 from fastmocu.interop._arrays import NO_MULTI_LABEL
 from fastmocu.interop._wrappers import is_instance

@@ -11,8 +11,8 @@ from fastmocu._bins.regret import MAX_CLASSES, MAX_LOSS_CLASSES
 from fastmocu._bins.scoring import BinIndex, BinScoring
 from fastmocu._features.matrices import feature_matrix, refuse_empty
 from fastmocu._labels.training import Training
+from fastmocu._limits import check_copy
 from fastmocu._loss import Loss
-from fastmocu._memory import check_copy
 from fastmocu._progress import Progress
 from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State

@@ -14,7 +14,7 @@ from fastmocu._features.matrices import Scaling, feature_matrix, like_pool, refu
 from fastmocu._features.reading import Reading
 from fastmocu._labels.classes import class_labels
 from fastmocu._labels.training import Counts, Training, checked_counts, count_table
-from fastmocu._memory import check_copy, check_draws, check_memory
+from fastmocu._limits import check_copy, check_draws, check_memory
 from fastmocu._progress import Progress
 from fastmocu._samples.lazy import LazyProbs
 from fastmocu._samples.pool import Pool, mean_probs

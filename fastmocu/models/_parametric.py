@@ -14,7 +14,7 @@ from fastmocu._features.matrices import column_names, in_pool_order
 from fastmocu._features.reading import Reading
 from fastmocu._labels.classes import class_labels
 from fastmocu._labels.training import Counts, Training, count_table
-from fastmocu._memory import check_copy, check_draws
+from fastmocu._limits import check_copy, check_draws
 from fastmocu._progress import Progress
 from fastmocu._samples.pool import Pool
 from fastmocu._samples.posterior import Posterior

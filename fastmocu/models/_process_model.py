@@ -23,8 +23,8 @@ from fastmocu._gaussian.scoring.scoring import gaussian_scoring
 from fastmocu._gaussian.skips import skip_costs, some_of
 from fastmocu._gaussian.stored import reopened
 from fastmocu._labels.training import Training
+from fastmocu._limits import check_draws
 from fastmocu._loss import Loss
-from fastmocu._memory import check_draws
 from fastmocu._progress import SILENT, Progress
 from fastmocu._sampling import evenly
 from fastmocu._select.request import Request

@@ -17,7 +17,6 @@ from fastmocu._gaussian.scoring.view import View
 from fastmocu._loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._select.race import ExactBounds
-from fastmocu._select.random import RandomScorer
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import (
     CONVERGED,
@@ -25,6 +24,7 @@ from fastmocu._select.scorer import (
     Bounds,
     Conditioning,
     Diagnosis,
+    RandomScorer,
     Result,
     Scorer,
     Scoring,

@@ -24,12 +24,12 @@ from fastmocu._samples.scoring.centring import bald, on_centred_chunks
 from fastmocu._samples.scoring.passes import Passes, PassScorer
 from fastmocu._samples.scoring.target_cache import TargetCache
 from fastmocu._select.contest import Contest
-from fastmocu._select.random import RandomScorer
 from fastmocu._select.request import Request
 from fastmocu._select.scorer import (
     HEALTHY,
     Conditioning,
     Diagnosis,
+    RandomScorer,
     Result,
     Scorer,
     Stage,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu._labels.training import Counts
-from fastmocu._memory import check_memory
+from fastmocu._limits import check_memory
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints

@@ -41,7 +41,7 @@ class KeptValues:
             self.workers = 1 if client is None else max(1, len(client.nthreads()))
 
 
-class Graph:
+class TaskGraph:
     """Tasks for the active scheduler. Each runs on one thread, and Dask decides how many run."""
 
     def __init__(self, kept: KeptValues, tuning: Tuning) -> None:

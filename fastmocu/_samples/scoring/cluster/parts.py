@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastmocu import _checks
 from fastmocu._dask_blocks import checked_block, in_whole_rows, is_dask, stored_block
 from fastmocu._samples.pool import Pool
-from fastmocu._samples.scoring.cluster.graph import Graph, KeptValues, Key
+from fastmocu._samples.scoring.cluster.graph import KeptValues, Key, TaskGraph
 from fastmocu._types import Ints
 
 
@@ -35,7 +35,7 @@ class SentPool:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
 
-    def parts(self, graph: Graph, rows: Ints | None, gathered_bytes: int = 0) -> list[Part]:
+    def parts(self, graph: TaskGraph, rows: Ints | None, gathered_bytes: int = 0) -> list[Part]:
         key = graph.once(id(self), partial(graph.constant, "pool", self._pool), keep=True)
         places = slice(0, len(self._pool if rows is None else rows))
         return [Part(key, partial(Pool.subset, rows=rows), places, stays=True)]
@@ -51,7 +51,7 @@ class ChunkedPool:
         self._row_bytes = self._array.nbytes // len(self._array)
         self._pinned = int(np.count_nonzero(self._edges[1:] * self._row_bytes <= budget))
 
-    def parts(self, graph: Graph, rows: Ints | None, gathered_bytes: int = 0) -> list[Part]:
+    def parts(self, graph: TaskGraph, rows: Ints | None, gathered_bytes: int = 0) -> list[Part]:
         """These increasing rows by chunk, or joined in parts of up to `gathered_bytes`."""
         rows = self._pool.subset(rows).rows
         cuts = (self._edges if rows is None else rows.searchsorted(self._edges)).tolist()
@@ -65,7 +65,7 @@ class ChunkedPool:
                 groups.append([part])
         return [group[0] if len(group) == 1 else self._gathered(graph, group) for group in groups]
 
-    def _part(self, graph: Graph, i: int, rows: Ints | None, places: slice) -> Part:
+    def _part(self, graph: TaskGraph, i: int, rows: Ints | None, places: slice) -> Part:
         pool, first_row = self._pool, int(self._edges[i])
         stored = stored_block(self._array, i, local=graph.client is None)
         stays = stored is not None or i < self._pinned
@@ -89,10 +89,10 @@ class ChunkedPool:
     def _delayed(self) -> Any:
         return self._array.to_delayed().ravel()
 
-    def _computed(self, graph: Graph, i: int) -> Key:
+    def _computed(self, graph: TaskGraph, i: int) -> Key:
         return graph.borrow(self._delayed[i].key, self._delayed[i].dask)
 
-    def _gathered(self, graph: Graph, group: list[Part]) -> Part:
+    def _gathered(self, graph: TaskGraph, group: list[Part]) -> Part:
         pieces = [graph.task("take", partial(_take, p.open), p.key, after=p.after) for p in group]
         places = slice(group[0].places.start, group[-1].places.stop)
         opener = partial(_open, self._pool.name, None, self._pool.samples)

@@ -15,7 +15,7 @@ from fastmocu._loss import Loss
 from fastmocu._progress import SILENT, Progress
 from fastmocu._samples.pool import Pool
 from fastmocu._samples.posterior import Posterior
-from fastmocu._samples.scoring.cluster.graph import Graph, KeptValues, Key
+from fastmocu._samples.scoring.cluster.graph import KeptValues, Key, TaskGraph
 from fastmocu._samples.scoring.cluster.packed import PackedTargets, PackingBudget
 from fastmocu._samples.scoring.cluster.parts import Part, for_tasks
 from fastmocu._samples.scoring.gram import Gram
@@ -70,17 +70,17 @@ class DaskPasses:
         return other
 
     def read_candidates(self, rows: Ints) -> Floats:
-        graph = Graph(self._kept, self.tuning)
+        graph = TaskGraph(self._kept, self.tuning)
         parts = self._candidates.parts(graph, rows)
         return np.concatenate(graph.run(self._candidate_tasks(graph, _read, parts)))
 
     def over_candidates(self, job: CandidateJob, rows: Ints | None, progress: Progress) -> Floats:
-        graph = Graph(self._kept, self.tuning)
+        graph = TaskGraph(self._kept, self.tuning)
         parts = self._candidates.parts(graph, rows)
         return _joined(graph, self._candidate_tasks(graph, job, parts), parts, progress)
 
     def over_targets(self, job: Callable[[TargetCache], Result]) -> list[Result]:
-        graph = Graph(self._kept, self.tuning)
+        graph = TaskGraph(self._kept, self.tuning)
         return graph.run(self._target_tasks(graph, job, 0))
 
     @property
@@ -92,13 +92,13 @@ class DaskPasses:
 
     def gram(self, rebuild: bool = False) -> Gram:
         if self._gram is None:  # it is never updated, so there is no drift to rebuild it for
-            graph = Graph(self._kept, self.tuning)
+            graph = TaskGraph(self._kept, self.tuning)
             tasks = self._target_tasks(graph, TargetCache.gram, self.tuning.dask_gathered_bytes)
             self._gram = graph.run([_total(graph, tasks, Gram.plus)])[0]
         return self._gram
 
     def over_pairs(self, job: PairJob, rows: Ints | None, progress: Progress) -> Floats:
-        graph = Graph(self._kept, self.tuning)
+        graph = TaskGraph(self._kept, self.tuning)
         # The smaller side is gathered and goes to the other's chunks, so there is a task for each
         # chunk and not for each pair of them.
         pool, most = self.candidates, self.tuning.dask_gathered_bytes
@@ -121,7 +121,7 @@ class DaskPasses:
 
     def _task(
         self,
-        graph: Graph,
+        graph: TaskGraph,
         label: str,
         job: Callable[..., Any],
         call: Callable[..., Any],
@@ -134,21 +134,21 @@ class DaskPasses:
         shared = graph.once("job", partial(graph.constant, "job", job))
         return graph.task(label, call, shared, *inputs, after=after)
 
-    def _candidate_tasks(self, graph: Graph, job: CandidateJob, parts: list[Part]) -> list[Key]:
+    def _candidate_tasks(self, graph: TaskGraph, job: CandidateJob, parts: list[Part]) -> list[Key]:
         return [
             self._task(graph, _label(job), job, partial(_candidate_task, p.open), (p.key,), p.after)
             for p in parts
         ]
 
     def _target_tasks(
-        self, graph: Graph, job: Callable[[TargetCache], Any], gathered_bytes: int
+        self, graph: TaskGraph, job: Callable[[TargetCache], Any], gathered_bytes: int
     ) -> list[Key]:
         return [
             self._task(graph, _label(job), job, partial(_target_task, p.open), p.inputs, p.after)
             for p in self._target_parts(graph, gathered_bytes)
         ]
 
-    def _target_parts(self, graph: Graph, gathered_bytes: int) -> list[_TargetPart]:
+    def _target_parts(self, graph: TaskGraph, gathered_bytes: int) -> list[_TargetPart]:
         found, total = [], self._budget * self._kept.workers
         for part in self._targets.parts(graph, self._sample, gathered_bytes):
             budget = PackingBudget(
@@ -169,7 +169,7 @@ class DaskPasses:
 def over_rows(job: CandidateJob, pool: Pool, progress: Progress) -> Floats:
     """The job's results for the chunks of a pool, joined along their last axis."""
     kept = KeptValues()
-    graph = Graph(kept, _tuning.current())
+    graph = TaskGraph(kept, _tuning.current())
     parts = for_tasks(pool, kept, 0).parts(graph, None)
     calls = [partial(_candidate_task, part.open, job) for part in parts]
     tasks = [graph.task("rows", f, p.key, after=p.after) for f, p in zip(calls, parts, strict=True)]
@@ -206,7 +206,7 @@ def _pair_task(
         return job(open_candidates(chunk), targets, first, SILENT)
 
 
-def _total(graph: Graph, tasks: list[Key], add: Callable[[Any, Any], Any]) -> Key:
+def _total(graph: TaskGraph, tasks: list[Key], add: Callable[[Any, Any], Any]) -> Key:
     """A tree of additions whose shape, and so whose rounding, does not depend on the scheduler."""
     while len(tasks) > 1:
         groups = (tasks[i : i + _FAN_IN] for i in range(0, len(tasks), _FAN_IN))
@@ -218,5 +218,5 @@ def _sum(add: Callable[[Any, Any], Any], *values: Any) -> Any:
     return functools.reduce(add, values)
 
 
-def _joined(graph: Graph, tasks: list[Key], parts: list[Part], progress: Progress) -> Floats:
+def _joined(graph: TaskGraph, tasks: list[Key], parts: list[Part], progress: Progress) -> Floats:
     return np.concatenate(graph.run(tasks, lambda i: progress.advance(parts[i].size)), axis=-1)
