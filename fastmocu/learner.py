@@ -21,7 +21,7 @@ from fastmocu._progress import Progress
 from fastmocu._sampling import evenly
 from fastmocu._select import box
 from fastmocu._select.choose import all_scores, choose, distinct_picks
-from fastmocu._select.request import Request, Selection, selection
+from fastmocu._select.request import Request, Selection
 from fastmocu._select.scorer import Scoring
 from fastmocu._types import Floats, Ints, Mask, Seed
 from fastmocu.criteria import Criterion, Find, _resolve
@@ -199,7 +199,7 @@ class Learner:
             choose, setup.scoring, posterior, rng=self._rng, shown=self._progress, warn=warn
         )
         picks = pick(request) if copies is None else distinct_picks(pick, request, copies, closed)
-        picks = picks if rows is None else selection(rows[picks.indices], picks.scores, picks.stuck)
+        picks = picks if rows is None else Selection(rows[picks.indices], picks.scores, picks.stuck)
         self._asked.update(picks.indices.tolist())
         return picks
 

@@ -184,12 +184,13 @@ def test_power_batches_draw_in_proportion_to_the_score():
     assert_allclose(share, scores / scores.sum(), atol=0.07)
 
 
-def test_a_selection_is_immutable():
-    pick = fm.select(TWO)
-    with pytest.raises(AttributeError):
-        pick.stuck = True
-    with pytest.raises(ValueError, match="read-only"):
-        pick.indices[0] = 0
+def test_picks_are_writable_as_pytorch_wants_an_index_to_be():
+    learner = fm.Learner(TWO, seed=0)
+    for pick in (fm.select(TWO), learner.ask(2)):
+        assert pick.indices.flags.writeable and pick.scores.flags.writeable
+    expected = pick.scores.copy()
+    pick.indices[:], pick.scores[:] = 0, 0
+    np.testing.assert_array_equal(learner.ask(2).scores, expected)
 
 
 def test_the_ends_of_the_range_are_exact():

@@ -11,7 +11,7 @@ import numpy as np
 from fastmocu._progress import Progress
 from fastmocu._select import ties
 from fastmocu._select.batch import greedy
-from fastmocu._select.request import Request, Selection, selection
+from fastmocu._select.request import Request, Selection
 from fastmocu._select.scorer import Scorer, Scoring
 from fastmocu._select.search import leaders
 from fastmocu._types import Floats, Ints
@@ -72,7 +72,7 @@ def choose(
     stuck, warning = scoring.diagnose(posterior, int(rows[best]), float(scores[best]))
     if warn and warning is not None:
         warnings.warn(warning, stacklevel=3)
-    return selection(rows[: request.size], scores[: request.size], stuck)
+    return Selection(rows[: request.size], scores[: request.size], stuck)
 
 
 def distinct_picks(
@@ -96,4 +96,4 @@ def distinct_picks(
         return first
     rest = pick(request._replace(size=request.size - size, open=open_ & ~fresh))
     indices, scores = np.r_[first.indices, rest.indices], np.r_[first.scores, rest.scores]
-    return selection(indices, scores, first.stuck and rest.stuck)
+    return Selection(indices, scores, first.stuck and rest.stuck)

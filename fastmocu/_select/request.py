@@ -30,13 +30,6 @@ class Selection(NamedTuple):
     stuck: bool
 
 
-def selection(indices: Ints, scores: Floats, stuck: bool) -> Selection:
-    """A `Selection` that takes over the two arrays and makes them read-only."""
-    indices.setflags(write=False)
-    scores.setflags(write=False)
-    return Selection(indices, scores, stuck)
-
-
 class Request(NamedTuple):
     """What to pick, already checked: at least `size` candidates are open."""
 
