@@ -1,4 +1,4 @@
-"""Finding the best candidates without scoring them all. docs/performance.md lists the stages."""
+"""Finding the best candidates without scoring them all. docs/method.md describes the stages."""
 
 from functools import partial
 from typing import NamedTuple

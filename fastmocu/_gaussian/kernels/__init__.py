@@ -1,1 +1,1 @@
-"""Kernels for Gaussian latent functions. docs/gaussian-process.md derives them."""
+"""Kernels for Gaussian latent functions. docs/method.md derives them."""
