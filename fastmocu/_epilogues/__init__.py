@@ -1,1 +1,1 @@
-"""What each criterion does with the products of one candidate and one target."""
+"""Epilogues turn the covariances of a candidate with a target into a criterion's gain."""

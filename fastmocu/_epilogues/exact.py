@@ -1,7 +1,12 @@
-"""One target's gain from one outcome, for each criterion. docs/method.md derives them.
+"""Each criterion's gain on one target from one outcome, in the notation of docs/method.md.
 
 With l the outcome's likelihood and m its probability, the outcome moves the posterior mean of a
 column a by Cov(l, a) / m. No form here subtracts two nearly equal uncertainties.
+
+After the outcome, m K' = <r> - flip, where flip = max(0, max_j -<g_j>) is positive only if the
+Bayes label changes. The <r> sum to K over the outcomes, so ELR's gain is flip. Weighted MOCU's
+follows by putting K' into K - c K^2, with sum <r>^2 / m = K^2 + sum Cov(l, r)^2 / m. Its first part
+is called the smooth term, and its second the flip term.
 """
 
 import math
@@ -25,7 +30,7 @@ def _deficit(target: Target, outcome: Outcome, first: int) -> Vector:
 
 @inline
 def discount(deficit: Vector, regret: Vector, outcome: Outcome, c: float) -> Vector:
-    """Return the factor that turns the deficit into flip (1 - c (2 <r> - flip) / m)."""
+    """Return the factor by which -flip (`deficit`) becomes flip (1 - c (2 <r> - flip) / m)."""
     return fma(fma(regret, 2.0, deficit), outcome.inverse * c, -1.0)
 
 
@@ -76,12 +81,17 @@ def _sharp_log_sum(target: Target, scale: Vector, k: float) -> Vector:
 
 @inline
 def soft_head(target: Target, outcome: Outcome, settings: Settings) -> Vector:
+    """Return sum q (exp(x) - 1 - x), the first step of soft MOCU's gain; see `soft_tail`."""
     return _softmax_change(target, outcome.inverse * -settings.parameter, 0)[1]
 
 
 @inline
 def soft_tail(target: Target, outcome: Outcome, settings: Settings, excess: Vector) -> Vector:
-    """Return m KL(softmax(k p) || softmax(k p')) / k, from the gaps and the rivals' softmax."""
+    """Return soft MOCU's gain m KL(softmax(k p) || softmax(k p')) / k, given `soft_head`'s result.
+
+    With q = softmax(k p), x_j = -k Cov(l, g_j) / m, z = sum q x and s = `excess`, the divergence is
+    s - psi(z + s), where psi(v) = v - log(1 + v).
+    """
     k = settings.parameter
     scale = outcome.inverse * -k
     linear, _, largest = _softmax_change(target, scale, 0)  # the unused part costs nothing
@@ -97,9 +107,12 @@ soft = in_two_steps(soft_head, soft_tail)
 
 @inline
 def softmax_weighted(target: Target, outcome: Outcome, settings: Settings) -> Vector:
-    """Return the fall in K max softmax(p), less terms that sum to 0 over the outcomes.
+    """Return the fall in K max softmax(p), less m K z, which sums to 0 over the outcomes.
 
-    The columns are the regret and the gaps. `extra` is softmax(p), with the Bayes label first.
+    The columns are the regret and the gaps. `extra` is softmax(p), with the Bayes label first. With
+    `soft_tail`'s z and s at k = 1, v = z + s and e = exp(flip / m) - 1, the result is
+
+        max softmax(p) (flip - (m K (e - s + z v) + (Cov(l, r) - flip) (e - v)) / (1 + v))
     """
     flip = _deficit(target, outcome, 1) * -1.0
     linear, excess, _ = _softmax_change(target, 0.0 - outcome.inverse, 1)
@@ -113,7 +126,10 @@ def softmax_weighted(target: Target, outcome: Outcome, settings: Settings) -> Ve
 
 @inline
 def epig(target: Target, outcome: Outcome, settings: Settings) -> Vector:
-    """Return m KL(p' || p). The columns are the classes or the rarer of two; `extra` is 1 / p."""
+    """Return EPIG's gain m KL(p' || p), where p' is the target's prediction after the outcome.
+
+    The columns are the class probabilities, or with two classes the rarer one's. `extra` is 1 / p.
+    """
     kl = splat(0.0)
     for j in range(target.size):
         change = covariance(target, j) * outcome.inverse

@@ -1,4 +1,4 @@
-"""What an epilogue sees of the sweep, and the native code that runs it on a block of products."""
+"""The arguments that an epilogue takes, and the loop that runs it on a block of targets."""
 
 import functools
 from collections.abc import Callable
@@ -28,7 +28,7 @@ STATE = 4  # vectors per panel beside those per outcome: sum, sum of squares, re
 
 
 class Settings(NamedTuple):
-    """What a criterion tells the sweep and its epilogue."""
+    """A criterion's constants, and which columns and targets the sweep may skip for it."""
 
     first: int  # columns before this one are not used
     screened: int  # columns from this one on are used only where they can flip the label
@@ -39,7 +39,7 @@ class Settings(NamedTuple):
 
 
 class Target(NamedTuple):
-    """What an epilogue sees of one target: `size` columns."""
+    """One target's `size` columns: their products with the candidates, means and constants."""
 
     products: Pointer  # vectors, one lane per candidate
     sign: float
@@ -61,9 +61,9 @@ Gain: TypeAlias = Callable[[Target, Outcome, Settings], Vector]
 
 
 def in_two_steps(head: Gain, tail: Callable[[Target, Outcome, Settings, Vector], Vector]) -> Gain:
-    """Return the gain `tail(..., head(...))`, split so that its long chain does not stall the CPU.
+    """Return an epilogue that calls `head`, and passes its result on to `tail`.
 
-    With two classes the sweep does all heads of a block first, so that many chains overlap.
+    With two classes, all of a block's heads run before its tails, so that the CPU can overlap them.
     """
 
     def gain(target: Target, outcome: Outcome, settings: Settings) -> Vector:
@@ -119,11 +119,11 @@ APART = "apart"  # one outcome
 
 @functools.cache
 def compiled_epilogue(gain: Gain, form: str) -> Any:
-    """Return native code that applies `gain` to a block of products while they are in L1."""
+    """Return native code that adds `gain`, over a block of `Products`, to each candidate's sums."""
     binary, apart = form in (BINARY, SINGLE), form == APART
     single, (head, tail) = form == SINGLE, _steps.get(gain, (gain, gain))
 
-    def finish_in_steps(block: Products, lanes: Pointer, settings: Settings) -> None:
+    def add_gains_in_steps(block: Products, lanes: Pointer, settings: Settings) -> None:
         heads = advance(block.products, block.room * LANES)
         one, other = _outcome(lanes, 0), _outcome(lanes, 1)
         for i in range(block.size):
@@ -140,7 +140,7 @@ def compiled_epilogue(gain: Gain, form: str) -> Any:
         store(lanes, 1, squares)
         store(lanes, 3, largest)
 
-    def finish(block: Products, lanes: Pointer, settings: Settings) -> None:
+    def add_gains(block: Products, lanes: Pointer, settings: Settings) -> None:
         total, squares, largest = load(lanes, 0), load(lanes, 1), load(lanes, 3)
         free = 1 if binary or apart else block.free
         last = block.products if binary else advance(block.products, free * block.room * LANES)
@@ -176,5 +176,5 @@ def compiled_epilogue(gain: Gain, form: str) -> Any:
     floats, count = types.CPointer(types.float64), types.int64
     block = types.NamedTuple([floats] * 5 + [types.CPointer(count)] + [count] * 3, Products)
     kinds = [block, floats, typeof(Settings(0, 0, NEVER, 0.0, 0.0))]
-    function = finish_in_steps if single and gain in _steps else finish
+    function = add_gains_in_steps if single and gain in _steps else add_gains
     return native(function, f"{gain.__name__}_{form}", kinds)

@@ -1,4 +1,4 @@
-"""Upper bounds on each epilogue, from the products of narrow rows. docs/method.md derives them.
+"""Upper bounds on each criterion's gain, from the rounded products of `narrow` rows.
 
 Each product may be off by the outcome's error times the column's.
 """
@@ -61,7 +61,10 @@ def weighted_bound(target: Target, outcome: Outcome, settings: Settings) -> Vect
 
 @inline
 def _soft_bound_tail(target: Target, outcome: Outcome, settings: Settings, head: Vector) -> Vector:
-    """Bound soft MOCU's gain: by Pinsker's inequality, an error moves its root only so much."""
+    """Return an upper bound on soft MOCU's gain.
+
+    By Pinsker's inequality, errors of at most e move the gain's root by at most e sqrt(2 k / m).
+    """
     gain = maximum(epilogues.soft_tail(target, outcome, settings, head), 0.0)
     error = _largest_error(target, outcome, 0)
     slack = error * outcome.inverse * error * (settings.parameter * (2 if target.size > 1 else 0.5))

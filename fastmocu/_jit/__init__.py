@@ -1,1 +1,1 @@
-"""What kernels are made of: compile policy, vectors, register tiles and special functions."""
+"""The parts that Numba kernels are built from: compilation, SIMD vectors, products and exp."""

@@ -42,7 +42,7 @@ class _WorkerParameter(NamedTuple):
 
 
 class Copy(NamedTuple):
-    """An array that the kernel could not use, and the stand-in that it gets."""
+    """A kernel's argument of the wrong layout or type, with the converted copy that replaces it."""
 
     parameter: _WorkerParameter
     original: NDArray[Any]
@@ -50,7 +50,7 @@ class Copy(NamedTuple):
     checksum: int  # of the stand-in, before the kernel ran
 
     def write_back(self) -> None:
-        """Pass on what the kernel wrote, if anything."""
+        """Copy any changes that the kernel made back to the original array."""
         if zlib.crc32(self.stand_in.data) == self.checksum:
             return
         if not self.original.flags.writeable:
@@ -61,7 +61,7 @@ class Copy(NamedTuple):
 
 
 class Signature:
-    """The types of a worker's own arguments, from its annotations or else from `example`."""
+    """The Numba types of a worker's arguments, from its annotations or else from `example`."""
 
     def __init__(self, worker: Callable[..., None], example: Sequence[Any]) -> None:
         code = worker.__code__

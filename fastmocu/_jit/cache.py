@@ -48,15 +48,18 @@ def cache_name(use: str, function: Callable[..., None]) -> str:
 
 
 def _with_closure(item: Any) -> Iterator[Any]:
-    """Yield a function and all in its closure. A pickle of it would vary between processes."""
-    item = inspect.unwrap(item)  # so would an intrinsic's, which holds a random name
+    """Yield a function and all in its closure, to be hashed in place of its unstable pickle."""
+    item = inspect.unwrap(item)  # an intrinsic's wrapper holds a random name
     yield item
     for cell in getattr(item, "__closure__", None) or ():
         yield from _with_closure(cell.cell_contents)
 
 
 def _with_imports(files: set[Path]) -> set[Path]:
-    """Add the kernel files that these import, directly or not. A stranger may import any."""
+    """Return these files and all kernel files that they import, directly or not.
+
+    If one of them is not a kernel file, its imports are unknown, so every kernel file is returned.
+    """
     if not files <= _SOURCES.keys():
         return set(_SOURCES)
     imports = b" ".join(line for path in files for line in _IMPORT.findall(_SOURCES[path]))
@@ -66,9 +69,9 @@ def _with_imports(files: set[Path]) -> set[Path]:
 
 
 class CheckedFiles:
-    """One function's compiled code. A file holds a checksum, then a pickle.
+    """Stores one function's compiled code, in files that hold a checksum and then a pickle.
 
-    A `key` is (argument types, CPU). The rest of the code's origin is in the name: `cache_name`.
+    A `key` is (argument types, CPU). All else that the code depends on is in its `cache_name`.
     """
 
     def __init__(self, stem: Path, source_stamp: object) -> None:

@@ -59,7 +59,7 @@ def inline(function: Function) -> Function:
 
 @intrinsic
 def _next_task(_: Any, frame: Any) -> Any:
-    """Take the next task number, atomically, from the start of a frame."""
+    """Return the next task number, and atomically raise the counter in the frame's first word."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         counter = emit_pointer(builder, args[0], _WORD)
@@ -70,7 +70,7 @@ def _next_task(_: Any, frame: Any) -> Any:
 
 @intrinsic
 def call(_: Any, address: Any, args: Any) -> Any:
-    """Call what `native` compiled for exactly these argument types."""
+    """Call the function that `native` compiled at `address`, with `args` of exactly its types."""
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         values = cgutils.unpack_tuple(builder, operands[1])
@@ -134,7 +134,7 @@ def _drive(task: int, frame: int, threads: int, n: int, step: int) -> None:
 
 @functools.cache
 def parallel_driver() -> Any:
-    """Return the one function with a `prange`, which is too slow to compile for each kernel."""
+    """Return the parallel loop that all kernels share, since a `prange` is slow to compile."""
     return native(_drive, "drive", [types.int64] * 5, parallel=True)
 
 
@@ -209,7 +209,7 @@ def _has_failed(_: Any, frame: Any) -> Any:
 
 
 class Kernel:
-    """A worker, which is compiled on first use.
+    """Wraps a worker function, which is compiled on first use and run on several threads.
 
     ``kernel(threads, n, step, *args)`` does items 0 to n in tasks of `step`. There is one compiled
     signature, and `arguments.py` says how other arrays are fitted to it.

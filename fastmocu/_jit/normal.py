@@ -45,7 +45,7 @@ def mills_ratio(x: Vector) -> Vector:
 
 @inline
 def cdf_parts(z: Vector) -> tuple[Vector, Vector, Vector]:
-    """Return a and b with Phi(z) = a exp(b), which do not underflow, and then phi(z) / Phi(z)."""
+    """Return (a, b, phi(z) / Phi(z)), where Phi(z) = a exp(b) and neither a nor b underflows."""
     tail, exponent = mills_ratio(maximum(z, 0.0 - z)), z * z * -0.5
     density = exp(maximum(exponent, -300.0)) * DENSITY_AT_ZERO
     upper = 1.0 - density * tail

@@ -32,8 +32,8 @@ NO_REFERENCE_COUNTS = {"_nrt": False}
 Store = Callable[[Path, object], Any]
 
 
-class _Part(JITCodeLibrary):
-    """Code that is only ever linked into its callers, so it is neither optimised nor assembled."""
+class _LinkedLibrary(JITCodeLibrary):
+    """A library that is only linked into its callers, and so is not optimised or assembled."""
 
     codegen: Any = SimpleNamespace(set_env=lambda *_: None)  # it has no Python objects to look up
 
@@ -50,8 +50,8 @@ class _Part(JITCodeLibrary):
         return 0
 
 
-class _Whole(JITCodeLibrary):
-    """Code that is optimised once, with all its parts. Numba would do so three times over."""
+class _OptimisedLibrary(JITCodeLibrary):
+    """A library that is optimised once with all that it links, where Numba would do so thrice."""
 
     def _optimize_functions(self, ll_module: Any) -> None:
         ll_module.data_layout = self._codegen._data_layout
@@ -78,8 +78,12 @@ def _pipeline(library_class: Any) -> Any:
 
 
 # The options of a function that only compiled code calls.
-PART = {"pipeline_class": _pipeline(_Part), "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_WHOLE = _pipeline(_Whole)
+PART = {
+    "pipeline_class": _pipeline(_LinkedLibrary),
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
+_WHOLE = _pipeline(_OptimisedLibrary)
 
 
 class _Cache(FunctionCache):
@@ -139,7 +143,7 @@ def njit(
 def emit_direct_call(
     context: Any, builder: Any, compiled: Any, kinds: Sequence[Any], values: Sequence[Any]
 ) -> Any:
-    """Emit a call of a jitted `PART` for these types. Returns a flag: whether it raised."""
+    """Emit a call of a function jitted with the `PART` options, and return whether it raised."""
     compiled.compile(tuple(kinds))
     code = compiled.overloads[tuple(kinds)]
     context.add_linking_libs([code.library])

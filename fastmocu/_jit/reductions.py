@@ -24,7 +24,7 @@ from fastmocu._jit.vector import (
 
 @inline
 def last_weights(w: Pointer, n: int) -> Vector:
-    """Return the last `LANES` of n >= LANES weights, with 0 for those in earlier vectors."""
+    """Return the last `LANES` of n >= LANES weights, with 0 for those that whole vectors cover."""
     return where(lane_numbers() > LANES - 1.0 - n % LANES, load(advance(w, n - LANES), 0), 0.0)
 
 

@@ -22,7 +22,7 @@ _LINE = 8  # numbers in a cache line; every part starts on one
 
 
 def scratch(threads: int, sizes: Sizes) -> tuple[Floats, Sizes]:
-    """Return uninitialised memory, and where its parts begin. Sizes count 8-byte numbers."""
+    """Return working memory for each thread, and its parts' offsets. `sizes` count 8-byte words."""
     offsets, total = _carve(sizes)
     return np.empty((threads, total)), offsets
 

@@ -1,4 +1,4 @@
-"""The register tile in float32: twice the lanes in the same registers, for rough passes."""
+"""The matrix product of `tile.py` in float32, which is twice as fast but less accurate."""
 
 from typing import Any
 

@@ -25,9 +25,10 @@ GROUP = 3  # panels at a time
 def list_entries(
     row: Pointer, base: Pointer, depth: int, may_shift: bool, places: Pointer, values: Pointer
 ) -> tuple[int, float]:
-    """List the entries of `row`, or those of row + base - 1 if that is allowed and they are fewer.
+    """Write a row's nonzero entries to `values`, and their offsets in a panel to `places`.
 
-    Returns their number, and the multiple of `base` that makes up `row` but for a constant.
+    With `may_shift`, the entries of row + base - 1 are written instead if they are fewer. Returns
+    their number and the multiple of `base` (0 or -1) that restores the row, up to a constant.
     """
     plain = shifted = 0
     for s in range(depth):

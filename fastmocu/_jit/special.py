@@ -30,7 +30,10 @@ _ATANH_SERIES = tuple(2 / n for n in range(21, 1, -2))
 
 @inline
 def polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
-    """Evaluate a polynomial by Horner's rule, on odd and even terms apart to halve the wait."""
+    """Evaluate a polynomial with an even number of coefficients, the highest power first.
+
+    Odd and even terms go through Horner's rule apart, so that the CPU can overlap the two chains.
+    """
     square = x * x
     odd, even = splat(coefficients[0]), splat(coefficients[1])
     for i in range(2, len(coefficients), 2):
@@ -86,7 +89,7 @@ def log_excess(x: Vector) -> tuple[Vector, Vector, Vector]:
 
 @inline
 def divergence(x: Vector) -> Vector:
-    """Return (1 + x) log(1 + x) - x: a term of the KL divergence of p (1 + x) from p, over p."""
+    """Return (1 + x) log(1 + x) - x. Its mean under p is the KL divergence of p (1 + x) from p."""
     if not lane_bits(x * x > 0.08):  # the same bits as below, in half the operations
         excess = _small_log_excess(x)
         return fma(x, x - excess, excess * -1.0)

@@ -1,4 +1,4 @@
-"""A register tile that gives both products of a two-class target for the price of one.
+"""Multiplies candidates by a two-class target's regret and gap in one pass over the samples.
 
 The regret is r = max(0, -g), so each sample adds either to r's product or to that of the positive
 part of the gap g, never to both. This tile walks the two sets of samples by bit mask. Targets
@@ -49,7 +49,7 @@ def _blocks(depth: int) -> tuple[int, int]:
 
 @device
 def mark(gap: Pointer, depth: int, masks: Pointer) -> None:
-    """Set a bit for each sample with a negative gap."""
+    """Write bit masks to `masks`, with a bit set for each sample whose gap is negative."""
     count, size = _blocks(depth)
     for block in range(count):
         row, length = advance(gap, block * size), min(size, depth - block * size)

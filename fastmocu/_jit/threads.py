@@ -1,4 +1,4 @@
-"""Who may use Numba's thread pool, and when it is worth using."""
+"""Decides how many threads a kernel gets, and keeps Numba's thread pool to one caller at a time."""
 
 import multiprocessing
 import os

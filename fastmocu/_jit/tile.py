@@ -1,6 +1,6 @@
-"""The register tile: `LANES` x `TILE` dot products at a time. Every matrix product runs on it.
+"""The inner loop of every matrix product: `LANES` x `TILE` dot products, summed in registers.
 
-A panel is `LANES` rows stored transposed, so that one vector holds item k of each row.
+A *panel* is `LANES` rows stored transposed, so that one vector holds item k of each row.
 """
 
 from typing import Any
@@ -80,7 +80,7 @@ def multiply(
 def multiply_panels(
     panel: Pointer, source: Pointer, starts: Pointer, count: int, depth: int, out: Pointer
 ) -> None:
-    """Do what `multiply` does, for a `source` whose rows are lanes of panels too."""
+    """Do what `multiply` does, for a `source` that is itself stored as panels."""
     _multiply(panel, source, starts, LANES, count, depth, out)
 
 

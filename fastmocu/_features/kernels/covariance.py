@@ -1,4 +1,4 @@
-"""Covariances between two sets of points, on the register tile."""
+"""Computes a Gaussian process's covariances between two sets of points, and matrix products."""
 
 import functools
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ _ITEM_ROWS = 4 * _BLOCK  # enough to make up for packing the panel
 
 
 class Points(NamedTuple):
-    """Points a and b, whose `place` is d apart, have the covariance
+    """A set of points, as the covariance reads them. Two points a and b have the covariance
 
     scale_a scale_b (the `Terms` of their places + factors_a . factors_b)
     """
@@ -43,7 +43,10 @@ class Points(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """smooth (1 + d) exp(-d) + linear place_a . place_b + gentle exp(-rate d^2)"""
+    """The coefficients of the covariance of two places a and b that are d apart, which is
+
+    smooth (1 + d) exp(-d) + linear a . b + gentle exp(-rate d^2)
+    """
 
     smooth: float = 0.0
     linear: float = 0.0
@@ -60,7 +63,7 @@ class _Mix(NamedTuple):
     given: bool = False  # the output holds the places' dot products already
 
 
-class _Parts(NamedTuple):
+class _CovarianceScratch(NamedTuple):
     place: int  # two panels
     factors: int
     lanes: int  # the columns' squared norms, then their scales
@@ -70,7 +73,7 @@ class _Parts(NamedTuple):
 
 
 class Side(NamedTuple):
-    """`Points` made ready for the kernel, in the precision of its products."""
+    """`Points` as contiguous arrays in float32 or float64, with their places' squared norms."""
 
     place: NDArray[Any]
     factors: NDArray[Any]
@@ -79,7 +82,7 @@ class Side(NamedTuple):
 
 
 def side_of(points: Points, more_factors: Floats | None = None, rough: bool = False) -> Side:
-    """These points as a `Side`. If it is `rough`, products are in float32, in half the time."""
+    """Return the points as a `Side`. A `rough` one is multiplied in float32, in half the time."""
     (place, factors, scale), whole = points, np.ascontiguousarray
     precision = np.float32 if rough else np.float64
     norms = np.einsum("nd,nd->n", place, place) if place.size else scale
@@ -89,15 +92,15 @@ def side_of(points: Points, more_factors: Floats | None = None, rough: bool = Fa
 
 
 def covariance(rows: Points | Side, columns: Points | Side, terms: Terms) -> Floats:
-    """[len(rows), len(columns)]. An entry's bits depend on its own two points alone."""
+    """Return the covariance of each row with each column. No entry depends on the other points."""
     sides = [x if isinstance(x, Side) else side_of(x) for x in (rows, columns)]
     return _run(sides[0], sides[1], _Mix(*terms, False))
 
 
 def covariance_from_dots(rows: Points, columns: Points, dots: Floats, terms: Terms) -> Floats:
-    """`covariance`, from the places' dot products, which are overwritten, and their squared norms.
+    """Return the `covariance` of points whose places are known only by their dot products, `dots`.
 
-    Those norms stand where the places would.
+    Each `place` must hold the squared norms instead. `dots` may be overwritten.
     """
     sides = [
         side_of(points._replace(place=np.empty((len(points.scale), 0))))._replace(
@@ -109,7 +112,7 @@ def covariance_from_dots(rows: Points, columns: Points, dots: Floats, terms: Ter
 
 
 def product(rows: Floats, columns: Floats, triangular: bool = False) -> Floats:
-    """rows @ columns.T. `triangular` promises that `columns` is lower triangular."""
+    """Return rows @ columns.T. `triangular` promises that `columns` is lower triangular."""
     sides = (side_of(Points(np.empty((len(a), 0)), a, np.ones(len(a)))) for a in (rows, columns))
     return _run(next(sides), next(sides), _Mix(*Terms(), triangular))
 
@@ -125,7 +128,9 @@ def _run(rows: Side, columns: Side, mix: _Mix, out: Floats | None = None) -> Flo
     each = 1 + out.shape[1] * (2 + (width + depth) / 20)  # nanoseconds for one row, roughly
     threads, lanes = threads_for(len(out) * each), WIDE if rough else LANES
     block = (_BLOCK + TILE) * lanes
-    work = scratch(threads, _Parts(width * LANES, depth * LANES, 2 * lanes, block, block, block))
+    work = scratch(
+        threads, _CovarianceScratch(width * LANES, depth * LANES, 2 * lanes, block, block, block)
+    )
     # Python gets control between slices of rows, to act on Ctrl-C.
     size = _ITEM_ROWS * max(1, int(_tuning.current().slice_nanoseconds / each / _ITEM_ROWS))
     for start in range(0, len(out), size):
@@ -172,10 +177,10 @@ def _kernel(rough: bool) -> Kernel:
         columns: Side,
         mix: _Mix,
         work: Floats,
-        at: _Parts,
+        at: _CovarianceScratch,
         out: Floats,
     ) -> None:
-        """An item is one panel of columns against `_ITEM_ROWS` rows."""
+        """Fill items `start` to `stop` of `out`, each a panel of columns by `_ITEM_ROWS` rows."""
         (n_rows, n_columns), width = out.shape, columns.place.shape[1]
         n_panels, stride = (n_columns + lanes - 1) // lanes, columns.factors.shape[1]
         place = as_panel(floats_at(work, thread, at.place))

@@ -1,1 +1,1 @@
-"""Numba kernels. They allocate nothing, raise nothing and fill the arrays that they are given."""
+"""Numba kernels on posterior samples. They only fill the arrays that they are given."""

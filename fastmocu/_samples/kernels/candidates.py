@@ -69,10 +69,10 @@ def normalise(
 
 @device
 def _centre(like: Pointer, w: Pointer, n: int, heaviest: int, mass: float, out: Pointer) -> float:
-    """Write w (l - m) to `out`, and return the swing sd(l) / m.
+    """Write w (l - m) to `out` for the likelihood l = `like`, and return the swing sd(l) / m.
 
-    Taking off the heaviest sample's value first makes the result exactly 0 when all samples
-    agree, and keeps it accurate when they nearly do.
+    Taking off the heaviest sample's value first makes the result exactly 0 when all samples agree,
+    and keeps it accurate when they nearly do.
     """
     pivot = like[heaviest]
     rest = moments(w, like, n, pivot, 1.0)[0]
@@ -114,7 +114,7 @@ def _last_swing(own: float, others: float, mass: float, n_outcomes: int) -> floa
 def centre(
     thread: int, start: int, stop: int, probs: Floats, weights: Floats, out: Centred
 ) -> None:
-    """Fill `out` with the centred rows of `probs`, in their own order and with no error."""
+    """Fill `out` with w (l - m), m and sd(l) / m for the outcomes of each candidate in `probs`."""
     _, stored, size = probs.shape
     free = out.rows.shape[1]
     w = address(weights)

@@ -1,7 +1,11 @@
-"""Rows cut down to 16-bit integers, and to a few directions if they have a low rank.
+"""Rounds rows to 16-bit integers, after projecting them on a few directions if their rank is low.
 
-The product of two such rows is within the product of their two `error`s of the exact one.
-docs/method.md proves it.
+The product of two such *narrow* rows is within the product of their two `error`s of the exact one.
+
+Each row is scaled to a norm of `UNIT`, so the bound is as tight for tiny scores as for large ones.
+With D entries, rounding moves a unit row by at most d = sqrt(D) / (2 UNIT), and a product by
+e = 2 d + d^2. If projection leaves the relative residuals r and r', the product is off by at most
+r r' + e <= sqrt(r^2 + e) sqrt(r'^2 + e) times the two norms.
 """
 
 import math

@@ -1,6 +1,7 @@
-"""The ways in which the sweep multiplies panels of candidates by a block of target columns.
+"""The multipliers: routines that multiply panels of candidates by a block of target columns.
 
-Each is compiled only when a pool needs it, and is called by address.
+There is one for each layout of the columns. Each is compiled only when a pool needs it, and is
+called by address.
 """
 
 import functools

@@ -1,6 +1,6 @@
 """The expected value of perfect information: what a target gains if the true sample is revealed.
 
-That is one more candidate for the sweep's epilogue, whose outcomes are the samples themselves.
+The criterion's own epilogue works it out, for a made-up candidate whose outcomes are the samples.
 """
 
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class _KnowingScratch(NamedTuple):
 
 
 def gain_of_knowing(gain: Gain, columns: Columns, settings: Settings, weights: Floats) -> Floats:
-    """Return each target's gain [t] from knowing the true sample, or 0 outside the order."""
+    """Return each target's gain from knowing the true sample, or 0 if not in `columns.order`."""
     n, width = len(columns.order), columns.mean.shape[1]
     inverse = np.divide(1, weights, out=np.zeros_like(weights), where=weights > SMALLEST)
     threads, out = threads_for(3 * n * width * len(weights)), np.zeros(len(columns.mean))

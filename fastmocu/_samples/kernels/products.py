@@ -95,7 +95,7 @@ def _gram(
     at: _ProductScratch,
     out: Floats,
 ) -> None:
-    """Add one piece of the sum to each out[k]. Their number fixes the order of summation."""
+    """Add the k-th share of the picks' outer products to out[k], for the task's k = `start`."""
     size, share, shares = rows.shape[1], start, len(out)
     starts, result, panel = _begin(thread, work, at, 0, size)
     panels, n_panels = floats_at(work, thread, at.first), out.shape[2] // LANES

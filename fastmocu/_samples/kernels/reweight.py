@@ -19,7 +19,7 @@ def reweight(
     weights: Floats,
     ess: Floats,
 ) -> None:
-    """Normalise the `given` log-weights into both forms.
+    """Turn the `given` log-weights into `log_weights` that peak at 0 and `weights` that sum to 1.
 
     ess[0] gets the effective sample size, or 0 if no sample is possible.
     """

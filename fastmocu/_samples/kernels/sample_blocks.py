@@ -1,4 +1,4 @@
-"""The sweep's products for one block of the samples, added to those of the earlier blocks."""
+"""Multiplies candidates by target columns over one block of the samples, and adds up the blocks."""
 
 from typing import NamedTuple
 
@@ -15,10 +15,10 @@ _PACKED = 2048 // LANES  # this many samples of a panel stay in the L1 cache whi
 
 
 class Wanted(NamedTuple):
-    """Which products to work out, and how.
+    """Says which rows and columns `add_products` is to multiply.
 
-    The first `mirrored` rows of `order` can each do without the picks of a lower rank than their
-    own place, because the caller gets those products from symmetry.
+    Row i of `order`, for i < `mirrored`, may skip the columns whose rank is under i, because the
+    caller gets those products from symmetry.
     """
 
     order: Ints  # of the rows

@@ -60,6 +60,7 @@ def _add_two_classes(
     tail: Pointer,
     out: Pointer,
 ) -> None:
+    """Add to out[:4] a row's mean chances of classes 0 and 1, and each prediction's regret."""
     no, yes = two_class_utility(utility, 0, GAPS), two_class_utility(utility, 1, GAPS)
     mean_no = mean_yes = regret_no = regret_yes = splat(0.0)
     for k in range((size + LANES - 1) // LANES):

@@ -1,4 +1,4 @@
-"""The one sweep over candidates and targets. A criterion supplies only its epilogue.
+"""The sweep multiplies candidates by targets, and sums a criterion's epilogue over the targets.
 
 Lanes hold candidates and targets pass by one at a time. So a candidate's score is summed in an
 order that depends on neither its neighbours nor the number of threads, and targets are read in
@@ -243,7 +243,7 @@ def sweep(
 ) -> None:
     """Add to out[0] each candidate's sum of weighted gains, and to out[1] their sum of squares.
 
-    If there is an out[3], it is raised to the largest of them.
+    If `out` has a fourth row, it keeps each candidate's largest weighted gain.
     """
     n, n_targets = len(candidates.order), len(columns.order)
     if not n or not n_targets:

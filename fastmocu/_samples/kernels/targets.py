@@ -1,4 +1,4 @@
-"""Per-target kernel: Bayes labels, K, and the columns that the sweep multiplies by."""
+"""Works out each target's Bayes label, its expected regret K, and its columns for the sweep."""
 
 import functools
 import math
@@ -64,7 +64,7 @@ class Summary(NamedTuple):
 def two_class_utility(utility: Floats, j: int, kind: int) -> tuple[float, float, float]:
     """Return (pivot, slope, base), such that predicting j is worth (p - pivot) * slope + base.
 
-    p is measured from where it matters most that the difference is exact.
+    p is the chance of class 1. The pivot is chosen so that small gaps stay accurate.
     """
     slope = utility[1, j] - utility[0, j]
     if kind == GAPS and utility[0, 0] == 1:
@@ -97,7 +97,10 @@ def fill_utilities(
 
 @device
 def _contenders(utilities: Pointer, n_classes: int, size: int, out: Pointer) -> int:
-    """List a strong class and all that beat it under some sample. Weights have no say in this."""
+    """Write to `out` the classes that some weights could make the Bayes label; return their count.
+
+    They are the class with the best unweighted mean, and all that beat it under some sample.
+    """
     top, strong, whole = -math.inf, 0, size - size % LANES
     for j in range(n_classes):
         row, lanes = advance(utilities, j * size), splat(0.0)
@@ -122,7 +125,7 @@ def _contenders(utilities: Pointer, n_classes: int, size: int, out: Pointer) -> 
 
 @inline
 def _write_two_classes(probs: Pointer, utility: Floats, t: int, out: Summary) -> None:
-    """Write a target's GAPS straight from its P(class 1). It needs at least `LANES` samples."""
+    """Write target t's regret and gap columns from its P(class 1), for `LANES` samples or more."""
     size, label = out.values.shape[1], out.labels[t]
     values = advance(address(out.values), out.first[t] * size)
     own = two_class_utility(utility, label, GAPS)
@@ -160,7 +163,7 @@ def _write(utilities: Pointer, t: int, kind: int, out: Summary) -> None:
 
 @inline
 def _shift(t: int, measure_low: bool, out: Summary) -> None:
-    """Subtract each column's least value if positive, which keeps covariances and saves digits."""
+    """Subtract each column's least value if positive, so that its covariances lose fewer digits."""
     size = out.values.shape[1]
     for j in range(out.width[t]):
         row = advance(address(out.values), (out.first[t] + j) * size)
@@ -174,7 +177,7 @@ def _shift(t: int, measure_low: bool, out: Summary) -> None:
 
 @inline
 def _measure(w: Pointer, t: int, kind: int, out: Summary) -> int:
-    """Fill in target t's moments. Returns a better label than the stored one, if there is one."""
+    """Fill in the means, variances and spreads of target t's columns, and return its best label."""
     size, width = out.values.shape[1], out.width[t]
     better = label = out.labels[t]
     deficit = top_spread = 0.0
@@ -218,7 +221,10 @@ class SummaryScratch(NamedTuple):
 
 
 def summariser(probs: Floats, kind: int) -> Kernel:
-    """Return the kernel that summarises this chunk. Two classes have one that compiles sooner."""
+    """Return the kernel that fills a `Summary` for this chunk of targets.
+
+    Two classes have a kernel of their own, which compiles sooner.
+    """
     return _summariser(probs.shape[1] == 1 and kind == GAPS and probs.shape[2] >= LANES)
 
 

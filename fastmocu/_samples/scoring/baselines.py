@@ -1,4 +1,4 @@
-"""The one pass over the candidates that the baselines need, shared by their scores and MOCU."""
+"""Scoring for the criteria that look at each candidate alone, such as entropy, margin and BALD."""
 
 import math
 from collections.abc import Callable
@@ -42,8 +42,8 @@ OfPrediction = Callable[[Floats], Floats]
 _VIEWED_CHUNKS = 8  # at a time, where reading them copies nothing
 
 
-class Survey:
-    """One posterior's `function` of each candidate's mean probabilities, and its MOCU."""
+class CandidatePass:
+    """Reads a pool once, to get both `function` of each candidate's mean prediction and MOCU."""
 
     def __init__(
         self, posterior: Posterior, function: OfPrediction | None, loss: Loss, tuning: Tuning
@@ -53,7 +53,7 @@ class Survey:
         self._shared = posterior.targets is posterior.candidates
 
     def values(self, progress: Progress) -> Floats:
-        """[N], not to be written to."""
+        """Return the function's value for each candidate. The caller must not change the array."""
         return self._over_candidates(progress)[0]
 
     def mocu(self) -> float:
@@ -82,7 +82,7 @@ def _regret(targets: TargetCache) -> float:
 def _survey(
     function: OfPrediction | None, weights: Floats, loss: Loss, pool: Pool, progress: Progress
 ) -> Floats:
-    """[2, n]: the function's values, and K."""
+    """Return [2, n]: `function` of each row's mean prediction, and the row's expected regret."""
     out, w = np.zeros((2, len(pool))), padded(weights)
     for rows, probs in pool.chunks(_VIEWED_CHUNKS if pool.is_viewed else 1):
         n, stored, size = probs.shape
@@ -121,7 +121,7 @@ class EntropyTable:
         return len(pool), pool.n_samples + -pool.n_samples % LANES
 
     def mean(self, weights: Floats) -> Floats:
-        """[N]: the entropy that is left once the sample is known."""
+        """Return each candidate's entropy, averaged over the samples with these weights."""
         table, out = self._table, np.zeros(len(self._table))
         step = max(4, 65_536 // table.shape[1])
         kernels.weigh(threads_for(0.1 * table.size), len(out), step, table, padded(weights), out)
@@ -131,7 +131,7 @@ class EntropyTable:
 class PredictionScorer(PassScorer):
     """Scores by a function of each candidate's outcome probabilities."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: CandidatePass) -> None:
         super().__init__(survey.passes)
         self._survey = survey
 
@@ -141,7 +141,11 @@ class PredictionScorer(PassScorer):
 
 
 class SampledBaldScorer(PassScorer):
-    """`shortcut` gives the entropy of each candidate's label, and a table of those by sample."""
+    """Scores candidates by BALD.
+
+    `shortcut` returns the entropy of each candidate's label and an `EntropyTable`. Their difference
+    is a rough score, which discards the candidates that cannot be the best.
+    """
 
     def __init__(
         self,
@@ -172,7 +176,7 @@ class SampledBaldScorer(PassScorer):
 
 
 class BaldScorerCache:
-    """Makes each posterior's scorer. The entropies are tabulated for all weights to come."""
+    """Makes a BALD scorer for each posterior, and keeps one `EntropyTable` for all of them."""
 
     def __init__(self, budget: int) -> None:
         self._budget = budget
@@ -182,7 +186,7 @@ class BaldScorerCache:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_pool": None, "_table": None}
 
-    def __call__(self, survey: Survey) -> Scorer:
+    def __call__(self, survey: CandidatePass) -> Scorer:
         pool = survey.passes.candidates
         if pool is not self._pool:
             self._pool, self._table = pool, None
@@ -194,14 +198,14 @@ class BaldScorerCache:
             return SampledBaldScorer(survey.passes)
         return SampledBaldScorer(survey.passes, partial(self._shortcut, survey))
 
-    def _shortcut(self, survey: Survey, progress: Progress) -> tuple[Floats, EntropyTable]:
+    def _shortcut(self, survey: CandidatePass, progress: Progress) -> tuple[Floats, EntropyTable]:
         if self._table is None:
             self._table = EntropyTable(survey.passes.candidates, progress)
         return survey.values(progress), self._table
 
 
 class SampledBaselineScoring:
-    """For a criterion that ignores the targets. One `Survey` serves its scores and MOCU."""
+    """The `Scoring` of a criterion that ignores the targets. Its scores and MOCU share one pass."""
 
     may_rerun = True
     quicker = "To shorten it, use fewer candidates or posterior samples"
@@ -209,21 +213,24 @@ class SampledBaselineScoring:
     def __init__(
         self,
         function: OfPrediction | None,
-        make_scorer: Callable[[Survey], Scorer],
+        make_scorer: Callable[[CandidatePass], Scorer],
         why_arbitrary: Callable[[Pool, int, float], str | None] | None,
         loss: Loss,
         tuning: Tuning,
     ) -> None:
         self._function, self._make_scorer = function, make_scorer
         self._why_arbitrary, self._loss, self._tuning = why_arbitrary, loss, tuning
-        self._latest: tuple[Posterior, Survey] | None = None
+        self._latest: tuple[Posterior, CandidatePass] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_latest": None}
 
-    def _survey(self, posterior: Posterior) -> Survey:
+    def _survey(self, posterior: Posterior) -> CandidatePass:
         if self._latest is None or self._latest[0] is not posterior:
-            self._latest = posterior, Survey(posterior, self._function, self._loss, self._tuning)
+            self._latest = (
+                posterior,
+                CandidatePass(posterior, self._function, self._loss, self._tuning),
+            )
         return self._latest[1]
 
     def run(self, posterior: Posterior, task: Callable[[Scorer], tuple[Result, float]]) -> Result:
@@ -238,5 +245,5 @@ class SampledBaselineScoring:
         return Diagnosis(warning=self._why_arbitrary(posterior.candidates, row, score))
 
 
-def random_scorer(rng: np.random.Generator, survey: Survey) -> Scorer:
+def random_scorer(rng: np.random.Generator, survey: CandidatePass) -> Scorer:
     return RandomScorer(rng, len(survey.passes.candidates))

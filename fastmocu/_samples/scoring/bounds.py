@@ -1,4 +1,4 @@
-"""Upper bounds on scores, from products in 16-bit integers. docs/method.md proves them.
+"""Upper bounds on scores, from products in 16-bit integers. `kernels/narrow.py` proves them.
 
 A pool of low rank is first projected on its main directions, which makes the products short too.
 """
@@ -45,7 +45,7 @@ _MAX_RANK = 48
 
 
 class NarrowBounds:
-    """`Bounds` for the candidates at `rows`."""
+    """The race's `Bounds` on the scores of the candidates at `rows`, from 16-bit products."""
 
     def __init__(self, passes: Passes, rows: Ints) -> None:
         self._passes, tuning, w = passes, passes.tuning, passes.weights
@@ -60,13 +60,13 @@ class NarrowBounds:
 
     @functools.cached_property
     def _column(self) -> float:
-        """The cost of a narrow column."""
+        """The cost of one narrow column for one candidate, in float64 multiplications."""
         depth = len(self._basis) or len(self._passes.weights)
         return depth * self._passes.tuning.narrow_product_cost + _NARROW_EPILOGUE
 
     @property
     def _target_costs(self) -> tuple[float, float]:
-        """Of a live target, narrow and exact. A forest's sparse rows are quicker as they are."""
+        """The costs of one target with narrow rows and with exact ones, which win if sparse."""
         probe, size = self._probe, len(self._passes.weights)
         width = max(probe.width, 1)
         return width * self._column, probe.dense_width * size + width * _EPILOGUE
@@ -114,7 +114,7 @@ class NarrowBounds:
 
 
 def ceilings_at(power: float, targets: TargetCache) -> Floats:
-    """The most that a candidate of this power gains on each target, in units of the loss."""
+    """Return the most that a candidate of this power can gain on each target; see `SweepRule`."""
     rule, parts = targets.rule, []
     for block in targets.blocks():
         ceiling = rule.ceiling(block.summary)
@@ -140,7 +140,11 @@ def _sums(
     first: bool,
     progress: Progress,
 ) -> Floats:
-    """[4, n]: bounds on the weighted gains' sum and sum of squares, the power, and the largest."""
+    """Return four rows with an entry for each candidate in `pool`.
+
+    They are upper bounds on the sum of its weighted gains and on the sum of their squares, its
+    power, and an upper bound on its largest weighted gain.
+    """
     rule, results = targets.rule, []
     settings = rule.settings if gram is None else flips_alone(rule.settings)
     for group in _narrow_candidates(pool, targets, basis, gram if first else None):
@@ -165,7 +169,10 @@ def _over_root(weights: Floats) -> Floats:
 def _narrow_candidates(
     pool: Pool, targets: TargetCache, basis: Floats, gram: Gram | None
 ) -> Iterator[list[_NarrowChunk]]:
-    """As many chunks at a time as may be held. Their sums begin at the quadratic term of G."""
+    """Yield the pool's candidates as narrow rows, in lists of chunks that fit in memory.
+
+    With `gram`, each candidate's sum starts at an upper bound on its smooth term.
+    """
     w, group, held, spare = targets.weights, [], 0, None
     for rows, probs in pool.chunks():
         chunk = centre_for_sweep(probs, w, apart_from=3, spare=spare)
@@ -188,7 +195,7 @@ def _narrow_candidates(
 def _narrow_targets(
     targets: TargetCache, basis: Floats, least: float
 ) -> Iterator[tuple[int, Columns]]:
-    """Those whose priority is above `least`, each lot with the number of targets passed so far."""
+    """Yield (targets read so far, narrow columns) for the targets with a priority above `least`."""
     parts: list[Columns] = []
     for block in targets.blocks(least):
         parts.append(_narrow_block(block, targets, basis, least))
@@ -200,7 +207,7 @@ def _narrow_targets(
 
 
 def _narrow_block(block: TargetBlock, targets: TargetCache, basis: Floats, least: float) -> Columns:
-    """Its `first` and `order` are left to `_joined`."""
+    """Return a block's narrow columns, whose `first` and `order` `_joined` has yet to set."""
     columns, skipped, w = block.columns, targets.rule.settings.first, targets.weights
     some = np.flatnonzero(columns.priority > least)
     kept = Columns._make([columns.values, *(x[some] for x in columns[1:-2]), some, NARROW])
@@ -220,7 +227,10 @@ def _joined(parts: list[Columns], targets: TargetCache) -> Columns:
 
 
 def main_directions(rows: Floats, residual: float) -> Floats:
-    """An orthonormal [k, S] that leaves this share of the rows' norm. k is small, or else 0."""
+    """Return a few orthonormal directions [k, S] that leave at most `residual` of the rows' norm.
+
+    If that would take too many directions, k is 0.
+    """
     most = min(_MAX_RANK, min(rows.shape) // 3)
     basis = none = np.empty((0, rows.shape[1]))
     for basis, left in principal_directions(rows / (np.abs(rows).max() or 1)):
@@ -233,10 +243,10 @@ def main_directions(rows: Floats, residual: float) -> Floats:
 
 
 def principal_directions(rows: Floats) -> Iterator[tuple[Floats, float]]:
-    """Orthonormal bases of growing rank, each with the relative norm of what it leaves of `rows`.
+    """Yield orthonormal bases of growing rank, each with the share of the rows' norm left outside.
 
-    A few power iterations per direction are enough, as the basis affects only how tight a bound
-    is. An SVD would leave BLAS threads spinning into the kernels that follow.
+    A few power iterations per direction are enough, as the basis affects only how tight a bound is.
+    An SVD would leave BLAS threads spinning into the kernels that follow.
     """
     rest, total = rows.copy(), float(np.square(rows).sum())
     basis = np.empty((0, rows.shape[1]))

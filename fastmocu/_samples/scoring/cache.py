@@ -1,4 +1,4 @@
-"""What is kept from one posterior to the next, and the leaving out of negligible samples."""
+"""Keeps the prepared targets from one posterior to the next, and leaves out negligible samples."""
 
 from collections.abc import Callable
 from typing import Any
@@ -26,7 +26,10 @@ _NONE = np.empty(0, np.int64)
 def passes_over(
     posterior: Posterior, rule: SweepRule, loss: Loss, budget: int, tuning: Tuning
 ) -> Passes:
-    """On Dask if either pool is there. `budget` limits the cache of targets, in bytes."""
+    """Return the `Passes` for a posterior: on Dask if either pool is, and else in this process.
+
+    `budget` limits the cache of targets, in bytes.
+    """
     if is_dask(posterior.candidates.source) or is_dask(posterior.targets.source):
         from fastmocu._samples.scoring.cluster.passes import DaskPasses
 
@@ -36,7 +39,7 @@ def passes_over(
 
 
 class PassCache:
-    """One rule's passes over a posterior that changes, within `budget` bytes.
+    """Keeps one criterion's `Passes` up to date as the posterior changes, within `budget` bytes.
 
     New weights only update the passes, and new samples replace them. Samples too light to affect
     the last result are left out of the next. That is a guess, so each result is checked, and is
@@ -63,9 +66,10 @@ class PassCache:
         task: Callable[[Passes], tuple[Result, float]],
         leave_out_more: bool = True,
     ) -> Result:
-        """The task's result. The task also returns the size that its error is relative to.
+        """Run `task` on the posterior's passes, and return its result.
 
-        Without `leave_out_more`, that size can bring samples back but sends none away.
+        The task returns (result, size), and the samples left out must be negligible beside that
+        size. Without `leave_out_more`, samples may be brought back, but no more are left out.
         """
         try:
             result, size = task(self._passes_for(posterior))

@@ -1,4 +1,4 @@
-"""Chunks of candidates, centred for the sweep, and BALD, which needs nothing more."""
+"""Centres chunks of candidates for the sweep, and works out BALD from the centred rows."""
 
 from collections.abc import Callable
 
@@ -30,9 +30,10 @@ def _blank(
 
 
 def centre(probs: Floats, weights: Floats, spare: Floats | None = None) -> Centred:
-    """From a chunk of a pool. `spare` are the `rows` of an earlier chunk, to be written over.
+    """Return the centred likelihoods of a chunk of candidates, as the sweep reads them.
 
-    They save much where new memory is slow, as on Dask's workers, which hand back all they free.
+    `spare` is an earlier result's `rows`, to be written over. That saves time where new memory is
+    slow, as on Dask's workers.
     """
     n, free = len(probs), max(1, probs.shape[1] - 1)
     chunk = _blank(probs, weights, n, free, free + 1, spare)
@@ -45,7 +46,10 @@ def centre(probs: Floats, weights: Floats, spare: Floats | None = None) -> Centr
 def centre_for_sweep(
     probs: Floats, weights: Floats, apart_from: int = _APART_FROM, spare: Floats | None = None
 ) -> Centred:
-    """With many outcomes, they are put apart, and those that tell nothing are not visited."""
+    """Do what `centre` does, but from `apart_from` outcomes on make each a candidate of its own.
+
+    Outcomes on which all samples agree are then left out of the order.
+    """
     n, outcomes, _ = probs.shape
     if outcomes < apart_from:
         return centre(probs, weights, spare)
@@ -67,9 +71,10 @@ def on_centred_chunks(
 
 
 def without_twins(chunk: Centred, weights: Floats) -> tuple[Centred, Ints, Ints]:
-    """Outcomes that only one sample allows, such as a lone tree's vote, recur from row to row.
+    """Drop from a chunk's order the repeats of outcomes that one sample alone allows.
 
-    Returns the chunk with each of them visited once, those left out, and the visited twin of each.
+    A lone tree's vote is such an outcome. Returns the new chunk, the positions of the dropped
+    outcomes, and for each the position of the equal one that was kept.
     """
     lone = chunk.order[np.isin(chunk.mass[chunk.order, 0], weights)]
     rows = chunk.rows[lone, 0]
@@ -82,7 +87,7 @@ def without_twins(chunk: Centred, weights: Floats) -> tuple[Centred, Ints, Ints]
 
 
 def per_candidate(sums: Floats, n: int) -> Floats:
-    """Add up the [k, rows] sums of outcomes that are apart.
+    """Return [k, n] sums for n candidates, from sums that may have a column for each outcome.
 
     sums[1] holds sums of squares, of which the result is an upper bound (Minkowski's inequality).
     """
@@ -94,12 +99,12 @@ def per_candidate(sums: Floats, n: int) -> Floats:
 
 
 def power(chunk: Centred, n: int) -> Floats:
-    """[n]: see `SweepRule`."""
+    """Return each of the chunk's n candidates' power: min(1, sum over outcomes of Var(l) / m)."""
     return np.minimum((chunk.swing * chunk.mass * chunk.swing).reshape(n, -1).sum(axis=1), 1)
 
 
 def bald(chunk: Centred, weights: Floats) -> Floats:
-    """The mutual information between the outcome and the sample."""
+    """Return the mutual information between each candidate's outcome and the sample."""
     inverse = np.divide(1, weights, out=np.zeros_like(weights), where=weights > 0)
     both, n = padded(np.array([weights, inverse])), len(chunk.rows)
     threads = threads_for(6 * chunk.rows.size)

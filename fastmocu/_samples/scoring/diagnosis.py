@@ -1,4 +1,4 @@
-"""What a best score of about zero means: rounding, or samples that give nothing to go on."""
+"""Explains a best score of about zero, which comes from rounding or from uninformative samples."""
 
 import functools
 from collections.abc import Callable
@@ -33,7 +33,7 @@ _UNANIMOUS = (
 
 
 def why_mocu_is_zero(posterior: Posterior, loss: Loss) -> str | None:
-    """A warning, unless the weights are the cause: then the labels have settled the question."""
+    """Return a warning if all samples agree on every target's label, whatever their weights."""
 
     def unanimous(probs: Floats) -> bool:
         utility = all_classes(probs)
@@ -45,7 +45,7 @@ def why_mocu_is_zero(posterior: Posterior, loss: Loss) -> str | None:
 
 
 def why_no_information(pool: Pool, row: int, score: float) -> str | None:
-    """A warning if the best score is zero because the samples differ only by rounding."""
+    """Return a warning if the best score is zero because the samples differ only by rounding."""
 
     def alike(probs: Floats) -> bool:
         return bool((np.ptp(probs, axis=2) <= _ALIKE * probs[..., 0]).all())
@@ -56,7 +56,10 @@ def why_no_information(pool: Pool, row: int, score: float) -> str | None:
 
 
 def why_certain(certain: float, pool: Pool, row: int, score: float) -> str | None:
-    """A warning if the best score is that of a `certain` label, because every row has the same."""
+    """Return a warning if all samples are certain of one and the same class for every row.
+
+    The pool is read only if the best `score` equals `certain`, the score of a row with no doubt.
+    """
     if abs(score - certain) > CLEARLY_REAL:
         return None
     label = all_classes(pool.read(row, row + 1))[0, :, 0].argmax()
@@ -79,7 +82,7 @@ def is_rounding(passes: Passes, index: int, score: float) -> bool:
 
 
 def _signal_and_residue(likelihood: Floats, targets: TargetCache) -> tuple[float, float]:
-    """Return the largest product that exceeds its own error, and the most that a constant can add.
+    """Return a candidate's largest product that exceeds its rounding error, and the residue.
 
     A centred row sums to 0 only within rounding, so the sweep's product with a column holds a
     residue of the column's constant part. That can bury what very light samples contribute.

@@ -1,4 +1,4 @@
-"""Exact scores: the screened sweep, with the quadratic term through G when that is cheaper."""
+"""Works out exact scores by the sweep, with the smooth term from a `Gram` if that is cheaper."""
 
 from functools import partial
 from typing import NamedTuple
@@ -34,14 +34,16 @@ _MOST_NUMBERS = 1 << 21  # that are read of each pool
 
 
 class Probe(NamedTuple):
+    """Estimates of how much work a sweep has, from a few candidates and targets."""
+
     live: float  # the share of targets on which anything can be gained
     flippable: float  # the share of pairs whose label might flip
     width: float  # the columns of a live target
-    dense_width: float  # so many dense ones would take as long to multiply
+    dense_width: float  # the number of dense columns that would take as long to multiply
 
     @classmethod
     def of(cls, passes: Passes, probs: Floats | None = None) -> "Probe":
-        """`probs` are a few of the candidates, if the caller has read some."""
+        """Measure a few rows of each pool. `probs` are some candidates that the caller has read."""
         pool, targets = passes.candidates, passes.targets
         if probs is None:
             probs = passes.read_candidates(evenly(len(pool), few_rows(_CANDIDATES, passes)))
@@ -57,13 +59,13 @@ class Probe(NamedTuple):
 
 
 def few_rows(wanted: int, passes: Passes) -> int:
-    """As many rows as are wanted, unless they are very long."""
+    """Return how many rows to read for an estimate: `wanted`, or fewer if rows are very long."""
     classes = max(passes.candidates.n_classes, passes.targets.n_classes)
     return min(wanted, max(8, _MOST_NUMBERS // (classes * len(passes.weights))))
 
 
 def _describe(targets: TargetCache) -> Floats:
-    """[3, t]: the top spread, and the two widths."""
+    """Return [3, t]: each target's largest spread, its columns, and their cost in dense columns."""
     parts = []
     for block in targets.blocks():
         summary, columns = block.summary, block.columns
@@ -74,7 +76,7 @@ def _describe(targets: TargetCache) -> Floats:
 
 
 def exact_scores(passes: Passes, rows: Ints | None, progress: Progress = SILENT) -> Floats:
-    """The scores of these candidates, in the loss's units."""
+    """Return the scores of the candidates at `rows`, or of all, in the loss's units."""
     n = len(passes.candidates) if rows is None else len(rows)
     if gram_pays(passes, n):
         smooth = passes.rule.settings.smooth
@@ -97,7 +99,11 @@ def exact_scores(passes: Passes, rows: Ints | None, progress: Progress = SILENT)
 def sums(
     gram: Gram | None, pool: Pool, targets: TargetCache, first: bool, progress: Progress
 ) -> Floats:
-    """[3, n]: the sum of weighted gains, the sum of their squares, and the scale of G's error."""
+    """Return [3, n]: each candidate's sums of weighted gains and their squares, and an error.
+
+    With `gram`, the smooth term comes from that matrix, and the last row is the scale of its
+    rounding error. Both are added only if this is the `first` part of the targets.
+    """
     if pool.has_long_rows and gram is None:
         return many_samples.sums(pool, targets, progress)
     rule = targets.rule
@@ -124,12 +130,12 @@ def sums(
 
 
 def flips_alone(settings: Settings) -> Settings:
-    """For when the quadratic term comes from G."""
+    """Return settings that sweep only the flip term, for when a `Gram` gives the smooth term."""
     return settings._replace(stop=STAIRCASE, smooth=0.0)
 
 
 def least_priority(chunk: Centred) -> float:
-    """No candidate of the chunk can flip the label of a target with only this priority."""
+    """Return the priority that a target must exceed for a candidate here to flip its label."""
     return 1 / max(float(chunk.reach.max()), SMALLEST)
 
 
@@ -137,7 +143,10 @@ pairwise_sums = partial(sums, None)
 
 
 def gram_pays(passes: Passes, n: int, probe: Probe | None = None, column: float = 1.0) -> bool:
-    """Whether G costs less than the columns that it replaces, each at this share of a product."""
+    """Return whether a `Gram` gives n candidates' smooth terms more cheaply than the sweep does.
+
+    `column` is the cost of a column in the sweep, relative to a dense one in float64.
+    """
     rule, size, n_targets = passes.rule, len(passes.weights), len(passes.targets)
     if not rule.settings.smooth or size > MAX_SAMPLES:
         return False

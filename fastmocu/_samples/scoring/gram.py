@@ -1,4 +1,8 @@
-"""The S x S matrix G = sum of p(t) a a' over target columns, which gives sum Cov(l, a)^2 / m."""
+"""Sums the smooth term over all targets at once, through one S x S matrix.
+
+With G the weighted sum of a a' over the targets' columns a, and u = w (l - m), the weighted sum of
+Cov(l, a)^2 / m is u' G u / m.
+"""
 
 from typing import NamedTuple
 
@@ -18,7 +22,7 @@ class Gram(NamedTuple):
 
     @classmethod
     def of(cls, rows: Floats, picks: Ints, weights: Floats) -> "Gram":
-        """Of rows[picks], with one non-negative weight per pick."""
+        """Return the sum of weight * outer(row, row) over rows[picks], for non-negative weights."""
         lower = products.lower_gram(rows, picks, weights)
         gross_diagonal = lower.diagonal().copy()
         matrix = lower + lower.T
@@ -34,5 +38,5 @@ class Gram(NamedTuple):
         return bool((self.gross_diagonal > 4 * self.matrix.diagonal()).any())
 
     def apply(self, chunk: Centred) -> Floats:
-        """[2, n]: each candidate's sum of u' G u / m, and the scale of its rounding error."""
+        """Return [2, n]: each candidate's sum of u' G u / m, and its rounding error's scale."""
         return products.quadratic(chunk, self.matrix, np.sqrt(self.gross_diagonal))

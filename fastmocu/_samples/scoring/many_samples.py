@@ -1,4 +1,4 @@
-"""The sweep's sums when a chunk holds only a few rows, because each has so many samples.
+"""Does the sweep's work for pools with so many samples that a chunk holds only a few rows.
 
 Rows are first read whole, for their means and labels. The products of a large tile of candidates
 and targets are then summed over blocks of samples, so time stays linear in their number.
@@ -25,13 +25,13 @@ from fastmocu._types import Floats, Ints
 _TILE_PROBABILITIES = 2048  # rows times classes, on each side
 _HELD_BYTES = 48 << 20  # on each side, of a pool that can only be read in whole rows
 _SAMPLES = 520  # at a time; a power of two would make the rows collide in the cache
-_FINISHED = 8 * LANES  # rows whose epilogues are run in one call
+_EPILOGUE_ROWS = 8 * LANES  # rows whose epilogues are run in one call
 _WORTH_SPLITTING = 2 * MULTIPLIERS[SPLIT].group * LANES  # rows; that tile takes whole groups
 _MIRRORED_SPREAD = 1 / 16  # a product read from its mirror image loses at most a factor 1 / this
 
 
 class _LongRows(NamedTuple):
-    """Candidates without their rows w (l - m), which are w ((l - pivot) - rest)."""
+    """A tile of candidates whose centred rows are remade when needed, as w (l - pivot - rest)."""
 
     rows: slice
     lanes: Centred
@@ -40,7 +40,7 @@ class _LongRows(NamedTuple):
 
 
 def sums(pool: Pool, targets: TargetCache, progress: Progress) -> Floats:
-    """[3, n], as `exact.sums` gives them."""
+    """Return the [3, n] sums of `exact.sums`, for a pool with long rows."""
     ours = [_candidates(pool, rows, targets.weights) for rows in _tiles(pool)]
     outs = [np.zeros((3, len(tile.lanes.reach))) for tile in ours]
     for rows, summary in _target_tiles(targets):
@@ -49,7 +49,7 @@ def sums(pool: Pool, targets: TargetCache, progress: Progress) -> Floats:
             work = len(tile.pivot) * len(summary.labels) / len(targets)
             if len(columns.order):
                 products = _products(pool, tile, targets, rows, summary, columns, progress, work)
-                _finish(tile.lanes, products, columns, targets, out)
+                _add_gains(tile.lanes, products, columns, targets, out)
             else:
                 progress.advance(work)
     parts = [per_candidate(out, len(tile.pivot)) for tile, out in zip(ours, outs, strict=True)]
@@ -82,7 +82,7 @@ def _candidates(pool: Pool, rows: slice, weights: Floats) -> _LongRows:
 
 
 def _target_tiles(targets: TargetCache) -> Iterator[tuple[slice, Summary]]:
-    """Summaries without their values."""
+    """Yield each tile of targets as its rows and its `Summary`, with `values` left empty."""
     size, start, parts = _tile_rows(targets.pool), 0, []
     for block in targets.blocks():
         parts.append(block.summary._replace(values=np.empty(0)))
@@ -103,7 +103,7 @@ def _products(
     progress: Progress,
     work: float,
 ) -> Floats:
-    """[R, n]: each column's products with each candidate's row. Unused ones are 0."""
+    """Return the product of each target column with each candidate, [R, n], or 0 where unused."""
     n, same = len(tile.lanes.reach), pool is targets.pool and tile.rows == rows
     whole = same and n == len(tile.pivot) == len(pool)  # and each row has one lane
     picks = _picks(tile.lanes, targets, summary, columns)
@@ -134,7 +134,7 @@ def _products(
 
 
 def _picks(lanes: Centred, targets: TargetCache, summary: Summary, columns: Columns) -> Ints:
-    """The increasing rows of `summary.values` that the sweep may use."""
+    """Return the positions in `summary.values` of the columns that the sweep may use, in order."""
     settings, order, place = targets.rule.settings, np.sort(columns.order), np.arange(targets.width)
     reach = max(float(lanes.reach.max()), 1e-300)
     used = (place < settings.screened) | (summary.spread[order] > 0.999 / reach)
@@ -143,10 +143,11 @@ def _picks(lanes: Centred, targets: TargetCache, summary: Summary, columns: Colu
 
 
 def _mirrored(tile: _LongRows, targets: TargetCache, summary: Summary, picks: Ints) -> Ints:
-    """Rows, of a pool that is its own targets, among which half the gaps' products will do.
+    """Return the rows among which half of the gaps' products follow from the other half.
 
-    With two classes a gap is +-(2 l - 1), so Cov(l_i, g_t) = +-Cov(l_t, g_i). Gaps are not centred,
-    so one that hardly varies would lose digits. Copies are left out, to keep their bits equal.
+    The pool must be its own targets. With two classes a gap is +-(2 l - 1), so Cov(l_i, g_t) =
+    +-Cov(l_t, g_i). Gaps are not centred, so one that hardly varies would lose digits. Copies are
+    left out, to keep their bits equal.
     """
     if targets.rule.kind != GAPS or targets.width != 2 or not targets.loss.zero_one:
         return picks[:0]
@@ -156,12 +157,16 @@ def _mirrored(tile: _LongRows, targets: TargetCache, summary: Summary, picks: In
     return np.flatnonzero(varies & np.isin(summary.first + 1, picks) & (copies[group.ravel()] == 1))
 
 
-def _finish(
+def _add_gains(
     lanes: Centred, products: Floats, columns: Columns, targets: TargetCache, out: Floats
 ) -> None:
-    """Run the epilogues. With an identity as its rows, the sweep gives the products back."""
-    for start in range(0, len(lanes.reach), _FINISHED):
-        part = slice(start, min(start + _FINISHED, len(lanes.reach)))
+    """Add to `out` the gains that follow from `products`, which are already worked out.
+
+    The sweep is reused for this: given the identity matrix as its candidates and the products as
+    its columns, it hands those products to the epilogue unchanged.
+    """
+    for start in range(0, len(lanes.reach), _EPILOGUE_ROWS):
+        part = slice(start, min(start + _EPILOGUE_ROWS, len(lanes.reach)))
         n = part.stop - start
         chunk = Centred._make([np.eye(n)[:, None], *(x[part] for x in lanes[1:-1]), np.arange(n)])
         sums, known = np.zeros((2, n)), columns._replace(values=products[:, part].copy())

@@ -1,4 +1,4 @@
-"""Candidates and targets under one set of weights, and the ways of passing over them."""
+"""Runs jobs over all candidates, all targets or all pairs, under one set of weights."""
 
 from collections.abc import Callable
 from typing import Protocol, TypeVar
@@ -36,32 +36,35 @@ class Passes(Protocol):
     latency: float  # the multiplications that would take as long as a pass with nothing to do
 
     def read_candidates(self, rows: Ints) -> Floats:
-        """A few of them, as a pool serves them."""
+        """Return the probabilities of the few candidates at `rows`, as `Pool.read` does."""
 
     def over_candidates(self, job: CandidateJob, rows: Ints | None, progress: Progress) -> Floats:
-        """The job's results for the parts of the candidates, joined."""
+        """Run the job on each part of the candidates at `rows`, and return the results joined."""
 
     def over_targets(self, job: Callable[[TargetCache], Result]) -> list[Result]:
-        """The job's result for each part of the targets, in order."""
+        """Run the job on each part of the targets, and return the results in order."""
 
     @property
     def has_gram(self) -> bool:
-        """Whether `gram` has little or nothing left to do."""
+        """Whether the targets' `Gram` has been built, so that asking for it is cheap."""
 
     def expect_gram(self) -> None:
-        """Say that G will be wanted, so that the next pass over the targets may add it up."""
+        """Say that `gram` will be called, so that the next pass over the targets may build it."""
 
     def gram(self, rebuild: bool = False) -> Gram:
-        """G of all the targets. `rebuild` rids it of the rounding that updates have left."""
+        """Return the targets' `Gram`. `rebuild` rids it of the rounding that updates have left."""
 
     def over_pairs(self, job: PairJob, rows: Ints | None, progress: Progress) -> Floats:
-        """The job's results, summed over the parts of the targets. The flag marks the first."""
+        """Return the sum of the job's results on `rows` with each part of the targets.
+
+        The job's flag is true for the first part.
+        """
 
     def reweight(self, weights: Floats) -> None:
         """Take new weights for the same samples."""
 
     def with_targets(self, rows: Ints, share: Floats) -> "Passes":
-        """The same candidates against these targets, given in increasing order."""
+        """Return passes with only the targets at the increasing `rows`, weighted by `share`."""
 
 
 class PassScorer(Scorer):
@@ -74,7 +77,7 @@ class PassScorer(Scorer):
 
 
 class LocalPasses:
-    """`Passes` in this process, in one part."""
+    """Runs the jobs of `Passes` in this process, with each pool as a single part."""
 
     latency = 0.0
 

@@ -32,13 +32,13 @@ _SKETCH = 24  # dimensions in which candidates are compared
 
 
 class Paths(NamedTuple):
-    """Outcomes that the picks so far may come back with."""
+    """The sequences of labels that a batch's picks so far may get, and the posterior after each."""
 
     chance: Floats  # [P]
     weights: Floats  # [P, S]: the posterior after each
 
     def after(self, likelihood: Floats, limit: int, rng: np.random.Generator) -> "Paths":
-        """With one more pick, whose outcomes have these likelihoods [C, S]."""
+        """Return at most `limit` paths after one more pick, with this `likelihood` [C, S]."""
         mass = np.einsum("ps,cs->pc", self.weights, likelihood)
         chance = (self.chance[:, None] * mass).ravel()
         kept, inclusion = thin(chance, limit, rng)
@@ -49,7 +49,10 @@ class Paths(NamedTuple):
 
 
 class PathBatch:
-    """`make_scorer` gives the criterion's scorer for other passes than the pool's own."""
+    """A greedy batch being built: it gives a shortlist's gains, averaged over the picks' `Paths`.
+
+    `make_scorer` makes the criterion's scorer for the shortlist's passes.
+    """
 
     def __init__(
         self,
@@ -95,7 +98,10 @@ class PathBatch:
 def conditioning(
     passes: Passes, make_scorer: Callable[[Passes], Scorer], effort: Effort
 ) -> Conditioning:
-    """An `effort` with no targets is for a scorer that reads none."""
+    """Return how a greedy batch is built for these passes, within `effort`.
+
+    Give an effort with 0 targets for a criterion that ignores them.
+    """
     picks = _CONDITIONED if np.count_nonzero(passes.weights) > 1 else 1
     sketch = partial(_sketch, passes.candidates, passes.weights)
     start = partial(PathBatch, passes, make_scorer, effort)
@@ -103,7 +109,7 @@ def conditioning(
 
 
 def useful_effort(passes: Passes, request: Request) -> Effort:
-    """The most effort that this batch can use, and that fits in memory."""
+    """Return the most paths, candidates and targets that this batch can use and memory can hold."""
     pool, targets, most = passes.candidates, passes.targets, request.tuning.batch_effort
     row_bytes = 8 * len(passes.weights) * max(pool.n_classes, targets.n_classes)
     held = max(_HELD_BYTES // row_bytes, _LEAST.candidates)
@@ -115,7 +121,7 @@ def useful_effort(passes: Passes, request: Request) -> Effort:
 
 
 def affordable_effort(passes: Passes, request: Request) -> Effort:
-    """`useful_effort`, cut down until its sweeps over pairs fit the budget of work."""
+    """Return `useful_effort`, cut down until the batch's sweeps fit the budget of work."""
     pool, targets, tuning = passes.candidates, passes.targets, request.tuning
     size, effort = min(request.total, _CONDITIONED), list(useful_effort(passes, request))
     # A batch that is mostly drawn gains less from its conditioned picks, so it spends less on them.
@@ -131,7 +137,7 @@ def affordable_effort(passes: Passes, request: Request) -> Effort:
 
 
 def _sketch(pool: Pool, weights: Floats, rows: Ints, rng: np.random.Generator) -> Floats:
-    """[_SKETCH, n]: points that are close when the same samples explain the same outcomes.
+    """Return [_SKETCH, n] coordinates in which candidates are close if their labels teach the same.
 
     They are random projections of sqrt(w l), less its mean over the samples.
     """

@@ -1,4 +1,4 @@
-"""Each look-ahead criterion as the sweep works it out: an epilogue, columns and a ceiling."""
+"""Gives the sweep each look-ahead criterion's epilogue, target columns and ceiling on the gain."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,31 +18,36 @@ PerTarget: TypeAlias = Callable[[Summary], Floats]
 
 
 class SweepRule(NamedTuple):
-    """A look-ahead criterion under one loss. Gains are in units of the loss's scale.
+    """What the sweep needs to score one look-ahead criterion, in units of the loss's scale.
 
-    A candidate's *power* is min(1, sum of Var(l) / m): no label of its can explain a larger share
-    of any variance.
+    A candidate's *power* is min(1, sum over outcomes of Var(l) / m). Its label moves the mean of
+    any column a by a variance of at most power * Var(a). `ceiling_at` is concave in the power, so a
+    candidate with R > 1 times that power gains at most R times that ceiling.
     """
 
     gain: Gain  # the epilogue
-    bound: Gain  # the one for narrow rows
+    bound: Gain  # an upper bound on it, from narrow rows
     kind: int  # the target columns that it reads: GAPS or CLASSES
     settings: Settings
     ceiling: PerTarget  # [t]: no candidate gains more on this target; 0 leaves the target out
     # [t]: a ceiling for candidates of at most this power. It is concave in the power, and 0 at 0.
     ceiling_at: Callable[[Summary, float], Floats]
     extra: PerTarget | None = None  # [t, Q]: constants for the epilogue
-    flips: bool = False  # the gain is a flip term plus `settings.smooth` times a quadratic one
+    flips: bool = False  # the gain is a flip term plus `settings.smooth` times the smooth term
     concave: bool = False  # in the posterior mean, so that knowing the true sample gains most
 
 
 def _regret(factor: float, summary: Summary) -> Floats:
-    """A multiple of K, which is all that a target has to lose."""
+    """Return `factor` times each target's expected regret K. No label can remove more than K."""
     return factor * summary.mean[:, 0]
 
 
 def _flips_at(smooth: float, summary: Summary, power: float) -> Floats:
-    """The quadratic term, plus Scarf's bound on the flips of a move with so much variance."""
+    """Return a ceiling on each target's smooth and flip terms, for candidates of this power.
+
+    By Scarf's bound, a gap with mean g that moves with variance v flips by at most (sqrt(v + g^2) -
+    g) / 2 on average.
+    """
     mean = summary.mean[:, 1:]
     variance = np.where(summary.spread[:, 1:] > 0, power * summary.variance[:, 1:], 0)
     flips = variance / (2 * (np.sqrt(variance + mean**2) + mean) + SMALLEST)
@@ -102,7 +107,7 @@ def _concave(
     ceiling: PerTarget,
     extra: PerTarget | None = None,
 ) -> SweepRule:
-    """With a ceiling that is linear in the target's variances."""
+    """Return the rule of a concave criterion, whose ceiling is in proportion to the power."""
     at = partial(_in_proportion, ceiling)
     return SweepRule(gain, bound, kind, settings, ceiling, at, extra, concave=True)
 
@@ -125,14 +130,17 @@ def brier(loss: Loss) -> SweepRule:
 
 
 def _softmax(k: float, summary: Summary) -> Floats:
-    """softmax(k E p), the Bayes label first."""
+    """Return softmax(k E p) for each target, with its Bayes label first."""
     odds = np.exp(-k * summary.mean)
     odds[:, 0] = 1
     return odds / odds.sum(axis=1, keepdims=True)
 
 
 def _soft_ceiling(k: float, summary: Summary) -> Floats:
-    """Half the gaps' variance, times the most curvature that logsumexp has over their range."""
+    """Return a ceiling on each target's soft-MOCU gain.
+
+    It is half of the gaps' variance, times the most curvature that logsumexp has over their range.
+    """
     most = 0.25 if summary.low.shape[1] == 2 else 0.5  # the second is Böhning's bound
     curvature = k * np.minimum(np.exp(-k * np.maximum(summary.low[:, 1:], 0)), most)
     return (curvature * summary.variance[:, 1:]).sum(axis=1) / 2
@@ -143,7 +151,7 @@ def _inverse(summary: Summary) -> Floats:
 
 
 def _chi_squared(summary: Summary) -> Floats:
-    """The chi-squared divergence of a sample from the mean, which is at least the KL divergence."""
+    """Return each target's chi-squared divergence, sum Var(p) / E[p], which bounds EPIG's gain."""
     # Where the variance could underflow, the class's entropy bounds its gain instead.
     terms = np.where(
         summary.mean < 1e-140, 750 * summary.mean, summary.variance * _inverse(summary)

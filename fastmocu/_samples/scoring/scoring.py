@@ -1,4 +1,4 @@
-"""Each criterion's way of scoring a `Posterior` that may change between calls."""
+"""Builds each criterion's `Scoring` for posterior samples, whose weights change between calls."""
 
 from collections.abc import Callable
 from functools import partial
@@ -52,7 +52,7 @@ class SweepScorer(PassScorer, TargetSums):
     def cost(self) -> float:
         passes, size = self.passes, len(self.passes.weights)
         if passes.rule.settings.smooth and not passes.rule.flips and size <= gram.MAX_SAMPLES:
-            return 0.0  # the quadratic term is all there is, and it goes through G
+            return 0.0  # the smooth term is all there is, and it goes through G
         pool = passes.candidates
         return len(pool) * len(passes.share) * size * (pool.n_classes - 1)
 
@@ -101,7 +101,7 @@ class _SweepScoring:
         if self._has_regret:
             return self._cache.run(posterior, _mocu, leave_out_more=False)
         targets_alone = posterior._replace(candidates=posterior.targets)
-        return baselines.Survey(targets_alone, None, self._loss, self._tuning).mocu()
+        return baselines.CandidatePass(targets_alone, None, self._loss, self._tuning).mocu()
 
     def diagnose(self, posterior: Posterior, row: int, score: float) -> Diagnosis:
         if abs(score) > self._clearly_real:
@@ -168,5 +168,8 @@ class _SampledForms:
 def sampled_scoring(
     criterion: Criterion, loss: Loss, seed: Seed, budget: int, tuning: Tuning
 ) -> Scoring[Posterior]:
-    """`budget` limits the caches, in bytes. The pools must have passed the criterion's check."""
+    """Return the criterion's `Scoring` for weighted samples, with caches of up to `budget` bytes.
+
+    The pools that it is given must have passed the criterion's check.
+    """
     return criterion._form(_SampledForms(loss, seed, budget, tuning), loss)

@@ -44,7 +44,7 @@ class TargetBlock(NamedTuple):
 
 @dataclass(slots=True)
 class _Slot:
-    """What is remembered of one chunk."""
+    """What the cache remembers of one chunk of targets."""
 
     rows: slice
     labels: Ints
@@ -56,16 +56,16 @@ class _Slot:
 
 
 def value_rows(first: Ints, count: Ints) -> Ints:
-    """first[i], first[i] + 1, ... for count[i] rows each, one target after another."""
+    """Return the ranges first[i] to first[i] + count[i], joined into one array."""
     return np.arange(count.sum()) + (first - (count.cumsum() - count)).repeat(count)
 
 
 class TargetCache:
-    """A pool of targets as one rule sees them.
+    """Holds a pool of targets as the columns that one criterion's sweep reads.
 
     Columns depend on the weights only through the Bayes labels. So after `reweight`, a kept block
-    rewrites just the targets whose label flipped, and G changes by just those. Blocks past `budget`
-    bytes are rebuilt at each visit. After an exception the object must be thrown away.
+    rewrites just the targets whose label flipped, and the `Gram` changes by just those. Blocks past
+    `budget` bytes are rebuilt at each visit. After an exception the object must be thrown away.
     """
 
     def __init__(
@@ -97,10 +97,10 @@ class TargetCache:
         self._version += 1
 
     def over(self, pool: Pool) -> "TargetCache":
-        """A cache with the same blocks and no G, that reads the same targets from this pool.
+        """Return a cache that shares these blocks, but reads the same targets from `pool`.
 
-        Once all blocks are up to date, the two can be read at the same time. Reweighting one
-        rewrites the blocks of both.
+        It starts with no `Gram`. Once all blocks are up to date, the two can be read at the same
+        time. Reweighting one rewrites the blocks of both.
         """
         other = copy.copy(self)
         other.pool, other._gram, other._spare = pool, None, None
@@ -111,7 +111,7 @@ class TargetCache:
         return other
 
     def blocks(self, above: float = -1.0) -> Iterator[TargetBlock]:
-        """In order. Targets known to have no priority `above` the given one may be left out.
+        """Yield the blocks in order, perhaps without targets whose priority is at most `above`.
 
         A block's values may be overwritten by those of the next.
         """
@@ -125,7 +125,7 @@ class TargetCache:
                 yield self._replay(slot, above) if slot.block is None else slot.block
 
     def regret(self) -> float:
-        """The sum of share times K, for GAPS."""
+        """Bring every block up to date, and return MOCU if the columns are of the kind GAPS."""
         total = 0.0
         for slot in self._slots:
             if slot.version != self._version:
@@ -138,7 +138,7 @@ class TargetCache:
         return self._gram is not None
 
     def expect_gram(self) -> None:
-        """Add up G as the blocks are first visited, or now if some have been."""
+        """Build the `Gram` as the blocks are first visited, or now if some have been."""
         if self._gram is None and all(slot.version < 0 for slot in self._slots):
             size = self.pool.n_samples
             self._gram = Gram(np.zeros((size, size)), np.zeros(size))
@@ -146,7 +146,7 @@ class TargetCache:
             self.gram()
 
     def gram(self, rebuild: bool = False) -> Gram:
-        """G of the regret column for GAPS, and of every column for CLASSES."""
+        """Return the `Gram` of the regret columns for GAPS, or of all columns for CLASSES."""
         if self._gram is not None and not rebuild:
             self.regret()
             return self._gram
@@ -187,7 +187,7 @@ class TargetCache:
         return block
 
     def _replay(self, slot: _Slot, above: float) -> TargetBlock:
-        """A block that is up to date but was not kept, with only the targets that are wanted."""
+        """Rebuild a block that was not kept, with only the targets of a priority over `above`."""
         assert slot.priorities is not None
         probs = self.pool.read(slot.rows.start, slot.rows.stop)
         labels = np.where(slot.priorities > above, slot.labels, SETTLED)
@@ -222,7 +222,7 @@ class TargetCache:
         return Summary(labels, classes, *places, values, low, mean, variance, spread, np.zeros(t))
 
     def values_of_samples(self, probs: Floats, summary: Summary) -> Floats:
-        """What `summary.values` has in the places of the samples that `probs` holds."""
+        """Return the columns of the targets in `summary`, for just the samples in `probs`."""
         values = np.empty((summary.first[-1] + summary.width[-1], probs.shape[2]))
         self._summarise(probs, PART, summary._replace(values=values))
         return values
@@ -268,13 +268,13 @@ class TargetCache:
 
 
 def _rows_to_hold(summary: Summary) -> int:
-    """All the rows of its values, or only those in use if it is worth compacting."""
+    """Return how many rows of `summary.values` to keep: all, or those in use if they are few."""
     rows = len(summary.values)
     used = int(summary.width.sum()) if summary.values.size > 1 << 15 else rows
     return used if used < 0.6 * rows else rows
 
 
 def _compact(summary: Summary) -> Summary:
-    """Without the room of the columns that were left out."""
+    """Return the summary with the unused rows of its `values` removed."""
     values = summary.values[value_rows(summary.first, summary.width)]
     return summary._replace(values=values, first=summary.width.cumsum() - summary.width)

@@ -25,7 +25,7 @@ Key: TypeAlias = Hashable
 
 
 class KeptValues:
-    """What the passes of one call, or of one learner, have left behind on a scheduler."""
+    """The task results that one call or one learner keeps on the scheduler between passes."""
 
     def __init__(self) -> None:
         self.client: Any = None
@@ -34,7 +34,7 @@ class KeptValues:
         self.notes: set[Hashable] = set()  # of work that need not be done again
 
     def move_to(self, client: Any) -> None:
-        """Start afresh if the scheduler is another, or was restarted."""
+        """Forget all kept values if `client` is a different scheduler or has lost any of them."""
         futures = (value for _, value in self.values.values() if client is not None)
         if client is not self.client or any(f.status in ("cancelled", "error") for f in futures):
             self.client, self.values, self.notes = client, {}, set()
@@ -42,7 +42,7 @@ class KeptValues:
 
 
 class TaskGraph:
-    """Tasks for the active scheduler. Each runs on one thread, and Dask decides how many run."""
+    """Collects the tasks of one pass, and runs them on the active scheduler, each on one thread."""
 
     def __init__(self, kept: KeptValues, tuning: Tuning) -> None:
         self._get = _base.get_scheduler() or _threaded.get
@@ -59,28 +59,34 @@ class TaskGraph:
     def task(
         self, label: str, function: Callable[..., Any], *inputs: Key, after: Sequence[Key] = ()
     ) -> Key:
-        """Dask times tasks by their `label`. Those that it comes `after` must have succeeded."""
+        """Add a task that calls `function` on the values of `inputs`, and return its key.
+
+        It runs only once the tasks `after` have succeeded. Dask groups its timings by `label`.
+        """
         key = (f"{label}-{self._token}", len(self._tasks))
         # Inside a partial, no argument is taken for a key or searched for one.
         self._tasks[key] = (partial(_run, self._tuning, function, len(inputs)), *inputs, *after)
         return key
 
     def constant(self, label: str, value: Any) -> Key:
-        """The value travels with the graph, and the scheduler holds it for as long as its key."""
+        """Add a task that gives `value`, which is sent with the graph, and return its key."""
         return self.task(label, partial(_same, value))
 
     def stored(self, key: Key, value: Any) -> Key:
-        """A future, or for a local scheduler the value itself."""
+        """Put an earlier result, or its future, under `key`, and return the key."""
         self._tasks[key] = value
         return key
 
     def borrow(self, key: Key, layers: Any) -> Key:
-        """A task of a collection's graph, with all that it needs."""
+        """Include a Dask collection's task `key` with all that it needs, and return the key."""
         self._borrowed.setdefault(id(layers), (layers, set()))[1].add(key)
         return key
 
     def once(self, name: Hashable, add: Callable[[], Key], keep: bool = False) -> Key:
-        """The key from `add`, which is called once for this pass, or with `keep` for all."""
+        """Return the key known as `name`, and call `add` to make it only if there is none yet.
+
+        With `keep`, its value is kept for later passes too.
+        """
         if name not in self._named:
             found = self._kept.values.get(name)
             self._named[name] = self.stored(*found) if found else add()
@@ -89,11 +95,14 @@ class TaskGraph:
         return self._named[name]
 
     def note(self, name: Hashable) -> None:
-        """For `KeptValues.notes`, if the pass succeeds."""
+        """Add `name` to `KeptValues.notes` once this pass has succeeded."""
         self._notes.add(name)
 
     def run(self, keys: list[Key], finished: Callable[[int], None] = lambda _: None) -> list[Any]:
-        """The values of these tasks. `finished` is told each one's place as it ends."""
+        """Run the graph, and return the values of `keys`.
+
+        `finished` is called with each key's position as its task ends.
+        """
         wanted, places = [*keys, *self._to_keep.values()], {key: i for i, key in enumerate(keys)}
 
         def report(key: Key, *_: Any) -> None:
@@ -145,7 +154,7 @@ def _fetch(client: Any, futures: list[Any], report: Callable[[Key], None]) -> li
 
 @contextlib.contextmanager
 def _giving_way(distributed: Any) -> Iterator[None]:
-    """If the caller is itself a task, its thread must not keep the worker from running ours."""
+    """If the caller is itself a Dask task, free its worker's thread while it waits for ours."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(ValueError, KeyError, AttributeError):  # it is not, or has already
             distributed.secede()

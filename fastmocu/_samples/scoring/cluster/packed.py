@@ -1,4 +1,4 @@
-"""One part's packed targets, which stay on a worker and may serve several tasks at once."""
+"""Keeps a part of the targets prepared for the sweep on a worker, for several tasks to share."""
 
 import threading
 import weakref
@@ -16,7 +16,7 @@ from fastmocu._types import Floats
 
 
 class PackingBudget(NamedTuple):
-    """In bytes."""
+    """How many bytes of prepared targets one part, and one worker process, may keep."""
 
     part: int
     process: int  # for all the parts of one `owner` that Dask brings to one process
@@ -29,9 +29,9 @@ _NO_POOL = Pool(np.zeros((1, 1)), "targets", trusted=True)
 
 
 class PackedTargets:
-    """A `TargetCache` without its pool, which Dask may move or drop.
+    """Keeps a `TargetCache` on a worker without its pool, which Dask may move or drop.
 
-    It only saves time, so it is pickled empty.
+    The cache only saves time, so it is left out when this is pickled.
     """
 
     def __init__(self, share: Floats, rule: SweepRule, loss: Loss, budget: PackingBudget) -> None:
@@ -45,7 +45,7 @@ class PackedTargets:
 
     @contextmanager
     def reading(self, pool: Pool, weights: Floats) -> Iterator[TargetCache]:
-        """A cache for one task, which shares the blocks that are packed and writes to none."""
+        """Lend one task a cache that is up to date with `weights`, for reading only."""
         if not self._budget.part:
             yield self._empty(pool, weights)
             return

@@ -1,4 +1,4 @@
-"""A pool as inputs of tasks: its chunks, checked once, and a few of its rows brought together."""
+"""Splits a pool into the inputs of Dask tasks, checking each chunk and gathering scattered rows."""
 
 import functools
 from collections.abc import Callable
@@ -16,10 +16,10 @@ from fastmocu._types import Ints
 
 
 class Part(NamedTuple):
-    """Some rows of a pool, in one graph."""
+    """Some rows of a pool, as the key of the task that gives them and a way to open its value."""
 
     key: Key
-    open: Callable[[Any], Pool]  # makes them of that key's value
+    open: Callable[[Any], Pool]  # turns the value of that key into a pool of these rows
     places: slice  # where they stand among the rows asked for
     after: tuple[Key, ...] = ()  # the check that must come first
     stays: bool = False  # whether the key's value outlasts the pass
@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 
 class SentPool:
-    """A pool that is not on Dask. It is sent once, and is one part."""
+    """Serves tasks from a pool that is not on Dask, by sending it once as a single part."""
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
@@ -42,7 +42,7 @@ class SentPool:
 
 
 class ChunkedPool:
-    """A Dask array. Chunks that are not persisted are kept while `budget` bytes last."""
+    """Serves tasks from a Dask array, and keeps up to `budget` bytes of chunks not persisted."""
 
     def __init__(self, pool: Pool, kept: KeptValues, budget: int) -> None:
         self._pool, self._kept = pool, kept
@@ -52,7 +52,7 @@ class ChunkedPool:
         self._pinned = int(np.count_nonzero(self._edges[1:] * self._row_bytes <= budget))
 
     def parts(self, graph: TaskGraph, rows: Ints | None, gathered_bytes: int = 0) -> list[Part]:
-        """These increasing rows by chunk, or joined in parts of up to `gathered_bytes`."""
+        """Return the increasing `rows` as a part per chunk, joined up to `gathered_bytes`."""
         rows = self._pool.subset(rows).rows
         cuts = (self._edges if rows is None else rows.searchsorted(self._edges)).tolist()
         groups: list[list[Part]] = []

@@ -40,7 +40,10 @@ class _TargetPart(NamedTuple):
 
 
 class DaskPasses:
-    """`budget` limits each worker's packed targets, in bytes. With 0, no chunk is kept either."""
+    """Runs the jobs of `Passes` as Dask tasks.
+
+    `budget` limits each worker's prepared targets, in bytes. With 0, no chunk is kept either.
+    """
 
     def __init__(
         self, posterior: Posterior, rule: SweepRule, loss: Loss, budget: int, tuning: Tuning
@@ -88,7 +91,7 @@ class DaskPasses:
         return self._gram is not None
 
     def expect_gram(self) -> None:
-        """Here G always takes a pass of its own."""
+        """Do nothing, because on Dask the `Gram` always takes a pass of its own."""
 
     def gram(self, rebuild: bool = False) -> Gram:
         if self._gram is None:  # it is never updated, so there is no drift to rebuild it for
@@ -128,7 +131,10 @@ class DaskPasses:
         inputs: tuple[Key, ...],
         after: tuple[Key, ...],
     ) -> Key:
-        """Of call(job, *inputs). A job with a key of its own reaches each worker once, but late."""
+        """Add a task that runs call(job, *inputs), and return its key.
+
+        A job that may be large gets a key of its own, so that it is sent to each worker only once.
+        """
         if len(self.weights) <= _SMALL_JOBS:
             return graph.task(label, partial(call, job), *inputs, after=after)
         shared = graph.once("job", partial(graph.constant, "job", job))
@@ -167,7 +173,7 @@ class DaskPasses:
 
 
 def over_rows(job: CandidateJob, pool: Pool, progress: Progress) -> Floats:
-    """The job's results for the chunks of a pool, joined along their last axis."""
+    """Run the job on each chunk of a pool, and return the results joined along their last axis."""
     kept = KeptValues()
     graph = TaskGraph(kept, _tuning.current())
     parts = for_tasks(pool, kept, 0).parts(graph, None)
@@ -207,7 +213,7 @@ def _pair_task(
 
 
 def _total(graph: TaskGraph, tasks: list[Key], add: Callable[[Any, Any], Any]) -> Key:
-    """A tree of additions whose shape, and so whose rounding, does not depend on the scheduler."""
+    """Add up the tasks' values in a tree that no scheduler changes, and return the total's key."""
     while len(tasks) > 1:
         groups = (tasks[i : i + _FAN_IN] for i in range(0, len(tasks), _FAN_IN))
         tasks = [graph.task("add", partial(_sum, add), *group) for group in groups]
