@@ -1,17 +1,21 @@
-"""Files that are replaced whole or not at all."""
+"""Files that reach the disk, whole or not at all, and are no more open than their sources."""
 
 import contextlib
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A file to write in place of `path`. Stopped at any point, this leaves `path` old or new."""
+def replacing(path: str | os.PathLike[str], source: Path | None = None) -> Iterator[IO[bytes]]:
+    """A file to write in place of `path`. Stopped at any point, this leaves `path` old or new.
+
+    A new file is no more open than the `source` of its contents.
+    """
     target = Path(os.path.realpath(path))  # write through a link, and keep the link
     if not target.parent.is_dir():
         raise FileNotFoundError(f"path: the folder {str(target.parent)!r} does not exist")
@@ -19,17 +23,52 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         raise ValueError(f"path must name a regular file, but {os.fspath(path)!r} is not one")
     draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
     try:
-        with draft.open("xb") as file:
+        with opened_like(draft, "xb", source) as file:
             if target.exists():
                 with contextlib.suppress(OSError):  # some file systems have no permissions
                     shutil.copymode(target, draft)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
     sync_folder(target.parent)
+
+
+def opened_like(path: Path, mode: str, source: Path | None) -> IO[bytes]:
+    """Open a file to write. If it is new, only those who can read the `source` can read it."""
+    allowed = 0o666 if source is None else source.stat().st_mode & 0o666 | 0o600
+    file = open(path, mode, opener=lambda name, flags: os.open(name, flags, allowed))  # noqa: SIM115
+    if source is not None:
+        restrict(file.fileno(), source)
+    return file
+
+
+def restrict(file: int, source: Path) -> None:
+    """Take from an open file the permissions that the `source` does not give, where that can be."""
+    if sys.platform == "win32":  # there a file inherits its folder's
+        return
+    own, theirs = os.fstat(file), source.stat()
+    with contextlib.suppress(OSError):
+        if own.st_gid != theirs.st_gid:
+            os.fchown(file, -1, theirs.st_gid)
+    allowed = theirs.st_mode | 0o600
+    if os.fstat(file).st_gid != theirs.st_gid:  # its group are strangers to the source
+        allowed &= ~0o070 | (theirs.st_mode & 0o007) << 3
+    with contextlib.suppress(OSError):
+        os.fchmod(file, own.st_mode & allowed & 0o777)
+
+
+def sync(file: int) -> None:
+    """Wait until an open file is on the drive. On macOS, `fsync` stops at the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with contextlib.suppress(OSError):  # network drives lack it
+            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(file)
 
 
 def sync_folder(path: Path) -> None:
@@ -37,6 +76,6 @@ def sync_folder(path: Path) -> None:
     with contextlib.suppress(OSError):
         folder = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(folder)
+            sync(folder)
         finally:
             os.close(folder)

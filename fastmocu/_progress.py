@@ -16,6 +16,10 @@ _WATCHER: ContextVar[Callable[[str, float | None], None] | None] = ContextVar(
 )
 
 
+class SlowCallWarning(UserWarning):
+    """A call is going to take long."""
+
+
 def _on_terminal() -> bool:
     return bool(getattr(sys.stderr, "isatty", bool)())
 
@@ -115,9 +119,8 @@ class Progress:
             expected = now - self._begun + spent * max(self._total - self._done, 0) / done
             if expected > long:
                 way_out, self._way_out = self._way_out, None
-                warnings.warn(
-                    f"this call will take about {expected / 60:,.0f} min. {way_out}", stacklevel=2
-                )
+                message = f"this call will take about {expected / 60:,.0f} min. {way_out}"
+                warnings.warn(message, SlowCallWarning, stacklevel=2)
 
 
 SILENT = Progress(False)

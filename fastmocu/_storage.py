@@ -17,7 +17,7 @@ from fastmocu._files import replacing
 from fastmocu._types import Floats
 
 FORMAT = "fastmocu.Learner"
-VERSION = 3
+VERSION = 4
 _HEADER = "header.json"
 
 # Nested dictionaries whose leaves are arrays or anything that JSON holds.
@@ -37,7 +37,7 @@ def write(path: str | os.PathLike[str], state: State) -> None:
         return value
 
     header = {"format": FORMAT, "version": VERSION, **lift(state, "")}
-    text = json.dumps(header, indent=1, allow_nan=False)
+    text = json.dumps(header, allow_nan=False)
     with replacing(path) as file:
         archive = zipfile.ZipFile(file, "w")
         try:

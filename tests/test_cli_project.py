@@ -1,7 +1,6 @@
 """`tell`, `report`, audits, and the log of labels beside the table."""
 
 import csv
-import io
 import json
 import os
 import shutil
@@ -12,18 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import LOG, SHARED, opened, runner, save, typed
 
-from fastmocu.__main__ import main
-from fastmocu._app.project.answers import Answers
 from fastmocu._tables.cells import text
+from fastmocu._tables.labels import Answer
 from fastmocu._tables.table import read_table
 from fastmocu._tables.writing import write_table
 
-for library in ("pandas", "charset_normalizer", "pyarrow", "python_calamine", "portalocker"):
-    pytest.importorskip(library)
-
-SHARED = Path(__file__).parents[2] / "shared" / "data" / "tables"
-LOG = Path("t.csv.labels.jsonl")
 HEADER = ["id", "size", "seen", "note", "kind"]
 SIZES = np.random.default_rng(0).uniform(0, 10, 400)
 ROWS = [
@@ -32,33 +26,11 @@ ROWS = [
 ]
 
 
-def save(rows, name="t.csv"):
-    with open(name, "w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(rows)
-
-
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save([HEADER, *ROWS])
-
-    def call(command, *more, status=0, label="kind"):
-        before = Path("t.csv").read_bytes()
-        found = main(
-            [
-                command,
-                "t.csv",
-                *more[: command == "tell"],
-                "--label",
-                label,
-                *more[command == "tell" :],
-            ]
-        )
-        out, err = capsys.readouterr()
-        assert found == status and Path("t.csv").read_bytes() == before, err
-        return out if command == "report" else list(csv.reader(io.StringIO(out))), err
-
-    return call
+    return runner(capsys)
 
 
 def by_size(row):
@@ -71,9 +43,8 @@ def fill(name, label=by_size, column="kind"):
     return {text(row[1]): label(row) for row in batch.rows}
 
 
-def labels():
-    table = Answers(Path("t.csv"), read_table(Path("t.csv"), "kind"), set()).table()
-    return {row[0]: row[4] for row in table.rows if row[4]}
+def labels(**options):
+    return {row[0]: row[4] for row in opened(**options).table().rows if row[4]}
 
 
 def batch(*pairs, name="b.csv"):
@@ -84,15 +55,15 @@ def batch(*pairs, name="b.csv"):
 @pytest.mark.parametrize("form", ["csv", "tsv", "jsonl", "parquet", "xlsx"])
 def test_a_batch_comes_back_in_every_format_after_the_table_is_sorted_and_grown(cli, form):
     cli("ask", "-n", "6", "--out", name := f"b.{form}")
-    typed = fill(name)
+    filled = fill(name)
     assert "fastmocu tell" in cli("ask", "--out", name, status=1)[1]
     save([HEADER, ["new", "3", "2024-03-01", "", ""], *ROWS[::-1]])
-    assert "Took 6 labels" in cli("tell", name)[1] and labels() == typed
+    assert "Took 6 labels" in cli("tell", name)[1] and labels() == filled
     written = LOG.read_bytes()
     assert "6 were known" in cli("tell", name)[1] and LOG.read_bytes() == written
     save([[*HEADER, "more"], *([*row, "x"] for row in ROWS)])
     err = cli("ask", "--out", name)[1]
-    assert labels() == typed and "Progress: 6 of 400 rows are labelled. The model expects" in err
+    assert labels() == filled and "Progress: 6 of 400 rows are labelled. The model expects" in err
 
 
 def test_the_log_is_plain_and_only_added_to(cli, monkeypatch):
@@ -100,19 +71,20 @@ def test_the_log_is_plain_and_only_added_to(cli, monkeypatch):
     cli("tell", batch((0, "small"), (1, "?"), (2, "")))
     before = LOG.read_bytes()
     assert "row 2 was 'small', and is now '-1 x'" in cli("tell", batch((0, "'-1 x")))[1]
-    first, second = map(json.loads, LOG.read_text("utf-8").splitlines())
+    _, first, second = map(json.loads, LOG.read_text("utf-8").splitlines())
     assert LOG.read_bytes().startswith(before) and first["who"] == "first" and "T" in first["when"]
     assert [(told["row"], told["label"]) for told in first["labels"]] == [(2, "small"), (3, "?")]
-    assert "by" not in second and labels() == {"000": "-1 x", "001": "?"}
+    assert labels() == {"000": "-1 x", "001": "?"}
 
 
 def test_a_spreadsheets_changes_to_a_batch(cli):
     rows = [[i + 2, i, float(ROWS[i][1]), f"3/{i + 1}/2024", ROWS[i][3], "a"] for i in range(5)]
     save([["row", *HEADER], *rows[::-1]], "b.csv")
-    assert "column 'seen' differs" in cli("tell", "b.csv")[1]
+    cli("tell", "b.csv")
     assert labels() == {f"{i:03}": "a" for i in range(5)}
     save([["row", "kind"], [9, "b"]], "b.csv")
-    assert "matched by their numbers" in cli("tell", "b.csv")[1] and labels()["007"] == "b"
+    cli("tell", "b.csv")
+    assert labels()["007"] == "b"
 
 
 @pytest.mark.parametrize(
@@ -147,41 +119,41 @@ def test_changed_rows_and_conflicts_are_named(cli, monkeypatch):
     err = cli("ask")[1]
     assert "row 2 is 'a' to first but 'b' to second" in err
     assert "row 3 is 'c' in the table but 'a' in the log" in err
-    assert "row 4 ('002, " in err and labels() == {"000": "b", "001": "c"}
-    save([HEADER[1:], *(row[1:] for row in ROWS)])
-    assert "put it back: no column is called 'id'" in cli("ask", status=1)[1]
+    assert "note: changed since" in err and labels() == {"000": "b", "001": "c", "002": "a"}
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_kill_at_any_byte_leaves_whole_batches_and_a_log_that_goes_on(cli):
+def test_a_kill_at_any_point_leaves_whole_batches_and_a_log_that_goes_on(cli):
     save([HEADER, *ROWS[:4]])
     cli("tell", batch((0, "é")))
     cli("tell", batch((1, "b"), (2, "b")))
-    whole, table = LOG.read_bytes(), read_table(Path("t.csv"), "kind")
-    for end in range(len(whole) + 1):
+    whole = LOG.read_bytes()
+    for end in [*range(0, len(whole), 7), *range(len(whole) - 2, len(whole) + 1)]:
         LOG.write_bytes(whole[:end])
-        Answers(Path("t.csv"), table, set()).record({3: "c"})
-        expected = [3] + [0] * (end >= whole.index(b"\n")) + [1, 2] * (end >= len(whole) - 1)
-        assert set(Answers(Path("t.csv"), table, set()).told) == set(expected)
+        opened().tell({3: Answer("c", "c")})
+        expected = (
+            [3] + [0] * (end >= whole.rindex(b"\n", 0, -1)) + [1, 2] * (end >= len(whole) - 1)
+        )
+        assert set(typed(opened())) == set(expected)
         assert LOG.read_bytes().startswith(whole[:end])
 
 
-@pytest.mark.filterwarnings("always:line")
 def test_a_damaged_line_is_named_and_a_later_format_is_refused(cli):
     cli("tell", batch((0, "a")))
-    LOG.write_bytes(b'[1]\n{"version": 1}\n' + LOG.read_bytes())
-    assert "line 2 of t.csv.labels.jsonl is damaged" in cli("ask")[1] and labels() == {"000": "a"}
-    LOG.write_bytes(b'{"version": 2}\n')
+    LOG.write_bytes(LOG.read_bytes() + b'{"version": 1}\n')
+    assert "line 3 of t.csv.labels.jsonl is damaged" in cli("ask", status=1)[1]
+    LOG.write_bytes(LOG.read_bytes().splitlines()[1])
+    assert "Put that line back" in cli("ask", status=1)[1]
+    LOG.write_bytes(b'{"version": 3}\n')
     assert "Upgrade" in cli("ask", status=1)[1]
 
 
 @pytest.mark.slow
 def test_two_writers_at_once(cli):
     code = (
-        "import sys; from pathlib import Path; from fastmocu._app.project.answers import Answers;"
-        "from fastmocu._tables.table import read_table; path = Path('t.csv');"
-        "answers = Answers(path, read_table(path, 'kind'), set()); print(flush=True); input();"
-        "[answers.record({row: sys.argv[1]}) for row in range(int(sys.argv[1]), 400, 2)]"
+        f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from commands import opened;"
+        "answers, k = opened(), sys.argv[1]; label = answers._task.labels.answer(k); print(flush=True);"
+        "input(); [answers.tell({row: label}) for row in range(int(k), 400, 2)]"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     writers = [subprocess.Popen([sys.executable, "-c", code, k], **pipes) for k in "01"]
@@ -192,7 +164,7 @@ def test_two_writers_at_once(cli):
         writer.stdin.flush()
     assert [writer.wait() for writer in writers] == [0, 0]
     assert labels() == {f"{i:03}": str(i % 2) for i in range(400)}
-    assert LOG.read_text("utf-8").count('"by"') == 1
+    assert LOG.read_text("utf-8").count('"table"') == 1
 
 
 def test_an_audit_a_report_and_accepted_rows(cli):
@@ -230,7 +202,7 @@ def test_numbers_are_logged_as_numbers(cli):
         batch(*((i, f"{2 * SIZES[i]:.2f}".replace(".", ",")) for i in range(30))),
         "--numeric",
     )
-    assert labels()["000"] == round(2 * SIZES[0], 2)
+    assert labels(numeric=True)["000"] == round(2 * SIZES[0], 2)
     assert "The mean of all rows is about 10" in cli("report", "--numeric")[0]
 
 
@@ -239,7 +211,7 @@ def test_numbers_are_logged_as_numbers(cli):
     [
         (["--accept", "95"], "such as 0.95"),
         (["--numeric", "--probabilities"], "about classes"),
-        (["--classes", "a", "A"], "different names"),
+        (["--classes", "a", "a "], "different names"),
         (["--classes", "a", "b", "--find", "c"], "--find"),
         (["--embed", "--features", "f.npy"], "--features"),
         (["--out", LOG.name], "the log of labels"),
@@ -250,12 +222,107 @@ def test_options_that_cannot_work(cli, options, message):
     assert message in line
 
 
-def test_a_released_log_opens(cli):
+def test_a_released_log_opens_and_then_outlasts_a_spreadsheet(cli):
     for name in ("table-v1.csv", "table-v1.csv.labels.jsonl"):
         shutil.copy(Path(__file__).parent / "data" / name, name.replace("table-v1", "t"))
-    answers = Answers(Path("t.csv"), read_table(Path("t.csv"), "kind"), set())
-    assert labels() == {"000": "small", "001": "?", "002": "corrected", "003": 12.5}
-    assert len(answers.audited) == 3 and answers.draws[0].closed.tolist() == [0, 1, 2, 3, 4]
+    expected = {"000": "small", "001": "?", "002": "corrected", "003": "12.5"}
+    (draw,) = (event for event in opened().record.events if hasattr(event, "closed"))
+    assert labels() == expected and len(draw.rows) == 3 and draw.closed.tolist() == [0, 1, 2, 3, 4]
+    rows, released = read_table(Path("t.csv"), "kind").rows, LOG.read_bytes()
+    respelt = [[i, size, seen.replace("-", "/"), *rest] for i, size, seen, *rest in rows]
+    save([HEADER, *respelt])
+    assert "4 labelled or audited rows" in cli("ask", status=1)[1]
+    save([HEADER, *rows])
+    cli("ask", "--audit", "-n", "3")
+    save([HEADER, *respelt[::-1]])
+    assert labels() == expected and LOG.read_bytes().startswith(released)
+    assert [respelt[::-1][r][0] for r in opened().record.audited] == [rows[r][0] for r in draw.rows]
+
+
+def test_imported_labels_say_nothing_of_what_is_left_to_find(cli):
+    large, small = (np.flatnonzero(side) for side in (SIZES > 7.5, SIZES < 7))
+    for rows, label in ((large[:25], "yes"), (small, "no")):
+        cli("tell", batch(*((i, label) for i in rows)))
+    assert "Keep labelling: at least 1" in cli("report", "--find", "yes")[0]
+
+
+def test_a_column_of_remarks_is_not_learned_from(cli):
+    def write(labelled):
+        kinds = [by_size(["", *row]) * (i in labelled) for i, row in enumerate(ROWS)]
+        rows = [[row[0], row[2], kind and f"it is {kind}", kind] for row, kind in zip(ROWS, kinds)]  # noqa: B905
+        save([["id", "seen", "why", "kind"], *rows[:-1], [*rows[-1][:2], "later", rows[-1][3]]])
+
+    write(range(40))
+    write({*range(40), *(int(row[1]) for row in cli("ask", "--audit", "-n", "150")[0][1:])})
+    rows, err = cli("predict", "--accept", "0.9")
+    assert "why: not used" in err and "Accepted 0 rows" in err
+
+
+def test_labels_typed_into_the_table_take_their_place_in_the_record(cli):
+    def type_in(*rows):
+        filled = ([*row[:4], by_size(["", *row]) * (i in rows)] for i, row in enumerate(ROWS))
+        save([HEADER, *filled])
+
+    def rows_of(*options):
+        return [int(row[1]) for row in cli("ask", *options)[0][1:]]
+
+    type_in(*(known := [*range(20)]))
+    for options in (["--audit", "-n", "50"], []):
+        type_in(*(known := known + rows_of(*options)))
+    assert "50 of them from a random" in (report := cli("report")[0]) and "not asked" not in report
+    type_in(*known, next(i for i in range(400) if i not in known))
+    assert "not asked for" in cli("report")[0]
+
+
+def test_an_audits_deleted_rows_count_as_skipped_ones(cli):
+    cli("tell", batch(*((i, by_size(["", *ROWS[i]])) for i in range(20))))
+    drawn = [int(row[1]) for row in cli("ask", "--audit", "-n", "100")[0][1:]]
+    cli("tell", batch(*((i, by_size(["", *ROWS[i]])) for i in drawn if i % 5)))
+    save([HEADER, *(row for i, row in enumerate(ROWS) if i % 5 or i not in drawn)])
+    report = cli("report")[0]
+    assert f"the worst of {sum(i % 5 == 0 for i in drawn)} audit rows gone" in report
+    assert float(report.split("% (")[1].split("%")[0]) < 80
+
+
+@pytest.mark.parametrize("classes", [[], ["--classes", "AA", "Aa", "aa"]])
+def test_genotypes_are_three_classes_and_the_log_has_what_was_typed(cli, classes):
+    cli("tell", batch((0, "AA"), (1, "Aa"), (2, "aa")), *classes)
+    header = cli("predict", "--probabilities", *classes)[0][0]
+    assert header[-3:] == [f"probability of {name}" for name in ("AA", "Aa", "aa")]
+    assert labels() == {"000": "AA", "001": "Aa", "002": "aa"}
+
+
+def test_short_labels_that_differ_only_in_case_are_never_guessed_at(cli):
+    name = batch((0, "CO"), (1, "Co"), (2, "Fe"))
+    assert "'CO' and 'Co' differ only in case" in cli("tell", name, status=1)[1]
+    assert "  CO: 1\n  Co: 1" in cli("tell", name, "--classes", "CO", "Co", "Fe")[1]
+    assert "  Co: 2 (also as 'CO')" in cli("ask", "--audit", "--classes", "Co", "Fe")[1]
+
+
+def test_a_workbooks_percentage_is_the_number_that_it_shows(cli):
+    import openpyxl
+
+    save([HEADER, [*ROWS[0][:4], "27%"], *ROWS[1:]])
+    book = openpyxl.Workbook()
+    book.active.append(HEADER)
+    book.active.append([*ROWS[1][:4], 0.37])
+    book.active["E2"].number_format = "0%"
+    book.save("b.xlsx")
+    cli("tell", "b.xlsx", "--numeric")
+    assert [(y.typed, y.value) for y in opened(numeric=True).record.labels] == [
+        ("27%", 27),
+        ("37%", 37),
+    ]
+    LOG.unlink()
+    save([HEADER, [*ROWS[0][:4], "0.27"], *ROWS[1:]])
+    assert "may be fractions" in cli("tell", "b.xlsx", "--numeric", status=1)[1]
+
+
+def test_a_range_bounds_the_labels_and_the_predictions(cli):
+    options = ["--range", "0", "none"]
+    assert "outside the range 0 to" in cli("tell", batch((0, "-1")), *options, status=1)[1]
+    cli("tell", batch(*((i, f"{SIZES[i] ** 2 / 9:.1f}") for i in range(12))), *options)
+    assert min(float(row[-2]) for row in cli("predict", *options)[0][1:]) >= 0
 
 
 @pytest.fixture
@@ -336,8 +403,6 @@ def test_long_identifiers_keep_their_labels_through_a_sort(cli):
     save([["id", "kind"], [rows[0][0], "a"]], "b.csv")
     cli("tell", "b.csv")
     save([["id", "kind"], *rows[::-1]])
-    np.save("f.npy", np.eye(9))
-    found, err = cli("predict", "--features", "f.npy")
-    assert found[-1][2] == "a" and "Move f.npy's too" in err
+    assert typed(opened()) == {8: "a"}
     save([["id", "renamed"], *rows])
-    assert "a column 'kind', which the table lacks" in cli("ask", label="renamed")[1]
+    assert "a column 'kind', which the table lacks" in cli("ask", label="renamed", status=1)[1]

@@ -181,19 +181,16 @@ def test_workbooks_and_parquet_predict_the_same(cli):
     [
         ({9: "NA"}, "'NA' (row 11) counts as unlabelled"),
         ({9: "None"}, "'None' (row 11) counts as a class"),
-        ({9: "small."}, "'small' (row 2) and 'small.' (row 11) count as two classes"),
+        ({9: "small."}, "small: 5 (also as 'small.')"),
         ({9: "can't", 10: "can\u2019t"}, "can't: 2"),
         ({9: "Small"}, "small: 5 (also as 'Small')"),
         ({9: "1", 10: "1.0"}, "1: 2 (also as '1.0')"),
         ({9: "1", 10: "1,00", 11: "1,000"}, "1: 2 (also as '1,00')"),
         ({9: "+ve", 10: "'+ve"}, "+ve: 2"),
-        ({9: "small; large"}, "'small; large' (row 11) looks like several tags"),
+        ({9: "very low", 10: "Very_low"}, "very low: 2"),
+        ({9: "top up", 10: "topup"}, "'top up' (row 11) and 'topup' (row 12) count as two"),
         ({9: "smalll"}, "'smalll' (row 11) counts as a class. If it is a slip for 'small'"),
-        (dict(enumerate(["AA", "Aa", "aa"] * 2)), "'AA' and 'Aa' and 'aa' count as one class"),
-        ({i: f"{20 + i / 4}" for i in range(12)}, "the labels look like measurements"),
-        (dict(enumerate(map(str, range(3, 39, 3)))), "look like measurements"),
         ({9: "??"}, "'??' (row 11) counts as a class"),
-        (dict.fromkeys(range(1, 8), ""), "all the labels are of one class"),
     ],
 )
 def test_doubtful_labels_are_reported(cli, cells, message):
@@ -222,6 +219,10 @@ REFUSED = {
     "it is not text": b"PK\x03\x04",
     "no labels yet": changed("kind", lambda _: ""),
     "measurements": changed("kind", {i: f"{i}.5" for i in range(30)}),
+    "look like measurements": changed("kind", dict(enumerate(map(str, range(3, 39, 3))))),
+    "'small; large' (row 11) looks like several tags": changed("kind", {9: "small; large"}),
+    "all the labels are 'small'": changed("kind", dict.fromkeys(range(1, 8), "")),
+    "row 6 looks like 3 rows": TEXT.replace("004,", '"004,').replace("006,", '006",'),
     "no column is left": "kind\na\nb\n",
 }
 
@@ -253,7 +254,7 @@ def test_features_stand_in_for_the_columns(cli):
     np.save("f.npy", features)
     result = cli("predict", changed("length", {4: "about 3"}), "--features", "f.npy")
     assert [label for label, _ in predictions(result)] == TRUTH
-    np.save("f.npy", features[1:])
+    np.save("f.npy", features[1:] + 1)
     assert "must be (30, features)" in cli("ask", TEXT, "--features", "f.npy")[2]
 
 
@@ -312,9 +313,9 @@ def test_added_columns_do_not_take_the_users_names(cli):
     assert (header[0], header[-1]) == ("row 2", "probability 2")
 
 
-def test_a_negative_seed_is_bad_input(cli):
-    status, _, err = cli("ask", TEXT, "--seed", "-1")
-    assert status == 1 and "--seed must not be negative" in err
+def test_a_repeated_warning_is_printed_once_with_a_count(cli):
+    err = cli("ask", [HEADER, *(each for row in ROWS for each in (row, HEADER))])[2]
+    assert err.count("left out") == 1 and "the header again (and 29 more like it)" in err
 
 
 def test_doubtful_cells_of_other_columns_are_reported(cli):
@@ -414,12 +415,10 @@ def test_bookkeeping_columns_are_named_and_no_others(cli):
     extra = [[*row, 9**9 + 7 * i, f"{i}.5" * bool(row[-1])] for i, row in enumerate(ROWS)]
     err = cli("ask", [[*HEADER, "tweet_id", "lead_time"], *extra])[2]
     assert "identifiers can mislead the model: 'id', 'tweet_id'." in err
-    assert "only on labelled rows can mislead the model: 'lead_time'." in err
+    assert "lead_time: not used, as it is filled in only on labelled rows" in err
 
 
-def test_rows_that_stray_quotation_marks_join_are_reported(cli):
-    joined = TEXT.replace("004,", '"004,').replace("006,", '006",')
-    assert "row 6 looks like 3 rows that two stray" in cli("ask", joined)[2]
+def test_a_cell_may_have_several_lines(cli):
     assert "stray" not in cli("ask", changed("place", {4: "two,\nlines"}))[2]
 
 

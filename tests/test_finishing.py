@@ -10,9 +10,9 @@ from scipy import stats
 
 import fastmocu as fm
 from fastmocu import models
-from fastmocu._goals.audit import Draw
 from fastmocu._goals.betting import Quantity, Sample
 from fastmocu._goals.stopping import most_unfound
+from fastmocu._labels.record import Drawn
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*effective sample size")
 
@@ -66,7 +66,7 @@ def test_over_every_order_of_drawing_the_risk_is_kept(values, guess):
         known = np.isin(np.arange(6), order)
         ends = np.where(known, values, 0), np.where(known, values, 1)
         quantity = Quantity(*ends, np.array(guess or [0.5] * 6), 0, 1, 0.01, guess and 1)
-        sample = Sample([Draw(np.array(order), 6, np.empty(0, int))], np.ones(6, bool))
+        sample = Sample([Drawn(np.array(order), 6, np.empty(0, int))], np.ones(6, bool))
         failures.append(sample.game(quantity, ~known).rules_out(values[~known].sum(), 0.6))
     assert np.mean(failures) <= 0.6
     assert any(failures) or values.sum() == 1
@@ -212,7 +212,7 @@ def test_the_bound_on_what_is_left_is_the_published_test():
     finds = np.random.default_rng(1).random(150) < 0.7 * np.exp(-np.arange(150) / 25)
 
     def chance(left):
-        windows = ((i, finds[-i:].sum()) for i in range(1, 151 - finds.argmax() - 1))
+        windows = ((i, finds[-i:].sum()) for i in range(1, 151))
         return min(stats.hypergeom.cdf(k, 300 + i, left + k, i) for i, k in windows)
 
     most = most_unfound(finds, 300, 0.05)
@@ -234,9 +234,10 @@ def test_numbers_get_their_error_and_mean():
     learner = labelled(models.GaussianRegression(X), VALUES + 1e6)
     report, misses = learner.report(), learner.predict() - VALUES - 1e6
     assert holds(report.accuracy, np.sqrt(np.mean(np.delete(misses, learner.history.indices) ** 2)))
-    assert holds(report.shares["mean"], VALUES.mean() + 1e6) and report.done
-    assert report.accuracy.high < 0.3 and np.ptp(report.shares["mean"]) < 0.12
-    assert labelled(models.GaussianRegression(X), VALUES, 0).report().accuracy.high == np.inf
+    assert report.shares["mean"][1:] == (-np.inf, np.inf) and report.accuracy.high == np.inf
+    assert report.shares["mean"].estimate == pytest.approx(VALUES.mean() + 1e6, abs=0.03)
+    assert 0.9 <= np.mean(np.abs(misses) <= report.within) < 0.995 and report.done
+    assert labelled(models.GaussianRegression(X), VALUES, 0).report().within == np.inf
     with pytest.raises(TypeError, match="predict_interval"):
         learner.accept()
 
@@ -280,12 +281,8 @@ def test_a_small_audit_does_not_undo_an_earlier_one(learner):
 
 
 def test_a_learned_rows_guesses_add_up_even_if_labels_are_exact():
-    from fastmocu.models import _evidence
-
     learner = labelled(models.GaussianProcess(X, 2, noise=0), audit=0)
-    facts = _evidence.of_classes(
-        learner.model, learner._latest.loss, _evidence.Course.unknown(learner.model)
-    )
+    facts = learner._picker.goal.audited(learner._predictor).now
     assert facts.members(0).guess + facts.members(1).guess == pytest.approx(1)
 
 
@@ -303,4 +300,4 @@ def test_a_class_that_only_the_audit_has_met_keeps_the_labelling_going():
         learner.tell(rows, ["N/A"] * 5 + Y[rows[5:]].tolist())
     assert not learner.report().done
     learner.tell(row := np.setdiff1d(range(200), learner.history.indices)[0], Y[row])
-    assert "without being asked" in str(learner.report())
+    assert "not asked for" in str(learner.report())

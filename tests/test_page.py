@@ -1,5 +1,6 @@
 """The page's server, without a browser or a model."""
 
+import queue
 import socket
 import sys
 from pathlib import Path
@@ -9,9 +10,11 @@ import pytest
 from fastmocu.__main__ import main
 from fastmocu._app.page.cards import Cards
 from fastmocu._app.page.desk import Desk
+from fastmocu._app.page.secret import opened_in_browser, secret_of
 from fastmocu._app.page.worker import Worker
 from fastmocu._app.project.answers import Answers
-from fastmocu._app.project.goal import Goal
+from fastmocu._app.project.task import Task
+from fastmocu._tables.labels import Answer
 from fastmocu._tables.table import read_table
 
 for library in ("flask", "waitress", "pandas", "portalocker"):
@@ -32,19 +35,23 @@ class Site:
         self.path.write_text(
             "file,kind\n" + "".join(f"{c.format(folder.parent)},\n" for c in CELLS)
         )
-        table, goal = read_table(self.path, "kind"), Goal.of(False, None, None, [])
-        self.desk = Desk(Answers(self.path, table, set()), goal, goal.labels(table), 0)
-        self.keys, self.desk.queue = self.desk.answers.keys, list(range(7))
+        table, task = read_table(self.path, "kind"), Task()
+        self.desk = Desk(Answers(self.path, table, task), task, 0)
+        self.desk.queue = list(range(7))
+        self.keys = list(map(self.desk.answers.rows.key_of, range(7)))
         cards = Cards(table, folder, {1})
         self.client = make_app(
-            self.path, table, cards, self.desk, Worker(self.desk, 0)
+            self.path, table, cards, self.desk, Worker(self.desk), "secret"
         ).test_client()
-        self.project = self.client.get("/api/project").json["id"]
+
+    @property
+    def labels(self):
+        return {label.row: label.value for label in self.desk.record.labels}
 
     def sync(self, *labels, headers=None, **fields):
         told = [{"key": self.keys[row], "label": label, "seen": None} for row, label in labels]
-        body = {"project": self.project, "tab": "a", "held": [], "wanted": 0, "labels": told}
-        return self.client.post("/api/sync", json=body | fields, headers=headers)
+        body = {"tab": "a", "held": [], "wanted": 0, "labels": told}
+        return self.client.post("/secret/api/sync", json=body | fields, headers=headers)
 
 
 @pytest.fixture
@@ -65,41 +72,68 @@ def site(tmp_path):
     ],
 )
 def test_other_sites_and_host_names_are_refused(site, headers):
-    assert site.sync((0, "a"), headers=headers).status_code == 403 and not site.desk.keys
-    for path in ("/", "/api/project", f"/image/{site.keys[0]}/0"):
+    assert site.sync((0, "a"), headers=headers).status_code == 403 and not site.labels
+    for path in ("/secret/", "/secret/api/project", f"/secret/image/{site.keys[0]}/0"):
         assert site.client.get(path, headers=headers).status_code == 403
         assert site.client.get(path).status_code == 200
 
 
+def test_nothing_is_served_without_the_secret(site):
+    for prefix in ("", "/wrong", "/secre", "/s%C3%A9cret"):
+        for path in ("/", "/api/project", "/static/main.js", f"/image/{site.keys[0]}/0"):
+            assert site.client.get(prefix + path).status_code == 403
+        assert site.client.post(f"{prefix}/api/download", json={}).status_code == 403
+
+
+def test_the_secret_is_private_lasting_and_each_tables_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    assert secret_of("t.csv") == secret_of("t.csv") != secret_of("u.csv")
+    opened = queue.Queue()
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    with opened_in_browser("http://127.0.0.1/hush/", tmp_path):
+        assert "hush" not in opened.get(timeout=60)
+        assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")} == {0}
+    assert not list(tmp_path.glob("*.html"))
+
+
+def test_a_pick_is_recorded_with_its_criterion(site):
+    site.desk.picked = {0: "wmocu"}
+    (row,) = site.sync(wanted=1).json["rows"]
+    site.sync(labels=[{"key": row["key"], "picked": row["picked"], "label": "a", "seen": None}])
+    site.sync((1, "b"))
+    kinds = [type(event).__name__ for event in site.desk.record.events]
+    assert kinds == ["Asked", "Told", "Told"] and site.desk.record.events[0].criterion == "wmocu"
+
+
 def test_only_its_own_files_and_the_named_images_inside_the_folder_are_served(site):
-    statuses = [site.client.get(f"/image/{key}/0").status_code for key in site.keys]
+    statuses = [site.client.get(f"/secret/image/{key}/0").status_code for key in site.keys]
     assert statuses == [200] + [404] * 6
     for path in ("/t.csv", "/unnamed.png", "/static/../server.py", "/static/..%2Fserver.py"):
-        assert site.client.get(path).status_code == 404
-    assert "default-src 'self'" in site.client.get("/").headers["Content-Security-Policy"]
+        assert site.client.get(f"/secret{path}").status_code == 404
+    assert "default-src 'self'" in site.client.get("/secret/").headers["Content-Security-Policy"]
 
 
-@pytest.mark.parametrize(
-    ("fields", "status"), [({"project": "other"}, 409), ({"held": 3}, 400), ({"labels": [1]}, 400)]
-)
+@pytest.mark.parametrize(("fields", "status"), [({"held": 3}, 400), ({"labels": [1]}, 400)])
 def test_a_faulty_request_is_refused(site, fields, status):
     assert site.sync(**fields).status_code == status
 
 
 def test_a_label_is_confirmed_only_once_it_is_in_the_log(site):
-    (log := site.desk.answers.log.path).mkdir()
+    kept = (log := site.desk.answers.log.path).rename(log.with_name("kept"))
+    log.mkdir()
     reply = site.sync((0, "a")).json
-    assert reply["outcomes"] == [] and log.name in reply["failure"] and not site.desk.keys
+    assert reply["outcomes"] == [] and log.name in reply["failure"] and not site.labels
     log.rmdir()
+    kept.rename(log)
     for _ in range(2):
-        outcomes = site.sync((0, "a"), (1, "null"), (2, 7), (3, "A ")).json["outcomes"]
+        outcomes = site.sync((0, "an"), (1, "null"), (2, 7), (3, "an ")).json["outcomes"]
         assert [cause is None for cause in outcomes] == [True, False, False, True]
-    assert len(log.read_text().splitlines()) == 2 and site.desk.keys == {0: "a", 3: "a"}
+    assert len(log.read_text().splitlines()) == 3 and site.labels == {0: "an", 3: "an"}
 
 
 def test_labels_from_another_program_take_a_row_away(site):
     held = [row["key"] for row in site.sync(wanted=2).json["rows"]]
-    Answers(site.path, read_table(site.path, "kind"), set()).record({0: "b"})
+    Answers(site.path, read_table(site.path, "kind"), Task()).tell({0: Answer("b", "b")})
     reply = site.sync(held=held).json
     assert list(reply["kept"]) == held[1:] and reply["state"]["classes"] == ["b"]
 
@@ -115,7 +149,7 @@ def test_a_quiet_tabs_rows_go_back(site, monkeypatch):
 
 def test_an_audit_rows_guess_is_never_sent(site):
     site.desk.guesses = dict.fromkeys(range(7), "a")
-    site.client.post("/api/audit", json={"project": site.project, "n": 2})
+    site.client.post("/secret/api/audit", json={"n": 2})
     rows = site.sync(wanted=3).json["rows"]
     assert [(row["audit"], row["guess"]) for row in rows] == [(True, None)] * 2 + [(False, "a")]
 
@@ -152,4 +186,4 @@ def test_a_tab_cannot_replace_a_label_that_it_has_not_seen(site):
     for label in ("b", "?"):
         assert "someone else" in site.sync((0, label), tab="b").json["outcomes"][0]
     undo = {"key": site.keys[0], "label": None, "seen": "a"}
-    assert site.sync(labels=[undo]).json["state"]["classes"] == [] and not site.desk.keys
+    assert site.sync(labels=[undo]).json["state"]["classes"] == [] and not site.labels

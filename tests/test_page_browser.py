@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -45,7 +46,7 @@ def visit(browser):
         page = context.new_page()
         page.set_default_timeout(120_000)
         page.on("pageerror", faults.append)
-        page.on("request", lambda r: url in r.url or faults.append(r.url))
+        page.on("request", lambda r: urlsplit(url).netloc in r.url or faults.append(r.url))
         page.on("dialog", lambda dialog: dialog.accept())
         page.goto(url)
         return page
@@ -139,7 +140,7 @@ def test_a_killed_server_loses_nothing(table, visit):
     expect(page.locator("#saved")).to_have_text("2 labels not saved")
     expect(page.get_by_role("alert")).to_contain_text(f"Not saved: row {unsaved[0]}, {unsaved[1]}")
     on_screen = number(page)
-    with serving(table, "--label", "kind", *CLASSES, port=url.split(":")[2][:-1]):
+    with serving(table, "--label", "kind", *CLASSES, port=urlsplit(url).port):
         assert list(logged(table, page)) == saved + unsaved and number(page) == on_screen
         expect(page.get_by_role("alert")).to_be_empty()
 

@@ -118,9 +118,8 @@ def test_copies_are_independent(kind):
 @pytest.mark.parametrize("kind", FIRST_KINDS)
 def test_a_file_with_only_a_later_learners_history_opens_whole(kind, path):
     """As the first release wrote for a second learner on a used model."""
-    learner = started(kind)
-    learner.save(path)
-    state = _storage.read(path)
+    learner = fm.Learner.load(first := DATA / f"learner-v1-{kind}.zip")
+    state = _storage.read(first)
     state["history"] = {key: values[4:] for key, values in state["history"].items()}
     _storage.write(path, state)
     loaded = fm.Learner.load(path)
@@ -250,6 +249,17 @@ def test_version_2_files_open_for_good(name):
     if name == "table":
         frame = pytest.importorskip("pandas").DataFrame(expected["rows"])
         assert_allclose(learner.predict_proba(frame), expected["proba"][-2:], rtol=1e-6)
+
+
+def test_a_version_3_audit_and_search_keep_their_claims(path):
+    expected = json.loads((DATA / "learner-v3-audit.json").read_text())
+    fm.Learner.load(DATA / "learner-v3-audit.zip").save(path)
+    learner = fm.Learner.load(path)
+    history, report = learner.history._asdict(), learner.report()
+    for name, found in (history | {"audited": learner.audited, "skipped": learner.skipped}).items():
+        assert found.tolist() == expected[name]
+    assert_allclose([report.accuracy, report.shares[1]], [expected["accuracy"], expected["share"]])
+    assert_allclose(report.found[1], expected["found"], atol=0.05)
 
 
 def test_truncated_files_are_refused(path):
@@ -477,7 +487,7 @@ def test_ctrl_c_takes_every_label_or_none(kind, verb):
         """After one more forget, which shows whether the model's own record is right."""
         seen = (learner.history.indices, learner.predict_proba(), learner.scores())
         learner.forget(start.history.indices[3])
-        return np.concatenate([*seen, learner._open(), learner.predict_proba()], axis=None)
+        return np.concatenate([*seen, learner._picker.open(), learner.predict_proba()], axis=None)
 
     done = copy.deepcopy(start)
     act(done)

@@ -47,7 +47,10 @@ def embedder(name: str) -> Callable[[list[str]], Floats]:
 
     def embed(texts: list[str]) -> Floats:
         keys = {written: _digest(written) for written in texts}
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        path.touch(0o600)
+        for own, mode in ((folder, 0o700), (path, 0o600)):  # a vector gives its text away
+            own.chmod(mode)
         try:
             with contextlib.closing(sqlite3.connect(path, timeout=60)) as cache:
                 cache.execute("create table if not exists vectors (key primary key, vector)")

@@ -1,6 +1,6 @@
-"""The end of a project: a random audit, and what it shows. docs/finishing.md has the method.
+"""What a learner is after, and what its labels show about that. docs/finishing.md has the method.
 
-`audit` is the record of the rows that were drawn, and `totals` bounds a sum over the pool from it.
-`Evidence` is all else that a learner knows. From it come the `report`, the rows to `accept` and
-the advice on `stopping`. Nothing here fits a model.
+A `Goal` says how to ask, when to stop and what to report. It joins the record of labels with a
+model's predictions into `evidence`, from which `betting` bounds sums over the pool. Those bounds
+give the `report` and the rows for `accepting`. Nothing here fits a model.
 """

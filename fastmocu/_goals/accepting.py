@@ -4,15 +4,14 @@ import math
 
 import numpy as np
 
-from fastmocu._goals.betting import Sample
 from fastmocu._goals.evidence import ClassEvidence
-from fastmocu._types import Floats, Ints
+from fastmocu._types import Floats, Ints, Mask
 
 _HEADS = 50  # lengths that are tried
 
 
-def accepted(evidence: ClassEvidence, precision: float, risk: float) -> Ints:
-    """The unlabelled rows of the longest head that passes, in increasing order.
+def accepted(evidence: ClassEvidence, open_: Mask, precision: float, risk: float) -> Ints:
+    """Return the `open_` rows of the longest head that passes, in increasing order.
 
     The heads are fixed without the audit's labels. One that passes hands its risk to the next, and
     one that fails loses it. So the chance that any poor head passes is at most `risk`.
@@ -30,9 +29,9 @@ def accepted(evidence: ClassEvidence, precision: float, risk: float) -> Ints:
         if not (held := held + share * risk):
             continue
         head[order[:end]] = True
-        rows = head & evidence.unlabelled
+        rows = head & open_
         too_many = math.floor((1 - precision) * rows.sum() + 1e-9) + 1
-        if Sample(evidence.draws, head).game(evidence.errors(rows), rows).rules_out(too_many, held):
+        if evidence.sample_within(head).game(evidence.errors(rows), rows).rules_out(too_many, held):
             best = rows
         else:
             held = 0.0

@@ -3,7 +3,8 @@
 Suppose that the sum is s. That fixes the mean m of the rows that each draw x was made from, and a
 gambler's wealth is multiplied by 1 + stake (m - x). If s is true the game is fair, so by Ville's
 inequality the wealth *ever* reaches 1 / risk with at most that chance, whenever we look. Every s
-at which it does is ruled out. Where a row's value is unknown, it counts as whatever helps least.
+at which it does is ruled out. Where a row's value is unknown, or the row has left the table, it
+counts as whatever helps least.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmocu._goals.audit import Draw
+from fastmocu._labels.record import GONE, Drawn
 from fastmocu._types import Floats, Ints, Mask
 
 # Several gamblers share the wealth. Their stakes, over a draw's deviation, suit audits of about 16,
@@ -40,23 +41,36 @@ class Quantity(NamedTuple):
 
 
 class Sample:
-    """The draws that fell within some rows. They are uniform there, too."""
+    """The draws that fell within some rows, or may have. They are uniform there, too.
 
-    def __init__(self, draws: Sequence[Draw], within: Mask) -> None:
-        self._parts = [(d.rows[within[d.rows]], d.population(len(within)) & within) for d in draws]
+    `first` is the number of draws before them. All draws of an audit share one unit of wealth.
+    """
+
+    def __init__(self, draws: Sequence[Drawn], within: Mask, first: int = 0) -> None:
+        self._parts = [
+            (
+                d.rows[within[d.rows] | (d.rows == GONE)],
+                d.population(len(within)) & within,
+                d.n_gone,
+            )
+            for d in draws
+        ]
         self.rows: Ints = np.concatenate([np.empty(0, np.int64), *(p[0] for p in self._parts)])
-        self.sizes = self.sums(np.ones(len(within)))
-        later = (_LATE_SHARE / (k * (k + 1)) for k in range(1, len(draws)))
-        starts = np.cumsum([0, *(len(rows) for rows, _ in self._parts)])[: max(len(draws), 1)]
-        self._joining: Any = np.bincount(starts, [1 - _LATE_SHARE, *later], len(self.rows) + 1)
+        self._is_here = self.rows != GONE
+        self._n_gone = self.sums(np.zeros(len(within)), of_gone=1.0)
+        self.sizes = self.sums(np.ones(len(within))) + self._n_gone
+        numbers = range(first, first + len(draws))
+        shares = [_LATE_SHARE / (k * (k + 1)) if k else 1 - _LATE_SHARE for k in numbers]
+        starts = np.cumsum([0, *(len(part[0]) for part in self._parts)])[:-1]
+        self._joining: Any = np.bincount(starts, shares, len(self.rows) + 1)
 
-    def sums(self, values: Floats, without_own: bool = False) -> Floats:
+    def sums(self, values: Floats, without_own: bool = False, of_gone: float = 0.0) -> Floats:
         """For each draw, the sum over the rows that it was made from, or that its batch left."""
         parts = [np.empty(0)]
-        for rows, population in self._parts:
-            own = values[rows]
-            gone = np.full(len(rows), own.sum()) if without_own else own.cumsum() - own
-            parts.append(values.sum(where=population) - gone)
+        for rows, population, n_gone in self._parts:
+            own = np.where(rows == GONE, of_gone, values[rows])
+            taken = np.full(len(rows), own.sum()) if without_own else own.cumsum() - own
+            parts.append(values.sum(where=population) + n_gone * of_gone - taken)
         return np.concatenate(parts)
 
     def _slopes(self, quantity: Quantity) -> Floats:
@@ -64,7 +78,7 @@ class Sample:
         if quantity.reach is None:
             return np.zeros(len(self.rows) + 1)
         low, high, guess = (values[self.rows] for values in quantity[:3])
-        centred = (guess - quantity.guess.mean()) * (low == high)
+        centred = (guess - quantity.guess.mean()) * (low == high) * self._is_here
         prior = _BELIEF * quantity.guess.var() + 1e-300
         agreed = prior + np.r_[0, np.cumsum(centred * (low - quantity.guess.mean()))]
         return np.clip(agreed / (prior + np.r_[0, np.cumsum(centred**2)]), 0, 1)
@@ -72,7 +86,8 @@ class Sample:
     def estimate(self, quantity: Quantity, rows: Mask) -> float:
         """The sum over these rows: that of the guesses, corrected by the known draws."""
         known = quantity.low == quantity.high
-        likely, used = np.where(known, quantity.low, quantity.guess), known[self.rows]
+        likely = np.where(known, quantity.low, quantity.guess)
+        used = known[self.rows] & self._is_here
         if not used.any():
             return float(likely.sum(where=rows))
         left, guessed, whole = (
@@ -85,9 +100,12 @@ class Sample:
     def game(self, quantity: Quantity, rows: Mask) -> "Game":
         """The bets against a large sum over these rows."""
         slopes, means = self._slopes(quantity)[:-1], self.sums(quantity.guess) / self.sizes
+        reach = quantity.reach or 0
+        tops = (1 - slopes) * quantity.most + slopes * (reach + means)
         draws = quantity.high[self.rows] - slopes * (quantity.guess[self.rows] - means)
-        tops = (1 - slopes) * quantity.most + slopes * ((quantity.reach or 0) + means)
+        draws = np.where(self._is_here, draws, tops)
         others = self.sums(np.where(rows, quantity.high, quantity.low))
+        others += self._n_gone * ((1 - slopes) * quantity.least - slopes * reach)
         others -= quantity.high.sum(where=rows)
 
         count = np.arange(len(draws))
@@ -100,9 +118,10 @@ class Sample:
 
     def interval(self, quantity: Quantity, rows: Mask, risk: float) -> tuple[float, float]:
         """Ends that hold the sum over these rows, but for this risk in all."""
-        return -self._most(quantity.negated(), rows, risk / 2), self._most(quantity, rows, risk / 2)
+        return -self.most(quantity.negated(), rows, risk / 2), self.most(quantity, rows, risk / 2)
 
-    def _most(self, quantity: Quantity, rows: Mask, risk: float) -> float:
+    def most(self, quantity: Quantity, rows: Mask, risk: float) -> float:
+        """The most that the sum over these rows can be, but for this risk."""
         low, high = (float(values.sum(where=rows)) for values in quantity[:2])
         game = self.game(quantity, rows)
         if low == high or not game.rules_out(high, risk):

@@ -4,17 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from fastmocu._goals.evidence import Evidence, NumberEvidence
-from fastmocu._goals.stopping import FEWEST_LABELS, Outlook
+from fastmocu._labels.choices import periods
+from fastmocu._labels.record import GONE, Record
 from fastmocu._tables.cells import counted
 
 LISTED = 4  # classes
-FOLLOWED_UP = (
-    "Some rows were labelled after the audit without being asked for. If its answers led you to "
-    "them, the accuracy is overstated."
-)
+_NAMED = 8  # rows
 Interval = Sequence[float]  # an estimate and its two ends
 
 
@@ -26,30 +21,35 @@ def percentages(interval: Interval) -> str:
 
 
 def figures(interval: Interval) -> str:
-    """With the digits that the interval's width calls for."""
+    """Write an estimate and those ends that are known, with the digits that its width calls for."""
     estimate, low, high = interval
-    if math.isinf(high):
-        return f"about {estimate:.4g}"
+    if math.isinf(high - low):
+        ends = [f"at least {low:.4g}"] * math.isfinite(low) + [f"at most {high:.4g}"] * (
+            math.isfinite(high)
+        )
+        return f"about {estimate:.4g}" + "".join(f" ({end})" for end in ends)
     size = max(abs(low), abs(high))
     digits = min(15, 3 + int(math.log10(size / (high - low) + 1))) if high > low else 6
     return f"{estimate:.{digits}g} ({low:.{digits}g} to {high:.{digits}g})"
 
 
-def of_labels(evidence: Evidence, level: float) -> str:
-    rows, audited = evidence.unlabelled, len(evidence.answered)
-    start = f"Labels are known for {int((~rows).sum()):,} of {counted(len(rows), 'row')}"
+def of_labels(record: Record, n_rows: int, level: float) -> str:
+    known, audited = len(record.by_row), len(record.by_row.keys() & record.audited.tolist())
+    start = f"Labels are known for {known:,} of {counted(n_rows, 'row')}"
     if audited:
         return (
             f"{start}, {audited:,} of them from a random audit. The ranges in brackets hold with "
             f"{100 * level:.6g}% confidence."
         )
-    return f"{start}." + " With no audit, the estimates are the model's own word." * bool(
-        rows.any()
+    return f"{start}." + " With no audit, the estimates are the model's own word." * (
+        known < n_rows
     )
 
 
-def of_classes(accuracy: Interval, shares: dict[Any, Any], evidence: Evidence) -> Iterator[str]:
-    if (left := int(evidence.unlabelled.sum())) and not len(evidence.learned):
+def of_classes(
+    accuracy: Interval, shares: dict[Any, Any], left: int, can_predict: bool
+) -> Iterator[str]:
+    if left and not can_predict:
         yield "The model has no labels yet, as it does not learn from an audit's."
     elif left:
         others = counted(left, "row")
@@ -60,40 +60,50 @@ def of_classes(accuracy: Interval, shares: dict[Any, Any], evidence: Evidence) -
         yield f"Of all rows, {', '.join(listed)}{rest}."
 
 
-def of_numbers(error: Interval, mean: Interval, evidence: NumberEvidence) -> Iterator[str]:
-    left = int(evidence.unlabelled.sum())
+def of_numbers(error: Interval, mean: Interval, within: float, left: int) -> Iterator[str]:
     if left:
+        shown = error if error[1] or math.isfinite(error[2]) else (error[0], -math.inf, math.inf)
         others = counted(left, "row")
-        yield f"On the other {others}, the root mean square error is {figures(error)}."
+        yield f"On the other {others}, the root mean square error is {figures(shown)}."
+    if left and math.isfinite(within):
+        step = 10.0 ** (math.floor(math.log10(within or 1)) - 2)
+        most = math.ceil(within / step) * step
+        yield f"The audit shows that nine in ten of those predictions are within {most:.3g}."
     yield f"The mean of all rows is {figures(mean)}."
-    if left and math.isfinite(error[2]):
-        yield f"The ranges assume that no prediction is off by more than {evidence.reach:.3g}."
+    if math.isfinite(within) and math.isinf(error[2]):
+        yield "Rare extreme values could move both, so their ranges need bounds on the values."
 
 
-def of_audit(evidence: Evidence, halving: int) -> Iterator[str]:
-    drawn = evidence.sample.rows
-    unknown = drawn[evidence.unlabelled[drawn]]
-    skipped = int(np.isin(unknown, evidence.skipped).sum())
-    if waiting := len(unknown) - skipped:
+def of_outliers(rows: list[int]) -> Iterator[str]:
+    if rows:
+        listed = ", ".join(map(str, rows[:_NAMED])) + " and more" * (len(rows) > _NAMED)
+        yield (
+            f"The model has set aside {counted(len(rows), 'label')} that the others cannot "
+            f"explain, in row{'s' * (len(rows) > 1)} {listed}. These figures count every label."
+        )
+
+
+def of_audit(record: Record, n_rows: int, halving: int, is_enough: bool = False) -> Iterator[str]:
+    """Say what the audit lacks. `halving` more rows would halve its ranges."""
+    found = periods(record)
+    gone = sum(int((draw.rows == GONE).sum()) for period in found for draw in period.draws)
+    skipped = len(record.skipped.difference(record.by_row).intersection(record.audited.tolist()))
+    left = n_rows - len(record.skipped.union(record.by_row))
+    if waiting := len(record.waiting):
         yield f"The audit still needs the labels of {counted(waiting, 'row')}."
     if skipped:
         yield f"The ranges assume the worst of {counted(skipped, 'skipped audit row')}."
-    if halving:
+    if gone:
+        yield f"The ranges assume the worst of {counted(gone, 'audit row')} gone from the table."
+    if left and found[-1].end is not None:
+        yield (
+            "Labels that were not asked for have come or gone since the audit, so it vouches only "
+            "for the predictions that have not changed. A new audit would test them all."
+        )
+    elif halving:
         yield f"About {counted(halving, 'more audit row')} would halve the ranges."
-    elif not len(unknown) and (left := int(evidence.unlabelled.sum()) - len(evidence.skipped)) > 0:
+    elif left and not (waiting or skipped or gone or is_enough):
         yield f"Audit {counted(min(left, 100), 'row')} to measure this."
-
-
-def of_stopping(outlook: Outlook | None, left: int, unit: str) -> str:
-    if not left:
-        return "There is nothing left to label."
-    if outlook is None:
-        return f"Keep labelling: it takes {FEWEST_LABELS} labels, not all alike, to judge progress."
-    gain = 100 * outlook.next_hundred
-    amount = f"about {gain:.1f} points" if unit == "points" else f"about {gain:.0f}% of it"
-    amount = amount if gain >= (0.1 if unit == "points" else 1) else "next to nothing"
-    verdict = "Keep labelling" if outlook.is_paying else "You can stop labelling"
-    return f"{verdict}: the next 100 labels should lower the error by {amount}."
 
 
 def of_finding(label: Any, found: Interval | None, done: bool) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmocu._goals.evidence import ClassEvidence, NumberEvidence
+from fastmocu._goals.report import Report
 from fastmocu._loss import Loss
 from fastmocu._types import Floats, Ints, Mask
 
@@ -14,21 +15,28 @@ _REMOVED = 0.4  # the share of MOCU that a doubling usually removes, on twelve r
 _POINT, _TENTH = 0.01, 0.1  # a doubling of the labels pays if it gains both
 
 
-class Outlook(NamedTuple):
+class Advice(NamedTuple):
     """A forecast of the fall in error: in points of 1 for classes, and as a share for numbers."""
 
     next_hundred: float
     is_paying: bool
 
 
-def of_classes(evidence: ClassEvidence, earlier: Ints, mocu: float, loss: Loss) -> Outlook:
-    """`earlier` has the predictions from half the labels. An error is the loss's cheapest mistake.
+def of_classes(
+    evidence: ClassEvidence, n_met: int, earlier: Ints, mocu: float, loss: Loss
+) -> Advice:
+    """Forecast the fall in error, counted in units of the loss's cheapest mistake.
 
-    Twice the labels are taken to gain the mean of two forecasts: what the last doubling gained on
-    the rows that are still unlabelled, and a part of the error that labels could remove.
+    The model has met the first `n_met` classes, and `earlier` has its predictions from half the
+    labels. Twice the labels are taken to gain the mean of two forecasts: what the last doubling
+    gained on the rows that are still unlabelled, and a part of the error that labels could remove.
     """
-    probs, rows, predicted = evidence.probs, np.arange(len(earlier)), evidence.predicted
-    regrets = (loss.utility.max(axis=1, keepdims=True) - loss.utility)[: probs.shape[1]]
+    probs, rows, predicted = (
+        evidence.model.probs[:, :n_met],
+        np.arange(len(earlier)),
+        evidence.model.predicted,
+    )
+    regrets = (loss.utility.max(axis=1, keepdims=True) - loss.utility)[:n_met]
     unit = regrets[regrets > 0].min()
     expected = 1 - probs if loss.zero_one else probs @ regrets / unit
     gains = (expected[rows, earlier] - expected[rows, predicted])[evidence.unseen]
@@ -39,31 +47,48 @@ def of_classes(evidence: ClassEvidence, earlier: Ints, mocu: float, loss: Loss) 
         # The audit may show that the model is too sure, or has a class still to meet.
         wrong = int((evidence.truth != predicted)[audit].sum())
         doubt = max((wrong - 2 * math.sqrt(wrong)) / n / (1 - evidence.confidence.mean() + 1e-9), 1)
-        unmet = float(np.mean(evidence.truth[audit] >= probs.shape[1]))
+        unmet = float(np.mean(evidence.truth[audit] >= n_met))
         gain, error = doubt * gain + unmet, doubt * error
-    next_hundred = min(gain * math.log2(1 + 100 / len(evidence.learned)), max(gain, error / 2))
-    return Outlook(float(next_hundred), bool(gain >= max(_POINT, _TENTH * error)))
+    next_hundred = min(
+        gain * math.log2(1 + 100 / len(evidence.model.learned)), max(gain, error / 2)
+    )
+    return Advice(float(next_hundred), bool(gain >= max(_POINT, _TENTH * error)))
 
 
-def of_numbers(evidence: NumberEvidence, earlier: Floats) -> Outlook:
+def of_numbers(evidence: NumberEvidence, earlier: Floats) -> Advice:
     """The squared change of a posterior mean is the fall in its squared error, on average."""
-    changes = np.square(evidence.predicted - earlier)[evidence.unseen]
+    changes = np.square(evidence.model.predicted - earlier)[evidence.unseen]
     fall = float(changes.sum()) / max(len(changes), 1)
-    now = float(evidence.variances.mean())
+    now = float(evidence.model.variances.mean())
     left = math.sqrt(now / (now + fall)) if fall else 1.0
-    return Outlook(1 - left ** math.log2(1 + 100 / len(evidence.learned)), left <= 1 - _TENTH)
+    return Advice(1 - left ** math.log2(1 + 100 / len(evidence.model.learned)), left <= 1 - _TENTH)
+
+
+def advise(report: Report, advice: Advice | None, left: int, unit: str) -> str:
+    """Put the advice in a report of `left` unlabelled rows, and return it as a sentence."""
+    report.done = not left or (advice is not None and not advice.is_paying)
+    report.next_hundred = None if advice is None else advice.next_hundred
+    if not left:
+        return "There is nothing left to label."
+    if advice is None:
+        return f"Keep labelling: it takes {FEWEST_LABELS} labels, not all alike, to judge progress."
+    gain = 100 * advice.next_hundred
+    amount = f"about {gain:.1f} points" if unit == "points" else f"about {gain:.0f}% of it"
+    amount = amount if gain >= (0.1 if unit == "points" else 1) else "next to nothing"
+    verdict = "Keep labelling" if advice.is_paying else "You can stop labelling"
+    return f"{verdict}: the next 100 labels should lower the error by {amount}."
 
 
 def most_unfound(finds: Mask, n_unread: int, risk: float) -> int:
     """The most rows of a class that can be left, by Callaghan and Müller-Hansen's (2020) test.
 
-    `finds` has the rows read, in order. Those since any find were no less likely than the unread
-    ones, if the model ranks better than chance. Treating them as a random sample of both then errs
-    on the safe side.
+    `finds` marks the finds among the rows that were picked, in order. Those since any find were no
+    less likely than the unread ones, if the model ranks better than chance. Treating them as a
+    random sample of both then errs on the safe side.
     """
     from scipy.stats import hypergeom
 
-    starts = np.flatnonzero(finds) + 1
+    starts = np.r_[0, np.flatnonzero(finds) + 1]
     read, hits = len(finds) - starts, np.arange(len(starts))[::-1]
     read, hits = read[read > hits], hits[read > hits]
     possible, ruled_out = 0, n_unread + 1

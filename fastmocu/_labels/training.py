@@ -1,4 +1,4 @@
-"""The one log of labels and skips. A model holds it, so all its learners see the same."""
+"""The part of the record that a model is given: the labels outside the audit, and the skips."""
 
 from array import array
 from collections import Counter
@@ -9,28 +9,28 @@ import numpy as np
 from fastmocu import _checks
 from fastmocu._types import Floats, Ints, Mask
 
-_WIDTH = 3  # numbers per label: its row, its outcome, and the MOCU after its `tell`
+_WIDTH = 3  # numbers per label: its row, its outcome and its batch
 _NONE = np.empty(0, np.int64)
 
 
 class Training:
     """Labels in the order told. An outcome is the number of a class, or a measurement.
 
-    A value: adding or removing labels gives a new log. A longer log shares the storage of the one
-    that it came from, so that a label costs the same however many came before it.
+    It is never changed: adding or removing labels gives a new one. A longer one shares the storage
+    of the one that it came from, so that a label costs the same however many came before it.
     """
 
     def __init__(self, entries: "array[float] | None" = None, skipped: Ints = _NONE) -> None:
         self.skipped = skipped  # increasing rows, not to be written to
         self._entries = array("d") if entries is None else entries
         self._end = len(self._entries)
-        self._unlabelled: Mask | None = None  # made on first use, and passed on to longer logs
+        self._unlabelled: Mask | None = None  # made on first use, and passed on to longer ones
 
     @classmethod
     def of(
-        cls, rows: Ints, outcomes: Ints | Floats, mocu: Floats, skipped: Ints = _NONE
+        cls, rows: Ints, outcomes: Ints | Floats, batches: Ints, skipped: Ints = _NONE
     ) -> "Training":
-        table = np.column_stack([rows, outcomes, mocu]).astype(float)
+        table = np.column_stack([rows, outcomes, batches]).astype(float)
         return cls(array("d", table.tobytes()), skipped)
 
     def __len__(self) -> int:
@@ -50,45 +50,44 @@ class Training:
         return self._column(1)
 
     @property
-    def mocu(self) -> Floats:
-        return self._column(2)
+    def batches(self) -> Ints:
+        """A rising number, which the labels that were given to the model at once share."""
+        return self._column(2).astype(np.int64)
 
     def _column(self, column: int) -> Floats:
         return np.array(self._entries[column : self._end : _WIDTH])
 
     def extended(self, rows: Ints, outcomes: Ints | Floats) -> "Training":
-        """With these labels too, which end their rows' skips. MOCU is NaN until `record_mocu`."""
+        """With these labels too, which end their rows' skips."""
         entries = self._entries
-        if len(entries) > self._end:  # another log has grown from this one
+        if len(entries) > self._end:  # another has grown from this one
             entries = entries[: self._end]
         pairs = zip(rows.tolist(), outcomes.tolist(), strict=True)
-        entries.fromlist([number for pair in pairs for number in (*pair, np.nan)])
+        batch = entries[-1] + 1 if entries else 0
+        entries.fromlist([number for pair in pairs for number in (*pair, batch)])
         longer = Training(entries, np.setdiff1d(self.skipped, rows) if len(self.skipped) else _NONE)
         if self._unlabelled is not None:
             longer._unlabelled = self._unlabelled.copy()
             longer._unlabelled[rows] = False
         return longer
 
-    def record_mocu(self, count: int, mocu: float) -> None:
-        """Fill in the MOCU of the last `count` labels."""
-        first = self._end - _WIDTH * count + 2
-        self._entries[first : self._end : _WIDTH] = array("d", [mocu] * count)
+    def last(self, count: int) -> list[float]:
+        """Return the outcomes of the latest `count` labels."""
+        return self._entries[self._end - _WIDTH * count + 1 : self._end : _WIDTH].tolist()
 
     def shuffled_within_tells(self) -> Ints:
         """The labels' places in order of time. Those told at once, perhaps sorted, are mixed."""
-        mocu = np.nan_to_num(self.mocu, nan=-1)  # it is the same for the labels of one `tell`
-        tells = np.cumsum(np.diff(mocu, prepend=mocu[:1]) != 0)
-        return np.lexsort((np.random.default_rng(0).random(len(mocu)), tells))
+        return np.lexsort((np.random.default_rng(0).random(len(self)), self.batches))
 
     def where(self, kept: Mask) -> "Training":
-        return Training.of(self.rows[kept], self.values[kept], self.mocu[kept], self.skipped)
+        return Training.of(self.rows[kept], self.values[kept], self.batches[kept], self.skipped)
 
     def with_skipped(self, skipped: Ints) -> "Training":
         return Training(self._entries[: self._end], skipped)
 
     def renumbered(self, numbers: Ints) -> "Training":
         """With outcome y as numbers[y]."""
-        return Training.of(self.rows, numbers[self.outcomes], self.mocu, self.skipped)
+        return Training.of(self.rows, numbers[self.outcomes], self.batches, self.skipped)
 
     def unlabelled(self, n_candidates: int) -> Mask:
         """[N], not to be written to."""
@@ -113,7 +112,7 @@ class Training:
         return Training.of(
             np.r_[rows.repeat(times), self.rows],
             np.r_[outcomes.repeat(times), self.outcomes],
-            np.r_[np.full(times.sum(), np.nan), self.mocu],
+            np.r_[np.zeros(times.sum(), np.int64), self.batches + 1],
             self.skipped,
         )
 

@@ -64,6 +64,11 @@ def folded(cell: Any) -> str:
     return caseless(tidy(cell))
 
 
+def unguarded(word: str) -> str:
+    """Drop the apostrophe that keeps a spreadsheet from taking a cell for a formula."""
+    return word[1:] if word.startswith(("'-", "'=", "'+", "'@")) else word
+
+
 def letters(cell: Any) -> str:
     """Keep only the letters and digits, folded: 'Very Low' and 'very_low' are then equal."""
     return re.sub(r"[\W_]", "", folded(cell))

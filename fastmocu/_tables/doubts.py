@@ -2,40 +2,38 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from fastmocu._tables.cells import decimal_marks, plain_number
 
-MEASUREMENT_ADVICE = "For measurements, use models.GaussianRegression, or --numeric on a table"
+MEASUREMENT_ADVICE = "For measurements, use models.GaussianRegression"
 
 
 class LabelWarning(UserWarning):
     """Some labels may not be the classes that were meant."""
 
 
-def doubts(
-    times: Counter[str], mention: Callable[[str], str] = repr, typed: bool = False
-) -> Iterator[str]:
-    """Word the doubts about classes that have these numbers of labels. `mention` names one.
-
-    People seldom number many classes, so `typed` labels count as a numbering only from 0 or 1.
-    """
-    if _look_measured(times, typed):
+def doubts(times: Counter[str]) -> Iterator[str]:
+    """Word the doubts about classes that a program has told, with these numbers of labels."""
+    if look_measured(times, typed=False):
         yield (
             "the labels look like measurements, but each different number counts as a class of "
             f"its own. {MEASUREMENT_ADVICE}"
         )
-    if tagged := next(_with_several_tags(times), None):
+    if tagged := next(with_several_tags(times), None):
         yield (
-            f"{mention(tagged)} looks like several tags, but counts as one class. Give each row "
-            "one class, or learn each tag on its own as yes or no"
+            f"{tagged!r} looks like several tags, but counts as one class. Give each row one "
+            "class, or learn each tag on its own as yes or no"
         )
-    for rare, common in _slips(times):
-        yield f"{mention(rare)} counts as a class. If it is a slip for {common!r}, correct it"
+    for rare, common in slips(times):
+        yield f"{rare!r} counts as a class. If it is a slip for {common!r}, correct it"
 
 
-def _look_measured(times: Counter[str], typed: bool) -> bool:
-    """Say whether the labels are mostly numbers that seldom recur, and no numbering of classes."""
+def look_measured(times: Counter[str], typed: bool) -> bool:
+    """Say whether the labels are mostly numbers that seldom recur, and no numbering of classes.
+
+    People seldom number many classes, so `typed` labels count as a numbering only from 0 or 1.
+    """
     values = [float(plain_number(w, marks[0])) for w in times if (marks := decimal_marks(w))]
     if len(values) < max(10, 0.7 * times.total()):
         return False
@@ -44,7 +42,7 @@ def _look_measured(times: Counter[str], typed: bool) -> bool:
     return not (starts_low and high < 200 and all(map(float.is_integer, values)))
 
 
-def _with_several_tags(times: Counter[str]) -> Iterator[str]:
+def with_several_tags(times: Counter[str]) -> Iterator[str]:
     """Find labels with a bar or a semicolon, or that list other classes, or another's parts."""
     parts = {word: frozenset(re.split(r"\s*[,+/&]\s*", word)) for word in times}
     orders = Counter(parts.values())
@@ -54,7 +52,7 @@ def _with_several_tags(times: Counter[str]) -> Iterator[str]:
             yield word
 
 
-def _slips(times: Counter[str]) -> Iterator[tuple[str, str]]:
+def slips(times: Counter[str]) -> Iterator[tuple[str, str]]:
     """Pair each class that has one label with a common one that is a keystroke away."""
     common = {short: word for word in times if times[word] >= 4 for short in _shortened(word)}
     for word in (word for word in times if times[word] == 1):

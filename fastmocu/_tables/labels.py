@@ -1,101 +1,190 @@
-"""The label column: which rows are labelled, which are skipped, and what the classes are."""
+"""The label column: what each cell answers, and which classes there are."""
 
 import difflib
 import re
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
-from fastmocu._tables.cells import folded, lookalikes, marks_gap, text, warn, warn_of_case
-from fastmocu._tables.doubts import doubts
+from fastmocu._tables import doubts
+from fastmocu._tables.cells import caseless, lookalikes, marks_gap, text, tidy, unguarded, warn
 from fastmocu._tables.table import Table
 
 SKIP = "?"
 _MOST_FRACTIONS = 20  # with more kinds, they are measurements and not grades
+_GENOTYPE = re.compile(r"(?:([a-z])\1)+", re.I)  # in AA, Aa and aa, the case is the meaning
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_]{2})[_ -]+(?=[^\W\d_]{2})")
 
 
-class Labels(NamedTuple):
-    rows: list[int]  # positions in the table
-    keys: list[Any]  # their numbers, or their classes in the form that all spellings share
-    skipped: list[int]
-    spellings: dict[str, Counter[str]]  # how often each class is written in each way
-    unit: str = ""  # that the numbers were written with
-
-    def name(self, key: str) -> str:
-        """Return a class's commonest spelling."""
-        return self.spellings[key].most_common(1)[0][0]
+class Answer(NamedTuple):
+    typed: str
+    value: Any  # a number, SKIP, or a class's key, which all its spellings share
 
 
-def read_labels(table: Table, allowed: Mapping[str, str]) -> Labels:
-    """Sort a table's rows by their labels, and warn of those that may be mistakes.
+class Labelled(Protocol):
+    """A record of labels, each with its `row`, its `value` and what was `typed`."""
 
-    If some classes are `allowed`, under their keys, any other label is an error instead.
-    """
-    name, cells = table.names[table.label], list(map(written, table.column(table.label)))
-    keys = [key_of(cell) for cell in cells]
-    forms: dict[str, Counter[str]] = defaultdict(Counter)
-    for key, cell in zip(keys, cells, strict=True):
-        forms[key][cell] += 1
-    named = (key for key in forms if key not in ("", SKIP))
-    classes = sorted(key for key in named if key in allowed or not marks_gap(key))
-    if (
-        not allowed
-        and sum(bool(re.fullmatch(r"-?\d*[.,]\d+", key)) for key in classes) > _MOST_FRACTIONS
-    ):
-        raise ValueError(
-            f"column {name!r} holds measurements, and not classes. Add --numeric, or name another "
-            "with --label"
-        )
-    spellings = {key: forms[key] for key in classes}
-    rows = [i for i, key in enumerate(keys) if key in spellings]
-    skipped = [i for i, key in enumerate(keys) if key == SKIP]
-    first_row = dict(zip(reversed(keys), reversed(table.numbers), strict=True))
-    mentions = {key: f"{next(iter(forms[key]))!r} (row {first_row[key]})" for key in forms}
-    if allowed:
-        _refuse_others([key for key in mentions if key in spellings], allowed, mentions)
-        _warn_of_spellings({key: mentions[key] for key in mentions.keys() - allowed.keys()})
-        return Labels(rows, [keys[i] for i in rows], skipped, spellings)
-    _warn_of_spellings(mentions)
-    warn_of_case(Counter(cells[i] for i in rows), name, "class")
-    for doubt in doubts(Counter(keys[i] for i in rows), mentions.__getitem__, typed=True):
-        warn(doubt)
-    return Labels(rows, [keys[i] for i in rows], skipped, spellings)
+    @property
+    def labels(self) -> Sequence[Any]: ...
+
+
+class LabelColumn(ABC):
+    """How one kind of label is read from cells, kept in a log, and shown."""
+
+    declared: dict[str, str]  # the only classes allowed, under their keys; empty if any are
+
+    @abstractmethod
+    def answer(self, cell: Any) -> Answer | None:
+        """Read one cell. One that `check` would refuse keeps its text as its value."""
+
+    @abstractmethod
+    def column(self, table: Table) -> tuple[dict[int, Answer], str]:
+        """Return the answers in a table under their rows' positions, and their unit."""
+
+    @abstractmethod
+    def refuse_bad(self, answers: Iterable[tuple[int, Answer]]) -> None:
+        """Raise an error if these labels, each with its row's number, cannot be learned from."""
+
+    @abstractmethod
+    def names(self, record: Labelled) -> dict[Any, str]:
+        """Return the name that each class is shown by."""
+
+    def warn_of_slips(self, answers: Iterable[tuple[int, Answer]]) -> None:  # noqa: B027
+        """Name the labels that may not have been meant."""
+
+    def check(self, record: Labelled, numbers: Sequence[int]) -> None:
+        self.refuse_bad((numbers[y.row], Answer(y.typed, y.value)) for y in record.labels)
+
+    def to_log(self, answer: Answer) -> dict[str, Any]:
+        return {"label": answer.typed}
+
+    def logged(self, told: dict[str, Any]) -> Answer | None:
+        """Undo `to_log`."""
+        return self.answer(told["label"])
+
+    def cell(self, answer: Answer, unit: str) -> Any:
+        """Return what to write in the label column."""
+        return answer.typed
+
+
+class ClassColumn(LabelColumn):
+    def __init__(self, names: Sequence[str]) -> None:
+        shared = Counter(map(key_of, names))
+        self.declared = {key_of(n) if shared[key_of(n)] == 1 else tidy(n): n.strip() for n in names}
+        if names and (len(self.declared) < max(2, len(names)) or shared.keys() & {"", SKIP}):
+            raise ValueError(f"--classes needs two or more different names, other than {SKIP!r}")
+        # A declared class answers to its own spelling, and to any that no other could have.
+        loose = Counter(caseless(key_of(name)) for name in names)
+        self._keys = {tidy(name): key for key, name in self.declared.items()}
+        self._loose = {caseless(key_of(n)): k for k, n in self.declared.items()}
+        self._loose = {form: key for form, key in self._loose.items() if loose[form] == 1}
+        self._read: dict[str, Answer | None] = {}
+
+    def answer(self, cell: Any) -> Answer | None:
+        if (typed := written(cell)) not in self._read:
+            key = key_of(typed)
+            own = self._keys.get(unguarded(tidy(typed))) or self._loose.get(caseless(key))
+            is_gap = own is None and (not key or marks_gap(key))
+            self._read[typed] = None if is_gap else Answer(unguarded(typed), own or key)
+        return self._read[typed]
+
+    def column(self, table: Table) -> tuple[dict[int, Answer], str]:
+        cells = table.column(table.label)
+        found = {row: answer for row, cell in enumerate(cells) if (answer := self.answer(cell))}
+        gaps = (row for row, cell in enumerate(cells) if cell and row not in found)
+        if (gap := next((row for row in gaps if tidy(written(cells[row]))), None)) is not None:
+            warn(
+                f"{written(cells[gap])!r} (row {table.numbers[gap]}) counts as unlabelled. If it "
+                f"is a class, name it after --classes; to skip a row, write {SKIP}"
+            )
+        return found, ""
+
+    def names(self, record: Labelled) -> dict[Any, str]:
+        found = spellings(record)
+        return {key: found[key].most_common(1)[0][0] for key in sorted(found)} | self.declared
+
+    def refuse_bad(self, answers: Iterable[tuple[int, Answer]]) -> None:
+        forms, mentions = _summed(answers)
+        if self.declared:
+            for key in (key for key in forms if key not in self.declared):
+                close = difflib.get_close_matches(key, self.declared, n=1)
+                hint = f". Did you mean {self.declared[close[0]]!r}?" if close else ""
+                raise ValueError(f"the label {mentions[key]} is none of the --classes{hint}")
+            return
+        times = Counter({key: own.total() for key, own in forms.items()})
+        fractions = sum(bool(re.fullmatch(r"-?\d*[.,]\d+", key)) for key in forms)
+        if fractions > _MOST_FRACTIONS or doubts.look_measured(times, typed=True):
+            raise ValueError(
+                "the labels look like measurements. Add --numeric, or if each number is a class, "
+                "list them after --classes"
+            )
+        if tagged := next(doubts.with_several_tags(times), None):
+            raise ValueError(
+                f"{mentions[tagged]} looks like several tags. Give each row one class, or if that "
+                "is one name, list the classes after --classes"
+            )
+        for key, own in forms.items():
+            if len(rivals := _rivals_in_case(key, own)) > 1:
+                raise ValueError(
+                    f"the labels {' and '.join(map(repr, rivals))} differ only in case. List the "
+                    "classes after --classes: both if they are two, and one if they are the same"
+                )
+
+    def warn_of_slips(self, answers: Iterable[tuple[int, Answer]]) -> None:
+        """Name the classes that may not have been meant. Each counts as it was typed."""
+        forms, mentions = _summed(() if self.declared else answers)
+        for key in (key for key in forms if re.fullmatch(r"none|-|\?\?+", key)):
+            warn(f"{mentions[key]} counts as a class. If it means unlabelled, empty those cells")
+        for one, other in lookalikes(forms):
+            warn(
+                f"{mentions[one]} and {mentions[other]} count as two classes. If they are one, "
+                "spell them alike"
+            )
+        for rare, common in doubts.slips(Counter({k: own.total() for k, own in forms.items()})):
+            warn(f"{mentions[rare]} counts as a class. If it is a slip for {common!r}, correct it")
 
 
 def written(cell: Any) -> str:
     """Return a label's text. Labelling tools export a list, which is empty if there is none."""
-    return "; ".join(map(text, cell if isinstance(cell, list) else [cell])).strip()
+    return ("; ".join(map(text, cell)) if isinstance(cell, list) else text(cell)).strip()
 
 
 def key_of(cell: str) -> str:
-    """Fold a label, and drop a whole number's decimals or an apostrophe before a formula."""
-    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", unguarded(folded(cell)))
+    """Return the form that all spellings of a class share.
+
+    They may differ in case, in what parts their words, in a stop at the end, and in the decimals of
+    a whole number.
+    """
+    if _GENOTYPE.fullmatch(word := unguarded(tidy(cell))):
+        return word
+    word = re.sub(r"(?<=[^\W\d_]{2})[.,;]$", "", _BETWEEN_WORDS.sub(" ", caseless(word)))
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", word)
 
 
-def unguarded(label: str) -> str:
-    """Drop the apostrophe that keeps a spreadsheet from taking a label for a formula."""
-    return re.sub(r"^'(?=[-=+@])", "", label)
+def spellings(record: Labelled) -> dict[str, Counter[str]]:
+    """Count how often each class is written in each way."""
+    return _summed((0, Answer(label.typed, label.value)) for label in record.labels)[0]
 
 
-def _refuse_others(keys: list[str], allowed: Mapping[str, str], mentions: dict[str, str]) -> None:
-    for key in keys:
-        if key not in allowed:
-            close = difflib.get_close_matches(key, allowed, n=1)
-            hint = f". Did you mean {allowed[close[0]]!r}?" if close else ""
-            raise ValueError(f"the label {mentions[key]} is none of the --classes{hint}")
+def _summed(
+    answers: Iterable[tuple[int, Answer]],
+) -> tuple[dict[str, Counter[str]], dict[str, str]]:
+    """Return each class's spellings, and a mention of its first label."""
+    forms, mentions = defaultdict[str, Counter[str]](Counter), {}
+    for number, (typed, key) in answers:
+        if key != SKIP:
+            if key not in forms:
+                mentions[key] = f"{typed!r} (row {number})"
+            forms[key][typed] += 1
+    return dict(forms), mentions
 
 
-def _warn_of_spellings(mentions: dict[str, str]) -> None:
-    for key, mention in mentions.items():
-        if marks_gap(key):
-            warn(
-                f"{mention} counts as unlabelled. If it is a class, give it another name; to skip "
-                f"a row, write {SKIP}"
-            )
-        elif re.fullmatch(r"none|-|\?\?+", key):
-            warn(f"{mention} counts as a class. If it means unlabelled, empty those cells")
-    for one, other in lookalikes(key for key in mentions if not marks_gap(key)):
-        warn(
-            f"{mentions[one]} and {mentions[other]} count as two classes. If they are one, spell "
-            "them alike"
-        )
+def _rivals_in_case(key: str, forms: Counter[str]) -> list[str]:
+    """List the spellings whose case may be their meaning, as in CO and Co. A rare one is a slip."""
+    most = max(forms.values())
+    common = list(dict.fromkeys(tidy(word) for word, n in forms.most_common() if 10 * n >= most))
+    common = [word for word in common if caseless(word) == caseless(common[0])]
+    if len(key) <= 2 and key not in ("y", "n", "no", "ok"):
+        return common
+    return [w for w in common if w not in (w.lower(), w.upper(), w.title(), w.capitalize())]

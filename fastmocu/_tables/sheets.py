@@ -141,26 +141,45 @@ def workbook(content: bytes) -> dict[str, Rows]:
         raise ValueError(f"the workbook is damaged or has a password ({error})") from error
 
 
-def _with_formula_errors(sheets: dict[str, Rows], content: bytes) -> dict[str, Rows]:
-    """Put back errors such as #DIV/0!, which calamine reads as empty, if it is an xlsx file."""
+def _formatted_cells(
+    sheets: dict[str, Rows], content: bytes, part: str, sign: bytes
+) -> Iterator[tuple[str, list[Any], int, Any]]:
+    """Yield each cell of an xlsx file as its sheet, its row, its place there and openpyxl's cell.
+
+    That is slow, so nothing is read unless the pattern `sign` occurs in that `part` of the file.
+    """
     if not zipfile.is_zipfile(file := io.BytesIO(content)):
-        return sheets
+        return
     with zipfile.ZipFile(file) as archive:
-        parts = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
-        if not any(b' t="e"' in archive.read(name) for name in parts):  # openpyxl is slow
-            return sheets
+        parts = (name for name in archive.namelist() if name.startswith(part))
+        if not any(re.search(sign, archive.read(name)) for name in parts):
+            return
     with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it drops
         book = require("openpyxl", "tables").load_workbook(file, read_only=True, data_only=True)
         for sheet in book.worksheets:
             name = f"sheet {sheet.title!r}"
+            name = name if name in sheets else HIDDEN + name
             sheet.reset_dimensions()
-            for row, cells in zip(
-                sheets.get(name, sheets.get(HIDDEN + name, [])), sheet.rows, strict=False
-            ):
-                for i, cell in enumerate(cells[: len(row)]):
-                    if cell.data_type == "e":
-                        row[i] = cell.value
+            for row, cells in zip(sheets.get(name, []), sheet.rows, strict=False):
+                yield from ((name, row, i, cell) for i, cell in enumerate(cells[: len(row)]))
+
+
+def _with_formula_errors(sheets: dict[str, Rows], content: bytes) -> dict[str, Rows]:
+    """Put back errors such as #DIV/0!, which calamine reads as empty."""
+    for _, row, i, cell in _formatted_cells(sheets, content, "xl/worksheets/", b' t="e"'):
+        if cell.data_type == "e":
+            row[i] = cell.value
     return sheets
+
+
+def write_percentages(sheets: dict[str, Rows], content: bytes, sheet: str, column: int) -> bool:
+    """Make text of a column's numbers that are shown as percentages, and say if there are any."""
+    found, sign = False, rb'%|numFmtId="(9|10)"'
+    for name, row, i, cell in _formatted_cells(sheets, content, "xl/styles", sign):
+        is_number = (name, i) == (sheet, column) and type(row[i]) in (int, float)
+        if is_number and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):
+            row[i], found = f"{100 * row[i]:.15g}%", True
+    return found
 
 
 def _parquet(content: bytes) -> Rows:

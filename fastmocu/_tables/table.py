@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fastmocu._extras import require
 from fastmocu._tables.cells import counted, decimal_marks, folded, marks_gap, text, tidy, warn
-from fastmocu._tables.sheets import HIDDEN, Rows, json_lines, read_sheets
+from fastmocu._tables.sheets import HIDDEN, Rows, json_lines, read_sheets, write_percentages
 
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
 _TITLE_ROWS = 100  # the most that may lie above the header
@@ -26,6 +26,7 @@ class Table(NamedTuple):
     label: int  # the position of its column
     separator: str  # "" unless the file is delimited text
     place: str  # where in the file it was found, for a message
+    shows_percent: bool = False  # whether a workbook shows its labels as percentages
 
     def column(self, position: int) -> list[Any]:
         return [row[position] for row in self.rows]
@@ -51,8 +52,11 @@ def _frame_cell(cell: Any) -> Any:
     return cell if is_typed else text(cell)
 
 
-def read_table(path: Path, label: str) -> Table:
-    """Read the table that has a column called `label`, from the first sheet that has one."""
+def read_table(path: Path, label: str, numeric: bool = False) -> Table:
+    """Read the table that has a column called `label`, from the first sheet that has one.
+
+    If its labels are `numeric`, one that a workbook shows as 37% is read as that, and not as 0.37.
+    """
 
     def is_header(row: list[str]) -> bool:
         return len(row) > 1 and _position_of(label, row) is not None
@@ -60,9 +64,13 @@ def read_table(path: Path, label: str) -> Table:
     try:
         if path.suffix.casefold() in _JSON_LINES:
             return _table_of_records(json_lines(path.read_bytes()), label)
-        sheets, separator = read_sheets(path.read_bytes(), path.suffix.casefold(), is_header)
+        content = path.read_bytes()
+        sheets, separator = read_sheets(content, path.suffix.casefold(), is_header)
         place, top = _place(sheets, label)
-        return _table_of(sheets[place], top, label, separator, place)
+        column = _position_of(label, sheets[place][top]) or 0
+        shows_percent = numeric and write_percentages(sheets, content, place, column)
+        table = _table_of(sheets[place], top, label, separator, place)
+        return table._replace(shows_percent=shows_percent)
     except OSError as error:
         raise OSError(f"cannot read {path}: {error.strerror or error}") from error
     except ValueError as error:
@@ -150,7 +158,7 @@ def _table_of(sheet: Rows, top: int, label: str, separator: str, place: str) -> 
     header = [text(cell) for cell in sheet[top]]
     rows = {n: row for n, row in enumerate(sheet[top + 1 :], top + 2) if _filled(row)}
     if separator:
-        _warn_of_joined_rows(rows, len(header), separator)
+        _refuse_joined_rows(rows, len(header), separator)
     _check_widths(rows, header, separator)
     rows = {n: row[: len(header)] + [""] * (len(header) - len(row)) for n, row in rows.items()}
     used = [
@@ -176,15 +184,15 @@ def _check_names(names: list[str]) -> None:
             raise ValueError(f"{times} columns are called {name!r}. Give each its own name")
 
 
-def _warn_of_joined_rows(rows: dict[int, list[Any]], width: int, separator: str) -> None:
+def _refuse_joined_rows(rows: dict[int, list[Any]], width: int, separator: str) -> None:
     """Find a cell whose lines are whole rows, in a file where cells seldom have several lines."""
     lines = {n: re.split(r"[\r\n]+", separator.join(row)) for n, row in rows.items()}
     long = [n for n in rows if len(lines[n]) > 1]
     joined = [n for n in long if all(line.count(separator) == width - 1 for line in lines[n])]
     if width > 1 and joined and 2 * len(joined) >= len(long):
-        warn(
+        raise ValueError(
             f"row {joined[0]} looks like {len(lines[joined[0]])} rows that two stray quotation "
-            "marks have joined. If so, remove the marks"
+            "marks have joined. Remove the marks, or if it is one row, save the table as .xlsx"
         )
 
 

@@ -1,27 +1,69 @@
 """A label column that holds measurements."""
 
+import contextlib
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
-from fastmocu._tables import numbers, series, units
-from fastmocu._tables.cells import tidy
-from fastmocu._tables.labels import SKIP, Labels
+from fastmocu._tables.cells import marks_gap, text, tidy
+from fastmocu._tables.labels import SKIP, Answer, LabelColumn, Labelled, written
 from fastmocu._tables.table import Table
 
 
-def read_values(table: Table) -> Labels:
-    """Read the labels as any column of numbers is read, in the table's notation and in one unit."""
-    is_skipped = np.array([tidy(cell) == SKIP for cell in table.column(table.label)])
-    column = series.column_of(table.frame([table.label]), 0, True).mask(is_skipped)
-    column = units.without_unit(column, unit := units.only_unit(column))
-    columns = [column]
-    if not numbers.marks_shown(column):
-        others = (i for i in range(len(table.names)) if i != table.label)
-        texts = ([tidy(cell) or None for cell in table.column(i)] for i in others)
-        columns += [series.pd.Series(cells, dtype=object) for cells in texts]
-    mark = numbers.usual_marks(columns, table.separator)[0]
-    is_text = column.map(lambda cell: isinstance(cell, str)).astype(bool)  # the log's are numbers
-    values = numbers.numbers(column, mark, numbers.holds_times(column[is_text]))
-    rows = np.flatnonzero(~np.isnan(values))
-    return Labels(
-        rows.tolist(), values[rows].tolist(), np.flatnonzero(is_skipped).tolist(), {}, unit
-    )
+class NumberColumn(LabelColumn):
+    def __init__(self, low: float, high: float) -> None:
+        self.declared, self._low, self._high = {}, max(low, -1e60), min(high, 1e60)
+
+    def answer(self, cell: Any) -> Answer | None:
+        if not (typed := written(cell)) or marks_gap(typed):
+            return None
+        if type(cell) in (int, float):
+            return Answer(typed, float(cell))
+        with contextlib.suppress(ValueError):
+            return self.column(Table(["label"], [[cell]], [0], 0, "", ""))[0].get(0)
+        return Answer(typed, typed)
+
+    def column(self, table: Table) -> tuple[dict[int, Answer], str]:
+        """Read them as any column of numbers is read, in the table's notation and in one unit."""
+        from fastmocu._tables import numbers, series, units  # they need pandas
+
+        cells = table.column(table.label)
+        is_skipped = np.array([tidy(cell) == SKIP for cell in cells])
+        column = series.column_of(table.frame([table.label]), 0, True).mask(is_skipped)
+        column = units.without_unit(column, unit := units.only_unit(column))
+        columns = [column]
+        if not numbers.marks_shown(column) and column.astype(str).str.contains("[.,]").any():
+            others = (i for i in range(len(table.names)) if i != table.label)
+            texts = ([tidy(cell) or None for cell in table.column(i)] for i in others)
+            columns += [series.pd.Series(own, dtype=object) for own in texts]
+        mark = numbers.usual_marks(columns, table.separator)[0]
+        is_text = column.map(lambda cell: isinstance(cell, str)).astype(bool)
+        values = numbers.numbers(column, mark, numbers.holds_times(column[is_text]))
+        rows = np.flatnonzero(is_skipped | ~np.isnan(values)).tolist()
+        found = (SKIP if is_skipped[row] else float(values[row]) for row in rows)
+        return {
+            row: Answer(written(cells[row]), y) for row, y in zip(rows, found, strict=True)
+        }, unit
+
+    def refuse_bad(self, answers: Iterable[tuple[int, Answer]]) -> None:
+        for number, (typed, value) in answers:
+            if isinstance(value, str) and value != SKIP:
+                raise ValueError(f"the label {typed!r} (row {number}) is not a number")
+            if value != SKIP and not self._low <= value <= self._high:
+                ends = f"{self._low:g} to {self._high:g}"
+                raise ValueError(f"the label {typed!r} (row {number}) is outside the range {ends}")
+
+    def names(self, record: Labelled) -> dict[Any, str]:
+        return {False: "below", True: "above"}
+
+    def to_log(self, answer: Answer) -> dict[str, Any]:
+        is_plain = answer.typed == text(answer.value)
+        return {"label": answer.value} | ({} if is_plain else {"typed": answer.typed})
+
+    def logged(self, told: dict[str, Any]) -> Answer | None:
+        answer = self.answer(told["label"])
+        return answer and answer._replace(typed=told.get("typed", answer.typed))
+
+    def cell(self, answer: Answer, unit: str) -> Any:
+        return f"{text(answer.value)} {unit}" if unit and answer.value != SKIP else answer.value

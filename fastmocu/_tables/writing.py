@@ -33,10 +33,10 @@ def check_output(path: Path) -> None:
         raise FileNotFoundError(f"cannot write {path}: the folder {folder} does not exist")
 
 
-def write_table(rows: Rows, path: Path, from_text: bool) -> None:
+def write_table(rows: Rows, path: Path, from_text: bool, source: Path | None = None) -> None:
     """Write a header and rows, whole or not at all. Cells `from_text` may really be numbers."""
     try:
-        with replacing(path) as file:
+        with replacing(path, source) as file:
             file.write(table_bytes(rows, path.suffix.casefold(), from_text))
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from error

@@ -1,4 +1,8 @@
-"""What a learner needs from a model. Subclassing is not public."""
+"""What every model provides. Subclassing is not public.
+
+The members that start with an underscore are for this package alone. A learner reaches them through
+a `Keeper`, a `Picker` and a `Predictor`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -12,8 +16,8 @@ from numpy.typing import NDArray
 from fastmocu import _checks
 from fastmocu._features.copies import groups_of_copies
 from fastmocu._features.reading import Reading
-from fastmocu._goals.audit import Audit
 from fastmocu._labels.classes import met_classes
+from fastmocu._labels.record import Record
 from fastmocu._labels.training import Training
 from fastmocu._loss import Loss
 from fastmocu._progress import Progress
@@ -22,7 +26,7 @@ from fastmocu._select.scorer import Scoring
 from fastmocu._storage import State
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints, Mask
-from fastmocu.criteria import Criterion, Find, WeightedMOCU, _resolve_loss
+from fastmocu.criteria import Criterion, _resolve_loss
 
 
 class AnyFit(Protocol):
@@ -55,8 +59,12 @@ class Outline:
         return max(2, len(self.classes) + self.is_open)
 
     @cached_property
+    def names(self) -> list[Any]:
+        return self.outcomes.tolist()
+
+    @cached_property
     def codes(self) -> dict[Any, int]:
-        return {label: code for code, label in enumerate(self.outcomes.tolist())}
+        return {label: code for code, label in enumerate(self.names)}
 
     @cached_property
     def copies(self) -> Ints | None:
@@ -65,7 +73,7 @@ class Outline:
 
 
 class Knowledge(NamedTuple, Generic[Fit]):
-    """All of a model that can change. Replacing it is one step, so no update is half done."""
+    """What a model has made of its record. It is replaced whole, so no update is half done."""
 
     labels: Training
     fit: Fit
@@ -94,7 +102,7 @@ class Model(ABC, Generic[Fit]):
     """A posterior over a pool. Outcomes and classes are numbered from 0 in these methods."""
 
     _knowledge: Knowledge[Fit]
-    _audit = Audit()
+    _record = Record()  # `Keeper` keeps the two in step
     _QUICKER_FIT = "To shorten it, use fewer labels or targets"
     _EXPLORES = False  # whether it knows nothing of where a class is, until it is told one
 
@@ -137,23 +145,6 @@ class Model(ABC, Generic[Fit]):
     def _as_told(self, log: Training) -> NDArray[Any]:
         """The labels in the user's form."""
         return self._outline.outcomes[log.outcomes]
-
-    def _criterion_now(self, criterion: Criterion, knowledge: Knowledge[Fit]) -> Criterion:
-        """The criterion to score by. `Find` gets its class's number, or gives way to exploring."""
-        if not isinstance(criterion, Find):
-            return criterion
-        outline = knowledge.outline
-        if outline.is_numeric:
-            if outline.threshold is None:
-                return criterion
-            side = criterion._among([False, True])
-            met = knowledge.labels.values > outline.threshold
-            return side if side.label in met else WeightedMOCU()
-        if outline.is_open and criterion.label not in outline.codes:
-            return WeightedMOCU()
-        numbered = criterion._among(list(outline.codes))
-        waits = self._EXPLORES and numbered.label not in knowledge.labels.outcomes
-        return WeightedMOCU() if waits else numbered
 
     def _loss(self, matrix: Floats | None, criterion: Criterion, knowledge: Knowledge[Fit]) -> Loss:
         """The loss to score by, given the user's."""
@@ -239,6 +230,14 @@ class Model(ABC, Generic[Fit]):
     def _points(self, rows: Ints) -> Floats:
         """[n, D]: these candidates, in the user's units."""
         raise NotImplementedError
+
+    def _inputs_of(self, rows: Ints) -> Any:
+        """These candidates, in a form that can be predicted as new inputs are."""
+        return self._points(rows)
+
+    def _avoidance(self, points: Floats) -> Floats | None:
+        """[n]: how many times less a trial at each point is worth, as it may be skipped."""
+        return None
 
     def _posterior_at(self, points: Floats) -> Any:
         """The posterior with these candidates in place of its own, and the same targets."""

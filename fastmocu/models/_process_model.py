@@ -85,6 +85,17 @@ class ProcessModel(Model[PoolFit]):
     def _posterior_at(self, points: Floats) -> GaussianPosterior:
         return self._fit.posterior.at(self._preparation.rows(points, "bounds", joining=True))
 
+    def _inputs_of(self, rows: Ints) -> Features:
+        return self._fit.pool.features_of(self._preparation, rows)
+
+    def _avoidance(self, points: Floats) -> Floats | None:
+        labels = self._knowledge.labels
+        if not len(skipped := np.setdiff1d(labels.skipped, labels.rows)):
+            return None
+        # Costs are relative to the pool's usual row, so that two calls can be compared.
+        pool, own = self._fit.pool.features, self._preparation.rows(points, "bounds", joining=True)
+        return self._skip_costs(skipped, own.followed_by(pool))[: len(points)]
+
     def _scored_fit(self, sought: int | None) -> PoolFit:
         """The fit whose posterior is scored, in a search for the class `sought` or in none."""
         return self._fit

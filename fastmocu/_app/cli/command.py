@@ -16,14 +16,10 @@ class Command(NamedTuple):
     run: Callable[[argparse.Namespace], int]  # returns the exit status
 
 
-class OutOfRange(Exception):
-    """Bad input. It is no ValueError, which argparse would report as bad usage."""
-
-
 def seed(text: str) -> int:
-    if (value := int(text)) < 0:
-        raise OutOfRange(f"--seed must not be negative, but is {value}")
-    return value
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"must be a whole number from 0 up, not {text!r}")
+    return int(text)
 
 
 def positive(text: str) -> int:

@@ -8,7 +8,7 @@ import sys
 import warnings
 from pathlib import Path
 
-from fastmocu._app.cli.command import Command, path
+from fastmocu._app.cli.command import Command, path, positive
 from fastmocu._app.cli.messages import harmless, print_note, print_warning, printing_warnings
 from fastmocu._app.cli.table_options import Project, add_table_options
 from fastmocu._app.cli.telling import typed_labels
@@ -16,23 +16,24 @@ from fastmocu._app.project.log import Log
 from fastmocu._app.project.output import acceptance, laid_out, predictions
 from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._goals.sentences import LISTED, percentages
+from fastmocu._labels.record import Told
 from fastmocu._tables.cells import counted, tidy
-from fastmocu._tables.labels import written
 from fastmocu._tables.sheets import Rows
 from fastmocu._tables.table import read_table
 from fastmocu._tables.writing import FORMATS, check_output, inert, write_table
 
-_SUSPECTS = 10
+_SUSPECTS = 20
 
 
 def _ask_options(parser: argparse.ArgumentParser) -> None:
-    add_table_options(parser, "how many rows; default: %(default)s")
+    add_table_options(parser)
+    parser.add_argument("-n", type=positive, default=10, help="how many rows; default: %(default)s")
     parser.add_argument("--audit", action="store_true", help="draw at random, to measure the model")
     parser.add_argument("--out", type=path, metavar="FILE", help=f"{FORMATS}; default: print")
 
 
 def _predict_options(parser: argparse.ArgumentParser) -> None:
-    add_table_options(parser, "has no effect here: every row is printed")
+    add_table_options(parser)
     option = parser.add_argument
     option("--probabilities", action="store_true", help="add a column for each class")
     option("--accept", type=float, metavar="PRECISION", help="mark rows that the audit vouches for")
@@ -45,21 +46,18 @@ def _ask(args: argparse.Namespace) -> int:
         picks = (_audit_rows if args.audit else _best_rows)(project, args)
         if len(picks) < args.n:
             print_warning(f"the table has {counted(len(picks), 'row')} left to label")
-    _write(laid_out(project.table, picks, {}), project, args.out)
+    _write(laid_out(project.answers.table(), picks, {}), project, args.out)
     return 0
 
 
-def _waiting(project: Project) -> list[int]:
-    """List the audit rows that have no answer yet."""
-    answered = {*project.labels.rows, *project.labels.skipped}
-    return [row for row in project.answers.audited if row not in answered]
-
-
 def _audit_rows(project: Project, args: argparse.Namespace) -> list[int]:
+    answers = project.answers
+    project.check()
     project.describe()
-    if (missing := args.n - len(_waiting(project))) > 0:
-        project.answers.draw(missing, [*project.labels.rows, *project.labels.skipped], args.seed)
-    size, waiting = len(project.answers.audited), _waiting(project)
+    if (missing := args.n - len(answers.record.waiting)) > 0:
+        answers.draw(missing, args.seed)
+    size, waiting = len(answers.record.audited), answers.record.waiting
+    answers.hand_out(waiting[: args.n])
     print_note(f"Progress: {size - len(waiting):,} of the audit's {counted(size, 'row')} are done")
     return waiting[: args.n]
 
@@ -67,15 +65,16 @@ def _audit_rows(project: Project, args: argparse.Namespace) -> list[int]:
 def _best_rows(project: Project, args: argparse.Namespace) -> list[int]:
     source = project.learner()
     print_note(_progress(project, source))
-    size = min(args.n, source.n_open())
-    return source.learner.ask(size).indices.tolist() if size else []
+    if (asked := source.ask(args.n)) is None:
+        return []
+    project.answers.ask(asked)
+    return list(asked.rows)
 
 
 def _progress(project: Project, source: TableLearner) -> str:
-    line = (
-        f"Progress: {len(project.labels.rows):,} of {len(project.table.rows):,} rows are labelled"
-    )
-    if waiting := len(_waiting(project)):
+    record = source.record
+    line = f"Progress: {len(record.by_row):,} of {len(project.table.rows):,} rows are labelled"
+    if waiting := len(record.waiting):
         line += f", and 'ask --audit' has {waiting:,} waiting"
     if (expected := source.expected()) is None:
         return line
@@ -88,37 +87,39 @@ def _progress(project: Project, source: TableLearner) -> str:
 def _predict(args: argparse.Namespace) -> int:
     if args.accept is not None and not 0 < args.accept <= 1:
         raise ValueError(f"--accept is a share above 0, such as 0.95, not {args.accept:g}")
-    if args.numeric and args.above is None and (args.probabilities or args.accept):
+    if (args.numeric or args.range) and args.above is None and (args.probabilities or args.accept):
         raise ValueError(
             "--probabilities and --accept are about classes. Add --above, or omit them"
         )
     with printing_warnings():
         project = _with_output(args)
         added = predictions(project.table, project.learner(), args.probabilities, args.accept)
-        if len(project.labels.spellings) == 1:
-            print_warning("all the labels are of one class, so every row gets it. Label more rows")
     if verdicts := added.get("accepted"):
         print_note(acceptance(verdicts))
-    _write(laid_out(project.table, range(len(project.table.rows)), added), project, args.out)
+    _write(
+        laid_out(project.answers.table(), range(len(project.table.rows)), added), project, args.out
+    )
     return 0
 
 
 def _report(args: argparse.Namespace) -> int:
     with printing_warnings():
         project = Project(args)
-        source, table = project.learner(), project.table
-        if not project.labels.rows:
+        if not project.answers.record.by_row:
             raise ValueError("there are no labels yet. 'fastmocu ask' picks some rows")
-        report = source.report(project.answers.course(source.learned))
-        suspects = source.suspects(_SUSPECTS)
+        source = project.learner()
+        report, suspects = source.report(), source.suspects()
     lines = str(report).splitlines()
     if len(report.shares) > LISTED:
         lines += ["", "Each class's share of the table:"]
         ranked = sorted(report.shares.items(), key=lambda item: -item[1].estimate)
         lines += [f"  {tidy(source.name(key))}: {percentages(share)}" for key, share in ranked]
     lines += ["", "Labels to check again:" if suspects else "No label looks suspect."]
-    for row, _ in suspects:
-        lines.append(f"  row {table.numbers[row]}: {tidy(written(table.rows[row][table.label]))}")
+    for row in suspects[:_SUSPECTS]:
+        lines.append(
+            f"  row {project.table.numbers[row]}: {tidy(source.record.by_row[row][0].typed)}"
+        )
+    lines += [f"  and {len(suspects) - _SUSPECTS:,} more"] * (len(suspects) > _SUSPECTS)
     print(harmless("\n".join(lines)))
     return 0
 
@@ -144,11 +145,10 @@ def _check_no_label_is_lost(out: Path, project: Project) -> None:
     if not out.exists():
         return
     advice = "Take it back with 'fastmocu tell', delete it, or name a new file"
-    sources = (path for path in (project.path, answers.log.path) if path.exists())
-    is_newest = all(out.stat().st_mtime > path.stat().st_mtime for path in sources)
+    is_newest = out.stat().st_mtime > project.path.stat().st_mtime
     with warnings.catch_warnings(action="ignore"):
         try:
-            old = read_table(out, table.names[table.label])
+            old = read_table(out, table.names[table.label], project.task.is_numeric)
         except ValueError as error:
             if (
                 is_newest
@@ -163,17 +163,21 @@ def _check_no_label_is_lost(out: Path, project: Project) -> None:
             rows = {
                 str(n): row for row, n in enumerate(table.numbers) if old.names[0].startswith("row")
             }
-            typed = {rows[n]: row[old.label] for row in old.rows if (n := tidy(row[0])) in rows}
-    for row, label in typed.items():
-        theirs, ours = answers.says(label), answers.says(answers.label(row))
-        if theirs not in ("", ours) and (is_newest or not ours):
+            cells = ((rows.get(tidy(row[0])), row[old.label]) for row in old.rows)
+            found = ((row, project.task.labels.answer(cell)) for row, cell in cells)
+            typed = {row: answer for row, answer in found if row is not None and answer}
+    events = (event for event in answers.record.events if isinstance(event, Told))
+    taken = {pair for event in events for pair in zip(event.rows, event.labels, strict=True)}
+    for row, answer in typed.items():
+        is_known = answers.has(row, answer) or (row, answer.value) in taken
+        if not is_known and (is_newest or answers.value(row) is None):
             lacking = f"a label for row {table.numbers[row]} that the table lacks"
             raise ValueError(f"--out {out} has {lacking}. {advice}")
 
 
 def _write(rows: Rows, project: Project, out: Path | None) -> None:
     if out is not None:
-        write_table(rows, out, from_text=bool(project.table.separator))
+        write_table(rows, out, bool(project.table.separator), project.path)
         print_note(f"Wrote {counted(len(rows) - 1, 'row')} to {out}")
         return
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():

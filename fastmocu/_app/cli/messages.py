@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from fastmocu._progress import SlowCallWarning
 from fastmocu._tables.cells import escaped
 
 # These describe bad input. Any other exception is a bug, and keeps its traceback.
@@ -37,17 +38,28 @@ def print_warning(message: object) -> None:
 
 @contextlib.contextmanager
 def printing_warnings() -> Iterator[set[str]]:
-    """Print each distinct UserWarning as one line, at once. Yields the texts printed so far."""
-    printed: set[str] = set()
+    """Print each kind of UserWarning as one line, at the end. Yields the texts given so far.
+
+    Warnings are of one kind if they differ only in their numbers.
+    """
+    given: set[str] = set()
+    kinds: dict[str, list[str]] = {}
     show_as_usual = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
-        if not issubclass(category, UserWarning):
-            show_as_usual(message, category, *where, **more)
-        elif str(message) not in printed:
-            printed.add(str(message))
+        if category is SlowCallWarning:  # it is of no use once the call is over
             print_warning(message)
+        elif issubclass(category, UserWarning):
+            given.add(str(message))
+            kinds.setdefault(re.sub(r"\b\d[\d,.]*", "", str(message)), []).append(str(message))
+        else:
+            show_as_usual(message, category, *where, **more)
 
-    with warnings.catch_warnings():  # puts `showwarning` back
+    with warnings.catch_warnings():  # puts `showwarning` and the filters back
+        warnings.filterwarnings("always", category=UserWarning, append=True)
         warnings.showwarning = show
-        yield printed
+        try:
+            yield given
+        finally:
+            for first, *others in kinds.values():
+                print_warning(first + f" (and {len(others):,} more like it)" * bool(others))

@@ -1,11 +1,11 @@
 """``fastmocu label``: serve the page, and run its learner until Ctrl-C."""
 
 import argparse
+import contextlib
 import logging
 import os
 import socket
 import threading
-import webbrowser
 
 from fastmocu._app.cli.command import Command
 from fastmocu._app.cli.messages import print_note, printing_warnings
@@ -13,7 +13,9 @@ from fastmocu._app.cli.table_model import earlier_predictions
 from fastmocu._app.cli.table_options import Project, add_table_options
 from fastmocu._app.page.cards import Cards
 from fastmocu._app.page.desk import Desk
+from fastmocu._app.page.secret import opened_in_browser, secret_of
 from fastmocu._app.page.worker import Worker
+from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._extras import require
 
 
@@ -30,33 +32,39 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _label(args: argparse.Namespace) -> int:
-    for module in ("flask", "pandas", "portalocker"):
+    for module in ("flask", "pandas", "platformdirs", "portalocker"):
         require(module, "label")
     waitress = require("waitress", "label")
     from fastmocu._app.page.server import make_app
 
-    with _listening(args.port) as listener, printing_warnings():
-        project = Project(args)
-        table, make_model = project.table, project.model_maker()
-        project.describe()
-        desk = Desk(project.answers, project.goal, project.labels, args.seed)
+    with _listening(args.port) as listener, contextlib.ExitStack() as stack:
+        with printing_warnings():
+            project = Project(args)
+            table, task, make_model = project.table, project.task, project.model_maker()
+            project.describe()
+        desk = Desk(project.answers, task, args.seed)
         cards = Cards(table, args.table.parent, {table.label, *earlier_predictions(table)})
-        app = make_app(args.table, table, cards, desk, worker := Worker(desk, args.seed))
+        secret = secret_of(args.table.resolve(), table.names[table.label], task.is_numeric)
+        app = make_app(args.table, table, cards, desk, worker := Worker(desk), secret)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # that requests had to wait
         server = waitress.create_server(app, sockets=[listener], threads=8)
+        stack.callback(server.close)
         threading.Thread(target=server.run, daemon=True).start()
 
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        def make_learner() -> TableLearner:
+            with printing_warnings():
+                return TableLearner(make_model(), table, task, args.seed)
+
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}/"
         print(address, flush=True)
         print_note(f"Labels go to {project.answers.log.path} as you give them. Ctrl-C stops")
         if not args.no_browser:
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            stack.enter_context(opened_in_browser(address, args.table.parent))
         try:
-            worker.run(make_model)
+            with printing_warnings():
+                worker.run(make_learner)
         except KeyboardInterrupt:
             print_note("Stopped. The same command goes on from here")
-        finally:
-            server.close()
     return 0
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fastmocu
-from fastmocu._app.cli.command import Command, OutOfRange
+from fastmocu._app.cli.command import Command
 from fastmocu._app.cli.compiling import COMPILE
 from fastmocu._app.cli.experiments import DEMONSTRATE, REPRODUCE
 from fastmocu._app.cli.labelling import ASK, PREDICT, REPORT
@@ -22,11 +22,7 @@ COMMANDS = (LABEL, ASK, TELL, REPORT, PREDICT, DEMONSTRATE, SELECT, REPRODUCE, C
 
 def run(argv: Sequence[str] | None, commands: Sequence[Command] = COMMANDS) -> int:
     """Run the one of `commands` that `argv` names, and return the exit status."""
-    try:
-        args = _parser(commands).parse_args(argv)
-    except OutOfRange as error:
-        print_error(error)
-        return 1
+    args = _parser(commands).parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="replace")  # an ASCII terminal cannot print a table's ±
     try:

@@ -1,15 +1,16 @@
 """The model of a table's rows, made from its columns or from embeddings."""
 
 import itertools
+import math
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from fastmocu._app.cli.arrays import open_array
 from fastmocu._app.cli.messages import print_note, print_warning
+from fastmocu._labels.record import Asked, Record
 from fastmocu._tables.cells import folded, lookalikes, marks_gap, tidy
-from fastmocu._tables.labels import Labels
 from fastmocu._tables.table import Table
 from fastmocu.models._process_model import ProcessModel
 
@@ -22,16 +23,6 @@ _ADDED = re.compile(r"(probability( of .+)?|low|high|accepted)( \d+)?")
 _HASH = re.compile(r"[0-9a-f-]{24,}", re.I)
 
 
-def checked_embeddings(table: Table, path: Path) -> Any:
-    array = open_array(path)
-    if array.ndim != 2 or len(array) != len(table.rows):
-        raise ValueError(
-            f"{path} has the shape {array.shape}, but must be ({len(table.rows)}, features): one "
-            "row for each of the table's, in order, without the header and the blank rows"
-        )
-    return array
-
-
 def model_of_embeddings(array: Any, path: Path, make: MakeModel) -> ProcessModel:
     try:
         model = make(array)
@@ -42,13 +33,16 @@ def model_of_embeddings(array: Any, path: Path, make: MakeModel) -> ProcessModel
 
 
 def model_of_columns(
-    table: Table, ignored: set[int], labels: Labels, make: MakeModel, embed: Any
+    table: Table, ignored: set[int], record: Record, make: MakeModel, embed: Any
 ) -> ProcessModel:
     remarks = {i: "not used, as it has no name" for i, name in enumerate(table.names) if not name}
     remarks |= dict.fromkeys(earlier_predictions(table), "not used, as 'predict' added it")
     remarks |= dict.fromkeys(ignored, "ignored") | {table.label: "the labels"}
     used = {tidy(name): i for i, name in enumerate(table.names) if i not in remarks}
     words = {name: list(map(tidy, table.column(i))) for name, i in used.items()}
+    for name in _traces_of_labelling(words, record):
+        remarks[used.pop(name)] = "not used, as it is filled in only on labelled rows"
+        del words[name]
     if not any(word and not marks_gap(word) for column in words.values() for word in column):
         raise ValueError("no column is left to learn from. Ignore fewer, or pass --features")
     frame = table.frame(list(used.values()))
@@ -73,7 +67,11 @@ def model_of_columns(
         print_warning("--embed has no effect, as no column is free text")
     for i, name in enumerate(table.names):
         print_note(f"  {tidy(name) or f'column {i + 1}'}: {remarks[i]}")
-    _warn_of_bookkeeping(words, {*labels.rows, *labels.skipped})
+    if names := [repr(name) for name, column in words.items() if _is_identifier(name, column)]:
+        print_warning(
+            f"columns that look like identifiers can mislead the model: {', '.join(names)}. To do "
+            "without them, name them after --ignore"
+        )
     return model
 
 
@@ -91,28 +89,31 @@ def earlier_predictions(table: Table) -> list[int]:
     return added + [i for i, name in enumerate(numbering) if re.fullmatch(r"row( \d+)?", name)]
 
 
-def _warn_of_bookkeeping(columns: dict[str, list[str]], answered: set[int]) -> None:
-    """Name the columns that describe the labelling or the file, and not the rows."""
-    identifiers, traces = [], []
+def _traces_of_labelling(columns: dict[str, list[str]], record: Record) -> Iterator[str]:
+    """Find the columns that were filled in along with the labels, as remarks and reasons are.
+
+    They give a row's label away, also to an audit, and the rows that are to be predicted lack them.
+    A cell counts as filled if it is not what most unlabelled rows have.
+    """
+    answered = record.skipped.union(record.by_row)
+    picked = {row for event in record.events if isinstance(event, Asked) for row in event.rows}
     for name, column in columns.items():
-        filled = {i: word for i, word in enumerate(column) if word and not marks_gap(word)}
-        chance = (len(answered) / len(column)) ** len(filled)  # that only answered rows are filled
-        if len(filled) >= 3 and filled.keys() <= answered and chance < 0.01:
-            traces.append(name)
-        elif _is_identifier(name, list(filled.values())):
-            identifiers.append(name)
-    for names, sign in (
-        (identifiers, "look like identifiers"),
-        (traces, "are filled only on labelled rows"),
-    ):
-        if names:
-            print_warning(
-                f"columns that {sign} can mislead the model: {', '.join(map(repr, names))}. To do "
-                "without them, name them after --ignore"
-            )
+        rest = Counter(word for row, word in enumerate(column) if row not in answered)
+        if not answered or not rest:
+            return
+        usual, times = rest.most_common(1)[0]
+        filled, strays = {row for row in answered if column[row] != usual}, rest.total() - times
+        # The model may rightly pick most rows of some rare kind, so its picks prove nothing.
+        proof = len(filled - picked) if strays else len(filled)
+        log_chance = (
+            math.log(math.comb(proof + strays, strays)) if 4 * strays <= proof else math.inf
+        )
+        if log_chance + proof * math.log(len(answered) / len(column)) < math.log(0.05):
+            yield name
 
 
-def _is_identifier(name: str, words: list[str]) -> bool:
+def _is_identifier(name: str, column: list[str]) -> bool:
+    words = [word for word in column if word and not marks_gap(word)]
     if len(set(words)) < max(10, len(words) / 2):
         return False
     counts_rows = any(words == [str(i + first) for i in range(len(words))] for first in (0, 1))

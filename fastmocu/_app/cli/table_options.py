@@ -4,30 +4,33 @@ import argparse
 import itertools
 import math
 import os
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from fastmocu._app.cli.command import path, positive, seed
+from fastmocu._app.cli.arrays import open_array
+from fastmocu._app.cli.command import path, seed
 from fastmocu._app.cli.messages import print_note, print_warning
-from fastmocu._app.cli.table_model import checked_embeddings, model_of_columns, model_of_embeddings
+from fastmocu._app.cli.table_model import model_of_columns, model_of_embeddings
 from fastmocu._app.project.answers import Answers
-from fastmocu._app.project.goal import Goal
 from fastmocu._app.project.table_learner import TableLearner
+from fastmocu._app.project.task import Task
+from fastmocu._app.project.vectors import in_table_order
 from fastmocu._features.embedding import embedder
 from fastmocu._tables.cells import counted
+from fastmocu._tables.labels import Answer, spellings
 from fastmocu._tables.table import read_table
 from fastmocu.models._process_model import ProcessModel
 
 _SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-_NAMED = 20  # rows with a problem
+_NAMED = 5  # rows with a problem
 
 
-def add_table_options(parser: argparse.ArgumentParser, n_help: str = argparse.SUPPRESS) -> None:
+def add_table_options(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
     several = partial(option, nargs="+", action="extend", default=[])
     option("table", type=path, metavar="TABLE", help="CSV, TSV, JSON Lines, Parquet or xlsx")
     option("--label", required=True, metavar="COLUMN", help="empty is unlabelled, and ? is skipped")
-    option("-n", type=positive, default=10, metavar="N", help=n_help)
     several("--ignore", metavar="COLUMN", help="columns not to learn from, such as identifiers")
     option("--features", type=path, metavar="FILE.npy", help="embeddings, in place of the columns")
     embed_help = "read text by a sentence model, from the Hugging Face hub or a folder"
@@ -35,10 +38,11 @@ def add_table_options(parser: argparse.ArgumentParser, n_help: str = argparse.SU
     several("--classes", metavar="NAME", help="refuse any other label")
     option("--numeric", action="store_true", help="the labels are measurements")
     option("--above", type=_limit, metavar="LIMIT", help="predict which measurements pass this")
+    range_help = "the least and the most that a measurement can be; either may be 'none'"
+    option("--range", type=_end, nargs=2, metavar=("LOW", "HIGH"), help=range_help)
     option("--find", metavar="CLASS", help="ask for the rows that are likeliest to have this label")
     option("--seed", type=seed, default=0, metavar="N", help="for random choices; default: 0")
-    # Programs may shorten --features as far as when it was the only option with an f.
-    option("--f", dest="features", type=path, help=argparse.SUPPRESS)
+    several("--match-by", metavar="COLUMN", help="find labelled rows by these, if others changed")
 
 
 def _limit(text: str) -> float:
@@ -50,69 +54,85 @@ def _limit(text: str) -> float:
     raise argparse.ArgumentTypeError(f"must be a number such as 12.5, not {text!r}")
 
 
-class Project:
-    """What the options name. Making one reads the table and its log, and says what it found."""
+def _end(text: str) -> float | None:
+    return None if text.strip().lower() in ("none", "inf", "-inf") else _limit(text)
 
-    def __init__(self, args: argparse.Namespace, any_class: bool = False) -> None:
-        """With `any_class`, earlier labels need not be among the --classes."""
-        self._args, self.goal = args, Goal.of(args.numeric, args.above, args.find, args.classes)
+
+class Project:
+    """What the options name. Making one reads the table and its log."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        bounds = args.range and [
+            side * math.inf if end is None else end
+            for side, end in zip((-1, 1), args.range, strict=True)
+        ]
+        self._args, self.path = args, args.table
+        self.task = Task(args.classes, args.numeric, args.above, bounds, args.find)
         if args.embed is not None and (args.features is not None or not args.embed.strip()):
             raise ValueError("--embed takes a model's name, and cannot be given with --features")
-        self.path = args.table
-        table = read_table(args.table, args.label)
-        self._ignored = set(map(table.position, args.ignore))
+        self.table = table = read_table(args.table, args.label, self.task.is_numeric)
+        self.ignored = set(map(table.position, args.ignore))
         print_note(f"Read {counted(len(table.rows), 'row')} of {args.table.name} {table.place}")
-        self.answers = Answers(args.table, table, self._ignored, self.goal.is_numeric)
-        self.read_labels(any_class)
+        self.answers = Answers(args.table, table, self.task, args.match_by)
+        rows = self.answers.rows
+        for name in dict.fromkeys(n for each in rows.latest for n in rows.match(each).changed):
+            print_note(f"  {name}: changed since rows were last handed out or labelled")
 
-    def read_labels(self, any_class: bool) -> None:
-        self.table, goal = self.answers.table(), self.goal
+    def given(self) -> list[tuple[int, Answer]]:
+        """List the labels that stand, each after the number of its row."""
+        labels = self.answers.record.labels
+        return [(self.table.numbers[y.row], Answer(y.typed, y.value)) for y in labels]
+
+    def check(self) -> None:
+        """Refuse labels that cannot be learned from."""
         try:
-            self.labels = (
-                goal._replace(classes={}) if any_class and goal.classes else goal
-            ).labels(self.table)
+            self.task.labels.refuse_bad(self.given())
         except ValueError as error:
-            if not self.answers.told:
-                raise
-            raise ValueError(
-                f"{error} (if that label is in the log, 'tell' the right one)"
-            ) from None
-        problems = self.answers.problems()
-        for problem in itertools.islice(problems, _NAMED):
-            print_warning(problem)
-        if more := sum(1 for _ in problems):
-            print_warning(f"{more:,} more of the log's rows have changed, or are in conflict")
+            advice = " (if that label is in the log, 'tell' the right one)"
+            raise ValueError(f"{error}{advice * bool(self.answers.logged)}") from None
 
     def model_maker(self) -> Callable[[], ProcessModel]:
         """Check what can be checked at once, and return the slow rest."""
-        args, make = self._args, self.goal.model
-        if args.features is not None:
-            array = checked_embeddings(self.table, args.features)
-            if self.answers.has_moved:
-                print_warning(
-                    f"rows have moved since they were labelled. Move {args.features.name}'s too"
-                )
-            return partial(model_of_embeddings, array, args.features, make)
-        embed = None if args.embed is None else embedder(os.path.expanduser(args.embed))
-        return partial(model_of_columns, self.table, self._ignored, self.labels, make, embed)
+        args, make = self._args, self.task.model
+        self.check()
+        if args.features is None:
+            embed = None if args.embed is None else embedder(os.path.expanduser(args.embed))
+            record = self.answers.record
+            return partial(model_of_columns, self.table, self.ignored, record, make, embed)
+        array = open_array(args.features)
+        try:
+            if array.ndim != 2 or array.dtype.kind not in "biuf":
+                raise ValueError(f"it must be rows of numbers, not {array.shape} of {array.dtype}")
+            array = in_table_order(array, self.answers)
+        except ValueError as error:
+            raise ValueError(f"{args.features}: {error}") from error
+        return partial(model_of_embeddings, array, args.features, make)
 
     def learner(self) -> TableLearner:
-        learner = TableLearner(self.model_maker()(), self.goal, self._args.seed)
+        learner = TableLearner(self.model_maker()(), self.table, self.task, self._args.seed)
         self.describe()
-        learner.update(self.labels, self.answers.draws)
+        learner.follow(self.answers.record)
         return learner
 
     def describe(self) -> None:
-        table, labels, sought = self.table, self.labels, self.goal.sought
-        told, skipped = len(labels.rows), len(labels.skipped)
-        where = f" and in {self.answers.log.path.name}" * bool(self.answers.told)
+        """Print what labels there are, and which may be mistakes."""
+        table, record, sought = self.table, self.answers.record, self.task.goal.sought
+        told, skipped = len(record.by_row), len(record.skipped)
+        where = f" and in {self.answers.log.path.name}" * bool(self.answers.logged)
         print_note(
             f"Found {counted(told, 'label')} in {table.names[table.label]!r}{where}, with "
             f"{skipped:,} skipped and {len(table.rows) - told - skipped:,} unlabelled"
         )
-        for key, written in labels.spellings.items():
-            name = self.goal.name(key, labels)
-            others = ", ".join(repr(other) for other in written if other != name)
-            print_note(f"  {name}: {written.total():,}" + f" (also as {others})" * bool(others))
-        if labels.spellings and sought is not None and sought not in labels.spellings:
+        found = {} if self.task.is_numeric else spellings(record)
+        for key, name in self.task.labels.names(record).items() if found else ():
+            forms = found.get(key, Counter[str]())
+            others = ", ".join(repr(other) for other in forms if other != name)
+            print_note(f"  {name}: {forms.total():,}" + f" (also as {others})" * bool(others))
+        if found and sought is not None and sought not in found:
             print_warning(f"no row has the label {self._args.find!r} yet, so the picks explore")
+        self.task.labels.warn_of_slips(self.given())
+        problems = self.answers.problems()
+        for problem in itertools.islice(problems, _NAMED):
+            print_warning(problem)
+        if more := sum(1 for _ in problems):
+            print_warning(f"{counted(more, 'more row')} have labels that conflict")

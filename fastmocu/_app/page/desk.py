@@ -3,16 +3,15 @@
 import re
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from fastmocu._app.project.answers import Answers
-from fastmocu._app.project.goal import Goal
-from fastmocu._goals.audit import Draw
+from fastmocu._app.project.task import Task
+from fastmocu._labels.record import Asked, Record, Told
 from fastmocu._limits import MAX_CLASSES
-from fastmocu._tables.cells import marks_gap, tidy
-from fastmocu._tables.labels import SKIP, Labels, key_of, written
+from fastmocu._tables.cells import tidy
+from fastmocu._tables.labels import SKIP, Answer
 
 _PATIENCE = 20.0  # seconds of silence, after which a tab's rows go back to the pool
 _LONGEST_NAME = 200
@@ -26,117 +25,96 @@ class Tab(NamedTuple):
 class Desk:
     """Hold `lock` to use it. `changed` is set whenever the worker may have something to do."""
 
-    def __init__(self, answers: Answers, goal: Goal, labels: Labels, seed: int) -> None:
-        self.answers, self.goal, self._seed = answers, goal, seed
+    def __init__(self, answers: Answers, task: Task, seed: int) -> None:
+        self.answers, self.task, self._seed = answers, task, seed
         self.lock, self.changed = threading.RLock(), threading.Event()
-        self.version = 0  # of the labels, skips and audit
-        self.names = dict(goal.classes)  # by key, in the order of their first use
         self.queue: list[int] = []  # the worker's picks that no tab has
+        self.picked: dict[int, str] = {}  # the criterion that picked each
         self.guesses: dict[int, str | None] = {}
         self.expected: tuple[int, float] | None = None  # after so many labels
         self.handed_out = 0
-        self.problem: str | None = None
         self._tabs: dict[str, Tab] = {}
-        self._take(labels)
+        self._names = dict(task.labels.declared)  # by key, in the order of their first use
+        self._named = 0  # events
+        answers.write(lambda _: None)  # a tab knows its rows by their places in a snapshot
 
     # Labels
 
-    def _take(self, labels: Labels) -> None:
-        self.keys = dict(zip(labels.rows, labels.keys, strict=True))
-        self.skipped = set(labels.skipped)
-        if not self.goal.is_numeric:
-            own = {key for row, key in self.keys.items() if row not in self.answers.told}
-            logged = [key_of(written(label)) for label in self.answers.spoken]
-            for key in dict.fromkeys([*sorted(own, key=_naturally), *logged]):
-                if key in labels.spellings:
-                    self.names.setdefault(key, self.goal.name(key, labels))
-        self._entries = self.answers.entries
-        self._note_change()
-
-    def _note_change(self) -> None:
-        self.version += 1
-        self.changed.set()
+    @property
+    def record(self) -> Record:
+        return self.answers.record
 
     def refresh(self) -> None:
         """Take in what other programs have logged."""
+        before = self.record
         self.answers.refresh()
-        if self._entries != self.answers.entries:
-            try:
-                self._take(self.goal.labels(self.answers.table()))
-                self.problem = None
-            except ValueError as error:  # someone else's label must not stop ours being saved
-                self._entries, self.problem = self.answers.entries, str(error)
+        if self.record is not before:
+            self.changed.set()
+
+    def names(self) -> dict[str, str]:
+        """Return the name of each class that there has been. The table's own come in order."""
+        events = () if self.task.is_numeric else self.record.events[self._named :]
+        for event in (event for event in events if isinstance(event, Told)):
+            pairs = list(zip(event.labels, event.typed or (), strict=True))
+            for key, typed in pairs if event.who else sorted(pairs, key=lambda p: _naturally(p[0])):
+                self._names.setdefault(key, tidy(typed))
+        self._named = len(self.record)
+        return self._names
 
     def classes(self) -> list[str]:
         """List the names of the classes that are declared, or that some row has."""
-        used = {*self.goal.classes, *self.keys.values()}
-        return [name for key, name in self.names.items() if key in used]
-
-    def snapshot(self) -> tuple[Labels, list[Draw]]:
-        counts = {} if self.goal.is_numeric else Counter(self.keys.values())
-        spellings = {key: Counter({self.names[key]: n}) for key, n in counts.items()}
-        labels = Labels([*self.keys], [*self.keys.values()], sorted(self.skipped), spellings)
-        return labels, list(self.answers.draws)
+        used = {*self.task.labels.declared, *(y[0].value for y in self.record.by_row.values())}
+        return [name for key, name in self.names().items() if key in used]
 
     def label_of(self, row: int) -> Any:
-        """Return a row's label as `record` takes it."""
-        if row not in self.keys:
-            return SKIP if row in self.skipped else None
-        return self.keys[row] if self.goal.is_numeric else self.names[self.keys[row]]
+        """Return a row's label as `answer` takes it."""
+        value = self.answers.value(row)
+        return self.names().get(value, value)
 
-    def _key_for(self, label: Any) -> Any:
-        if self.goal.is_numeric:
-            if type(label) not in (int, float) or not abs(label) <= 1e60:
-                raise ValueError(f"{label!r} is not a finite number")
-            return float(label)
-        key = key_of(label) if isinstance(label, str) else ""
-        if key in self.names:
-            return key
-        if self.goal.classes:
-            raise ValueError(f"{label!r} is none of the --classes")
-        if key in ("", SKIP) or marks_gap(key):
+    def _checked(self, row: int, label: Any) -> Answer:
+        labels = self.task.labels
+        if label != SKIP and isinstance(label, str) == self.task.is_numeric:
+            raise ValueError(f"{label!r} is not a {'number' if self.task.is_numeric else 'name'}")
+        if (answer := labels.answer(label)) is None:
             raise ValueError(f"{label!r} would be read as a missing label. Choose another name")
-        if len(key) > _LONGEST_NAME or len(self.names) >= MAX_CLASSES - 1:
-            raise ValueError(
-                f"there is room for {MAX_CLASSES - 1:,} classes, of {_LONGEST_NAME} letters each"
-            )
-        return key
+        if self.task.is_numeric:
+            labels.refuse_bad([(self.answers.number_of(row), answer)])
+        elif answer.value != SKIP and answer.typed != self.names().get(answer.value):
+            if len(answer.typed) > _LONGEST_NAME or len(self._names) >= MAX_CLASSES - 1:
+                raise ValueError(
+                    f"there is room for {MAX_CLASSES - 1:,} classes of {_LONGEST_NAME} letters"
+                )
+            others = [y for y in self.record.labels if y.row != row]
+            given = [(self.answers.number_of(y.row), Answer(y.typed, y.value)) for y in others]
+            labels.refuse_bad([(self.answers.number_of(row), answer), *given])
+        return answer
 
-    def record(self, row: int, label: Any, seen: Any, who: str | None) -> None:
+    def answer(self, row: int, label: Any, seen: Any, picked: str | None, who: str | None) -> None:
         """Log a label, a skip, or None to withdraw either. On return it is on disk.
 
         `seen` is what the tab takes the row to have. If that is a label, this one overrules it.
+        `picked` names the criterion that chose the row, if one did.
         """
-        key, says = None if label in (None, SKIP) else self._key_for(label), self.answers.says
-        if says(now := self.label_of(row)) != says(seen):
-            if says(now) == says(label):
+        new = None if label is None else self._checked(row, label)
+        now, before = self.answers.value(row), self.task.labels.answer(seen)
+        if now != (before and before.value):
+            if now == (new and new.value):
                 return  # it was sent again, as our answer got lost
             if now not in (None, SKIP):
-                raise ValueError(f"someone else has meanwhile labelled it {now!r}")
-        if isinstance(key, str):
-            label = self.names.get(key) or tidy(label)
+                raise ValueError(f"someone else has meanwhile labelled it {self.label_of(row)!r}")
+        asked = None
+        if picked is not None and now is None:
+            asked = Asked([row], picked, self.task.goal.sought if picked == "find" else None)
         notes = {} if self.expected is None else {"expected": self.expected}
-        self.answers.record({row: label}, who, seen is not None, notes)
-        self._entries += 1
-        self.keys.pop(row, None)
-        self.skipped.discard(row)
-        if key is not None:
-            self.keys[row] = key
-            self.names |= {key: written(label)} if isinstance(key, str) else {}
-        elif label == SKIP:
-            self.skipped.add(row)
-        self._note_change()
-        self.refresh()
+        self.answers.tell({row: new}, who, seen is not None, asked, notes)
+        self.changed.set()
 
     def audit(self, n: int, who: str | None) -> None:
         """Rows that a tab has are left out, as it may have shown their guesses."""
-        self.answers.draw(n, [*self.keys, *self.skipped, *self.out()], self._seed, who)
-        self.refresh()
+        self.answers.draw(n, self._seed, list(self.out()), who)
+        self.changed.set()
 
     # Rows
-
-    def is_open(self, row: int) -> bool:
-        return row not in self.keys and row not in self.skipped
 
     def out(self) -> set[int]:
         """Return the rows that tabs have. Those of tabs that have gone quiet come back."""
@@ -150,24 +128,22 @@ class Desk:
             self.queue[:0] = tab.rows
             self.changed.set()
 
-    def waiting(self) -> list[int]:
-        """List the audit rows that have no answer."""
-        return list(filter(self.is_open, self.answers.audited))
-
     def stock(self) -> list[int]:
         """List the picks that could be handed out."""
-        closed = self.out().union(self.answers.audited)
-        self.queue = [r for r in dict.fromkeys(self.queue) if self.is_open(r) and r not in closed]
+        closed = self.out().union(self.record.audited.tolist())
+        self.queue = [
+            r for r in dict.fromkeys(self.queue) if self.record.is_open(r) and r not in closed
+        ]
         return self.queue
 
     def lend(self, name: str, held: Iterable[int], wanted: int) -> tuple[list[int], list[int]]:
         """Return which of its rows a tab can keep, and some more. The audit's come first."""
         before = self._tabs.pop(name, Tab([], 0)).rows
         others = self.out()
-        kept = [row for row in held if self.is_open(row) and row not in others]
+        kept = [row for row in held if self.record.is_open(row) and row not in others]
         self._tabs[name] = Tab(kept, time.monotonic())
         self.queue[:0] = before
-        audit = [row for row in self.waiting() if row not in others and row not in kept]
+        audit = [row for row in self.record.waiting if row not in others and row not in kept]
         new = (audit + self.stock())[: max(wanted, 0)]
         self._tabs[name] = Tab(kept + new, time.monotonic())
         self.handed_out += len(new)

@@ -1,6 +1,6 @@
 """The page's addresses, and who may use them."""
 
-import hashlib
+import hmac
 import re
 from pathlib import Path
 from typing import Any
@@ -38,17 +38,21 @@ _TYPES = {
 _MOST_HELD = 10  # rows that a tab is given at once
 
 
-def _guard() -> None:
-    """Another site's page must not reach this one, even through a host name that leads here."""
+def _guard(secret: str) -> None:
+    """Keep out the machine's other users, and other sites, even by a name that leads here."""
     host = request.headers.get("Host", "")
     if not _OWN_HOST.fullmatch(host):
         abort(403, "this page answers only to localhost and 127.0.0.1")
-    is_link = request.path == "/" and request.headers.get("Sec-Fetch-Dest") == "document"
+    is_link = request.path == f"/{secret}/" and request.headers.get("Sec-Fetch-Dest") == "document"
     is_own = request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
     if request.headers.get("Origin", f"http://{host}") != f"http://{host}" or not (
         is_own or is_link
     ):
         abort(403, "this page does not answer other sites")
+    if not hmac.compare_digest(
+        request.path.split("/")[1].encode(errors="replace"), secret.encode()
+    ):
+        abort(403, "this is not the address that 'fastmocu label' printed for the table now open")
 
 
 def _field(body: Any, name: str, *kinds: type | None) -> Any:
@@ -58,12 +62,15 @@ def _field(body: Any, name: str, *kinds: type | None) -> Any:
     return value
 
 
-def make_app(path: Path, table: Table, cards: Cards, desk: Desk, worker: Worker) -> flask.Flask:
+def make_app(
+    path: Path, table: Table, cards: Cards, desk: Desk, worker: Worker, secret: str
+) -> flask.Flask:
+    """Every address starts with the `secret`."""
     app, views = flask.Flask(__name__, static_folder=None), Views(table, cards, desk, worker)
+    page = flask.Blueprint("page", __name__, url_prefix=f"/{secret}")
     app.config["MAX_CONTENT_LENGTH"] = 1 << 22
-    app.before_request(_guard)
-    column, goal = tidy(table.names[table.label]), desk.goal
-    project = hashlib.sha256(ascii((path.resolve(), column, goal.is_numeric)).encode()).hexdigest()
+    app.before_request(lambda: _guard(secret))
+    column, goal = tidy(table.names[table.label]), desk.task.goal
 
     @app.after_request
     def protect(response: flask.Response) -> flask.Response:
@@ -80,41 +87,38 @@ def make_app(path: Path, table: Table, cards: Cards, desk: Desk, worker: Worker)
         return {"error": str(error)}, 422
 
     def body() -> Json:
-        """A tab that was left open must not label another table that is now on its port."""
-        if _field(found := request.get_json(), "project", str) != project:
-            abort(409, "another table is now open at this address")
-        return found
+        return request.get_json()
 
     def who() -> str | None:
         return tidy(_field(body(), "who", str, None))[:100] or None
 
-    @app.get("/")
-    @app.get("/static/<name>")
+    @page.get("/")
+    @page.get("/static/<name>")
     def static(name: str = "index.html") -> flask.Response:
         return flask.send_from_directory("static", name, mimetype=_TYPES.get(Path(name).suffix))
 
-    @app.get("/image/<key>/<int:position>")
+    @page.get("/image/<key>/<int:position>")
     def image(key: str, position: int) -> flask.Response:
-        row = desk.answers.row_of(key)
+        row = desk.answers.rows.row_of(key)
         if row is None or (found := cards.image(row, position)) is None:
             abort(404)
         return flask.send_file(*found)
 
-    @app.get("/api/project")
+    @page.get("/api/project")
     def about() -> Json:
         measure = "accuracy" if goal.has_classes else "error"
         return {
-            "id": project,
+            "id": secret,
             "table": path.name,
             "column": column,
             "rows": len(table.rows),
-            "numeric": goal.is_numeric,
+            "numeric": desk.task.is_numeric,
             "hasClasses": goal.has_classes,
-            "closed": bool(goal.classes),
+            "closed": bool(desk.task.labels.declared),
             "measure": measure if goal.sought is None else "found",
         }
 
-    @app.post("/api/sync")
+    @page.post("/api/sync")
     def sync() -> Json:
         """Save a tab's labels in order, until one cannot be. Then renew its rows."""
         tab, held = _field(body(), "tab", str), _field(body(), "held", list)
@@ -128,24 +132,24 @@ def make_app(path: Path, table: Table, cards: Cards, desk: Desk, worker: Worker)
                     outcomes.append(_saved(desk, told, who()))
             except (OSError, ValueError) as error:
                 failure = str(error)
-            rows = (desk.answers.row_of(str(key)) for key in held)
-            kept, new = desk.lend(tab, [row for row in rows if row is not None], wanted)
-            audited = set(desk.answers.audited)
+            found = {desk.answers.rows.row_of(str(key)): key for key in held}
+            kept, new = desk.lend(tab, [row for row in found if row is not None], wanted)
+            audited = set(desk.record.audited.tolist())
             return {
                 "outcomes": outcomes,
                 "failure": failure,
-                "kept": {desk.answers.keys[row]: row in audited for row in kept},
+                "kept": {found[row]: row in audited for row in kept},
                 "rows": views.rows(new),
                 "state": views.state(),
             }
 
-    @app.post("/api/leave")
+    @page.post("/api/leave")
     def leave() -> Json:
         with desk.lock:
             desk.release(_field(body(), "tab", str))
         return {}
 
-    @app.post("/api/audit")
+    @page.post("/api/audit")
     def audit() -> Json:
         if (n := _field(body(), "n", int)) < 1:
             abort(400, "an audit needs at least one row")
@@ -153,22 +157,22 @@ def make_app(path: Path, table: Table, cards: Cards, desk: Desk, worker: Worker)
             desk.audit(n, who())
             return views.state()
 
-    @app.post("/api/progress")
+    @page.post("/api/progress")
     def progress() -> Json:
         body()
         return worker.call(views.progress)
 
-    @app.post("/api/suspects")
+    @page.post("/api/suspects")
     def suspects() -> Json:
         body()
         return worker.call(views.suspects)
 
-    @app.post("/api/earlier")
+    @page.post("/api/earlier")
     def earlier() -> Json:
         with desk.lock:
             return views.earlier(_field(body(), "start", int), _field(body(), "only", str, None))
 
-    @app.post("/api/download")
+    @page.post("/api/download")
     def download() -> flask.Response:
         suffix, precision = (
             _field(body(), "format", str),
@@ -182,16 +186,17 @@ def make_app(path: Path, table: Table, cards: Cards, desk: Desk, worker: Worker)
         headers = {"Accepted": acceptance(added["accepted"])} if "accepted" in added else {}
         return flask.Response(content, headers=headers, mimetype="application/octet-stream")
 
+    app.register_blueprint(page)
     return app
 
 
 def _saved(desk: Desk, told: Any, who: str | None) -> str | None:
     """Return why this label can never be taken, or None once it is on disk."""
-    if (row := desk.answers.row_of(_field(told, "key", str))) is None:
+    if (row := desk.answers.rows.row_of(_field(told, "key", str))) is None:
         return "the row has changed in the table, or is gone"
     try:
         label, seen = (_field(told, name, str, int, float, None) for name in ("label", "seen"))
-        desk.record(row, label, seen, who)
+        desk.answer(row, label, seen, _field(told, "picked", str, None), who)
     except ValueError as error:
         return str(error)
     return None

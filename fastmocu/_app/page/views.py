@@ -9,6 +9,7 @@ from fastmocu._app.page.cards import Cards
 from fastmocu._app.page.desk import Desk
 from fastmocu._app.page.worker import Worker
 from fastmocu._goals.sentences import percentages
+from fastmocu._labels.record import Skipped, Told
 from fastmocu._tables.table import Table
 
 Json = dict[str, Any]
@@ -22,13 +23,14 @@ class Views:
 
     def rows(self, rows: list[int]) -> list[Json]:
         desk = self._desk
-        audited = set(desk.answers.audited)
+        audited = set(desk.record.audited.tolist())
         return [
             {
-                "key": desk.answers.keys[row],
+                "key": desk.answers.rows.key_of(row),
                 "number": self._table.numbers[row],
                 "fields": self._cards.fields(row),
                 "label": desk.label_of(row),
+                "picked": desk.picked.get(row),
                 "audit": row in audited,
                 "guess": None if row in audited else desk.guesses.get(row),
             }
@@ -39,32 +41,29 @@ class Views:
         desk, worker = self._desk, self._worker
         return {
             "classes": desk.classes(),
-            "labelled": len(desk.keys),
-            "skipped": len(desk.skipped),
-            "audit": {"size": len(desk.answers.audited), "waiting": len(desk.waiting())},
+            "labelled": len(desk.record.by_row),
+            "skipped": len(desk.record.skipped),
+            "audit": {"size": len(desk.record.audited), "waiting": len(desk.record.waiting)},
             "elsewhere": len(desk.out()),
             "stage": worker.stage,
-            "problem": worker.problem or desk.problem,
+            "problem": worker.problem,
             "advice": worker.advice,
         }
 
     def progress(self) -> Json:
         """For the worker's thread."""
         desk, source = self._desk, self._worker.source
-        if not len(source.learned):
+        if not source.record.training:
             return {"advice": "Label some rows first.", "sentences": [], "classes": [], "curve": []}
-        report, labels = self._worker.report(), source.labels
+        report, record, goal = self._worker.report(), source.record, source.goal
         *sentences, advice = str(report).splitlines()
-        limit = desk.goal.limit
-        keys = np.array(labels.keys) if limit is None else np.array(labels.keys) > limit
-        counts = Counter(keys.tolist())
+        told = [goal.class_of(label.value) for label in record.labels]
+        counts = Counter(told)
         with desk.lock:
             points = dict(filter(None, [*desk.answers.curve, desk.expected]))
-            order = desk.answers.course(np.array(labels.rows)).order
-        curve = sorted(point for point in points.items() if point[0] <= len(source.learned))
-        if desk.goal.sought is not None:
-            found = np.cumsum(keys[order] == desk.goal.sought).tolist()
-            curve = [(0, 0), *enumerate(found, 1)]
+        curve = sorted(point for point in points.items() if point[0] <= len(record.training))
+        if goal.sought is not None:
+            curve = [(0, 0), *enumerate(np.cumsum([y == goal.sought for y in told]).tolist(), 1)]
         classes = [
             {
                 "name": source.name(key),
@@ -73,7 +72,7 @@ class Views:
                 "bar": share,
             }
             for key, share in sorted(report.shares.items(), key=lambda item: -item[1].estimate)
-            if desk.goal.has_classes
+            if source.goal.has_classes
         ]
         return {
             "advice": advice,
@@ -86,18 +85,21 @@ class Views:
     def suspects(self) -> Json:
         """For the worker's thread. A label that has been confirmed is no longer suspect."""
         desk, source = self._desk, self._worker.source
-        ranked = [row for row, _ in source.suspects(len(source.learned))]
+        ranked = source.suspects()
         with desk.lock:
-            settled = {row for row, told in desk.answers.told.items() if told.overruled is not None}
+            settled = {
+                row for row, told in desk.answers.logged.items() if told.overruled is not None
+            }
             rows = [row for row in ranked if row not in settled][:_LISTED]
             return {"rows": self.rows(rows), "conflicts": list(desk.answers.problems())[:_LISTED]}
 
     def earlier(self, start: int, only: str | None) -> Json:
         """List answered rows, the latest first. `only` is a class's name, or the mark of a skip."""
         desk = self._desk
-        rows = [row for row in (*desk.keys, *desk.skipped) if only in (None, desk.label_of(row))]
-        told = desk.answers.told
-        rows.sort(key=lambda row: (-told[row].entry if row in told else 0, row))
+        events = [e for e in desk.record.events if isinstance(e, Told | Skipped)]
+        latest = dict.fromkeys(row for event in reversed(events) for row in event.rows)
+        answered = (row for row in latest if not desk.record.is_open(row))
+        rows = [row for row in answered if only in (None, desk.label_of(row))]
         return {
             "rows": self.rows(rows[start : start + _LISTED]),
             "more": len(rows) > start + _LISTED,

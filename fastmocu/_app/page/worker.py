@@ -11,8 +11,8 @@ from fastmocu import Report
 from fastmocu._app.page.desk import Desk
 from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._goals.stopping import FEWEST_LABELS
+from fastmocu._labels.record import Record
 from fastmocu._progress import watching
-from fastmocu.models._process_model import ProcessModel
 
 Result = TypeVar("Result")
 
@@ -21,14 +21,14 @@ _GROWTH = 1.25  # of the labels, at which the advice on stopping is renewed unas
 
 
 class Worker:
-    def __init__(self, desk: Desk, seed: int) -> None:
-        self._desk, self._seed = desk, seed
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
         self.stage: tuple[str, float | None] | None = ("reading the table", None)
         self.problem: str | None = None
         self.advice: str | None = None  # to stop, if that is the advice
-        self._version = self._handed_out = self._advised_at = 0
-        self._report: tuple[int, Report] | None = None
+        self._handed_out = self._advised_at = 0
+        self._report: tuple[Record, Report] | None = None
 
     def call(self, job: Callable[[], Result]) -> Result:
         """From another thread: wait for a job, which may use `source`, on the latest labels."""
@@ -37,9 +37,9 @@ class Worker:
         self._desk.changed.set()
         return future.result()
 
-    def run(self, make_model: Callable[[], ProcessModel]) -> NoReturn:
+    def run(self, make_learner: Callable[[], TableLearner]) -> NoReturn:
         with watching(self._show):
-            self.source = TableLearner(make_model(), self._desk.goal, self._seed)
+            self.source = make_learner()
             while True:
                 self._desk.changed.clear()
                 self._step()
@@ -67,23 +67,17 @@ class Worker:
     def _round(self) -> None:
         desk, source = self._desk, self.source
         with desk.lock:
-            version, stock = desk.version, len(desk.stock())
-            is_new = version != self._version
-            snapshot = desk.snapshot() if is_new else None
-        if snapshot is not None:
+            record, stock = desk.record, len(desk.stock())
+        if is_new := record is not source.record:
             self._show("learning from the labels")
-            source.update(*snapshot)
-            self._version = version
+            source.follow(record)
         if is_new or stock < _FEWEST // 2:
             self._restock()
         if is_new:
-            expected, n = source.expected(), len(source.learned)
+            expected, n = source.expected(), len(record.training)
             desk.expected = None if expected is None else (n, float(f"{expected:.4g}"))
-            due = (
-                self._advised_at + 10
-                if desk.goal.sought is not None
-                else _GROWTH * self._advised_at
-            )
+            is_search = source.goal.sought is not None
+            due = self._advised_at + 10 if is_search else _GROWTH * self._advised_at
             if n >= max(FEWEST_LABELS, due):
                 self.report()
 
@@ -93,23 +87,21 @@ class Worker:
         with desk.lock:
             pace, self._handed_out = desk.handed_out - self._handed_out, desk.handed_out
             kept = desk.stock()[:pace]
-            pending = [*desk.out(), *kept, *desk.keys.keys() - source.labels.rows, *desk.skipped]
-        size = min(int(np.clip(3 * pace, _FEWEST, _MOST)), source.n_open(pending))
-        picks = []
-        if size:
-            self._show("choosing rows")
-            picks = source.learner.ask(size, pending=np.array(pending, np.int64)).indices.tolist()
-        rows = kept + picks
+            answered = desk.record.by_row.keys() - source.record.by_row.keys()
+            pending = [*desk.out(), *kept, *answered, *desk.record.skipped]
+        self._show("choosing rows")
+        asked = source.ask(int(np.clip(3 * pace, _FEWEST, _MOST)), pending)
+        rows = kept + list(asked.rows if asked else ())
         guesses = dict(zip(rows, source.guesses(np.array(rows, np.int64)), strict=True))
         with desk.lock:
             desk.queue, desk.guesses = rows, desk.guesses | guesses
+            desk.picked |= dict.fromkeys(asked.rows, asked.criterion) if asked else {}
 
     def report(self) -> Report:
-        if self._report is None or self._report[0] != self._version:
+        record = self.source.record
+        if self._report is None or self._report[0] is not record:
             self._show("judging the progress")
-            with self._desk.lock:
-                course = self._desk.answers.course(self.source.learned)
-            self._report = self._version, (report := self.source.report(course))
-            self._advised_at = len(course.order)
+            self._report = record, (report := self.source.report())
+            self._advised_at = len(record.training)
             self.advice = str(report).splitlines()[-1] if report.done else None
         return self._report[1]

@@ -1,230 +1,353 @@
-"""Each row's label, from the table's own column and from the log, and the rows that are audited."""
+"""A table's record of labels, read from the log beside it and from its own column."""
 
-import base64
 import getpass
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmocu._app.project.keys import comparable, identifying, row_keys
-from fastmocu._app.project.log import Entry, Log
-from fastmocu._goals.audit import Draw
-from fastmocu._tables.cells import folded, text, tidy
-from fastmocu._tables.labels import SKIP, key_of, written
+from fastmocu._app.project.log import Entry, Log, packed, unpacked
+from fastmocu._app.project.rows import RowIndex
+from fastmocu._app.project.task import Task
+from fastmocu._app.project.version_1 import OldKeys
+from fastmocu._labels.record import GONE, Asked, Drawn, Record, Skipped, Told, Withdrawn
+from fastmocu._tables.cells import counted, folded, tidy, warn
+from fastmocu._tables.labels import SKIP, Answer, written
 from fastmocu._tables.table import Table
 from fastmocu._types import Ints
-from fastmocu.models._evidence import Course
 
-_PREVIEW = 60  # letters
+MakeEntry = Callable[[Ints], Entry | None]  # from each row's place in a snapshot
 
 
-class Told(NamedTuple):
+class Logged(NamedTuple):
     """A row's last label in the log."""
 
-    label: Any  # text or a number, or None if it was withdrawn
+    answer: Answer | None  # None if it was withdrawn
     who: str
-    entry: int  # counted from 1
-    rival: "Told | None"  # someone else's earlier label, if it differs
-    overruled: Any  # the table's own label, if this one was chosen over it
+    rival: "Logged | None"  # someone else's earlier label, if it differs
+    overruled: str | None  # the table's own cell, if this label was chosen over an earlier one
 
 
 class Answers:
-    def __init__(self, path: Path, table: Table, ignored: set[int], numeric: bool = False) -> None:
-        self._is_numeric = numeric
-        self.log, self.told = Log(path), dict[int, Told]()
-        self.draws: list[Draw] = []
+    def __init__(self, path: Path, table: Table, task: Task, match_by: Sequence[str] = ()) -> None:
+        self.log, self.record, self.logged = Log(path), Record(), dict[int, Logged]()
         self.curve: list[tuple[int, float]] = []  # what the page noted of the model, by labels
-        self.entries = 0
-        self.unit = ""  # of the numbers that were told
-        self.spoken: dict[Any, None] = {}  # every label in the log, in the order of its first use
-        self.has_moved = False  # whether a row's number has changed since it was labelled
-        self._strangers: dict[str, None] = {}  # the log's label columns that the table lacks
-        self._table, self._ignored, self._column = table, ignored, tidy(table.names[table.label])
-        self._by: list[str] | None = None  # the columns that the keys are made from
-        self._keys: list[str] = []
-        self._rows: dict[str, int] = {}
-        self._lost: dict[str, Entry] = {}  # labels whose rows are not in the table
-        self.refresh()
+        self.numbered: dict[int, int] = {}  # the row that was last handed out under each number
+        self.vectors: Entry | None = None  # the latest entry about --features
+        self._table, self._task, self._column = table, task, tidy(table.names[table.label])
+        self._own, self.unit = task.labels.column(table)
+        has_own = np.isin(np.arange(len(table.rows)), list(self._own))
+        self.rows = RowIndex(
+            table, has_own, [tidy(table.names[table.position(n)]) for n in match_by]
+        )
+        self._old = OldKeys(table, self.rows)
+        self._unseen = set(self._own)  # the table's labels that the record has not reached
+        self._gone: dict[Any, bool] = {}  # labels with no row, and whether it may be there still
+        self._strangers: set[str] = set()  # the log's label columns that the table lacks
+        try:
+            self._read_all()
+        except (KeyError, IndexError, TypeError) as error:
+            raise ValueError(f"{self.log.path} is damaged ({error!r})") from error
+        if match_by:
+            self.write(lambda _: None)
 
     # Reading
 
-    def says(self, label: Any) -> str:
-        """Return the form in which two labels are the same, which is "" for none."""
-        return (comparable if self._is_numeric else key_of)(written(label))
+    def _new_entries(self) -> list[Entry]:
+        entries = []
+        for entry in self.log.new_entries():
+            if (column := folded(entry["column"])) == folded(self._column):
+                entries.append(entry)
+                self.rows.take(entry)
+                self._old.take(entry)
+            elif "labels" in entry and column not in map(folded, self._table.names):
+                self._strangers.add(entry["column"])
+        return entries
+
+    def _read_all(self) -> None:
+        """Take in the log. A label in the table goes after the last sign that its row had none."""
+        entries, after = self._new_entries(), np.full(len(self._table.rows), -1)
+        for i, entry in enumerate(entries):
+            if "asked" in entry or "audit" in entry:
+                after[self._open_at(entry)] = i
+        arriving: dict[int, list[int]] = {}
+        for row in self._own:
+            arriving.setdefault(after[row], []).append(row)
+        for i in range(-1, len(entries)):
+            if i >= 0:
+                self._take(entries[i])
+            before = {row: self.answer(row) for row in arriving.get(i, [])}
+            self._unseen.difference_update(before)
+            self._note_changes(before, None)
+        self._refuse_lost()
+        if not self.logged:
+            self._refuse_other_logs()
 
     def refresh(self) -> None:
         """Take in what has been added to the log."""
-        for entry in self.log.new_entries():
-            if (column := folded(entry["column"])) != folded(self._column):
-                if column not in map(folded, self._table.names):
-                    self._strangers[entry["column"]] = None
-                continue
-            self.entries, self.unit = self.entries + 1, str(entry.get("unit", self.unit))
-            if "by" in entry:
-                self._know_rows_by(entry["by"])
-            for told in entry.get("labels", []):
-                self._take(told, entry["who"])
-            if "audit" in entry:
-                self._take_draw(entry)
-            match entry.get("expected"):
-                case [int(count), float(value)] if self.curve[-1:] != [(count, value)]:
-                    self.curve.append((count, value))
+        for entry in self._new_entries():
+            self._take(entry)
 
-    @property
-    def key_columns(self) -> list[str]:
-        if self._by is None:
-            self._know_rows_by(identifying(self._table, self._ignored))
-        return self._by or []
+    def _rows(self, entry: Entry, places: Any) -> Ints:
+        """Find these rows of an entry in the table. One that is not there is GONE."""
+        return self.rows.match(entry["in"]).rows[places]
 
-    @property
-    def keys(self) -> list[str]:
-        self._know_rows_by(self.key_columns)
-        return self._keys
+    def _drawn(self, entry: Entry) -> tuple[Ints, Ints]:
+        """Return the rows that an audit drew, and all that it could have."""
+        if entry["version"] == 1:
+            return self._old.drawn(entry)
+        among = np.flatnonzero(np.unpackbits(unpacked(entry["audit"]["among"], "u1")))
+        return self._rows(entry, entry["audit"]["at"]), self._rows(entry, among)
 
-    def row_of(self, key: str) -> int | None:
-        self._know_rows_by(self.key_columns)
-        return self._rows.get(key)
+    def _open_at(self, entry: Entry) -> Ints:
+        """List rows that had no label when an ask or a draw was made, or were not yet there."""
+        rows = (
+            self._drawn(entry)[1] if "audit" in entry else self._rows(entry, entry["asked"]["at"])
+        )
+        if "audit" in entry and "in" in entry:
+            added = np.setdiff1d(np.arange(len(self._table.rows)), self._rows(entry, slice(None)))
+            rows = np.r_[rows, added]
+        return rows[rows != GONE]
 
-    def _know_rows_by(self, names: list[str]) -> None:
-        if names == self._by:
-            return
-        try:
-            self._keys = row_keys(self._table, list(map(self._table.position, names)))
-        except ValueError as error:
-            raise ValueError(
-                f"{self.log.path.name} knows rows by a column that the table has lost, so put it "
-                f"back: {error}"
-            ) from None
-        self._by, self._rows = names, {key: row for row, key in enumerate(self._keys)}
+    def _take(self, entry: Entry) -> None:
+        self.unit = self.unit or entry.get("unit", "")
+        if "vectors" in entry:
+            self.vectors = entry
+        if asked := entry.get("asked"):
+            rows = self._handed_out(entry, asked)
+            sought = self._task.sought_by(asked.get("sought"))
+            self.record = self.record.extended(Asked(rows, asked["criterion"], sought))
+        if "again" in entry:
+            self._handed_out(entry, entry["again"])
+        if "audit" in entry:
+            self._take_draw(entry)
+        if "labels" in entry:
+            self._take_labels(entry)
+        match entry.get("expected"):
+            case [int(count), float(value)] if self.curve[-1:] != [(count, value)]:
+                self.curve.append((count, value))
 
-    def _take(self, told: Entry, who: str) -> None:
-        if (row := self.row_of(told["key"])) is None:
-            self._lost[told["key"]] = told
-            return
-        self.spoken.setdefault(told["label"])
-        self.has_moved |= told.get("row") != self._table.numbers[row]
-        if self._lost:  # a changed row has been labelled again
-            same = told.get("row"), told["label"]
-            self._lost = {k: v for k, v in self._lost.items() if (v.get("row"), v["label"]) != same}
-        new = Told(told["label"], who, self.entries, None, told.get("over"))
-        if (old := self.told.get(row)) and "over" not in told:
-            if (
-                self.says(new.label) == SKIP
-                and self.says(old.label) not in ("", SKIP)
-                and old.who != who
-            ):
-                return  # someone else could tell
-            rival = old if old.who != who else old.rival
-            if rival and self.says(rival.label) not in ("", SKIP, self.says(new.label)):
-                new = new._replace(rival=rival._replace(rival=None))
-        self.told[row] = new
+    def _handed_out(self, entry: Entry, listed: Entry) -> list[int]:
+        rows = self._rows(entry, listed["at"]).tolist()
+        self.numbered.update(zip(listed["rows"], rows, strict=True))
+        return [row for row in rows if row != GONE]
 
     def _take_draw(self, entry: Entry) -> None:
-        among = np.frombuffer(base64.b64decode(entry["among"]), ">u8")
-        closed = np.flatnonzero(~np.isin(_numbers(self.keys), among))
-        rows = [row for key in entry["audit"] if (row := self.row_of(key)) is not None]
-        self.draws.append(Draw(np.array(rows, np.int64), len(self.keys), closed))
+        """Leave out rows that were drawn or answered before, as they may be in joined logs."""
+        (rows, among), record, n = self._drawn(entry), self.record, len(self._table.rows)
+        if entry["version"] > 1:
+            self._handed_out(entry, entry["audit"])
+            doubtful = self.rows.match(entry["in"]).doubtful
+            self._gone |= {(entry["in"], at): True for at in entry["audit"]["at"] if doubtful[at]}
+        taken = [*record.by_row, *record.skipped, *record.audited.tolist()]
+        closed = np.union1d(np.setdiff1d(np.arange(n), among), np.array(taken, np.int64))
+        if len(rows := rows[~np.isin(rows, closed)]):
+            self.record = record.extended(Drawn(rows, n, closed, int((among == GONE).sum())))
 
-    def label(self, row: int) -> Any:
-        """Return the cell that counts. The table's wins, unless the log's was chosen over it."""
-        own = self._table.rows[row][self._table.label]
-        if (told := self.told.get(row)) is None:
-            return own
-        is_label = comparable(written(own)) not in ("", SKIP)
-        return own if is_label and self.says(own) != self.says(told.overruled) else told.label
+    def _take_labels(self, entry: Entry) -> None:
+        # Version 1 read a workbook's 37% as 0.37, and its labels were given beside that.
+        is_fraction = entry["version"] == 1 and self._table.shows_percent and "unit" not in entry
+        before: dict[int, Answer | None] = {}
+        for told in entry["labels"]:
+            if entry["version"] == 1:
+                name, (row, is_doubtful) = told["key"], self._old.labelled(entry, told)
+                self._gone.pop(self._old.told_again(told, row), None)
+            else:
+                match, name = self.rows.match(entry["in"]), (entry["in"], told["at"])
+                row, is_doubtful = int(match.rows[told["at"]]), bool(match.doubtful[told["at"]])
+            if row != GONE:
+                before.setdefault(row, self.answer(row))
+                if is_fraction and isinstance(told["label"], float):
+                    told["label"] = float(f"{100 * told['label']:.15g}")
+                answer = self._task.labels.logged(told)
+                self._log(row, Logged(answer, entry["who"], None, told.get("over")))
+            elif told["label"] is None:
+                self._gone.pop(name, None)
+            else:
+                self._gone[name] = is_doubtful
+        self._note_changes(before, entry["who"])
 
-    def has(self, row: int, label: Any) -> bool:
-        """Say whether logging this label would change nothing."""
-        told = self.told.get(row)
-        return self.says(label) == self.says(self.label(row) if told is None else told.label)
+    def _log(self, row: int, new: Logged) -> None:
+        if (old := self.logged.get(row)) and new.overruled is None:
+            if _value(new.answer) == SKIP and _is_label(old.answer) and old.who != new.who:
+                return  # someone else could tell
+            rival = old if old.who != new.who else old.rival
+            if rival and _is_label(rival.answer) and _value(rival.answer) != _value(new.answer):
+                new = new._replace(rival=rival._replace(rival=None))
+        self.logged[row] = new
+
+    def answer(self, row: int) -> Answer | None:
+        """Return the label or skip that counts. The table's wins, unless it was overruled."""
+        own = None if row in self._unseen else self._own.get(row)
+        if (logged := self.logged.get(row)) is None or own is None:
+            return own if logged is None else logged.answer
+        over = logged.overruled or ""
+        is_overruled = own.typed == over or own.value == _value(self._task.labels.answer(over))
+        return logged.answer if is_overruled or own.value == SKIP else own
+
+    def value(self, row: int) -> Any:
+        """Return a row's class or number, SKIP, or None."""
+        return _value(self.answer(row))
+
+    def number_of(self, row: int) -> int:
+        return self._table.numbers[row]
+
+    def has(self, row: int, answer: Answer) -> bool:
+        """Say whether logging this answer would change nothing."""
+        logged = self.logged.get(row)
+        return answer.value == (self.value(row) if logged is None else _value(logged.answer))
+
+    def _note_changes(self, before: dict[int, Answer | None], who: str | None) -> None:
+        now = {row: self.answer(row) for row in before if self.value(row) != _value(before[row])}
+        ended = [row for row, new in now.items() if _is_label(before[row]) or new is None]
+        told = {row: new for row, new in now.items() if new and new.value != SKIP}
+        labels, typed = [a.value for a in told.values()], [a.typed for a in told.values()]
+        skipped = [row for row, new in now.items() if _value(new) == SKIP]
+        events = Withdrawn(ended, who), Told(list(told), labels, typed, who), Skipped(skipped, who)
+        if now:
+            self.record = self.record.extended(*(event for event in events if event.rows))
+
+    def _refuse_lost(self) -> None:
+        if not (lost := sum(self._gone.values())):
+            return
+        changed = {n: k for s in self.rows.latest for n, k in self.rows.match(s).changed.items()}
+        names = [repr(n) for n in changed if 2 * changed[n] >= max(changed.values())]
+        cause = f"column{'s' * (len(names) > 1)} {', '.join(names[:8])}" if names else "some cells"
+        raise ValueError(
+            f"{counted(lost, 'labelled or audited row')} of {self.log.path.name} cannot be found "
+            f"again: {self._old.cause or cause} changed, and the rest do not tell the rows apart. "
+            "Undo that change, or put back the earlier file. Or name columns that still identify "
+            "the rows after --match-by, once, and go on without the labels that they do not find"
+        )
+
+    def _refuse_other_logs(self) -> None:
+        """With no label in its own log, look for one that the table has been parted from."""
+        if self._strangers:
+            raise ValueError(
+                f"{self.log.path.name} has labels for a column {min(self._strangers)!r}, which the "
+                "table lacks. Give the label column that name again. To start on other labels, add "
+                "an empty column of that name too"
+            )
+        if not self._own and (other := self.log.left_behind(self._column)):
+            raise ValueError(
+                f"there are no labels for this table, but {other.name} has some for a table of its "
+                f"name. To carry them over, rename it to {self.log.path.name}. To start afresh, "
+                "give the table another name"
+            )
 
     def table(self) -> Table:
         """Return the table with the log's labels in its column."""
         rows, at = list(self._table.rows), self._table.label
-        for row in self.told:
-            rows[row] = [*rows[row][:at], self.label(row), *rows[row][at + 1 :]]
+        for row in self.logged:
+            if (answer := self.answer(row)) is not self._own.get(row):
+                cell = self._task.labels.cell(answer, self.unit) if answer else None
+                rows[row] = [*rows[row][:at], cell, *rows[row][at + 1 :]]
         return self._table._replace(rows=rows)
 
-    @property
-    def audited(self) -> list[int]:
-        return [row for draw in self.draws for row in draw.rows.tolist()]
-
-    def course(self, rows: Ints) -> Course:
-        """Say when these rows were labelled. The table's own count as first, and as not asked."""
-        entries = [self.told[row].entry if row in self.told else 0 for row in rows.tolist()]
-        times = np.array(entries, np.int64)
-        return Course(np.lexsort((np.random.default_rng(0).random(len(rows)), times)), times > 0)
-
     def problems(self) -> Iterator[str]:
-        """Name the rows that have changed, or whose labels conflict."""
-        for column in self._strangers:
-            yield f"{self.log.path.name} has labels for a column {column!r}, which the table lacks"
-        for lost in self._lost.values():
-            if lost["label"] is not None:
+        """Name the labels that are not used."""
+        if self._gone:
+            yield (
+                f"the table no longer has {counted(len(self._gone), 'row')} that were labelled. "
+                "Their labels stay in the log, and count again if the rows come back"
+            )
+        for row, (answer, who, rival, _) in self.logged.items():
+            used, n = self.answer(row), self._table.numbers[row]
+            if answer and used and _is_label(answer) and answer.value != used.value:
                 yield (
-                    f"row {lost.get('row')} ({lost.get('cells')!r}) has changed or gone since it "
-                    f"was labelled {lost['label']!r}, so that label is not used"
-                )
-        for row, told in self.told.items():
-            used, n = self.label(row), self._table.numbers[row]
-            if self.says(told.label) not in ("", SKIP, self.says(used)):
-                yield (
-                    f"row {n} is {written(used)!r} in the table but {told.label!r} in the log. The "
+                    f"row {n} is {used.typed!r} in the table but {answer.typed!r} in the log. The "
                     "table's label is used; empty its cell to use the log's"
                 )
-            elif told.rival and self.says(told.label):
+            elif answer and rival and rival.answer:
                 yield (
-                    f"row {n} is {told.rival.label!r} to {told.rival.who} but {told.label!r} to "
-                    f"{told.who}. The later label is used"
+                    f"row {n} is {rival.answer.typed!r} to {rival.who} but {answer.typed!r} to "
+                    f"{who}. The later label is used"
                 )
 
     # Writing
 
-    def record(
+    def write(
+        self, make: MakeEntry, rows: Sequence[int] | None = None, who: str | None = None
+    ) -> None:
+        """Log an entry about these rows, or about all. It is on disk when this returns."""
+        with self.log.writing() as append:
+            self.refresh()
+            about = {"who": who or _user(), "column": self._column}
+            snapshot, name, places = self.rows.naming(rows)
+            for entry in (snapshot, *self._old.bindings(name, places)):
+                if entry is not None:
+                    append(about | entry)
+                    self.refresh()
+            if (entry := make(places)) is not None:
+                append(about | {"in": name} | entry)
+        self.refresh()
+
+    def write_if_able(self, make: MakeEntry, rows: Sequence[int] | None = None) -> None:
+        """Log an entry that no label depends on, so that a folder may also be read-only."""
+        try:
+            self.write(make, rows)
+        except OSError as error:
+            warn(f"{error}, so this run is not recorded")
+
+    def _listed(self, rows: Sequence[int], places: Ints) -> Entry:
+        return {"at": places[list(rows)].tolist(), "rows": [self._table.numbers[r] for r in rows]}
+
+    def _asking(self, asked: Asked, places: Ints) -> Entry:
+        how = {"criterion": asked.criterion, "sought": self._task.search_name(asked.sought)}
+        return {"asked": self._listed(asked.rows, places) | how}
+
+    def hand_out(self, rows: Sequence[int]) -> None:
+        """Log the numbers that these rows are about to be written with, if they are new."""
+        if any(self.numbered.get(self._table.numbers[row]) != row for row in rows):
+            self.write_if_able(lambda places: {"again": self._listed(rows, places)}, rows)
+
+    def ask(self, asked: Asked) -> None:
+        self.write_if_able(lambda places: self._asking(asked, places), asked.rows)
+
+    def tell(
         self,
-        labels: dict[int, Any],
+        answers: dict[int, Answer | None],
         who: str | None = None,
         overrule: bool = False,
+        asked: Asked | None = None,
         notes: Entry | None = None,
     ) -> None:
-        """Log these rows' labels, all or none. If they `overrule`, earlier ones are no conflict."""
-        with self.log.writing() as append:
-            self.refresh()
+        """Log these answers, all or none. If they `overrule`, earlier ones are no conflict."""
+        table, labels = self._table, self._task.labels
+
+        def make(places: Ints) -> Entry:
             told = [
-                {"key": self.keys[row], "row": self._table.numbers[row], "label": label}
-                | {"cells": self._preview(row)}
-                | ({"over": written(self._table.rows[row][self._table.label])} if overrule else {})
-                for row, label in labels.items()
+                {"at": int(places[row]), "row": table.numbers[row]}
+                | (labels.to_log(answer) if answer else {"label": None})
+                | ({"over": written(table.rows[row][table.label])} if overrule else {})
+                for row, answer in answers.items()
             ]
-            append(self._entry(who) | {"labels": told} | (notes or {}))
-        self.refresh()
+            return (self._asking(asked, places) if asked else {}) | {"labels": told} | (notes or {})
 
-    def draw(self, n: int, closed: Iterable[int], seed: int, who: str | None = None) -> None:
-        """Log an audit of up to n more rows, drawn from those that are not `closed`."""
-        with self.log.writing() as append:
-            self.refresh()
-            told = (row for row in self.told if self.says(self.label(row)))
-            among = np.setdiff1d(np.arange(len(self.keys)), [*closed, *told, *self.audited])
-            if len(among) and n > 0:
-                rng = np.random.default_rng([seed, len(self.audited)])
-                drawn = [self.keys[row] for row in rng.choice(among, min(n, len(among)), False)]
-                packed = base64.b64encode(_numbers(self.keys)[among].tobytes()).decode()
-                append(self._entry(who) | {"audit": drawn, "among": packed})
-        self.refresh()
+        self.write(make, list(answers), who)
 
-    def _entry(self, who: str | None) -> Entry:
-        entry: Entry = {"who": who or _user(), "column": self._column}
-        return entry if self.entries else entry | {"by": self.key_columns}
+    def draw(self, n: int, seed: int, held: Sequence[int] = (), who: str | None = None) -> None:
+        """Log an audit of up to n more rows, drawn from the open ones that are not `held`."""
 
-    def _preview(self, row: int) -> str:
-        cells = (self._table.rows[row][self._table.position(name)] for name in self.key_columns[:8])
-        return tidy(", ".join(text(cell)[:_PREVIEW] for cell in cells))[:_PREVIEW]
+        def make(places: Ints) -> Entry | None:
+            rng = np.random.default_rng([seed, len(self.record.audited)])
+            draw = self.record.draw(n, len(places), rng, held)
+            among = np.zeros(places.max() + 1, bool)
+            among[places[draw.population(len(places))]] = True
+            listed = self._listed(draw.rows.tolist(), places)
+            audit = listed | {"among": packed(np.packbits(among), "u1")}
+            return {"audit": audit} if len(draw.rows) else None
+
+        self.write(make, None, who)
 
 
-def _numbers(keys: list[str]) -> Any:
-    return np.frombuffer(bytes.fromhex("".join(keys)), ">u8")
+def _value(answer: Answer | None) -> Any:
+    return None if answer is None else answer.value
+
+
+def _is_label(answer: Answer | None) -> bool:
+    return _value(answer) not in (None, SKIP)
 
 
 def _user() -> str:

@@ -3,19 +3,26 @@
 docs/file-format.md describes it. A log written by any release must open in every later one.
 """
 
+import base64
 import contextlib
 import datetime
 import json
 import os
+import secrets
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from fastmocu._extras import require
-from fastmocu._files import sync_folder
-from fastmocu._tables.cells import warn
+import numpy as np
+from numpy.typing import NDArray
 
-VERSION = 1
+from fastmocu._extras import require
+from fastmocu._files import opened_like, restrict, sync, sync_folder
+from fastmocu._tables.cells import folded
+
+VERSION = 2
+_SUFFIX = ".labels.jsonl"
 _CUT = b" (cut short)"  # ends what a killed writer left of its line
 _PATIENCE = 30  # seconds to wait for another writer
 
@@ -24,7 +31,8 @@ Entry = dict[str, Any]
 
 class Log:
     def __init__(self, table: Path) -> None:
-        self.path = table.with_name(f"{table.name}.labels.jsonl")
+        self.path, self._table = table.with_name(table.name + _SUFFIX), table
+        self._seen: set[str] = set()  # the entries' ids. Joined logs repeat what they share
         self._read = 0  # bytes
         self._lines = 0
 
@@ -32,6 +40,8 @@ class Log:
         """Yield what has been added since the last call, by anyone."""
         try:
             with self.path.open("rb") as file:
+                if not self._read:
+                    restrict(file.fileno(), self._table)
                 file.seek(self._read)
                 content = file.read()
         except FileNotFoundError:
@@ -44,11 +54,25 @@ class Log:
                 return  # it may still be on its way
             if entry is not None and entry["version"] > VERSION:
                 raise ValueError(f"{self.path} was written by a later fastmocu. Upgrade to read it")
+            if entry is None and line.strip() and not line.rstrip().endswith(_CUT):
+                raise ValueError(
+                    f"line {self._lines + 1} of {self.path} is damaged. Restore it from a copy, or "
+                    "delete it to go on without what it held"
+                )
             self._read, self._lines = self._read + len(line), self._lines + is_whole
-            if entry is not None:
+            if entry is not None and entry.get("id") not in self._seen:
+                self._seen.update([entry["id"]] if "id" in entry else [])
                 yield entry
-            elif line.strip() and not line.rstrip().endswith(_CUT):
-                warn(f"line {self._lines} of {self.path.name} is damaged, and is left out")
+
+    def left_behind(self, column: str) -> Path | None:
+        """Find a log of labels for this column, of a table whose name differs only in its type."""
+        for path in sorted(self.path.parent.glob(f"*{_SUFFIX}")):
+            table = path.with_name(path.name.removesuffix(_SUFFIX))
+            if path != self.path and table.stem == self._table.stem:
+                entries = filter(None, map(_parsed, path.read_bytes().splitlines()))
+                if any("labels" in e and folded(e["column"]) == folded(column) for e in entries):
+                    return path
+        return None
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Callable[[Entry], None]]:
@@ -59,7 +83,7 @@ class Log:
             lock = locks.Lock(
                 self.path.with_name(f".{self.path.name}.lock"), "a", _PATIENCE, 0.01, False
             )
-            with lock, self.path.open("ab", buffering=0) as file:
+            with lock, opened_like(self.path, "ab", self._table) as file:
                 yield lambda entry: self._append(file, entry)
         except locks.LockException as error:
             raise OSError(f"another program keeps {self.path} locked") from error
@@ -72,7 +96,8 @@ class Log:
         if size < self._read:
             raise OSError("it was shortened or removed while in use. Start again")
         when = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
-        line = json.dumps({"version": VERSION, "when": when, **entry}, ensure_ascii=False)
+        about = {"version": VERSION, "id": secrets.token_hex(8), "when": when}
+        line = json.dumps(about | entry, ensure_ascii=False)
         content = line.encode(errors="backslashreplace") + b"\n"
         if size:
             with self.path.open("rb") as earlier:
@@ -80,10 +105,22 @@ class Log:
                 start = b"" if earlier.read(1) == b"\n" else b"\n"
             content = _CUT * (size > self._read) + start + content
         while content:
-            content = content[file.write(content) :]
-        os.fsync(file.fileno())
+            content = content[os.write(file.fileno(), content) :]
+        sync(file.fileno())
         if not size:
             sync_folder(self.path.parent)
+
+
+def packed(array: NDArray[Any], kind: str) -> str:
+    """Write an array as text for an entry, in this NumPy type."""
+    return base64.b64encode(zlib.compress(array.astype(kind).tobytes(), 1)).decode()
+
+
+def unpacked(written: str, kind: str) -> NDArray[Any]:
+    try:
+        return np.frombuffer(zlib.decompress(base64.b64decode(written)), kind)
+    except (zlib.error, ValueError) as error:
+        raise ValueError(f"a line of the log of labels is damaged ({error})") from error
 
 
 def _parsed(line: bytes) -> Entry | None:
@@ -92,10 +129,8 @@ def _parsed(line: bytes) -> Entry | None:
         entry = json.loads(line)
         if entry["version"] > VERSION:
             return entry
-        texts = [entry["column"], entry["who"], *entry.get("by", []), *entry.get("audit", [])]
-        texts += [entry["among"]] if "audit" in entry else []
+        texts = [entry["column"], entry["who"], entry.get("id", ""), *entry.get("by", [])]
         for told in entry.get("labels", []):
-            texts.append(told["key"])
             if not isinstance(told["label"], str | int | float | None):
                 return None
         return entry if all(isinstance(each, str) for each in texts) else None

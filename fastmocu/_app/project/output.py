@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from fastmocu._app.project.table_learner import TableLearner
+from fastmocu._app.project.table_learner import LEVEL, TableLearner
 from fastmocu._tables.cells import counted, tidy
 from fastmocu._tables.sheets import Rows
 from fastmocu._tables.table import Table
@@ -28,17 +28,21 @@ def predictions(
     table: Table, source: TableLearner, probabilities: bool, precision: float | None
 ) -> Columns:
     """Return the columns that `predict` adds."""
-    learner, column = source.learner, tidy(table.names[table.label])
-    if not len(source.learned):
+    predictor, record = source.predictor, source.record
+    column = tidy(table.names[table.label])
+    if not record.training:
         raise ValueError(f"column {column!r} has no labels yet, outside any audit. Label some rows")
     if not source.goal.has_classes:
-        digits, found = (
-            _digits(source.labels.keys),
-            (learner.predict(), *learner.predict_interval()),
-        )
+        digits = _digits([label.value for label in record.labels])
+        found = predictor.best(None), *predictor.interval(None, 0.9).T
         rounded = ([float(f"{value:.{digits}g}") for value in values] for values in found)
         return dict(zip((f"predicted {column}", "low", "high"), rounded, strict=True))
-    probs, names = learner.predict_proba(), list(map(source.name, learner.model.classes.tolist()))
+    probs, names = (
+        predictor.probabilities(None),
+        list(map(source.name, source.model.classes.tolist())),
+    )
+    if len(names) == 1:
+        raise ValueError(f"all the labels are {names[0]!r}, so there is nothing to tell apart yet")
     added = {
         f"predicted {column}": [names[i] for i in probs.argmax(axis=1)],
         "probability": probs.max(axis=1).round(4).tolist(),
@@ -48,8 +52,8 @@ def predictions(
             f"probability of {n}": p.round(4).tolist() for n, p in zip(names, probs.T, strict=True)
         }
     if precision is not None:
-        verdicts = dict.fromkeys(learner.accept(precision).tolist(), "yes")
-        verdicts |= dict.fromkeys(source.labels.rows, "")
+        verdicts = dict.fromkeys(source.goal.accept(predictor, precision, LEVEL).tolist(), "yes")
+        verdicts |= dict.fromkeys(record.by_row, "")
         added["accepted"] = [verdicts.get(row, "no") for row in range(len(probs))]
     return added
 

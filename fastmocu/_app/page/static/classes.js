@@ -6,7 +6,8 @@ const plain = (name) => name.toLowerCase().replace(/\s+/g, " ").trim();
 const words = (name) => plain(name).split(/[\s_-]+/);
 
 export const hasKeysForAll = (classes) => keysOf(classes).size === classes.length;
-export const sameClass = (a, b) => plain(a) === plain(b);
+// In a genotype such as AA, Aa or aa, the case is the meaning.
+export const sameClass = (a, b) => (/^(([a-z])\2)+$/i.test(a.trim()) ? a.trim() === b.trim() : plain(a) === plain(b));
 
 // A class of one letter or digit has that key, and a number never has another digit.
 // No key moves when a class is added.
@@ -27,7 +28,7 @@ export const startsWith = (name, typed) => plain(name).startsWith(plain(typed));
 export function matching(classes, typed) {
   if (!plain(typed)) return classes;
   const rank = (name) =>
-    (sameClass(name, typed) ? 0 : startsWith(name, typed) ? 1000 : 2000) + name.length;
+    (name === typed ? 0 : sameClass(name, typed) ? 500 : startsWith(name, typed) ? 1000 : 2000) + name.length;
   return classes
     .filter((name) => words(typed).every((word) => plain(name).includes(word)))
     .sort((a, b) => rank(a) - rank(b));

@@ -22,7 +22,7 @@ export function setText(node, text) {
 
 export const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 export const shown = (label) => (label === "?" ? "skipped" : String(label));
-export const imageOf = (row, field) => `/image/${row.key}/${field.column}`;
+export const imageOf = (row, field) => `image/${row.key}/${field.column}`;
 
 const alerts = new Map();
 

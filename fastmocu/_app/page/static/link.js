@@ -6,7 +6,7 @@ import { alertOf, shown } from "./dom.js";
 const AHEAD = 3; // rows that a tab holds, so that the next needs no request
 const UNDOS = 50;
 
-export const project = await (await fetch("/api/project")).json();
+export const project = await (await fetch("api/project")).json();
 export const events = new EventTarget();
 export const link = { state: null, failure: null, switchedAt: -Infinity };
 
@@ -35,8 +35,8 @@ function changedHere() {
 }
 
 export async function post(name, fields = {}, options = {}) {
-  const body = { project: project.id, tab: tab.name, who: localStorage.getItem("who"), ...fields };
-  const response = await fetch(`/api/${name}`, {
+  const body = { tab: tab.name, who: localStorage.getItem("who"), ...fields };
+  const response = await fetch(`api/${name}`, {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
@@ -64,7 +64,7 @@ export function job(name) {
 }
 
 function send(row, label, seen) {
-  tab.outbox.push({ key: row.key, number: row.number, label, seen });
+  tab.outbox.push({ key: row.key, number: row.number, picked: row.picked, label, seen });
 }
 
 export function answer(row, label) {

@@ -1,0 +1,18 @@
+"""Which goal a learner has."""
+
+from fastmocu._goals.classes import Classes
+from fastmocu._goals.finding import Finding
+from fastmocu._goals.goal import Goal
+from fastmocu._goals.numbers import Numbers
+from fastmocu.criteria import Criterion, Find
+
+
+def goal_of(
+    criterion: Criterion, is_numeric: bool, threshold: float | None, bounds: tuple[float, float]
+) -> Goal:
+    """Return the goal of a learner with this criterion, whose labels are classes or numbers."""
+    if is_numeric and threshold is None:
+        return Numbers(criterion, bounds)
+    if isinstance(criterion, Find):
+        return Finding(criterion, threshold)
+    return Classes(criterion, threshold)

@@ -1,0 +1,132 @@
+"""The goal of predicting each row's class, or on which side of a threshold its value lies."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmocu._goals import sentences, stopping
+from fastmocu._goals.accepting import accepted
+from fastmocu._goals.betting import Quantity
+from fastmocu._goals.evidence import ClassEvidence
+from fastmocu._goals.goal import Goal, Names, Subject, earlier_half, tested
+from fastmocu._goals.report import Estimate, Report, rows_to_halve
+from fastmocu._labels.choices import Period
+from fastmocu._types import Ints
+from fastmocu.criteria import Criterion
+
+
+class Audited(NamedTuple):
+    """Today's predictions, and the evidence of each period of the audit."""
+
+    now: ClassEvidence  # it has the draws that test today's model, if any do
+    periods: list[ClassEvidence]
+    n_met: int  # the classes of today's model come first, and then any that it has not met
+
+    def members(self, code: int, risk: float) -> Estimate:
+        """Count the unlabelled rows of a class."""
+        return Estimate.joined(_count(each, each.members(code), risk) for each in self.periods)
+
+    def errors(self, risk: float) -> Estimate:
+        """Count the unlabelled rows whose predictions are wrong."""
+        return Estimate.joined(self._errors_by(each, risk) for each in self.periods)
+
+    def _errors_by(self, tested: ClassEvidence, risk: float) -> Estimate:
+        """Each prediction that has changed since a period may be one error more, or one fewer."""
+        now, rows = self.now.model, self.now.unlabelled
+        own = _count(tested, tested.errors(rows), risk)
+        changed = np.flatnonzero(rows & (tested.model.predicted != now.predicted))
+        before = tested.model.predicted[changed]
+        gain = self.now.confidence[changed] - now.probs[changed, before] * (before >= 0)
+        ends = max(own.low - len(changed), 0), min(own.high + len(changed), rows.sum())
+        # The same draws may flatter today's model, so they can raise its estimate but not lower it.
+        today = ClassEvidence(tested.truth, tested.period, now)
+        direct = today.sample.estimate(today.errors(rows), rows) if len(changed) else 0.0
+        return Estimate.between(max(own.estimate - gain.sum(), direct), *ends)
+
+
+def _count(evidence: ClassEvidence, quantity: Quantity, risk: float) -> Estimate:
+    low, high = evidence.sample.interval(quantity, evidence.unlabelled, risk)
+    estimate = evidence.sample.estimate(quantity, evidence.unlabelled)
+    return Estimate.between(estimate, math.ceil(low - 1e-6), math.floor(high + 1e-6))
+
+
+class Classes(Goal):
+    has_classes = True
+
+    def __init__(self, criterion: Criterion, threshold: float | None = None) -> None:
+        super().__init__(criterion)
+        self.threshold = threshold
+
+    def class_of(self, label: Any) -> Any:
+        return label if self.threshold is None else label > self.threshold
+
+    def audited(self, subject: Subject) -> Audited:
+        record, today = subject.record, subject.class_predictions()
+        models = [
+            (period, today if labels is None else subject.class_predictions(labels))
+            for period, labels in tested(record)
+        ]
+        told = {label.row: self.class_of(label.value) for label in record.labels}
+        earlier = (label for _, model in models for label in model.classes)
+        classes = list(dict.fromkeys([*today.classes, *told.values(), *earlier]))
+        truth, codes = np.full(subject.n_rows, np.nan), {y: i for i, y in enumerate(classes)}
+        truth[list(told)] = [codes[label] for label in told.values()]
+        found = [ClassEvidence(truth, period, model.among(classes)) for period, model in models]
+        now = found[-1]
+        if now.period.end is not None:
+            now = ClassEvidence(truth, Period([], 0, None), today.among(classes))
+        return Audited(now, found, len(today.classes))
+
+    def report(self, subject: Subject, level: float, names: Names) -> Report:
+        audited, record, risk = self.audited(subject), subject.record, 1 - level
+        now, n = audited.now, subject.n_rows
+        left = int(now.unlabelled.sum())
+        accuracy = Estimate.between(*(1 - wrong / max(left, 1) for wrong in audited.errors(risk)))
+        known = np.bincount(now.truth[~now.unlabelled].astype(int), None, len(now.model.classes))
+        codes = [code for code, count in enumerate(known) if count or code < audited.n_met]
+        counts = [audited.members(code, risk) for code in codes]
+        scale = left / (sum(own.estimate for own in counts) or 1)
+        report = Report(accuracy, {}, {})
+        for code, own in zip(codes, counts, strict=True):
+            label, told = now.model.classes[code], int(known[code])
+            own = Estimate.between(scale * own.estimate, own.low, own.high)
+            report.shares[label] = Estimate(*((told + more) / n for more in own))
+            own = self._unfound(subject, audited, code, own, risk)
+            report.found[label] = Estimate.between(*(told / (told + m) if m else 1.0 for m in own))
+
+        spread = math.sqrt(accuracy.estimate * (1 - accuracy.estimate))
+        half_width = (accuracy.high - accuracy.low) / 2
+        halving = rows_to_halve(len(now.answered), len(now.sample.rows), left, half_width, spread)
+        shares = {names.of_class(label): share for label, share in report.shares.items()}
+        report._text = (
+            sentences.of_labels(record, n, level),
+            *sentences.of_classes(accuracy, shares, left, bool(audited.n_met)),
+            *sentences.of_audit(record, n, halving),
+            self._advise(report, subject, audited, names),
+        )
+        return report
+
+    def _unfound(
+        self, subject: Subject, audited: Audited, code: int, members: Estimate, risk: float
+    ) -> Estimate:
+        """Count the unlabelled rows of a class, given what the audit says of its `members`."""
+        return members
+
+    def _advise(self, report: Report, subject: Subject, audited: Audited, names: Names) -> str:
+        """Fill in the report's advice on stopping, and return it as a sentence."""
+        now, advice = audited.now, None
+        if len(now.model.told) >= stopping.FEWEST_LABELS and np.ptp(now.model.told):
+            half = subject.class_predictions(earlier_half(subject.record)).among(now.model.classes)
+            advice = stopping.of_classes(
+                now, audited.n_met, half.predicted, subject.mocu, subject.loss
+            )
+        return stopping.advise(report, advice, int(now.unlabelled.sum()), "points")
+
+    def accept(self, subject: Subject, precision: float, level: float) -> Ints:
+        now, periods, _ = self.audited(subject)
+        unchanged = ((each, each.model.predicted == now.model.predicted) for each in periods)
+        found = (
+            accepted(each, now.unlabelled & same, precision, 1 - level) for each, same in unchanged
+        )
+        return max(found, key=len)

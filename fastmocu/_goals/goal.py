@@ -1,0 +1,94 @@
+"""What every goal has to say, and what it may use to say it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from fastmocu._goals.evidence import ClassPredictions, NumberPredictions
+from fastmocu._goals.report import Report
+from fastmocu._labels.choices import Period, periods
+from fastmocu._labels.record import Label, Record
+from fastmocu._labels.training import Training
+from fastmocu._loss import Loss
+from fastmocu._types import Ints
+from fastmocu.criteria import Criterion
+
+_PERIODS = 3  # only the latest are used, as each costs a fit
+
+
+class Subject(Protocol):
+    """The model that a report is about. Given `labels`, it predicts as if it had only those."""
+
+    @property
+    def record(self) -> Record: ...
+    @property
+    def mocu(self) -> float: ...
+    @property
+    def loss(self) -> Loss: ...
+    @property
+    def n_rows(self) -> int: ...
+    def class_predictions(self, labels: Sequence[Label] | None = None) -> ClassPredictions: ...
+    def number_predictions(self, labels: Sequence[Label] | None = None) -> NumberPredictions: ...
+
+
+class Names(NamedTuple):
+    """How a report shows classes and rows."""
+
+    of_class: Callable[[Any], Any] = lambda label: label
+    of_row: Callable[[int], int] = lambda row: row
+
+
+class Asking(NamedTuple):
+    """How rows are to be picked for now."""
+
+    criterion: Criterion
+    code: int | None = None  # the number of the class that is sought, if they are ranked by it
+    sought: Any = None  # that class
+
+
+class Goal(ABC):
+    """It says how to ask, when to stop, and what to report."""
+
+    has_classes: bool  # whether predictions are classes, as the sides of a threshold are
+    sought: Any = None  # the class whose rows are to be found
+
+    def __init__(self, criterion: Criterion) -> None:
+        self.criterion = criterion
+
+    def class_of(self, label: Any) -> Any:
+        """Return what is to be predicted for a row that has this label."""
+        return label
+
+    def asking(
+        self, outcomes: list[Any], labels: Training, is_open: bool, explores: bool
+    ) -> Asking:
+        """Choose the criterion for a model with these outcomes and labels.
+
+        `is_open` says that it may meet more classes, and `explores` that it knows nothing of where
+        a class is until it is told one.
+        """
+        return Asking(self.criterion)
+
+    @abstractmethod
+    def report(self, subject: Subject, level: float, names: Names) -> Report: ...
+
+    @abstractmethod
+    def accept(self, subject: Subject, precision: float, level: float) -> Ints: ...
+
+
+def tested(record: Record) -> list[tuple[Period, list[Label] | None]]:
+    """Pair each period of the audit with the labels of the model it tests, or None for today's."""
+    return [
+        (period, None if period.end is None else record.before(period.end).training)
+        for period in periods(record)[-_PERIODS:]
+    ]
+
+
+def earlier_half(record: Record) -> list[Label]:
+    """Return the earlier half of the model's labels. A batch may be sorted, so it is shuffled."""
+    labels = record.training
+    batches = np.array([label.batch for label in labels])
+    order = np.lexsort((np.random.default_rng(0).random(len(labels)), batches))
+    return [labels[i] for i in np.sort(order[: len(labels) // 2])]

@@ -1,0 +1,183 @@
+"""The record of labels: all that was asked, drawn, told, skipped and withdrawn, in order.
+
+A learner's history, a table's log and the page's state are views of one `Record`. What a model is
+given to learn from, and every claim of a report, are worked out from it.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fastmocu._types import Ints, Mask
+
+GONE = -1  # in place of a drawn row that has since left the table
+NO_ROWS = np.empty(0, np.int64)
+
+
+class Asked(NamedTuple):
+    """A criterion picked these rows, the best first."""
+
+    rows: Sequence[int]
+    criterion: str
+    sought: Any = None  # the label by whose chance they were ranked, under `Find`
+    is_free: bool = True  # false if the user narrowed the choice, and so had a hand in it
+
+
+class Drawn(NamedTuple):
+    """An audit drew these rows one after another, each uniformly from those that were left."""
+
+    rows: Ints
+    n_pool: int  # the pool's size at the time
+    closed: Ints  # its rows that could not be drawn, in increasing order
+    n_gone: int = 0  # how many of the rows that could be drawn have since left the table
+
+    def population(self, n: int) -> Mask:
+        """[n]: the rows that the first was drawn from."""
+        inside = np.arange(n) < self.n_pool
+        inside[self.closed] = False
+        return inside
+
+
+class Told(NamedTuple):
+    """One batch of labels. They end their rows' skips."""
+
+    rows: Sequence[int]
+    labels: Sequence[Any]  # classes or numbers
+    typed: Sequence[Any] | None = None  # as a person wrote them, if they came from a table
+    who: str | None = None
+    mocu: float = math.nan  # of the model, after them
+
+
+class Skipped(NamedTuple):
+    rows: Sequence[int]
+    who: str | None = None
+
+
+class Withdrawn(NamedTuple):
+    """Every earlier label and skip of these rows is taken back."""
+
+    rows: Sequence[int]
+    who: str | None = None
+
+
+Event: TypeAlias = Asked | Drawn | Told | Skipped | Withdrawn
+
+
+class Label(NamedTuple):
+    row: int
+    value: Any
+    typed: Any
+    who: str | None
+    batch: int  # the place of its `Told` among the events
+    place: int  # in that batch
+
+
+class _Standing(NamedTuple):
+    """What holds after some events."""
+
+    labels: dict[int, tuple[Label, ...]]  # a row has several only if it can be repeated
+    skipped: set[int]
+
+    def after(self, events: Sequence[Event], first: int) -> "_Standing":
+        """Return what holds after these events too. `first` is the place of the first."""
+        labels, skipped = dict(self.labels), set(self.skipped)
+        for batch, event in enumerate(events, first):
+            if isinstance(event, Told):
+                cells = zip(event.rows, event.labels, event.typed or event.labels, strict=True)
+                for place, (row, value, typed) in enumerate(cells):
+                    label = Label(row, value, typed, event.who, batch, place)
+                    labels[row] = (*labels.get(row, ()), label)
+                skipped.difference_update(event.rows)
+            elif isinstance(event, Skipped):
+                skipped.update(event.rows)
+            elif isinstance(event, Withdrawn):
+                skipped.difference_update(event.rows)
+                for row in event.rows:
+                    labels.pop(row, None)
+        return _Standing(labels, skipped)
+
+
+class Record:
+    """A sequence of events. It is never changed: adding to it gives a new record.
+
+    A longer record shares its storage with the one that it came from, so an event costs the same
+    however many came before it. What the properties return must not be written to.
+    """
+
+    def __init__(self) -> None:
+        self._events: list[Event] = []
+        self._end = 0
+        self._known = 0, _Standing({}, set())  # after so many events
+        self.audited: Ints = NO_ROWS  # the rows that were drawn, in order
+
+    def extended(self, *events: Event) -> "Record":
+        longer = Record.__new__(Record)
+        is_newest = 0 < len(self._events) == self._end  # an empty record is shared by all models
+        longer._events = self._events if is_newest else self.events
+        longer._events.extend(events)
+        longer._end, longer._known, longer.audited = len(longer._events), self._known, self.audited
+        if drawn := [event.rows[event.rows != GONE] for event in events if type(event) is Drawn]:
+            longer.audited = np.concatenate([self.audited, *drawn])
+        return longer
+
+    def __len__(self) -> int:
+        return self._end
+
+    @property
+    def events(self) -> list[Event]:
+        return self._events[: self._end]
+
+    def before(self, place: int) -> "Record":
+        """Return the record as it was before the event at this place."""
+        return Record().extended(*self._events[:place])
+
+    @property
+    def _standing(self) -> _Standing:
+        end, standing = self._known
+        if end < self._end:
+            standing = standing.after(self._events[end : self._end], end)
+            self._known = self._end, standing
+        return standing
+
+    @property
+    def by_row(self) -> dict[int, tuple[Label, ...]]:
+        """The labels of each row that has any."""
+        return self._standing.labels
+
+    @property
+    def skipped(self) -> set[int]:
+        return self._standing.skipped
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        """All labels that stand, oldest first."""
+        found = (label for labels in self.by_row.values() for label in labels)
+        return sorted(found, key=lambda label: (label.batch, label.place))
+
+    @cached_property
+    def training(self) -> list[Label]:
+        """The labels that a model learns from, which are all but the audit's."""
+        audited = set(self.audited.tolist())
+        return [label for label in self.labels if label.row not in audited]
+
+    def is_open(self, row: int) -> bool:
+        """Say whether a row has neither a label nor a skip."""
+        return row not in self.by_row and row not in self.skipped
+
+    @property
+    def waiting(self) -> list[int]:
+        """The audit's rows that are still open, in the order drawn."""
+        return list(filter(self.is_open, self.audited.tolist()))
+
+    def draw(
+        self, n: int, n_pool: int, rng: np.random.Generator, held: Sequence[int] = ()
+    ) -> Drawn:
+        """Draw up to n rows from the open ones that are neither drawn already nor `held`."""
+        taken = np.array([*self.by_row, *self.skipped, *held], np.int64)
+        draw = Drawn(NO_ROWS, n_pool, np.union1d(taken, self.audited))
+        # With one seed, a larger draw starts with the smaller. So two copies' audits can be joined.
+        rows = rng.permutation(np.flatnonzero(draw.population(n_pool)))[:n]
+        return draw._replace(rows=rows.copy())

@@ -1,0 +1,1 @@
+"""Saved learners. docs/file-format.md describes the file."""

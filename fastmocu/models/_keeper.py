@@ -1,0 +1,150 @@
+"""The only code that changes a model. It keeps the fit in step with the record of labels."""
+
+import copy
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu._labels.classes import as_array, warn_of_new_classes
+from fastmocu._labels.record import Asked, Drawn, Event, Label, Record, Skipped, Told, Withdrawn
+from fastmocu._progress import Progress
+from fastmocu._tables.doubts import LabelWarning
+from fastmocu._types import Ints, Mask
+from fastmocu.models._base import Knowledge, Model, Outline
+
+
+class Keeper:
+    """Each change is worked out first and then made in one step, so none is ever half done."""
+
+    def __init__(self, model: Model[Any], shows_progress: bool | None) -> None:
+        self.model, self._shows_progress = model, shows_progress
+
+    @property
+    def record(self) -> Record:
+        return self.model._record
+
+    @property
+    def outline(self) -> Outline:
+        return self.model._outline
+
+    @property
+    def warning(self) -> str | None:
+        """Why the posterior can no longer be trusted."""
+        return self.model._warning()
+
+    def _progress(self) -> Progress:
+        return Progress(self._shows_progress, self.model._QUICKER_FIT)
+
+    def _commit(self, knowledge: Knowledge[Any], *events: Event) -> None:
+        vars(self.model).update(_knowledge=knowledge, _record=self.record.extended(*events))
+
+    def note(self, event: Asked | Drawn) -> None:
+        """Record a choice of rows, which teaches the model nothing."""
+        self.model._record = self.record.extended(event)
+
+    def tell(self, rows: Ints, told: list[Any], mocu_of: Callable[[Knowledge[Any]], float]) -> None:
+        """Record these labels, and give the model those that are not the audit's."""
+        if len(self.record.audited) and (drawn := np.isin(rows, self.record.audited)).any():
+            labels = self.model._checked_labels(told)
+            after = self._told_outside_audit(rows, labels, drawn)
+        else:
+            with self._progress() as progress:
+                after = self.model._told(rows, told, progress)
+            labels = after.labels.last(len(rows))
+            if not after.outline.is_numeric:
+                labels = [after.outline.names[int(code)] for code in labels]
+        try:
+            mocu = mocu_of(after)
+        except KeyboardInterrupt:  # the labels matter more than the MOCU
+            self._commit(after, Told(rows.tolist(), labels))
+            raise
+        self._commit(after, Told(rows.tolist(), labels, mocu=mocu))
+
+    def _told_outside_audit(self, rows: Ints, labels: list[Any], drawn: Mask) -> Knowledge[Any]:
+        after = self.model._knowledge
+        if self.outline.is_open:
+            held = [label.value for label in self.record.labels]
+            warn_of_new_classes(held, list(compress(labels, drawn)))
+        if not drawn.all():
+            with self._progress() as progress:
+                after = self.model._told(rows[~drawn], list(compress(labels, ~drawn)), progress)
+        return _skipping(after, np.setdiff1d(after.labels.skipped, rows))
+
+    def skip(self, rows: Ints) -> None:
+        now = self.model._knowledge
+        self._commit(_skipping(now, np.union1d(now.labels.skipped, rows)), Skipped(rows.tolist()))
+
+    def forget(self, rows: Ints) -> None:
+        after = self._without(rows)
+        after = _skipping(after, np.setdiff1d(after.labels.skipped, rows))
+        self._commit(after, Withdrawn(rows.tolist()))
+
+    def _without(self, rows: Ints | list[int]) -> Knowledge[Any]:
+        labels = self.model._knowledge.labels
+        if not (gone := np.isin(labels.rows, rows)).any():
+            return self.model._knowledge
+        with self._progress() as progress:
+            return self.model._forgotten(labels.where(gone), labels.where(~gone), progress)
+
+    def add(self, X: Any, check: Callable[[int], object]) -> None:
+        """Take more rows, unless `check` refuses their number."""
+        with Progress(self._shows_progress) as progress:
+            after = self.model._added(X, progress)
+        check(after.outline.n_candidates - self.outline.n_candidates)
+        self._commit(after)
+
+    def follow(self, record: Record) -> None:
+        """Make this the model's record, such as one that was read from a table's log."""
+        after = self.model_of(record.training)._knowledge
+        after = _skipping(after, np.array(sorted(record.skipped), np.int64))
+        vars(self.model).update(_knowledge=after, _record=record)
+
+    def model_of(self, labels: Sequence[Label]) -> Model[Any]:
+        """Return a copy of the model that has learned from these labels in place of its own."""
+        model, own = copy.copy(self.model), self.model._knowledge.labels
+        held = _by_row(zip(own.rows.tolist(), model._as_told(own).tolist(), strict=True))
+        wanted = _by_row((label.row, label.value) for label in labels)
+        model._knowledge = self._without([row for row in held if held[row] != wanted.get(row)])
+        if new := [label for label in labels if held.get(label.row) != wanted[label.row]]:
+            rows, values = np.array([label.row for label in new]), [label.value for label in new]
+            # Any doubt about these labels was raised when they were first told.
+            quiet = warnings.catch_warnings(action="ignore", category=LabelWarning)
+            with quiet, self._progress() as progress:
+                model._knowledge = model._told(rows, values, progress)
+        return model
+
+    def values(self) -> NDArray[Any]:
+        """Return the labels of the record, in an array of the type of the model's outcomes."""
+        values, outline = [label.value for label in self.record.labels], self.outline
+        if outline.is_numeric:
+            return np.array(values, np.float64)
+        if all(value in outline.codes for value in values):
+            return outline.outcomes[np.array([outline.codes[value] for value in values], np.int64)]
+        return as_array(values)
+
+    def first_repeat(self, rows: Ints) -> int | None:
+        """Find the first of these rows that has a label already, or that came before among them."""
+        unlabelled = self.model._knowledge.labels.unlabelled(self.outline.n_candidates)
+        answered = self.record.by_row if len(self.record.audited) else {}
+        seen = set()
+        for i, row in enumerate(rows.tolist()):
+            if row in seen or row in answered or not unlabelled[row]:
+                return i
+            seen.add(row)
+        return None
+
+
+def _skipping(knowledge: Knowledge[Any], rows: Ints) -> Knowledge[Any]:
+    return knowledge._replace(labels=knowledge.labels.with_skipped(rows))
+
+
+def _by_row(labels: Iterable[tuple[int, Any]]) -> dict[int, list[Any]]:
+    found = defaultdict(list)
+    for row, value in labels:
+        found[row].append(value)
+    return found

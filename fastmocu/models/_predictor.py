@@ -1,0 +1,125 @@
+"""A model's predictions, for a user and for a report."""
+
+from collections.abc import Callable, Sequence
+from statistics import NormalDist, fmean, mode
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmocu._goals.evidence import ClassPredictions, NumberPredictions
+from fastmocu._labels.classes import as_array
+from fastmocu._labels.record import Label, Record
+from fastmocu._loss import Loss
+from fastmocu._types import Floats, Ints
+from fastmocu.models._base import Model
+from fastmocu.models._keeper import Keeper
+from fastmocu.models._picker import Picker
+
+ONE_DEVIATION = 2 * NormalDist().cdf(1) - 1
+_REMEMBERED = 4  # predictions from earlier labels, each of which costs a fit
+
+Predictions = TypeVar("Predictions")
+
+
+class Predictor:
+    """It is the `Subject` of a goal."""
+
+    def __init__(self, keeper: Keeper, picker: Picker) -> None:
+        self._model, self._keeper, self._picker = keeper.model, keeper, picker
+        self._earlier: dict[Any, Any] = {}
+
+    @property
+    def record(self) -> Record:
+        return self._keeper.record
+
+    @property
+    def mocu(self) -> float:
+        return self._picker.mocu()
+
+    @property
+    def loss(self) -> Loss:
+        return self._picker.loss
+
+    @property
+    def n_rows(self) -> int:
+        return self._keeper.outline.n_candidates
+
+    def probabilities(self, X: Any) -> Floats:
+        return self._model._predict_proba(X)
+
+    def best(self, X: Any) -> NDArray[Any]:
+        return self._model._predict(X, self.loss)
+
+    def interval(self, X: Any, level: float) -> Floats:
+        """[n, 2]"""
+        return self._model._interval(X, level)
+
+    def inputs_of(self, rows: Ints) -> Any:
+        """Return these rows of the pool, in a form that can be passed as `X`."""
+        return self._model._inputs_of(rows)
+
+    def final_labels(self) -> NDArray[Any]:
+        """Return each row's own label if it has one, and otherwise its prediction."""
+        self.check_own_labels()
+        outline, goal = self._keeper.outline, self._picker.goal
+        agreed = fmean if outline.is_numeric else mode  # which takes the first of equals
+        told = {
+            row: goal.class_of(agreed(label.value for label in reversed(labels)))
+            for row, labels in self.record.by_row.items()
+        }
+        final = [None] * self.n_rows
+        if len(told) < self.n_rows:
+            found = self._model._pool_predictions()
+            final = (outline.classes[self.loss.best(found)] if goal.has_classes else found).tolist()
+        return as_array([told.get(row, predicted) for row, predicted in enumerate(final)])
+
+    def left_out(self) -> tuple[Ints, Floats]:
+        """Return the rows of the model's own labels, and each label's chance given the others."""
+        rows = self._model._knowledge.labels.rows
+        return rows, self._model._left_out_chances() if len(rows) else np.empty(0)
+
+    def check_own_labels(self) -> None:
+        """Refuse a model whose predictions no label can check."""
+        if not self._model._predicts_own_labels():
+            raise TypeError(
+                "this model predicts a goal other than its pool's own labels, so labels cannot "
+                "check its predictions. An audit needs a model with no separate goal"
+            )
+
+    def class_predictions(self, labels: Sequence[Label] | None = None) -> ClassPredictions:
+        return self._given(labels, self._classes)
+
+    def number_predictions(self, labels: Sequence[Label] | None = None) -> NumberPredictions:
+        return self._given(labels, _numbers)
+
+    def _given(
+        self, labels: Sequence[Label] | None, predict: Callable[[Model[Any]], Predictions]
+    ) -> Predictions:
+        self.check_own_labels()
+        if labels is None:
+            return predict(self._model)
+        key = self.n_rows, *((label.row, label.value) for label in labels)
+        found = self._earlier.pop(key, None) or predict(self._keeper.model_of(labels))
+        self._earlier = dict([*self._earlier.items(), (key, found)][-_REMEMBERED:])
+        return found
+
+    def _classes(self, model: Model[Any]) -> ClassPredictions:
+        labels, _, outline = model._knowledge
+        probs, predicted = np.empty((self.n_rows, 0)), np.full(self.n_rows, -1)
+        if len(outline.classes):
+            probs = model._pool_predictions()
+            predicted = self.loss.best(probs)
+        told = labels.outcomes
+        if outline.threshold is not None:
+            told = (labels.values > outline.threshold).astype(np.int64)
+        left_out = np.clip(model._left_out_class_chances(), 0, 1) if len(labels) else np.empty(0)
+        classes = outline.classes.tolist()
+        return ClassPredictions(classes, probs, predicted, labels.rows, told, left_out)
+
+
+def _numbers(model: Model[Any]) -> NumberPredictions:
+    labels, fit, _ = model._knowledge
+    variances = np.square(np.diff(model._interval(fit.pool, ONE_DEVIATION))[:, 0] / 2)
+    means = model._pool_predictions()
+    return NumberPredictions(means, variances, labels.rows, labels.values, model._set_aside())

@@ -1,0 +1,48 @@
+"""The table commands, run on the file t.csv of the current folder."""
+
+import csv
+import io
+from pathlib import Path
+
+import pytest
+
+from fastmocu.__main__ import main
+from fastmocu._app.project.answers import Answers
+from fastmocu._app.project.task import Task
+from fastmocu._tables.table import read_table
+
+for library in ("pandas", "charset_normalizer", "pyarrow", "python_calamine", "portalocker"):
+    pytest.importorskip(library)
+
+SHARED = Path(__file__).parents[2] / "shared" / "data" / "tables"
+LOG = Path("t.csv.labels.jsonl")
+
+
+def save(rows, name="t.csv", separator=","):
+    with open(name, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator).writerows(rows)
+    return name
+
+
+def runner(capsys):
+    """Return a function that runs a command, and gives its rows or text, and its error output."""
+
+    def call(command, *more, status=0, label="kind", table="t.csv"):
+        before, cut = Path(table).read_bytes(), command == "tell"
+        found = main([command, table, *more[:cut], "--label", label, *more[cut:]])
+        out, err = capsys.readouterr()
+        assert found == status and Path(table).read_bytes() == before, err
+        return out if command == "report" else list(csv.reader(io.StringIO(out))), err
+
+    return call
+
+
+def opened(name="t.csv", label="kind", **options):
+    task = Task(**options)
+    return Answers(Path(name), read_table(Path(name), label, task.is_numeric), task)
+
+
+def typed(answers):
+    """Return what was typed for each row that has a label or a skip."""
+    record = answers.record
+    return {label.row: label.typed for label in record.labels} | dict.fromkeys(record.skipped, "?")
