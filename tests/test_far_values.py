@@ -1,7 +1,6 @@
 """Values far from the rest of their column, and pools that are very wide or very long."""
 
 import tracemalloc
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from scipy import sparse
 
 import fastmocu as fm
 from fastmocu._features.fences import Fences
+from fastmocu._features.reading import Reading
 
 MODELS = {
     "gaussian": lambda X: fm.models.GaussianProcess(X, 2),
@@ -27,26 +27,56 @@ def taught(model, truth):
 
 
 def fences_of(column):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return Fences.of(np.array(column, float)[:, None], np.ones(1, bool), str)
+    return Fences.of(np.array(column, float)[:, None], np.ones(1, bool))
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize(("code", "count"), [(-9999, 1), (-9999, 8), (1e30, 5), (999, 50)])
+@pytest.mark.parametrize(
+    ("code", "count"), [(-9999, 1), (-9999, 8), (-99, 8), (1e30, 5), (999, 50)]
+)
 def test_a_code_for_a_gap_does_not_erase_its_column(name, code, count, tmp_path):
     X = np.random.default_rng(0).normal(size=(80, 3))
     truth = (X[:, 0] > 0).astype(int)
     X[:count, 0] = code
-    with pytest.warns(UserWarning, match="feature 0 has the value .* code for a gap"):
-        model = MODELS[name](X)
-    learner = taught(model, truth)
-    if count < 8 or name != "logistic":  # no line fits many rows at one end with random labels
-        assert np.mean(learner.predict()[count:] == truth[count:]) >= (0.9 if count < 8 else 0.8)
+    learner = taught(MODELS[name](X), truth)
+    assert np.mean(learner.predict()[count:] == truth[count:]) >= (0.9 if count < 8 else 0.8)
     np.testing.assert_allclose(learner.points, X, rtol=1e-9)
     learner.save(tmp_path / "learner.zip")
     loaded = fm.Learner.load(tmp_path / "learner.zip")
     np.testing.assert_allclose(loaded.predict_proba(X), learner.predict_proba(), atol=1e-9)
+
+
+def chances_or_values(name, pool, rows=None):
+    values = np.asarray(pool, float)[:, 1] + np.arange(len(pool)) % 2
+    model = fm.models.GaussianRegression(pool) if name == "numbers" else MODELS[name](pool)
+    learner = fm.Learner(model)
+    learner.tell(np.arange(30), values[:30] if name == "numbers" else values[:30] > 0.5)
+    return learner.predict(rows) if name == "numbers" else learner.predict_proba(rows)
+
+
+@pytest.mark.parametrize("name", ["logistic", "gaussian", "numbers"])
+def test_a_code_gives_the_predictions_of_an_empty_cell(name):
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    coded, empty = X.copy(), X.copy()
+    coded[::10, 1], empty[::10, 1] = -9999, np.nan
+    coded, empty = np.c_[coded[:, 1], X[:, 0]], pd.DataFrame(np.c_[empty[:, 1], X[:, 0]])
+    expected = chances_or_values(name, empty)
+    for pool in (coded, pd.DataFrame(coded)):
+        assert np.abs(chances_or_values(name, pool) - expected).mean() < 0.05
+    # The pool has no code, and later rows do.
+    whole = pd.DataFrame(X[:, ::-1])
+    found, expected = (chances_or_values(name, whole, rows) for rows in (coded, empty))
+    np.testing.assert_allclose(found, expected, atol=0.05)
+
+
+def test_codes_in_a_large_array_and_beside_a_prior_mean(tune):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    truth, X[::10, 0] = X[:, 0] > 0, -9999
+    tune(working_rows=100)
+    for model in (MODELS["gaussian"](X), fm.models.Logistic(X, prior_mean=[1, 0, 0], seed=0)):
+        learner = taught(model, truth)
+        assert np.mean((learner.predict(X) == truth)[X[:, 0] > -9999]) > 0.9
+        np.testing.assert_allclose(learner.points, X, atol=1e-9)
 
 
 @pytest.mark.filterwarnings("error")
@@ -61,7 +91,7 @@ def test_one_wild_value_is_drawn_in_quietly_and_ordinary_columns_are_left_alone(
         np.zeros(500),
     ]
     X = np.column_stack([*ordinary, np.r_[rng.normal(size=499), 123456.0]])
-    assert Fences.of(X, np.ones(7, bool), str).columns.tolist() == [6]
+    assert Fences.of(X, np.ones(7, bool)).columns.tolist() == [6]
 
 
 def test_a_common_level_among_a_few_is_fenced_only_if_it_is_a_code():
@@ -75,8 +105,7 @@ def test_a_common_level_among_a_few_is_fenced_only_if_it_is_a_code():
 def test_nines_that_lie_apart_are_a_code(code):
     column = 3000 + 500 * np.random.default_rng(0).normal(size=(200, 1))
     column[::10] = code
-    with pytest.warns(UserWarning, match=f"has the value {code}"):
-        fences = Fences.of(column, np.ones(1, bool), str)
+    fences = Fences.of(column, np.ones(1, bool))
     rest = column[column != code]
     assert (fences.low, fences.high) == (rest.min(), rest.max())
 
@@ -86,11 +115,10 @@ def test_sparse_columns_are_fenced_as_dense_ones_are():
     X[0, 1], X[:4, 3], X[:, 4] = 1e30, -9999, 0
     moved = []
     for rows in (X, sparse.csr_array(X)):
-        with pytest.warns(UserWarning, match="3 has the value -9999"):
-            moved.append(Fences.of(rows, np.ones(5, bool), str).apply(rows))
+        moved.append(Fences.of(rows, np.ones(5, bool)).apply(rows))
     np.testing.assert_array_equal(moved[1].toarray(), moved[0])
     assert np.abs(moved[0]).max() < 10
-    assert not len(Fences.of(sparse.csr_array((5, 200)), np.ones(200, bool), str).columns)
+    assert not len(Fences.of(sparse.csr_array((5, 200)), np.ones(200, bool)).columns)
 
 
 def test_fences_keep_the_order_and_can_be_undone():
@@ -101,10 +129,13 @@ def test_fences_keep_the_order_and_can_be_undone():
     np.testing.assert_allclose(fences.undo(moved[:, None])[1:, 0], column[1:], rtol=1e-12)
 
 
-def test_the_warning_names_a_frames_column():
+def test_a_frames_code_is_described_as_a_gap():
     frame = pd.DataFrame({"kind": ["a", "b"] * 20, "age": np.r_[np.arange(20, 58), -9999, -9999]})
-    with pytest.warns(UserWarning, match="column 'age' has the value -9999"):
-        fm.models.GaussianProcess(frame, 2)
+    reading, features = Reading.of(frame)
+    reading, _, features = reading.fenced(features)
+    assert reading.descriptions()["age"] == "numbers, with -9999 as a gap"
+    assert features[-3:, 2:].tolist() == [[57, 0], [38, 1], [38, 1]]
+    fm.models.GaussianProcess(frame, 2)
 
 
 @pytest.mark.parametrize("length", [1e20, 1e200, [1.0, 1e300]])

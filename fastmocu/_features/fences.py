@@ -1,10 +1,9 @@
-"""Values far from all the rest of their column, such as -9999 for a gap.
+"""Values far from all the rest of their column, which would leave nothing of the others' spread.
 
-They would set the column's scale, and leave nothing of the other rows' differences. So the bulk of
-such a column gets a fence, and what lies beyond is drawn in to just outside it, in the same order.
+A code for a missing value, such as -9999, is read as a gap (`GapCodes`). Any other far value is
+drawn in to just outside the bulk of its column, and keeps its order (`Fences`).
 """
 
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,8 +11,8 @@ import numpy as np
 
 from fastmocu import _checks
 from fastmocu._features.sparse_rows import is_sparse
-from fastmocu._sampling import sample_rows
-from fastmocu._storage import State
+from fastmocu._sampling import evenly, sample_rows
+from fastmocu._storage import State, saved_array
 from fastmocu._types import Floats, Ints, Mask
 
 _FAR = 10  # times the bulk's range: the empty stretch that sets a value apart
@@ -22,6 +21,8 @@ _FEW_LEVELS = 12  # among so few values, a common one is no outlier
 _FEWEST_ENTRIES = 10  # of a sparse column, to show its bulk
 _CODES = [10.0**digits - 1 for digits in range(3, 16)]  # 999, 9999 and so on, of either sign
 _STEP = 0.1  # of the bulk's range: the distance beyond a fence at which drawing in begins
+_COMMON = 0.02  # of the rows: a far value that so many share is a code, whatever its digits
+_FEWEST_ROWS = 20  # of a pool, to show the range of its columns
 
 
 class Fences(NamedTuple):
@@ -33,8 +34,8 @@ class Fences(NamedTuple):
     step: Floats = np.empty(0)
 
     @classmethod
-    def of(cls, features: Any, measures: Mask, name_of: Callable[[int], str]) -> "Fences":
-        """The fences that the `measures` among these columns need. It warns of codes for gaps."""
+    def of(cls, features: Any, measures: Mask) -> "Fences":
+        """Find the fences that the `measures` among these columns need."""
         found, sparse = [], is_sparse(features)
         suspects = _sparse_suspects(features) if sparse else _suspects(features, measures)
         for column, values, counts in suspects:
@@ -44,7 +45,6 @@ class Fences(NamedTuple):
                 zero = int(values.searchsorted(0))
                 first, last = min(first, zero), max(last, zero)
             if last - first + 1 < len(values):
-                _warn_of_codes(values, counts, first, last, name_of(column))
                 step = (values[last] - values[first]) * max(_STEP, 1 / (last - first))
                 found.append((column, values[first], values[last], step))
         return cls(*map(np.array, zip(*found, strict=True)))
@@ -53,7 +53,7 @@ class Fences(NamedTuple):
         return self._moved(features, lambda d: np.log1p(np.log1p(np.minimum(d, 1e300))))
 
     def undo(self, features: Floats) -> Floats:
-        """The features that `apply` was given, but for rounding."""
+        """Return the features that `apply` was given, but for rounding."""
         return self._moved(features, lambda d: np.expm1(np.expm1(d)))
 
     def _moved(self, features: Any, function: Callable[[Floats], Floats]) -> Any:
@@ -79,10 +79,69 @@ class Fences(NamedTuple):
         if saved is None:
             return cls()
         columns: Any = _checks.positions(saved["columns"], "columns", width)
-        parts = (
-            _checks.finite(saved[k], k, columns.shape, "one per fence") for k in cls._fields[1:]
-        )
-        return cls(columns, *parts)
+        return cls(columns, *(saved_array(saved, key, len(columns)) for key in cls._fields[1:]))
+
+
+class GapCodes(NamedTuple):
+    """A code is replaced by the middle of its column, as an empty cell is.
+
+    Each code that the pool has also gets a feature that marks its rows. So nothing is lost if a
+    gap says something about the label, or if the value was a real one.
+    """
+
+    columns: Ints  # [K]: where each of the pool's codes is
+    values: Floats  # [K]
+    middle: Floats  # [D]
+    low: Floats  # [D]: in later rows, nines below this are a code too
+    high: Floats  # [D]: and nines above this
+
+    @classmethod
+    def of(cls, features: Floats, measures: Mask, fences: Fences) -> "GapCodes":
+        """Find the codes among the values that lie beyond the `fences` of these features."""
+        low, high = features.min(axis=0), features.max(axis=0)
+        middle = np.quantile(features[evenly(len(features), 255)], 0.5, axis=0, method="lower")
+        columns, codes = [], []
+        for column, least, most in zip(*fences[:3], strict=True):
+            own = features[:, column]
+            inside = (own >= least) & (own <= most)
+            values, counts = np.unique(own[~inside], return_counts=True)
+            repeated = (counts > 1) & ((counts >= _COMMON * len(own)) | (abs(values) > _CODES[-1]))
+            found = values[repeated | np.isin(abs(values), _CODES)]
+            columns, codes = columns + [column] * len(found), [*codes, *found]
+            rest = own[~np.isin(own, found)]
+            low[column], high[column] = rest.min(), rest.max()
+            middle[column] = np.quantile(rest, 0.5, method="lower")
+        with np.errstate(over="ignore"):
+            known = measures & (high > low) & (len(features) >= _FEWEST_ROWS)
+            span = np.where(known, high - low, np.inf)
+            ends = np.clip([low - span, high + _FAR * span], -1e300, 1e300)  # 999 may be a price
+        return cls(np.array(columns, np.int64), np.array(codes, float), middle, *ends)
+
+    def apply(self, features: Floats) -> Floats:
+        """Return [n, D + K]: the features with their codes replaced, and then the marks."""
+        if not len(self.columns) and np.abs(features).max(initial=0) < _CODES[0]:
+            return features
+        marks = features[:, self.columns] == self.values
+        is_gap = (features < self.low) | (features > self.high)
+        is_gap[is_gap] = np.isin(np.abs(features[is_gap]), _CODES)
+        for column, marked in zip(self.columns, marks.T, strict=True):
+            is_gap[:, column] |= marked
+        return np.hstack([np.where(is_gap, self.middle, features), marks])
+
+    def undo(self, features: Floats) -> Floats:
+        """Return [n, D]: the features without the marks, and with the codes where those were."""
+        plain, marks = np.split(features.copy(), [len(self.middle)], axis=1)
+        for column, value, marked in zip(self.columns, self.values, marks.T, strict=True):
+            plain[marked > 0.5, column] = value
+        return plain
+
+    @classmethod
+    def from_state(cls, saved: State, width: int) -> "GapCodes":
+        """`width` counts the marks too."""
+        width -= len(saved["columns"])
+        columns = _checks.positions(saved["columns"], "columns", width)
+        by_column = (saved_array(saved, key, width) for key in cls._fields[2:])
+        return cls(columns, saved_array(saved, "values", len(columns)), *by_column)
 
 
 def _suspects(features: Floats, measures: Mask) -> Iterator[tuple[int, Floats, Ints]]:
@@ -98,7 +157,7 @@ def _suspects(features: Floats, measures: Mask) -> Iterator[tuple[int, Floats, I
 
 
 def _sparse_suspects(matrix: Any) -> Iterator[tuple[int, Floats, Ints]]:
-    """The same for sparse columns that have a code, or an entry many times their usual one."""
+    """Like `_suspects`: the sparse columns with nines, or an entry many times their usual one."""
     columns, places, sizes = np.unique(matrix.indices, return_inverse=True, return_counts=True)
     logs = np.log(np.abs(matrix.data))
     usual = np.bincount(places, logs) / sizes
@@ -115,7 +174,7 @@ def _sparse_suspects(matrix: Any) -> Iterator[tuple[int, Floats, Ints]]:
 
 
 def _with_levels(values: Floats, counts: Ints, first: int, last: int) -> tuple[int, int]:
-    """The bulk, widened to the common ones of a few levels, such as the doses 0, 1, 2 and 50."""
+    """Widen the bulk to take in common levels, if there are few, as in the doses 0, 1, 2, 50."""
     if len(values) > _FEW_LEVELS:
         return first, last
     is_code = np.isin(np.abs(values), _CODES) | (np.abs(values) > _CODES[-1])
@@ -124,7 +183,7 @@ def _with_levels(values: Floats, counts: Ints, first: int, last: int) -> tuple[i
 
 
 def _without_codes(values: Floats, first: int, last: int) -> tuple[int, int]:
-    """The bulk, less the codes at its ends that lie well apart from the other values."""
+    """Narrow the bulk to leave out nines at its ends that lie well apart from the rest."""
     others = first + np.flatnonzero(~np.isin(np.abs(values[first : last + 1]), _CODES))
     if len(others) < 2:
         return first, last
@@ -138,7 +197,10 @@ def _without_codes(values: Floats, first: int, last: int) -> tuple[int, int]:
 
 
 def _bulk(values: Floats, counts: Ints) -> tuple[int, int]:
-    """The first and the last of the bulk, grown from the closest half of the distinct values."""
+    """Return the places of the lowest and the highest of the `values` that are not far out.
+
+    That bulk starts as the half of them that lie closest together, and grows until it meets a gap.
+    """
     halved, span, end = values / 2, len(values) // 2, len(values) - 1
     first = int((halved[span:] - halved[:-span]).argmin())
     last, gaps = first + span, np.diff(halved)
@@ -152,17 +214,3 @@ def _bulk(values: Floats, counts: Ints) -> tuple[int, int]:
         if (below, above) == (first, last):
             return first, last
         first, last = int(below), int(above)
-
-
-def _warn_of_codes(values: Floats, counts: Ints, first: int, last: int, name: str) -> None:
-    for place in [*range(first), *range(last + 1, len(values))]:
-        value = f"{values[place]:.15g}"
-        # Among a few levels, a repeated value is no surprise.
-        if (counts[place] > 1 and last - first >= _FEW_VALUES) or abs(values[place]) in _CODES:
-            warnings.warn(
-                f"{name} has the value {value}, far from the others ({values[first]:.4g} to "
-                f"{values[last]:.4g}), so it may be a code for a gap. It is taken as just beyond "
-                "them. If it is a gap, pass a data frame with that cell empty",
-                stacklevel=5,
-            )
-            return

@@ -42,25 +42,20 @@ def _odd_column(given: list[str], own: list[str]) -> str:
 
 
 def in_pool_order(features: Floats, given: list[str], name: str, columns: list[str]) -> Floats:
-    """Match the `given` columns to the pool's by name, or failing that by position."""
+    """Match the `given` columns to the pool's by name. Nameless ones go by position."""
     if not given or not columns or given == columns:
         return features
     for form in (str, cells.folded):
         place, own = {form(c): i for i, c in enumerate(given)}, list(map(form, columns))
         if len(place) == len(given) and place.keys() == set(own):
             return np.ascontiguousarray(features[:, [place[column] for column in own]])
-    known = set(columns)
-    odd = [(i, a, b) for i, (a, b) in enumerate(zip(given, columns, strict=True)) if a != b]
-    differences = {
-        f"column {i} of {name} is {theirs!r}, but that of the pool is {ours!r}": theirs in known
-        for i, theirs, ours in odd
-        if theirs in known or str(i) not in (theirs, ours)  # pandas numbers nameless columns
-    }
-    for difference, is_moved in differences.items():
-        if is_moved:
-            raise ValueError(f"{difference}. Put the columns in the pool's order")
-    if differences:
-        cells.warn(f"{next(iter(differences))}. The columns are taken by position")
+    for i, (theirs, ours) in enumerate(zip(given, columns, strict=True)):
+        is_nameless = str(i) in (theirs, ours) and theirs not in columns  # pandas numbers those
+        if cells.folded(theirs) != cells.folded(ours) and not is_nameless:
+            raise ValueError(
+                f"column {i} of {name} is {theirs!r}, but that of the pool is {ours!r}. Give the "
+                "columns the pool's names, or pass an array in the pool's order"
+            )
     return features
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastmocu import _checks
+from fastmocu._features.fences import Fences, GapCodes
 from fastmocu._features.matrices import (
     column_names,
     feature_matrix,
@@ -18,24 +19,26 @@ from fastmocu._features.sparse_rows import is_sparse, sparse_matrix
 from fastmocu._limits import check_memory
 from fastmocu._storage import State
 from fastmocu._tables import cells
-from fastmocu._types import Floats, Mask
+from fastmocu._types import Floats, Ints, Mask
 
 if TYPE_CHECKING:
     from fastmocu._features.encoding import Encoding
 
 
 class Reading(NamedTuple):
-    width: int  # features
+    width: int  # features, with the marks of any `codes` last
     columns: list[str]  # of a data frame
     encoding: "Encoding | None" = None  # for a frame that is not all numbers
     sparse: bool = False
+    codes: GapCodes | None = None
 
     @classmethod
     def of(
         cls, X: Any, sparse_from: float = np.inf, by_column: bool = False
     ) -> tuple["Reading", Any]:
-        """Also the pool's features. A sparse `X` stays sparse from that many of them.
+        """Return the reading that suits the pool `X`, and the pool's features.
 
+        A sparse `X` stays sparse if it has `sparse_from` columns or more.
         `by_column` says that an argument has a value for each column, so each must be one feature.
         """
         X, columns, encoding = _narrowed(X), column_names(X), None
@@ -59,15 +62,57 @@ class Reading(NamedTuple):
         refuse_empty(features)
         return cls(features.shape[1], columns, encoding, is_sparse(features)), features
 
+    def fenced(self, features: Any, may_mark: bool = True) -> tuple["Reading", Fences, Any]:
+        """Deal with the far values in the pool's features: codes are gaps, and others are fenced.
+
+        Return the reading and the fences for later rows, and the features after both. Unless it
+        `may_mark` the pool's codes with more features, they are fenced too.
+        """
+        reading, fences = self, Fences.of(features, self.measures)
+        if not self.sparse:
+            codes = GapCodes.of(features, self.measures, fences if may_mark else Fences())
+            reading = self._replace(width=self.width + len(codes.columns), codes=codes)
+            if reading.n_marks:
+                features = codes.apply(features)
+                fences = Fences.of(features, reading.measures)
+        return reading, fences, fences.apply(features)
+
+    @property
+    def n_marks(self) -> int:
+        return 0 if self.codes is None else len(self.codes.columns)
+
+    @property
+    def plain_width(self) -> int:
+        """The number of features before the marks are added."""
+        return self.width - self.n_marks
+
     @property
     def measures(self) -> Mask:
         """Which features are in the user's units, and so may need scaling."""
+        own = np.broadcast_to(True, self.plain_width)  # a sparse pool may be very wide
+        own = own if self.encoding is None else self.encoding.measures()
+        return np.r_[own, np.zeros(self.n_marks, bool)] if self.n_marks else own
+
+    def owners(self) -> Ints | None:
+        """Return the column that each feature comes from, or None if the pool is an array."""
         if self.encoding is None:
-            return np.broadcast_to(True, self.width)  # a sparse pool may be very wide
-        return self.encoding.measures()
+            return None
+        owners = self.encoding.owners()
+        return owners if self.codes is None else np.r_[owners, owners[self.codes.columns]]
 
     def read(self, X: Any, name: str, middle: Floats, joining: bool = False) -> Any:
-        """New rows. `middle` fills the gaps of a frame, if the pool was a frame of numbers."""
+        """Return the features of new rows.
+
+        `middle` fills the gaps of a frame, if the pool was a frame of numbers. Rows that are
+        `joining` the pool get a warning if their categories are new.
+        """
+        return self.marked(self._plain(X, name, middle[: self.plain_width], joining))
+
+    def marked(self, features: Any) -> Any:
+        """Return these plain features with their codes read as gaps."""
+        return features if self.codes is None else self.codes.apply(np.asarray(features, float))
+
+    def _plain(self, X: Any, name: str, middle: Floats, joining: bool) -> Any:
         X = _narrowed(X)
         if self.encoding is not None:
             if not hasattr(X, "columns") and (levels := self.levels()):
@@ -80,16 +125,16 @@ class Reading(NamedTuple):
             return features
         if self.sparse or is_sparse(X):
             matrix = sparse_matrix(X if is_sparse(X) else feature_matrix(X, name), name)
-            if matrix.shape[1] != self.width:
+            if matrix.shape[1] != self.plain_width:
                 raise ValueError(
-                    f"{name} has {matrix.shape[1]} features, but the pool has {self.width}"
+                    f"{name} has {matrix.shape[1]} features, but the pool has {self.plain_width}"
                 )
             return matrix if self.sparse else matrix.toarray()
         if self.columns and is_frame(X) and not _is_plain(X):
             from fastmocu._features.encoding import Encoding
 
             return _encoded(Encoding.of_numbers(self.columns, middle), X, name)
-        return like_pool(X, name, self.width, self.columns)
+        return like_pool(X, name, self.plain_width, self.columns)
 
     def levels(self) -> dict[int, Floats]:
         """The values of each column of categories, if they and all other columns are numbers."""
@@ -113,10 +158,11 @@ class Reading(NamedTuple):
             raise TypeError(
                 "this needs a model whose features are all numbers, dense and with no gaps"
             )
-        return self.width
+        return self.plain_width
 
     def points(self, features: Floats) -> Floats:
         """The points that have these features. A category that the pool lacked is its mean."""
+        features = features if self.codes is None else self.codes.undo(features)
         if self.encoding is None:
             return features
         kinds: list[Any] = self.encoding.columns
@@ -128,31 +174,43 @@ class Reading(NamedTuple):
         return points
 
     def name_of(self, feature: int) -> str:
-        """For a message."""
+        """Name the column that a feature comes from, for a message."""
+        if self.codes is not None and feature >= self.plain_width:
+            feature = int(self.codes.columns[feature - self.plain_width])
         if self.encoding is not None:
             feature = int(self.encoding.owners()[feature])
         return f"column {self.columns[feature]!r}" if self.columns else f"feature {feature}"
 
     def descriptions(self) -> dict[str, str]:
         """How each column of a frame was read."""
-        if self.encoding is None:
-            return dict.fromkeys(self.columns, "numbers")
-        return dict(zip(self.columns, (c.describe() for c in self.encoding.columns), strict=True))
+        found = dict.fromkeys(self.columns, "numbers")
+        if self.encoding is not None:
+            found = dict(zip(found, (c.describe() for c in self.encoding.columns), strict=True))
+        if self.codes is not None and found:
+            owners = self.owners()
+            for feature, value in zip(self.codes.columns, self.codes.values, strict=True):
+                column = self.columns[feature if owners is None else owners[feature]]
+                found[column] += f", with {value:.15g} as a gap"
+        return found
 
     def state(self) -> State:
         table = None if self.encoding is None else self.encoding.state()
-        return {"columns": self.columns, "table": table}
+        codes = None if self.codes is None else self.codes._asdict()
+        return {"columns": self.columns, "table": table, "gap_codes": codes}
 
     @classmethod
     def from_state(cls, state: State, features: Any) -> "Reading":
-        columns, encoding = [str(name) for name in state.get("columns", ())], None
+        columns, width = [str(name) for name in state.get("columns", ())], features.shape[1]
+        encoding, codes = None, state.get("gap_codes")
         if state["table"] is not None:
             from fastmocu._features.encoding import Encoding
 
             encoding = Encoding.from_state(columns, state["table"])
-            if len(encoding.measures()) != features.shape[1]:
-                raise ValueError("the table's encoding does not give the pool's features")
-        return cls(features.shape[1], columns, encoding, is_sparse(features))
+        codes = None if codes is None else GapCodes.from_state(codes, width)
+        reading = cls(width, columns, encoding, is_sparse(features), codes)
+        if len(reading.measures) != width:
+            raise ValueError("the table's encoding does not give the pool's features")
+        return reading
 
 
 def _encoded(encoding: "Encoding", X: Any, name: str) -> Floats:

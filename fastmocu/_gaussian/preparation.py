@@ -49,17 +49,17 @@ class Preparation(NamedTuple):
         _check_room(X)
         # Narrow sparse rows take less room as dense ones than their labels' covariances do.
         reading, features = Reading.of(X, MAX_METRIC_FEATURES + 1, np.iterable(length_scale))
-        fences = Fences.of(features, reading.measures, reading.name_of) if standardize else Fences()
-        features = fences.apply(features)
+        fences = Fences()
+        if standardize:
+            reading, fences, features = reading.fenced(features, not np.iterable(length_scale))
         warp = _warp(reading, features, length_scale, standardize)
         main = warp.apply(features)
         del features
         if isinstance(main, SparseRows):
             _refuse_far(main, 1e100, "X", reading)  # so that no square overflows
         vocabulary, words = Vocabulary.of(reading, X)
-        owners = None if reading.encoding is None else reading.encoding.owners()
         geometry = Geometry.of(
-            main[:-2] if array else main, float(length_scale is not None), owners
+            main[:-2] if array else main, float(length_scale is not None), reading.owners()
         )
         geometry = geometry._replace(word_blocks=len(words), **cast(Any, kind))
         preparation = cls(reading, fences, warp, vocabulary, geometry, Graph())
@@ -131,15 +131,22 @@ class Preparation(NamedTuple):
 
     def _takes_as_it_is(self, X: Any, tuning: Tuning) -> bool:
         plain = self.reading.encoding is None and not self.reading.sparse
-        return plain and is_large_array(X, tuning.working_rows) and X.shape[1] == self.reading.width
+        return (
+            plain
+            and is_large_array(X, tuning.working_rows)
+            and X.shape[1] == self.reading.plain_width
+        )
 
     def _checked(self, array: LargeArray) -> StoredRows:
         """The rows of a surveyed array, if none is too far out."""
         assert array.survey is not None
-        ends: Any = self.warp.apply(self.fences.apply(array.survey.ends))
+        ends: Any = self.warp.apply(self.fences.apply(self.reading.marked(array.survey.ends)))
         if not np.abs(ends).max() <= self._reach:
-            array.map(lambda first, chunk: self._prepared(chunk, array.name, first).shape)
+            array.map(lambda first, chunk: self._from_array(chunk, array.name, first).shape)
         return StoredRows(array, np.empty((0, self.reading.width)))
+
+    def _from_array(self, rows: Any, name: str, first: int = 0) -> Floats:
+        return self._prepared(self.reading.marked(rows), name, first)
 
     def _prepared(self, features: Any, name: str, first: int = 0) -> Any:
         features = features if is_sparse(features) else np.asarray(features, np.float64)
@@ -154,7 +161,7 @@ class Preparation(NamedTuple):
         if stored.array is None:
             return stored.main[as_slice(rows)]
         main, early = np.empty((len(rows), self.reading.width)), rows < stored.n_unprepared
-        main[early] = self._prepared(stored.array.read(rows[early]), stored.array.name)
+        main[early] = self._from_array(stored.array.read(rows[early]), stored.array.name)
         main[~early] = stored.main[rows[~early] - stored.n_unprepared]
         return main
 
@@ -178,7 +185,7 @@ class Preparation(NamedTuple):
     def _on_chunk(
         self, function: Callable[[Features], Floats], name: str, first: int, chunk: Any
     ) -> Floats:
-        return function(self._located(self._prepared(chunk, name, first), ()))
+        return function(self._located(self._from_array(chunk, name, first), ()))
 
     def state(self) -> State:
         graph = self.graph._replace(coordinates=self.graph.coordinates.astype(np.float32))

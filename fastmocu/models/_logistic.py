@@ -107,14 +107,15 @@ class Logistic(SampledModel[_LogisticFit]):
     ) -> None:
         check_copy(X, "X")
         self._reading, features = Reading.of(X, by_column=prior_mean is not None)
+        self._fences = Fences()
+        if standardize := _checks.flag(standardize, "standardize"):
+            self._reading, self._fences, features = self._reading.fenced(features)
         labels, width = class_labels(classes), features.shape[1]
-        self._prior = _prior(prior_mean, prior_scale, len(labels), width)
+        self._prior = _prior(prior_mean, prior_scale, len(labels), width, self._reading.n_marks)
         n_samples = _sample_count(n_samples, len(labels), self._prior)
         self._resample = _checks.flag(resample, "resample")
-        self._fences, self._scaling = Fences(), Scaling(np.zeros(width), np.ones(width))
-        if _checks.flag(standardize, "standardize"):
-            self._fences = Fences.of(features, self._reading.measures, self._reading.name_of)
-            features = self._fences.apply(features)
+        self._scaling = Scaling(np.zeros(width), np.ones(width))
+        if standardize:
             shift, scale = Scaling.standard(features)
             self._scaling = Scaling(shift, np.where(self._reading.measures, scale, 1.0))
         design = self._bounded(self._scaling.design(features), "X")
@@ -358,19 +359,19 @@ def _probabilities(coefs: Floats, design: Floats) -> Floats:
     return probs[0] if len(probs) == 1 else probs.transpose(1, 2, 0)
 
 
-def _prior(mean: Any, scale: Any, n_classes: int, width: int) -> CoefficientPrior:
+def _prior(mean: Any, scale: Any, n_classes: int, width: int, n_marks: int = 0) -> CoefficientPrior:
+    """The user's `mean` has no entry for the last `n_marks` features, which mark gaps."""
     scale = _checks.number(scale, "prior_scale")
     if scale <= 0:
         raise ValueError(f"prior_scale must be positive, but is {scale}")
     shape = (1 if n_classes == 2 else n_classes, width + 1)
     if mean is None:
         return CoefficientPrior(np.zeros(shape), scale)
-    given = _checks.real_array(mean, "prior_mean")
+    given, shape = _checks.real_array(mean, "prior_mean"), (shape[0], width + 1 - n_marks)
     expected = shape[1:] if n_classes == 2 and given.shape != shape else shape
     what = "one coefficient per feature and then the intercept"
-    return CoefficientPrior(
-        _checks.finite(given, "prior_mean", expected, what).reshape(shape), scale
-    )
+    given = _checks.finite(given, "prior_mean", expected, what).reshape(shape)
+    return CoefficientPrior(np.insert(given, [-1] * n_marks, 0, axis=1), scale)
 
 
 def _sample_count(value: Any, n_classes: int, prior: CoefficientPrior) -> int:
