@@ -21,7 +21,7 @@ from skactiveml.classifier import SklearnClassifier
 from skactiveml.pool import SubSamplingWrapper
 from sklearn.base import clone
 from sklearn.datasets import load_iris
-from sklearn.dummy import DummyClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -154,6 +154,23 @@ def test_a_loss_follows_the_sorted_classes_once_all_are_seen():
 def test_bad_queries_are_refused(options, error, message):
     with pytest.raises(error, match=message):
         MOCUSampling().query(**{"X": X, "y": Y, **options})
+
+
+@pytest.mark.parametrize(
+    "labels", [[0, 1, 0.5], [0, 0, 0, 0.5], [0, 0.5, 1] * 4, [*[1, 2, 3] * 4, 1.5, 2.2]]
+)
+def test_a_fraction_among_classes_is_refused(labels):
+    y = np.r_[labels, np.full(150 - len(labels), np.nan)]
+    with pytest.raises(ValueError, match=r"\.5 among whole numbers"):
+        MOCUSampling().query(X, y)
+    assert len(MOCUSampling().query(X, y, reg=DummyRegressor())) == 1
+
+
+@pytest.mark.parametrize("labels", [[0.5], [5, 6, 5.1], [0, 0, 0, 0, 1.37], [5, 5, 6, 4.9, 6.2]])
+def test_measurements_that_are_partly_whole_need_no_regressor(labels):
+    strategy = MOCUSampling()
+    strategy.query(X, np.r_[labels, np.full(150 - len(labels), np.nan)])
+    assert isinstance(model_of(strategy), fm.models.GaussianRegression)
 
 
 def test_unit_weights_and_skactiveml_wrappers_work():
@@ -293,7 +310,7 @@ def test_modal_reads_text_and_on_transformed_through_the_pipeline():
 
 
 def test_modal_says_when_it_cannot_see_the_labels():
-    with pytest.warns(UserWarning, match="no X_training"):
+    with pytest.raises(ValueError, match="no X_training"):
         mocu_sampling(ActiveLearner(DummyClassifier().fit(X, TRUTH)), X)
     with pytest.raises(ValueError, match="multi-label"):
         mocu_sampling(modal(labels=np.eye(3)[TRUTH]), X)

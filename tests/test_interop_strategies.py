@@ -174,10 +174,8 @@ def test_an_oversized_batch_warns_and_is_clipped():
 
 def test_a_swallowed_fit_failure_is_reported():
     broken = wrapped(BaggingClassifier(LogisticRegression(C=-1)))
-    with pytest.warns(UserWarning) as caught:
-        (pick,) = MOCUSampling().query(X, Y, broken)
-    assert pick in OPEN
-    assert any("the pick is random" in str(warning.message) for warning in caught)
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match="could not be fitted"):
+        MOCUSampling().query(X, Y, broken)
 
 
 def test_it_composes_with_skactiveml_wrappers():
@@ -301,11 +299,10 @@ def test_a_cost_matrix_yields_to_a_loss_and_to_criteria_that_take_none():
         assert_allclose(utilities[OPEN], fm.score(PROBS, criterion)[OPEN])
 
 
-def test_cost_matrices_that_differ_are_not_used():
+def test_cost_matrices_that_differ_are_refused():
     members = [parzen(0.1, **COSTS), parzen(1, classes=ORDER, cost_matrix=LOSS)]
-    with pytest.warns(UserWarning, match="do not share one cost_matrix"):
-        utilities = utilities_of(members)
-    assert_allclose(utilities, utilities_of([parzen(0.1), parzen(1)]))
+    with pytest.raises(ValueError, match="do not share one cost_matrix"):
+        utilities_of(members)
 
 
 def test_hard_voting_scores_as_in_greedy_bald():
@@ -455,5 +452,5 @@ def test_errors_name_x_eval(ensemble):
 
 def test_a_column_keeps_its_name_in_an_error():
     frame = pytest.importorskip("pandas").DataFrame(X, columns=["a", "b", "c", "targets"])
-    with pytest.raises(ValueError, match=r"^X_eval .* 'targets'"):
+    with pytest.raises(ValueError, match="lacks the column 'targets'"):
         MOCUSampling().query(frame, Y, X_eval=frame.iloc[:, :3])

@@ -8,11 +8,9 @@ from numpy.typing import NDArray
 
 from fastmocu._extras import require
 from fastmocu._types import Floats
-from fastmocu.criteria import Criterion, Find
 from fastmocu.interop import _wrappers
 from fastmocu.interop._arrays import NO_MULTI_LABEL
 from fastmocu.interop._rows import count_rows
-from fastmocu.interop._strategy import numbered
 from fastmocu.interop._wrappers import is_instance, is_search
 
 
@@ -21,7 +19,7 @@ class Members(NamedTuple):
 
     probs: Floats  # [N, S, C]
     classes: NDArray[Any]  # [C], the label of each column
-    weights: Floats | None = None  # [S], not normalised; None if the members count equally
+    weights: Any = None  # [S]; None if the members count equally
 
 
 def from_ensemble(estimator: Any, X: Any) -> tuple[Floats, Floats]:
@@ -65,28 +63,18 @@ def from_ensemble(estimator: Any, X: Any) -> tuple[Floats, Floats]:
     (150, 20, 3)
     >>> pick = fm.select(probs, weights=weights, exclude=range(0, 150, 10))
     """
-    probs, _, weights = members_of(estimator, X)
-    return probs, weights
+    members = members_of(estimator, X)
+    return members.probs, members.weights
 
 
-def members_of(estimator: Any, X: Any) -> tuple[Floats, NDArray[Any], Floats]:
-    """What `from_ensemble` gives, with the label of each column in the middle."""
+def members_of(estimator: Any, X: Any) -> Members:
+    """Return what `from_ensemble` does, and the label of each column too."""
     read = _from_list if isinstance(estimator, list | tuple) else _from_estimator
     probs, classes, weights = read(estimator, X)
     if probs.shape[1] < 2:
         raise ValueError("estimator has only one member, and several are needed")
     weights = np.ones(probs.shape[1]) if weights is None else weights
-    return probs, classes, weights / weights.sum()
-
-
-def for_members(
-    criterion: str | Criterion, probs: Floats, classes: NDArray[Any]
-) -> str | Criterion:
-    """The criterion for `select`. `Find` explores while no member gives its label a chance."""
-    if not isinstance(criterion, Find):
-        return criterion
-    seen = [label if probs[..., i].any() else None for i, label in enumerate(classes.tolist())]
-    return numbered(criterion, seen, unmet="wmocu")
+    return Members(probs, classes, weights / weights.sum())
 
 
 def is_single_classifier(estimator: Any) -> bool:

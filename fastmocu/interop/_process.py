@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastmocu import _checks
 from fastmocu._labels.classes import is_class, met_classes
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.criteria import Criterion, Find
+from fastmocu.criteria import Criterion
 from fastmocu.interop._rows import HashedRows, matched
 from fastmocu.interop._strategy import numbered
 from fastmocu.learner import Learner
@@ -37,7 +37,7 @@ class QueryData(NamedTuple):
 
 
 class KeptModel(NamedTuple):
-    """A strategy's last model, which its next query goes on from if the rows and labels allow."""
+    """The model of a strategy's last query. The next one reuses it if only labels were added."""
 
     model: GaussianProcess | GaussianRegression
     setting: Hashable  # all that the model was made from, but for its pool's rows
@@ -102,7 +102,7 @@ def query(
     repeats = bool((codes[task.candidates] != UNLABELLED).any())
     options: dict[str, Any] = dict(rtol=rtol, loss=loss, seed=seed, progress=progress)
     if not task.is_numeric:
-        criterion = numbered(criterion, classes, unmet=Find(len(classes)))
+        criterion = numbered(criterion, classes)
     learner = Learner(kept.model, criterion, repeats=repeats, query_costs=costs, **options)
     new = np.flatnonzero(codes != kept.codes[places])
     learner.tell(places[new], codes[new].view(np.float64) if task.is_numeric else codes[new])
@@ -112,7 +112,7 @@ def query(
     number[rows] = np.arange(len(rows))
     try:
         pick = learner.ask(batch_size, batch_rule=batch_rule, exclude=number < 0)
-        scores = learner.scores()[rows] if score_all else pick.scores.copy()
+        scores = learner.scores()[rows] if score_all else pick.scores
     finally:  # or a refused batch would change the picks that follow
         with contextlib.suppress(TypeError):
             _KEPT[owner] = kept

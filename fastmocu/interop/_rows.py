@@ -39,7 +39,7 @@ class HashedRows(NamedTuple):
 
     @property
     def form(self) -> tuple[Any, ...]:
-        """All that decides how the rows are read, but for their values."""
+        """The container, width, column names and column types: what decides how rows are read."""
         kinds = tuple(map(str, self.data.dtypes)) if is_frame(self.data) else ()
         return type(self.data), self.data.shape[1], tuple(column_names(self.data)), kinds
 
@@ -138,6 +138,15 @@ def _joined_frames(first: Any, second: Any, name: str) -> Any:
     # Categories that differ between the two come out as plain values, and codes then as numbers.
     categories = [column for column, kind in first.dtypes.items() if kind.name == "category"]
     return joined.astype(dict.fromkeys(categories, "category"))
+
+
+def check_like(X: Any, **others: Any) -> None:
+    """Refuse any of these arguments whose rows have another number of features than `X` has."""
+    own: Any = getattr(X, "shape", ())
+    for name, rows in others.items():
+        shape: Any = getattr(rows, "shape", ())
+        if len(shape) == len(own) == 2 and shape[1] != own[1] and not is_frame(rows):
+            raise ValueError(f"{name} has {shape[1]} features, but X has {own[1]}")
 
 
 def one_label_per_row(y: Any, name: str) -> Any:

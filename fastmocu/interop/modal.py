@@ -1,6 +1,5 @@
 """A query strategy for modAL."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,11 @@ from fastmocu import _checks
 from fastmocu._extras import require
 from fastmocu._labels.classes import told_labels
 from fastmocu._types import Floats, Ints
-from fastmocu.acquisition import select
 from fastmocu.criteria import Criterion
 from fastmocu.interop import _process, _wrappers
-from fastmocu.interop._ensembles import for_members, from_ensemble, is_single_classifier, members_of
-from fastmocu.interop._rows import HashedRows, count_rows, one_label_per_row
-from fastmocu.interop._strategy import callers_names, choose_loss, loss_for_labels, random_picks
+from fastmocu.interop._ensembles import from_ensemble, is_single_classifier, members_of
+from fastmocu.interop._rows import HashedRows, check_like, count_rows, one_label_per_row
+from fastmocu.interop._strategy import loss_for_labels, query_members, random_picks
 from fastmocu.interop._wrappers import as_list, count_fitted_classes
 
 __all__ = ["mocu_sampling"]
@@ -86,29 +84,24 @@ def mocu_sampling(
             f"learner must be a modAL ActiveLearner or Committee, not a {type(learner).__name__}"
         )
     require("sklearn", "modal")
-    with callers_names(batch_size="n_instances", targets="X" if X_eval is None else "X_eval"):
-        is_single = is_single_classifier(ensemble) or _wrappers.is_regressor(ensemble)
-        if is_single and (rows := _features(learner, X, X_eval)) is not None:
-            return _ask_process(learner, rows, n_instances, criterion, **options)
+    check_like(X, X_eval=X_eval)
+    if _checks.count(n_instances, "n_instances") > (n := count_rows(X)) > 0:
+        raise ValueError(f"n_instances is {n_instances}, but only {n} rows are in X")
+    is_single = is_single_classifier(ensemble) or _wrappers.is_regressor(ensemble)
+    if is_single and (rows := _features(learner, X, X_eval)) is not None:
+        return _ask_process(learner, rows, n_instances, criterion, **options)
 
-        probs, weights = None, None
-        if any(map(_is_fitted, as_list(ensemble))):
-            probs, classes, weights = members_of(ensemble, X)
-        if probs is None or count_fitted_classes(ensemble) < 2:
-            n_targets = count_rows(X if X_eval is None else X_eval)
-            picks = random_picks(
-                count_rows(X), criterion, n_targets=n_targets, batch_size=n_instances, **options
-            )
-            return picks, np.zeros(len(picks))
-
-        with callers_names(X="X_eval"):
-            targets = None if X_eval is None else from_ensemble(ensemble, X_eval)[0]
-        options["loss"] = choose_loss(options.get("loss"), criterion, ensemble, probs.shape[2])
-        criterion = for_members(criterion, probs, classes)
-        pick = select(
-            probs, criterion, batch_size=n_instances, weights=weights, targets=targets, **options
+    members = members_of(ensemble, X) if any(map(_is_fitted, as_list(ensemble))) else None
+    if members is None or count_fitted_classes(ensemble) < 2:
+        n_targets = n if X_eval is None else count_rows(X_eval)
+        picks, scores = random_picks(
+            n, criterion, n_targets=n_targets, batch_size=n_instances, **options
         )
-        return pick.indices.copy(), pick.scores.copy()
+        return picks, scores[picks]
+    targets = None if X_eval is None else from_ensemble(ensemble, X_eval)[0]
+    return query_members(
+        ensemble, members, criterion, batch_size=n_instances, targets=targets, **options
+    )
 
 
 def _features(learner: Any, X: Any, X_eval: Any) -> dict[str, HashedRows] | None:
@@ -158,10 +151,9 @@ def _ask_process(
         if len(labels) != len(labelled):
             raise ValueError(f"X_training has {len(labelled)} rows, but y_training {len(labels)}")
     elif hasattr(learner.estimator, "classes_"):
-        warnings.warn(
-            "the learner holds a fitted single model but no X_training, so this query knows no "
-            "labels. Give the learner X_training and y_training",
-            stacklevel=3,
+        raise ValueError(
+            "the learner holds a fitted single model but no X_training, so a query would know none "
+            "of its labels. Give the learner X_training and y_training"
         )
     numeric = _wrappers.is_regressor(learner.estimator)
     task = _process.QueryData(pool, labelled, labels, candidates, targets, target_weights, numeric)

@@ -1,7 +1,6 @@
 """A query strategy for scikit-activeml."""
 
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,11 @@ from scipy import sparse
 from fastmocu import _checks
 from fastmocu._extras import require
 from fastmocu._types import Floats, Ints
-from fastmocu.acquisition import score, select
 from fastmocu.criteria import Criterion
 from fastmocu.interop import _process
-from fastmocu.interop._ensembles import for_members, from_ensemble, members_of
-from fastmocu.interop._rows import HashedRows, count_rows, one_label_per_row
-from fastmocu.interop._strategy import callers_names, choose_loss, loss_for_labels, random_picks
+from fastmocu.interop._ensembles import Members, from_ensemble, members_of
+from fastmocu.interop._rows import HashedRows, check_like, count_rows, one_label_per_row
+from fastmocu.interop._strategy import loss_for_labels, query_members, random_picks
 from fastmocu.interop._wrappers import (
     as_list,
     draw_seed,
@@ -130,8 +128,9 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         X_eval : array_like, optional
             The rows whose predictions matter. The default is `X`.
         reg, fit_reg : optional
-            A regressor, here or as `ensemble`, says that the labels are measurements. So does a
-            label with a fraction. The regressor itself is neither fitted nor used.
+            A regressor, here or as `ensemble`, says that the labels are measurements. So do labels
+            with fractions, but a stray one among classes is an error. The regressor itself is
+            neither fitted nor used.
 
         Returns
         -------
@@ -144,37 +143,33 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         """
         check_type(fit_ensemble, "fit_ensemble", bool)
         y, positions, batch_size = self._check(X, y, candidates, batch_size, return_utilities)
-        seed = draw_seed(self.random_state_)
-        batch: dict[str, Any] = dict(batch_size=batch_size, batch_rule=self.batch_rule)
+        check_like(X, X_eval=X_eval, candidates=candidates if positions is None else None)
+        options: dict[str, Any] = dict(
+            batch_size=batch_size, batch_rule=self.batch_rule, loss=self.loss
+        )
+        options["seed"] = draw_seed(self.random_state_)
         if any(map(is_regressor, as_list(ensemble))):
             ensemble, reg = None, ensemble
         if reg is not None and ensemble is not None:
             raise ValueError("give an ensemble of classifiers or a regressor, but not both")
-        if ensemble is not None:
-            fitted = self._fit(ensemble, X, y, sample_weight) if fit_ensemble else ensemble
-            samples = self._samples(fitted, X, y, candidates, positions, X_eval)
-
         if ensemble is None:
             task = self._task(X, y, sample_weight, candidates, positions, X_eval)
-            task = task._replace(is_numeric=reg is not None or _has_fractions(task.labels))
-            loss = loss_for_labels(self.loss, self.criterion, None, task.n_classes)
-            batch["loss"] = self.loss if task.is_numeric else loss  # which the model refuses
-            with callers_names(targets="X" if X_eval is None else "X_eval"):
-                picks, scores = _process.query(
-                    task, self.criterion, owner=self, score_all=return_utilities, seed=seed, **batch
-                )
-        elif samples is None:
-            n_candidates = count_rows(candidates if positions is None else positions)
-            picks = random_picks(n_candidates, self.criterion, loss=self.loss, seed=seed, **batch)
-            scores = np.zeros(n_candidates)
+            task = task._replace(is_numeric=reg is not None or _are_measurements(task.labels))
+            if not task.is_numeric:
+                options["loss"] = loss_for_labels(self.loss, self.criterion, None, task.n_classes)
+            picks, scores = _process.query(
+                task, self.criterion, owner=self, score_all=return_utilities, **options
+            )
         else:
-            probs, targets, weights, classes = samples
-            loss = choose_loss(self.loss, self.criterion, fitted, probs.shape[2])
-            options: dict[str, Any] = dict(weights=weights, targets=targets, loss=loss, seed=seed)
-            criterion = for_members(self.criterion, probs, classes)
-            picks = select(probs, criterion, **batch, **options).indices.copy()
-            if return_utilities:
-                scores = score(probs, criterion, **options)
+            fitted = self._fit(ensemble, X, y, sample_weight) if fit_ensemble else ensemble
+            if (found := self._samples(fitted, X, y, candidates, positions, X_eval)) is None:
+                n_candidates = count_rows(candidates if positions is None else positions)
+                picks, scores = random_picks(n_candidates, self.criterion, **options)
+            else:
+                members, options["targets"] = found
+                picks, scores = query_members(
+                    fitted, members, self.criterion, score_all=return_utilities, **options
+                )
 
         indices = picks if positions is None else positions[picks]
         if not return_utilities:
@@ -277,25 +272,19 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         candidates: Any,
         positions: Ints | None,
         X_eval: Any,
-    ) -> tuple[Floats, Floats, Floats, NDArray[Any]] | None:
-        """The members' probabilities on the candidates and the targets, weights and classes.
+    ) -> tuple[Members, Floats] | None:
+        """Return the members' predictions for the candidates, and their probabilities [T, S, C]
+        for the targets.
 
         None while the ensemble has learnt nothing, so that the pick must be random.
         """
         is_cold_start = self._count_classes(y) < 2
-        if fitted is None:
+        if fitted is None or (is_cold_start and any(map(fit_failed, layers(fitted)))):
             return None
-        if any(map(fit_failed, layers(fitted))):
-            if not is_cold_start:
-                message = "the ensemble could not be fitted, so the pick is random"
-                warnings.warn(message, stacklevel=3)
-            return None
-
-        with callers_names(X="X" if X_eval is None else "X_eval"):
-            targets, classes, weights = members_of(fitted, X if X_eval is None else X_eval)
+        members = members_of(fitted, X if X_eval is None else X_eval)
+        targets = members.probs
         if positions is None:
-            with callers_names(X="candidates"):
-                probs, _ = from_ensemble(fitted, candidates)
+            probs, _ = from_ensemble(fitted, candidates)
         elif X_eval is None:
             probs = targets[positions]
         else:
@@ -303,14 +292,27 @@ class MOCUSampling(SingleAnnotatorPoolQueryStrategy):
         # An ensemble that the caller fitted may know more than `y`. If so, its members differ.
         if is_cold_start and (probs == probs[:, :1]).all():
             return None
-        return probs, targets, weights, classes
+        return members._replace(probs=probs), targets
 
     def _count_classes(self, y: NDArray[Any]) -> int:
         return len(set(y[is_labeled(y, self.missing_label_)].tolist()))
 
 
-def _has_fractions(labels: list[Any]) -> bool:
-    return any(isinstance(label, float) and not label.is_integer() for label in labels)
+def _are_measurements(labels: list[Any]) -> bool:
+    """Whether fractions show the labels to be measurements. A few among classes are an error."""
+    fractions = [label for label in labels if isinstance(label, float) and not label.is_integer()]
+    if not fractions:
+        return False
+    whole, n_whole = set(labels) - set(fractions), len(labels) - len(fractions)
+    recur = n_whole > len(whole) or whole == {0, 1}
+    are_stray = len(set(fractions)) == 1 or n_whole >= 4 * len(fractions)
+    # Measurements often share one whole value, such as a floor of 0.
+    if recur and are_stray and (len(whole) > 1 or set(fractions) == {0.5}):
+        raise ValueError(
+            f"y holds {fractions[0]} among whole numbers that look like classes. Correct that "
+            "label, or pass a regressor as reg if the labels are measurements"
+        )
+    return True
 
 
 def _with_gaps_as_none(y: Any) -> Any:

@@ -10,10 +10,10 @@ from fastmocu import _checks
 from fastmocu._extras import require
 from fastmocu._features.reading import is_frame
 from fastmocu._types import Floats, Ints
-from fastmocu.criteria import Criterion, Find, _resolve
+from fastmocu.criteria import Criterion, _resolve
 from fastmocu.interop import _process
 from fastmocu.interop._rows import HashedRows
-from fastmocu.interop._strategy import callers_names, numbered
+from fastmocu.interop._strategy import numbered
 from fastmocu.interop._wrappers import draw_seed
 from fastmocu.learner import Learner
 from fastmocu.models import GaussianProcess, GaussianRegression
@@ -31,7 +31,7 @@ _MATRIX: dict[str, Any] = dict(accept_sparse="csr", dtype=np.float64)
 
 
 class _Estimator(BaseEstimator):
-    """What the two share."""
+    """The parameters, checks and `query` that the classifier and the regressor share."""
 
     def __init__(self, criterion: str | Criterion = "wmocu", random_state: Any = None) -> None:
         self.criterion = criterion
@@ -74,20 +74,16 @@ class _Estimator(BaseEstimator):
             pool, labelled = given.merged(self._rows, "the fitted X", np.zeros(given.size, bool))
             task = _process.QueryData(pool, labelled, self._told.tolist(), task.candidates, given)
             new = np.flatnonzero(~np.isin(pool.keys[: given.size], pool.keys[labelled]))
-            if isinstance(self.criterion, Find) and len(new) >= _checks.count(
-                batch_size, "batch_size"
-            ):
-                task = task._replace(candidates=new)  # or its own finds would come first
+            if len(new) >= _checks.count(batch_size, "batch_size"):
+                task = task._replace(candidates=new)  # or `Find` would pick its own finds first
         # One seed for every round would draw the same positions, so neighbours in a shrinking pool.
         entropy = draw_seed(check_random_state(self.random_state)), len(task.labels)
         seed = np.random.default_rng(entropy)
-        with callers_names(X="X_pool", targets="X_pool"):
-            task = task._replace(is_numeric=isinstance(self, RegressorMixin))
-            picks, _ = _process.query(task, self._criterion(), batch_size, seed=seed)
-        return task.candidates[picks]
-
-    def _criterion(self) -> str | Criterion:
-        return self.criterion
+        task = task._replace(is_numeric=isinstance(self, RegressorMixin))
+        criterion = self.criterion
+        if not task.is_numeric:
+            criterion = numbered(criterion, self.classes_.tolist() if is_fitted else [])
+        return task.candidates[_process.query(task, criterion, batch_size, seed=seed)[0]]
 
     def _begin_fit(self, X: Any, y: Any, **checks: Any) -> tuple[HashedRows, NDArray[Any]]:
         self.__dict__.pop("_learner", None)  # a fit that fails must not leave parts of two
@@ -159,10 +155,6 @@ class MOCUClassifier(ClassifierMixin, _Estimator):
         """The most probable class of each row."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
-
-    def _criterion(self) -> str | Criterion:
-        classes = self.classes_.tolist() if self.__sklearn_is_fitted__() else []
-        return numbered(self.criterion, classes, unmet=Find(len(classes)))
 
 
 class MOCURegressor(RegressorMixin, _Estimator):
