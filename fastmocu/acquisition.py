@@ -11,7 +11,7 @@ from fastmocu._select.choose import all_scores, choose
 from fastmocu._select.request import Request, Selection
 from fastmocu._select.scorer import Scoring
 from fastmocu._types import Floats, Seed
-from fastmocu.criteria import ELR, Criterion, _resolve, _resolve_loss
+from fastmocu.criteria import ELR, Criterion, LookAhead, _resolve, _resolve_loss
 
 
 def _scoring(
@@ -73,6 +73,8 @@ def score(
     chosen, progress = _resolve(criterion), _checks.progress(progress)
     rng = None if seed is None else _checks.generator(seed)  # a fresh one is slow, and seldom used
     posterior = Posterior.checked(probs, weights, targets, target_weights, chosen._check_pool)
+    if isinstance(chosen, LookAhead):
+        posterior.warn_of_unlinked_rows()
     scoring = _scoring(posterior, chosen, loss, rng, _tuning.current().call_cache_bytes)
     return all_scores(scoring, posterior, progress)
 
@@ -127,7 +129,7 @@ def select(
     -----
     UserWarning
         If the pick is arbitrary because the samples do not differ, know one class, or agree on
-        every label.
+        every label. Also if each row's samples seem to have been drawn on their own.
 
     Examples
     --------
@@ -140,6 +142,8 @@ def select(
     """
     chosen, rng, progress = _resolve(criterion), _checks.generator(seed), _checks.progress(progress)
     posterior = Posterior.checked(probs, weights, targets, target_weights, chosen._check_pool)
+    if isinstance(chosen, LookAhead):
+        posterior.warn_of_unlinked_rows()
     n, tuning = len(posterior.candidates), _tuning.current()
     open_, costs = _checks.open_candidates(exclude, n), _checks.query_costs(query_costs, n)
     rtol, waiting = _checks.rtol(rtol), _checks.positions_or_mask(pending, "pending", n)

@@ -5,7 +5,7 @@ import numpy as np
 import pools
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import fastmocu as fm
 
@@ -110,6 +110,46 @@ def test_a_real_valued_target_is_pointed_to_brier():
     scaled, like = (values[0] + 1) / 4, naive.classes(TWO_CHOICE)[7].T
     fall = sum(x.mean() * (x @ scaled / x.sum() - scaled.mean()) ** 2 for x in like)
     assert fm.score(TWO_CHOICE, "brier", targets=scaled[None])[7] == pytest.approx(2 * fall)
+
+
+def dropout(rows, samples, classes, masks):
+    """[rows, samples, classes]. With `masks=1`, each sample's mask serves all rows."""
+    rng = np.random.default_rng(0)
+    hidden = np.maximum(rng.normal(size=(rows, 5)) @ rng.normal(size=(5, 64)), 0)
+    kept = rng.random((masks, samples, 64)) < 0.99
+    head = rng.normal(size=(64, classes))
+    head -= np.outer(mean := hidden.mean(axis=0), mean @ head) / (mean @ mean)  # even classes
+    return softmax(hidden[:, None] * kept @ head / 5, axis=-1)
+
+
+@pytest.mark.parametrize("shape", [(200, 5, 3), (300, 20, 2), (60, 40, 10)])
+def test_samples_on_the_first_axis_are_refused(shape):
+    probs = dropout(*shape, masks=1)
+    swapped = probs.swapaxes(0, 1)
+    for call in (fm.select, fm.score, fm.Learner):
+        with pytest.raises(ValueError, match=r"as_probs\(probs, layout='snc'\)"):
+            call(swapped)
+    assert_allclose(fm.score(fm.as_probs(swapped, layout="snc")), fm.score(probs), atol=1e-12)
+    assert len(fm.score(swapped, weights=np.ones(shape[0]))) == shape[1]
+
+
+@pytest.mark.parametrize("n", [2, 3, 5, 10, 40])
+def test_rows_that_are_alike_for_a_reason_are_not_taken_for_samples(n):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        slopes, shifts, x = rng.normal(size=100), rng.normal(size=100), rng.normal(size=(n, 1))
+        for logits in (x * slopes + shifts, x / 10 + 3 * shifts):
+            assert len(fm.score(expit(logits), "bald")) == n
+
+
+@pytest.mark.parametrize("shape", [(200, 20, 2), (500, 50, 10)])
+def test_a_new_dropout_mask_for_each_row_is_pointed_out(shape):
+    probs = dropout(*shape, masks=shape[0])
+    for call in (fm.select, fm.score, fm.Learner):
+        with pytest.warns(UserWarning, match="one mask for each sample"):
+            call(probs)
+        call(dropout(*shape, masks=1))
+    fm.select(probs, "bald")
 
 
 def test_a_probability_for_each_tag_is_refused():
