@@ -95,7 +95,7 @@ def test_softmax_predictions_match_importance_sampling():
     assert 1 / (weights @ weights) > 1000
     subject = learner(PLANE[:14], 3, n_samples=4000, standardize=False, prior_mean=mean)
     subject.tell(np.arange(6), THREE[:6])
-    assert subject.model._fit.moves
+    assert subject.model._fit.population.moves
     assert_allclose(subject.predict_proba(), np.tensordot(weights, np.exp(logs), 1).T, atol=0.025)
 
 
@@ -107,7 +107,7 @@ def test_many_coefficients_satisfy_steins_identity(n, width, n_classes):
     subject.tell(np.arange(n), rng.integers(n_classes, size=n))
     model = subject.model
     coefs = model._fit.coefs
-    pull = logit.gradient(coefs, model._observations(model._fit.absorbed)) - coefs
+    pull = logit.gradient(coefs, model._observations(model._fit.population.absorbed)) - coefs
     terms = ((coefs - coefs.mean(axis=-1, keepdims=True)) * pull).sum(axis=(0, 1))
     dimension = (n_classes - 1) * (width + 1)
     assert abs(terms.mean() + dimension) < 4 * terms.std() / np.sqrt(400)
@@ -157,7 +157,7 @@ def test_scores_follow_the_samples_through_moves(n_classes):
             model._fit.posterior.candidates.source, "wmocu", weights=model.weights
         )
         assert_allclose(subject.scores(), expected, atol=1e-12)
-    assert model._fit.moves > 1
+    assert model._fit.population.moves > 1
     assert_allclose(subject.predict_proba(PLANE[:25]), subject.predict_proba(), atol=1e-14)
 
 

@@ -192,6 +192,7 @@ def test_two_modes_keep_their_shares():
     "distribution",
     [stats.beta(0.2, 0.3), stats.uniform(0.2, 0.1), stats.expon(scale=0.01), stats.randint(0, 2)],
 )
+@pytest.mark.filterwarnings("ignore:the labels do not fit")
 def test_samples_follow_their_prior_and_stay_in_its_support(distribution):
     seen = []
 
@@ -204,7 +205,8 @@ def test_samples_follow_their_prior_and_stay_in_its_support(distribution):
     fm.Learner(model, repeats=True).tell([0] * 200, [1] * 200)
     low, high = distribution.support()
     assert low <= np.min(seen) <= np.max(seen) <= high
-    assert model.summary()["idle"].sd == pytest.approx(1, abs=0.1)
+    values, weights = model.marginal("idle")
+    assert weights @ values**2 == pytest.approx(1, abs=0.2)
 
 
 def test_answers_with_no_noise_narrow_a_continuous_prior():
@@ -268,8 +270,9 @@ def test_a_frame_keeps_its_order_of_columns():
 
 def test_priors_that_are_easily_misread():
     shifted = stats.rv_discrete(values=([0, 1, 3], [0.2, 0.3, 0.5]))(loc=1)
-    with pytest.warns(UserWarning, match="just those two values"):
-        model = Parametric(chance, X, {**GRID, "slope": shifted, "lapse": (0, 0.1)})
+    with pytest.raises(ValueError, match="a range or just those two values"):
+        Parametric(chance, X, {**GRID, "lapse": (0, 0.1)})
+    model = Parametric(chance, X, {**GRID, "slope": shifted})
     assert_allclose(model.marginal("slope"), [[1, 2, 4], [0.2, 0.3, 0.5]])
 
 
@@ -344,9 +347,10 @@ def test_far_tails_are_saved(tmp_path):
     assert loaded.model.summary() == learner.model.summary()
 
 
+@pytest.mark.filterwarnings("ignore:the labels do not fit")
 def test_labels_that_pass_the_last_quantile_warn():
     with pytest.warns(UserWarning, match="contradict the prior of 'a'"):
-        answered({"a": stats.norm(0, 0.03)}, 2, 30_000)
+        assert answered({"a": stats.norm(0, 0.03)}, 2, 30_000).model.summary()["a"].high == np.inf
 
 
 def test_a_posterior_outside_the_stimuli_warns():
@@ -382,12 +386,32 @@ def test_a_very_wide_prior_finds_the_stimuli(prior, step, seed):
         (np.linspace(-3.2, 2.8, 7), "'a' is too coarse: .* on 0.8"),
         (np.linspace(-3, 0.2, 50), "'a' has its likeliest value at its edge, 0.2"),
         (np.arange(1, 20), "at its edge, 1"),
+        (np.linspace(-2, 2, 5), "too coarse: .* on 1"),
+        (np.arange(-4, 5, 2), "too coarse: .* on 0"),
     ],
 )
-def test_a_grid_that_the_posterior_outgrows_warns(values, message):
+@pytest.mark.filterwarnings("ignore:the labels do not fit")
+def test_a_grid_that_the_posterior_outgrows_gives_an_interval_that_holds(values, message):
     model = answered({"a": values}, 0.6, 400).model
     with pytest.warns(UserWarning, match=message):
-        model.summary()
+        assert model.summary()["a"].low < 0.6 < model.summary()["a"].high
+
+
+@pytest.mark.filterwarnings("ignore:the grid of")
+@pytest.mark.parametrize(
+    "prior, unit",
+    [([0, 1], 1), (np.linspace(-3, 3, 101), 1e-3), (stats.norm(0, 1), 1e-3), (stats.norm(), 1e3)],
+)
+def test_labels_that_do_not_fit_give_no_interval(prior, unit):
+    x = np.linspace(0, 1, 101)[:, None]
+    model = Parametric(
+        lambda x, a: chance(x, a, 30, 0.01), unit * x, {"a": prior}, n_samples=200, seed=0
+    )
+    rows = np.random.default_rng(0).integers(101, size=100)
+    with pytest.warns(UserWarning, match="labels do not fit"):
+        fm.Learner(model, repeats=True).tell(rows, x[rows, 0] > 0.6)
+    with pytest.warns(UserWarning, match="labels do not fit"):
+        assert model.summary()["a"][1:] == (np.inf, -np.inf, np.inf)
 
 
 @pytest.mark.filterwarnings("error")

@@ -100,14 +100,16 @@ class GapCodes(NamedTuple):
         """Find the codes among the values that lie beyond the `fences` of these features."""
         low, high = features.min(axis=0), features.max(axis=0)
         middle = np.quantile(features[evenly(len(features), 255)], 0.5, axis=0, method="lower")
-        columns, codes = [], []
+        columns: list[int] = []
+        codes: list[float] = []
         for column, least, most in zip(*fences[:3], strict=True):
             own = features[:, column]
             inside = (own >= least) & (own <= most)
             values, counts = np.unique(own[~inside], return_counts=True)
             repeated = (counts > 1) & ((counts >= _COMMON * len(own)) | (abs(values) > _CODES[-1]))
             found = values[repeated | np.isin(abs(values), _CODES)]
-            columns, codes = columns + [column] * len(found), [*codes, *found]
+            columns += [column] * len(found)
+            codes += found.tolist()
             rest = own[~np.isin(own, found)]
             low[column], high[column] = rest.min(), rest.max()
             middle[column] = np.quantile(rest, 0.5, method="lower")

@@ -106,7 +106,7 @@ class Reading(NamedTuple):
         `middle` fills the gaps of a frame, if the pool was a frame of numbers. Rows that are
         `joining` the pool get a warning if their categories are new.
         """
-        return self.marked(self._plain(X, name, middle[: self.plain_width], joining))
+        return self.marked(self._plain(X, name, middle, joining))
 
     def marked(self, features: Any) -> Any:
         """Return these plain features with their codes read as gaps."""
@@ -133,7 +133,7 @@ class Reading(NamedTuple):
         if self.columns and is_frame(X) and not _is_plain(X):
             from fastmocu._features.encoding import Encoding
 
-            return _encoded(Encoding.of_numbers(self.columns, middle), X, name)
+            return _encoded(Encoding.of_numbers(self.columns, middle[: self.plain_width]), X, name)
         return like_pool(X, name, self.plain_width, self.columns)
 
     def levels(self) -> dict[int, Floats]:

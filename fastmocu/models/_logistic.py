@@ -1,6 +1,5 @@
 """Bayesian logistic and softmax regression, by sequential Monte Carlo."""
 
-from collections import Counter
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -20,7 +19,7 @@ from fastmocu._samples.lazy import LazyProbs
 from fastmocu._samples.pool import Pool, mean_probs
 from fastmocu._samples.posterior import Posterior
 from fastmocu._sampling import with_new_share
-from fastmocu._storage import State
+from fastmocu._storage import State, saved_array
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.models._base import Knowledge, Outline
 from fastmocu.models._inference import hmc, smc
@@ -33,10 +32,12 @@ _MAX_LOGIT = 1e12
 
 class _LogisticFit(NamedTuple):
     samples: Samples
-    coefs: Floats  # [K, D + 1, S]
-    absorbed: Counts  # the labels that the coefficients were drawn given; the weights hold the rest
-    moves: int = 0
-    mixed: bool = True
+    population: smc.Population
+
+    @property
+    def coefs(self) -> Floats:
+        """The samples of the coefficients, [K, D + 1, S]."""
+        return self.population.points
 
     @property
     def posterior(self) -> Posterior:
@@ -122,9 +123,10 @@ class Logistic(SampledModel[_LogisticFit]):
         self._targets = None if targets is None else self._design_of(targets, "targets")
         n_targets = len(design if self._targets is None else self._targets)
         share = _checks.weights(target_weights, "target_weights", n_targets, "target")
-        self._entropy: list[int] = _checks.generator(seed).integers(2**32, size=4).tolist()
-        outline = Outline(len(design), labels, labels, design)
-        self._knowledge = Knowledge(Training(), self._from_prior(n_samples, design, share), outline)
+        entropy = _checks.generator(seed).integers(2**32, size=4).tolist()
+        population = smc.Population.first(entropy, partial(self._prior.draw, n_samples))
+        fit = self._equally_weighted(population, design, share)
+        self._knowledge = Knowledge(Training(), fit, Outline(len(design), labels, labels, design))
 
     def sample(
         self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
@@ -205,13 +207,14 @@ class Logistic(SampledModel[_LogisticFit]):
     def _samples(self) -> Samples:
         return self._fit.samples
 
-    def _from_prior(self, n_samples: int, design: Floats, share: Floats) -> _LogisticFit:
-        coefs = self._prior.draw(n_samples, smc.stream(self._entropy, 0))
-        return _LogisticFit(self._equally_weighted(coefs, design, share), coefs, Counter())
-
-    def _equally_weighted(self, coefs: Floats, design: Floats, share: Floats) -> Samples:
+    def _equally_weighted(
+        self, population: smc.Population, design: Floats, share: Floats
+    ) -> _LogisticFit:
+        coefs = population.points
         weights = np.full(coefs.shape[-1], 1 / coefs.shape[-1])
-        return Samples.of(Posterior(*self._pools(coefs, design), share, weights))
+        return _LogisticFit(
+            Samples.of(Posterior(*self._pools(coefs, design), share, weights)), population
+        )
 
     def _pools(self, coefs: Floats, design: Floats) -> tuple[Pool, Pool]:
         """The probabilities of the candidates and of the targets under these coefficients."""
@@ -232,12 +235,16 @@ class Logistic(SampledModel[_LogisticFit]):
 
     def _fit_without(self, gone: Training, labels: Training, progress: Progress) -> _LogisticFit:
         fit, counts = self._fit, labels.counts()
-        if not fit.absorbed <= counts:
+        if not (old := fit.population).absorbed <= counts:
             # The samples have left the region that these labels ruled out. No weights can bring
             # it back, and the effective sample size would not show that. So start from the prior.
-            fit = self._from_prior(fit.coefs.shape[-1], self._design, fit.posterior.share)
-            fit = fit._replace(moves=self._fit.moves)
-        unabsorbed = self._observations(counts - fit.absorbed)
+            first = smc.Population.first(
+                old.entropy, partial(self._prior.draw, fit.coefs.shape[-1])
+            )
+            fit = self._equally_weighted(
+                first._replace(moves=old.moves), self._design, fit.posterior.share
+            )
+        unabsorbed = self._observations(counts - fit.population.absorbed)
         return self._weighted(fit, log_likelihood(fit.coefs, unabsorbed), labels, progress)
 
     def _weighted(
@@ -246,14 +253,13 @@ class Logistic(SampledModel[_LogisticFit]):
         """Give `fit` these weights or, if they are too uneven, resample and move its samples."""
         if not self._resample or smc.healthy(log_weights):
             return fit._replace(samples=fit.samples.weighted(log_weights))
-        counts = labels.counts()
-        old, new = self._observations(fit.absorbed), self._observations(counts - fit.absorbed)
-        coefs, mixed = hmc.absorb(
-            fit.coefs, self._prior, old, new, smc.stream(self._entropy, fit.moves + 1), progress
+        counts, before = labels.counts(), fit.population
+        old, new = map(self._observations, (before.absorbed, counts - before.absorbed))
+        moved = hmc.absorb(fit.coefs, self._prior, old, new, before.next_stream(), progress)
+        fit = self._equally_weighted(
+            before.moved(*moved, counts), self._design, fit.posterior.share
         )
-        samples = self._equally_weighted(coefs, self._design, fit.posterior.share)
-        samples = samples.weighted(np.zeros(len(log_weights)))
-        return _LogisticFit(samples, coefs, counts, fit.moves + 1, mixed)
+        return fit._replace(samples=fit.samples.weighted(np.zeros(len(log_weights))))
 
     def _predict_proba(self, X: Any) -> Floats:
         coefs, weights = self._fit.coefs, self._fit.posterior.weights
@@ -276,10 +282,10 @@ class Logistic(SampledModel[_LogisticFit]):
         return mean
 
     def _agreement_is_learned(self) -> bool:
-        return bool(self._fit.absorbed)
+        return bool(self._fit.population.absorbed)
 
     def _warning(self) -> str | None:
-        if not self._fit.mixed:
+        if not self._fit.population.mixed:
             return (
                 "the posterior samples did not mix, and may not represent the posterior. The usual "
                 "cause is a very wide prior: lower prior_scale, or set standardize=True"
@@ -306,12 +312,8 @@ class Logistic(SampledModel[_LogisticFit]):
             "prior_mean": self._prior.mean,
             "prior_scale": self._prior.scale,
             "resample": self._resample,
-            "entropy": self._entropy,
-            "coefficients": fit.coefs,
-            "absorbed": count_table(fit.absorbed),
-            "pending": count_table(self._knowledge.labels.counts() - fit.absorbed),
-            "moves": fit.moves,
-            "mixed": fit.mixed,
+            **fit.population.state("coefficients"),
+            "pending": count_table(self._knowledge.labels.counts() - fit.population.absorbed),
         }
 
     @classmethod
@@ -327,22 +329,17 @@ class Logistic(SampledModel[_LogisticFit]):
         share = _checks.weights(saved, "target_weights", n_targets, "target")
         share = share if saved is None else np.array(saved, np.float64)  # normalising would round
         model._fences = Fences.from_state(state["fences"], width)
-        model._scaling = Scaling(
-            *(_checks.finite(state[k], k, (width,), "one per feature") for k in ("shift", "scale"))
-        )
+        model._scaling = Scaling(*(saved_array(state, key, width) for key in Scaling._fields))
         model._prior = _prior(state["prior_mean"], state["prior_scale"], len(labels), width)
         model._resample = _checks.flag(state["resample"], "resample")
-        model._entropy = [_checks.count(word, "entropy", 0) for word in state["entropy"]]
-        shape = (*model._prior.mean.shape, len(state["weights"]))
-        coefs = _checks.finite(state["coefficients"], "coefficients", shape, "[K, D + 1, S]")
-        moves = _checks.count(state["moves"], "moves", 0)
-        absorbed, unabsorbed = (
-            checked_counts(state[key], len(design), len(labels)) for key in ("absorbed", "pending")
+        shape, sizes = (*model._prior.mean.shape, len(state["weights"])), (len(design), len(labels))
+        population = smc.Population.from_state(state, "coefficients", shape, *sizes)
+        fit = model._equally_weighted(population, design, share)
+        model._knowledge = Knowledge(
+            history.completed_by(population.absorbed + checked_counts(state["pending"], *sizes)),
+            fit._replace(samples=fit.samples.as_saved(state)),
+            Outline(len(design), labels, labels, design),
         )
-        samples = model._equally_weighted(coefs, design, share).as_saved(state)
-        fit = _LogisticFit(samples, coefs, absorbed, moves, bool(state["mixed"]))
-        outline = Outline(len(design), labels, labels, design)
-        model._knowledge = Knowledge(history.completed_by(absorbed + unabsorbed), fit, outline)
         return model
 
 

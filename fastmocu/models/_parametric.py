@@ -19,17 +19,24 @@ from fastmocu._progress import Progress
 from fastmocu._samples.pool import Pool
 from fastmocu._samples.posterior import Posterior
 from fastmocu._sampling import evenly, with_new_share
-from fastmocu._storage import State
+from fastmocu._storage import State, saved_array
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.models._base import Knowledge, Outline, refuse_given
+from fastmocu.models._hypotheses.adequacy import grid_fault, labels_fit
 from fastmocu.models._hypotheses.function import Fingerprint, UserFunction
 from fastmocu.models._hypotheses.grid import GridPosterior
-from fastmocu.models._hypotheses.posterior import Impossible, ParameterPosterior
-from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior, ParameterPrior
+from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior
 from fastmocu.models._hypotheses.samples import SampledPosterior
+from fastmocu.models._inference.smc import Impossible, resample
 from fastmocu.models._sampled import ScoredOnSamples
 
-_FEWEST_STEPS = 6  # a grid of fewer values is a list of cases, and does not stand for a range
+ParameterPosterior = GridPosterior | SampledPosterior
+
+_JUDGED = 24  # hypotheses whose fit to the labels is tested
+_MISFIT = (
+    "the labels do not fit the likelihood at any values that the prior allows, so no interval "
+    "holds. Check the units of X, widen the prior, make a grid finer, or allow for lapses"
+)
 
 
 class ParameterSummary(NamedTuple):
@@ -90,6 +97,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
     """
 
     _QUICKER_FIT = "To shorten it, use a coarser grid or a lower n_samples"
+    _next_test = 16  # the number of labels at which `tell` next tests their fit
 
     def __init__(
         self,
@@ -139,15 +147,24 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         """Each parameter's `mean` and `sd`, and the interval from `low` to `high` that holds at
         least this much of its posterior, with equal tails.
 
-        It warns if a parameter's grid is too coarse or too short for the interval to be trusted,
-        or if the posterior is where the trials can tell nothing.
+        An interval that could not be trusted is widened, with a warning, and `sd` with it. It
+        reaches the neighbouring values of a grid that is too coarse, has no end where the labels
+        press against the end of the prior, and has none at all if they do not fit the likelihood.
         """
-        level, found = _checks.level(level, "level"), {}
+        level, found, fits = _checks.level(level, "level"), {}, self._labels_fit()
+        if not fits:
+            warnings.warn(_MISFIT, stacklevel=2)
         for name, prior in self._prior.parameters.items():
-            values, probabilities = self.marginal(name)
-            found[name] = _summary(values, probabilities, level)
-            if fault := _grid_fault(prior, values, probabilities):
-                warnings.warn(f"the grid of {name!r} {fault}", stacklevel=2)
+            values, places = np.unique((marginal := self.marginal(name))[0], return_inverse=True)
+            probabilities = np.bincount(places, marginal[1]).astype(np.float64, copy=False)
+            found[name] = _summary(values.astype(np.float64), probabilities, level)
+            if prior.weights is not None and (fault := grid_fault(prior, probabilities)):
+                warnings.warn(f"the grid of {name!r} {fault[0]}", stacklevel=2)
+                found[name] = _widened(found[name], *fault[1:])
+            if side := self._fit.parameters.beyond_prior(name):
+                found[name] = _widened(found[name], side * np.inf)
+            if not fits:
+                found[name] = _widened(found[name], -np.inf, np.inf)
         if self._is_out_of_range():
             warnings.warn(
                 "nearly all of the posterior is where every row of X has the same chances, so the "
@@ -155,6 +172,16 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
                 stacklevel=2,
             )
         return found
+
+    def _labels_fit(self) -> bool:
+        if not len(self._knowledge.labels):
+            return True
+        rows, outcomes, times = count_table(self._knowledge.labels.counts()).T
+        weights = self._fit.posterior.weights
+        some = np.r_[weights.argmax(), resample(weights, _JUDGED, np.random.default_rng(0))]
+        values = {name: own[some] for name, own in self._fit.values.items()}
+        probs = _all_outcomes(self._likelihood.table(values, self._pool[rows]))
+        return labels_fit(self._points(rows), outcomes, times, probs)
 
     def _is_out_of_range(self) -> bool:
         """Whether, after labels, nearly every sample gives the same chances to unequal rows."""
@@ -178,8 +205,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         check_draws(len(rows), size, self._likelihood.n_outcomes)
         if n_samples is not None:
             values, weights = self._fit.parameters.draws(size, rng), np.full(size, 1 / size)
-        probs = self._likelihood.table(values, rows)
-        return probs if probs.ndim == 3 else np.stack([1 - probs, probs], axis=-1), weights
+        return _all_outcomes(self._likelihood.table(values, rows)), weights
 
     @property
     def _pool(self) -> Floats:
@@ -291,11 +317,15 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         return len(self._knowledge.labels) > 0
 
     def _warning(self) -> str | None:
-        if names := self._fit.parameters.beyond_prior():
+        for name in filter(self._fit.parameters.beyond_prior, self._prior.parameters):
             return (
-                f"the labels contradict the prior of {names[0]!r}: they push it past the last "
-                "quantile that is known, so its estimate is wrong. Widen that prior"
+                f"the labels contradict the prior of {name!r}: they push it past the last "
+                "quantile that is known, so its interval is open on that side. Widen that prior"
             )
+        if len(self._knowledge.labels) >= self._next_test:
+            self._next_test = 2 * len(self._knowledge.labels)
+            if not self._labels_fit():
+                return _MISFIT
         if self._fit.parameters.mixed:
             return None
         return (
@@ -335,8 +365,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         model._row_shape, model._fingerprint = rows.shape[1:], Fingerprint(**state["probe"])
         targets = state["targets"]
         model._targets = None if targets is None else model._like_pool(targets, "targets")
-        shape = (len(rows if model._targets is None else model._targets),)
-        share = _checks.finite(state["target_weights"], "target_weights", shape, "one per target")
+        share = saved_array(state, "target_weights", len(rows if targets is None else targets))
         model._prior = JointPrior.from_state(state["prior"])
         model._n_samples = _checks.count(state["n_samples"], "n_samples", 2)
         model._entropy = [_checks.count(word, "entropy", 0) for word in state["entropy"]]
@@ -358,9 +387,12 @@ def _rows(X: Any, name: str) -> Floats:
     return _checks.finite(rows, name, rows.shape, "[rows, inputs]")
 
 
-def _summary(values: NDArray[Any], probabilities: Floats, level: float) -> ParameterSummary:
-    order = np.argsort(values)
-    values, probabilities = values[order].astype(np.float64), probabilities[order]
+def _all_outcomes(probs: Floats) -> Floats:
+    return probs if probs.ndim == 3 else np.stack([1 - probs, probs], axis=-1)
+
+
+def _summary(values: Floats, probabilities: Floats, level: float) -> ParameterSummary:
+    """`values` are increasing."""
     mean, tail = float((values * probabilities).sum()), (1 - level) / 2
     low = values[probabilities.cumsum().searchsorted(tail, "right")]
     high = values[-1 - probabilities[::-1].cumsum().searchsorted(tail, "right")]
@@ -368,21 +400,7 @@ def _summary(values: NDArray[Any], probabilities: Floats, level: float) -> Param
     return ParameterSummary(mean, float(sd), float(low), float(high))
 
 
-def _grid_fault(prior: ParameterPrior, values: NDArray[Any], probabilities: Floats) -> str | None:
-    """Say how a parameter's posterior has outgrown its grid, if it has one and has done so."""
-    if prior.weights is None:
-        return None
-    possible, mode = np.unique(prior.values[prior.weights > 0]), values[probabilities.argmax()]
-    before, after = prior.weights[prior.values == mode].sum(), probabilities[values == mode].sum()
-    if len(possible) < _FEWEST_STEPS or after * (1 - before) <= 10 * before * (1 - after):
-        return None  # the labels have not raised the mode's odds tenfold
-    if mode in (possible[0], possible[-1]) and mode != 0:  # 0 is where a rate or a scale ends
-        return (
-            f"has its likeliest value at its edge, {mode:g}. If it can lie beyond, extend the grid"
-        )
-    if after > 0.9 and values.dtype.kind == "f":
-        return (
-            f"is too coarse: {after:.0%} of the posterior is on {mode:g}, so the interval is too "
-            "narrow. Use more values, or a SciPy distribution"
-        )
-    return None
+def _widened(summary: ParameterSummary, *ends: float) -> ParameterSummary:
+    """Stretch the interval over these values, and make `sd` at least a quarter of its width."""
+    low, high = float(min(summary.low, *ends)), float(max(summary.high, *ends))
+    return ParameterSummary(summary.mean, max(summary.sd, (high - low) / 4), low, high)

@@ -27,6 +27,7 @@ from fastmocu._sampling import evenly, with_new_share
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints
 from fastmocu.models._base import Knowledge, Outline, refuse_given
+from fastmocu.models._inference.smc import checked_logs
 from fastmocu.models._sampled import SampledModel, Samples
 from fastmocu.models._saved_pool import SavedPool, in_memory
 
@@ -66,6 +67,7 @@ class Particles(SampledModel[Samples]):
         target_weights: ArrayLike | None = None,
     ) -> None:
         posterior = Posterior.checked(probs, weights, targets, target_weights)
+        posterior.warn_of_unlinked_rows()
         self._given = posterior.candidates, posterior.targets  # the pools before any row was added
         outcomes, classes = (np.arange(pool.n_classes) for pool in self._given)
         if isinstance(targets, ActionCosts):
@@ -228,7 +230,8 @@ class Particles(SampledModel[Samples]):
 
     @classmethod
     def _from_state(cls, state: State, history: Training) -> Self:
-        model = cls(**state["pools"])
+        # Given weights say that the axes are as meant, so a file is never refused for its values.
+        model = cls(**state["pools"], weights=np.ones(len(state["weights"])))
         if (costs := state.get("costs")) is not None:
             actions = class_labels(costs["actions"])
             sizes = (_checks.number(costs[key], key) for key in ("scale", "max_regret"))
@@ -241,7 +244,7 @@ class Particles(SampledModel[Samples]):
         share, outline = model._samples.posterior.share, model._outline
         _checks.weights(state["target_weights"], "target_weights", len(share), "target")
         share[:] = state["target_weights"]  # normalising again would round
-        model._log_prior = model._samples.checked_logs(state["log_prior"])
+        model._log_prior = checked_logs(state["log_prior"], model._log_prior)
         counts = checked_counts(state["counts"], outline.n_candidates, len(outline.outcomes))
         labels = history.completed_by(counts)
         model._knowledge = Knowledge(labels, model._samples.as_saved(state), outline)

@@ -21,6 +21,7 @@ from fastmocu._tuning import Tuning
 from fastmocu._types import Floats
 from fastmocu.criteria import Criterion
 from fastmocu.models._base import Fit, Model
+from fastmocu.models._inference.smc import checked_logs
 
 
 class Samples(NamedTuple):
@@ -62,13 +63,9 @@ class Samples(NamedTuple):
         """Restore both forms of the weights, as deriving one from the other would round."""
         _checks.weights(state["weights"], "weights", len(self.log_weights), "posterior sample")
         posterior = self.posterior._replace(weights=np.array(state["weights"], np.float64))
-        return Samples.of(posterior)._replace(log_weights=self.checked_logs(state["log_weights"]))
-
-    def checked_logs(self, saved: Any) -> Floats:
-        logs = np.array(saved, np.float64)
-        if logs.shape != self.log_weights.shape or not np.isfinite(logs.max()):
-            raise ValueError("the log-weights do not fit the samples")
-        return logs
+        return Samples.of(posterior)._replace(
+            log_weights=checked_logs(state["log_weights"], self.log_weights)
+        )
 
 
 class ScoredOnSamples(Model[Fit]):

@@ -13,9 +13,9 @@ from fastmocu._limits import check_memory
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints
-from fastmocu.models._hypotheses.posterior import LogLikelihood, normalised
-from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior
+from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior, LogLikelihood
 from fastmocu.models._inference import smc
+from fastmocu.models._inference.smc import checked_logs, normalised
 
 MAX_HYPOTHESES = 100_000_000
 _CHUNK = 1 << 15
@@ -76,6 +76,8 @@ class _Axes:
 
 @dataclass(frozen=True, eq=False)
 class GridPosterior:
+    """A posterior over the parameters. It never changes: labels give a new one."""
+
     axes: _Axes
     n_samples: int
     entropy: list[int]
@@ -102,6 +104,7 @@ class GridPosterior:
         return replace(self, log_weights=logs, n_labels=self.n_labels + new.total())
 
     def scored(self) -> tuple[Hypotheses, Floats]:
+        """The hypotheses to score with, and their weights. Unchanged values are the same object."""
         weights = normalised(self.log_weights)
         if len(weights) <= self.n_samples:
             return self.axes.every, weights
@@ -118,16 +121,14 @@ class GridPosterior:
         weights = normalised(self.log_weights).reshape(math.prod(shape[:axis]), shape[axis], -1)
         return self.axes.values[name].copy(), np.einsum("abc->b", weights)
 
-    def beyond_prior(self) -> list[str]:
-        return []
+    def beyond_prior(self, name: str) -> int:
+        return 0
 
     def state(self) -> State:
         return {"log_weights": self.log_weights}
 
     def as_saved(self, state: State, counts: Counts) -> Self:
-        logs = np.asarray(state["log_weights"], np.float64)
-        if logs.shape != self.log_weights.shape or not np.isfinite(logs.max()):
-            raise ValueError("the log-weights do not fit the grid")
+        logs = checked_logs(state["log_weights"], self.log_weights)
         return replace(self, log_weights=logs, n_labels=counts.total())
 
 

@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu import _checks
-from fastmocu._storage import State
+from fastmocu._labels.training import Counts
+from fastmocu._storage import State, saved_array
 from fastmocu._types import Floats, Mask
 
 Hypotheses: TypeAlias = dict[str, NDArray[Any]]  # an array [S] for each parameter
+# [S]: the log-likelihood of some labels under these values of the parameters.
+LogLikelihood: TypeAlias = Callable[[Counts, Hypotheses], Floats]
 
 _KNOTS = np.linspace(-8, 8, 8193)  # of z. A distribution is kept as its quantiles at these
 _FAR_KNOTS = np.linspace(8, 37, 233)[1:]  # and on both sides at these, as far as floats reach
@@ -85,11 +88,9 @@ class JointPrior(NamedTuple):
         parameters = {}
         for saved in (state[str(i)] for i in range(len(state))):
             values, weights = saved["values"], saved["weights"]
-            _checks.finite(
-                values, "values", (_KNOTS if weights is None else weights).shape, "as saved"
-            )
+            saved_array(saved, "values", len(_KNOTS if weights is None else weights))
             if (tails := saved.get("tails")) is not None:
-                tails = _checks.finite(tails, "tails", (2, len(_FAR_KNOTS)), "as saved")
+                tails = saved_array(saved, "tails", 2, len(_FAR_KNOTS))
             parameters[str(saved["name"])] = ParameterPrior(values, weights, tails)
         return cls(parameters)
 
@@ -101,10 +102,9 @@ def _parameter(given: Any, name: str) -> ParameterPrior:
     if isinstance(given, tuple | list) and len(given) == 2 and all(map(np.iterable, given)):
         given, weights = given
     elif isinstance(given, tuple) and len(given) == 2:
-        warnings.warn(
-            f"{name} is {given}, which is read as just those two values. For a range, use "
-            "np.linspace or stats.uniform; for two values, a list",
-            stacklevel=5,
+        raise ValueError(
+            f"{name} is {given}, which could be a range or just those two values. For a range, use "
+            "np.linspace or stats.uniform; for two values, a list"
         )
     values = np.array(_checks.real_array(given, name), ndmin=1)
     if values.ndim != 1 or not len(values):

@@ -7,14 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmocu import _checks
-from fastmocu._labels.training import Counts, checked_counts, count_table
+from fastmocu._labels.training import Counts
 from fastmocu._progress import Progress
 from fastmocu._storage import State
 from fastmocu._types import Floats
-from fastmocu.models._hypotheses.posterior import Impossible, LogLikelihood, normalised
-from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior
+from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior, LogLikelihood
 from fastmocu.models._inference import metropolis, plateaus, smc
+from fastmocu.models._inference.smc import Impossible, checked_logs, normalised
 
 _SEARCHES = 20
 _SCOUTS = 16  # samples from which to look for a way off a plateau
@@ -23,31 +22,38 @@ _SCOUTS = 16  # samples from which to look for a way off a plateau
 @dataclass(frozen=True, eq=False)
 class SampledPosterior:
     prior: JointPrior
-    entropy: list[int]
-    z: Floats  # [P, S]
-    values: Hypotheses
+    population: smc.Population  # of standard normal values z [P, S]
+    values: Hypotheses  # what those stand for
     log_weights: Floats  # [S]
-    absorbed: Counts  # the labels that z was drawn given
-    unabsorbed: Counts  # those that only the weights hold
-    moves: int = 0
-    mixed: bool = True
+    unabsorbed: Counts  # the labels that only the weights hold
+
+    @property
+    def mixed(self) -> bool:
+        return self.population.mixed
 
     @classmethod
     def of(cls, prior: JointPrior, n_samples: int, entropy: list[int]) -> Self:
         """Draw the first samples, which cover each parameter's prior evenly."""
         from scipy.special import ndtri
 
-        rng, shape = smc.stream(entropy, 0), (len(prior.parameters), n_samples)
-        strata = rng.permuted(np.broadcast_to(np.arange(n_samples), shape), axis=1)
-        z = ndtri((strata + rng.uniform(1e-9, 1 - 1e-9, shape)) / n_samples)
-        return cls(prior, entropy, z, prior.at(z), np.zeros(n_samples), Counter(), Counter())
+        def draw(rng: np.random.Generator) -> Floats:
+            shape = (len(prior.parameters), n_samples)
+            strata = rng.permuted(np.broadcast_to(np.arange(n_samples), shape), axis=1)
+            return ndtri((strata + rng.uniform(1e-9, 1 - 1e-9, shape)) / n_samples)
+
+        return cls._equally_weighted(prior, smc.Population.first(entropy, draw))
+
+    @classmethod
+    def _equally_weighted(cls, prior: JointPrior, population: smc.Population) -> Self:
+        z = population.points
+        return cls(prior, population, prior.at(z), np.zeros(z.shape[1]), Counter())
 
     def afresh(self) -> Self:
-        return self.of(self.prior, len(self.log_weights), self.entropy)
+        return self.of(self.prior, len(self.log_weights), self.population.entropy)
 
     def told(self, log_lik: LogLikelihood, new: Counts, progress: Progress) -> Self:
         after = self._reweighted(log_lik, new, progress)
-        counts = after.absorbed + after.unabsorbed
+        counts = after.population.absorbed + after.unabsorbed
         # A search reads every label, so it is made only when they have grown by about a tenth.
         before, now = np.floor(10 * np.log1p([counts.total() - new.total(), counts.total()]))
         return after if before == now else after._off_plateaus(log_lik, counts, progress)
@@ -58,16 +64,15 @@ class SampledPosterior:
         def of_all_labels(z: Floats) -> Floats:
             return log_lik(counts, self.prior.at(z))
 
-        rng, weights = smc.stream(self.entropy, self.moves + 1), normalised(self.log_weights)
-        scouts = self.z[:, smc.resample(weights, _SCOUTS, rng)]
+        rng, weights = self.population.next_stream(), normalised(self.log_weights)
+        scouts = self.population.points[:, smc.resample(weights, _SCOUTS, rng)]
         if not (edges := plateaus.better_edges(scouts, of_all_labels)):
             return self
-        z = self.z[:, smc.resample(weights, len(weights), rng)]
+        z = self.population.points[:, smc.resample(weights, len(weights), rng)]
         for edge in edges:
             z = plateaus.jump(z, edge, of_all_labels, rng, progress)
-        z, mixed = metropolis.move(z, of_all_labels, 0.05, rng, progress)
-        moved = self._at(z, np.zeros(len(weights)), counts, Counter())
-        return replace(moved, moves=self.moves + 1, mixed=mixed)
+        moved = metropolis.move(z, of_all_labels, 0.05, rng, progress)
+        return self._equally_weighted(self.prior, self.population.moved(*moved, counts))
 
     def _reweighted(self, log_lik: LogLikelihood, new: Counts, progress: Progress) -> Self:
         """Weigh in the new labels, and renew the samples if too few of them still count."""
@@ -90,7 +95,7 @@ class SampledPosterior:
 
     def _renewed(self, log_lik: LogLikelihood, unabsorbed: Counts, progress: Progress) -> Self:
         """Resample and move, so that the samples are equally weighted and absorb these labels."""
-        rng = smc.stream(self.entropy, self.moves + 1)
+        rng, absorbed = self.population.next_stream(), self.population.absorbed
 
         def of_new_labels(z: Floats) -> Floats:
             return log_lik(unabsorbed, self.prior.at(z))
@@ -98,16 +103,14 @@ class SampledPosterior:
         def move(z: Floats, power: float, memory: float) -> tuple[Floats, bool]:
             def tempered(z: Floats) -> Floats:
                 values = self.prior.at(z)
-                return log_lik(self.absorbed, values) + power * log_lik(unabsorbed, values)
+                return log_lik(absorbed, values) + power * log_lik(unabsorbed, values)
 
             return metropolis.move(z, tempered, memory, rng, progress)
 
-        z, mixed = smc.absorb(self.z, of_new_labels, move, rng, progress)
-        moved = self._at(z, np.zeros(z.shape[1]), self.absorbed + unabsorbed, Counter())
-        return replace(moved, moves=self.moves + 1, mixed=mixed)
-
-    def _at(self, z: Floats, logs: Floats, absorbed: Counts, unabsorbed: Counts) -> Self:
-        return type(self)(self.prior, self.entropy, z, self.prior.at(z), logs, absorbed, unabsorbed)
+        moved = smc.absorb(self.population.points, of_new_labels, move, rng, progress)
+        return self._equally_weighted(
+            self.prior, self.population.moved(*moved, absorbed + unabsorbed)
+        )
 
     def scored(self) -> tuple[Hypotheses, Floats]:
         return self.values, normalised(self.log_weights)
@@ -122,25 +125,26 @@ class SampledPosterior:
         weights = normalised(self.log_weights)
         return values, np.bincount(values.searchsorted(found), weights, len(values)).astype(float)
 
-    def beyond_prior(self) -> list[str]:
-        weights, rows = normalised(self.log_weights), zip(self.values, self.z, strict=True)
-        return [
-            name for name, z in rows if weights @ self.prior.parameters[name].is_beyond(z) > 0.02
-        ]
+    def beyond_prior(self, name: str) -> int:
+        """Return -1 or 1 if the labels push this parameter past its prior's last known quantile
+        at the low or the high end, and otherwise 0.
+        """
+        z = self.population.points[list(self.values).index(name)]
+        if not (beyond := self.prior.parameters[name].is_beyond(z)).any():
+            return 0
+        share = normalised(self.log_weights) @ (beyond * np.sign(z))
+        return int(np.sign(share)) if abs(share) > 0.02 else 0
 
     def state(self) -> State:
-        return {
-            "z": self.z,
-            "log_weights": self.log_weights,
-            "absorbed": count_table(self.absorbed),
-            "moves": self.moves,
-            "mixed": self.mixed,
-        }
+        return {**self.population.state("z"), "log_weights": self.log_weights}
 
     def as_saved(self, state: State, counts: Counts) -> Self:
-        z = _checks.finite(state["z"], "z", self.z.shape, "[P, S]")
-        logs, absorbed = state["log_weights"], checked_counts(state["absorbed"], 1 << 53, 1 << 53)
-        if logs.shape != self.log_weights.shape or not np.isfinite(logs.max()) or absorbed - counts:
+        shape, logs = (
+            self.population.points.shape,
+            checked_logs(state["log_weights"], self.log_weights),
+        )
+        population = smc.Population.from_state(state, "z", shape, 1 << 53, 1 << 53)
+        if population.absorbed - counts:
             raise ValueError("the samples do not fit the labels")
-        saved, moves = self._at(z, logs, absorbed, counts - absorbed), state["moves"]
-        return replace(saved, moves=_checks.count(moves, "moves", 0), mixed=bool(state["mixed"]))
+        saved = self._equally_weighted(self.prior, population)
+        return replace(saved, log_weights=logs, unabsorbed=counts - population.absorbed)

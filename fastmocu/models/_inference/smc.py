@@ -5,14 +5,80 @@ Del Moral, Doucet and Jasra, 2006). At each stage the samples are reweighted, re
 out again by the model's own moves. Samples are an array whose last axis counts them.
 """
 
+from collections import Counter
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmocu import _checks
+from fastmocu._labels.training import Counts, checked_counts, count_table
 from fastmocu._progress import Progress
+from fastmocu._storage import State, saved_array
 from fastmocu._types import Floats, Ints
 
 MIN_ESS = 0.5  # share of the samples that must still count
+
+
+class Impossible(Exception):
+    """No hypothesis that is left allows the labels."""
+
+
+class Population(NamedTuple):
+    """Samples as their last move left them. A model's weights hold the labels told since."""
+
+    entropy: list[int]  # seeds every move
+    points: Floats  # [..., S]
+    absorbed: Counts  # the labels that the points were drawn given
+    moves: int = 0
+    mixed: bool = True  # if the last move did not mix, the points may not represent the posterior
+
+    @classmethod
+    def first(
+        cls, entropy: list[int], draw: Callable[[np.random.Generator], Floats]
+    ) -> "Population":
+        """Draw the samples from the prior."""
+        return cls(entropy, draw(stream(entropy, 0)), Counter())
+
+    def next_stream(self) -> np.random.Generator:
+        return stream(self.entropy, self.moves + 1)
+
+    def moved(self, points: Floats, mixed: bool, absorbed: Counts) -> "Population":
+        return Population(self.entropy, points, absorbed, self.moves + 1, mixed)
+
+    def state(self, key: str) -> State:
+        """The points are saved under `key`."""
+        rest = {"entropy": self.entropy, "moves": self.moves, "mixed": self.mixed}
+        return {key: self.points, "absorbed": count_table(self.absorbed), **rest}
+
+    @classmethod
+    def from_state(
+        cls, state: State, key: str, shape: tuple[int, ...], n_rows: int, n_outcomes: int
+    ) -> "Population":
+        entropy = [_checks.count(word, "entropy", 0) for word in state["entropy"]]
+        absorbed = checked_counts(state["absorbed"], n_rows, n_outcomes)
+        moves = _checks.count(state["moves"], "moves", 0)
+        return cls(entropy, saved_array(state, key, *shape), absorbed, moves, bool(state["mixed"]))
+
+
+def normalised(log_weights: Floats) -> Floats:
+    """Weights that sum to 1. If all are 0, it raises `Impossible`."""
+    if (top := log_weights.max()) == -np.inf:
+        raise Impossible
+    weights = log_weights - top
+    light = weights < -660  # subnormal numbers are slow
+    np.exp(np.maximum(weights, -660, out=weights), out=weights)
+    weights[light] = 0
+    weights /= weights.sum()
+    return weights
+
+
+def checked_logs(saved: Any, like: Floats) -> Floats:
+    """Return a file's log-weights, which must be as many as `like` and allow some sample."""
+    logs = np.array(saved, np.float64)
+    if logs.shape != like.shape or not np.isfinite(logs.max()):
+        raise ValueError("the log-weights do not fit the samples")
+    return logs
 
 
 def _weights(log_weights: Floats) -> Floats:
@@ -49,7 +115,7 @@ def absorb(
     progress: Progress,
     hurry: bool = False,
 ) -> tuple[Floats, bool]:
-    """From equally weighted samples, make such samples given some new labels as well.
+    """Turn equally weighted samples into ones that are also conditioned on some new labels.
 
     `move(samples, power, memory)` leaves unchanged the posterior with that power of the new labels.
     It goes on until the samples' correlation with their start is under `memory`, and says whether
