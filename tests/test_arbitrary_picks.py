@@ -115,11 +115,11 @@ def test_a_real_valued_target_is_pointed_to_brier():
 def dropout(rows, samples, classes, masks):
     """[rows, samples, classes]. With `masks=1`, each sample's mask serves all rows."""
     rng = np.random.default_rng(0)
-    hidden = np.maximum(rng.normal(size=(rows, 5)) @ rng.normal(size=(5, 64)), 0)
-    kept = rng.random((masks, samples, 64)) < 0.99
-    head = rng.normal(size=(64, classes))
+    hidden = np.maximum(rng.normal(size=(rows, 5)) @ rng.normal(size=(5, 256)), 0)
+    kept = rng.random((masks, samples, 256)) < 0.98
+    head = rng.normal(size=(256, classes))
     head -= np.outer(mean := hidden.mean(axis=0), mean @ head) / (mean @ mean)  # even classes
-    return softmax(hidden[:, None] * kept @ head / 5, axis=-1)
+    return softmax(hidden[:, None] * kept @ head / 10, axis=-1)
 
 
 @pytest.mark.parametrize("shape", [(200, 5, 3), (300, 20, 2), (60, 40, 10)])

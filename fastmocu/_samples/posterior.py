@@ -1,6 +1,5 @@
 """Posterior samples' probabilities and weights, and the mistakes that their values can show."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from fastmocu import _checks
 from fastmocu._features.large_arrays import in_memory
 from fastmocu._samples.pool import Pool, ShapeCheck, open_pool, open_targets
 from fastmocu._sampling import evenly
+from fastmocu._tables import cells
 from fastmocu._types import Floats
 
 _FEWEST_SWAPPED = 20  # entries of the second axis, for it to be taken for the rows
@@ -65,12 +65,11 @@ class Posterior(NamedTuple):
         if len(pool) < max(_FEWEST_UNLINKED, 2 * pool.n_samples) or pool.n_samples < 8:
             return
         if in_memory(pool.source) and _are_unlinked(np.asarray(pool.source)):
-            warnings.warn(
+            cells.warn(
                 "the rows of probs vary over the samples independently of one another, so these "
                 "scores are noise. Sample s must be the same function on every row: with dropout, "
                 "draw one mask for each sample and use it for all rows. 'bald' and 'margin' need "
-                "no such link",
-                stacklevel=3,
+                "no such link"
             )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations  # or each call would build those of its inner function
 
-import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -14,6 +13,7 @@ from fastmocu._select.batch import greedy
 from fastmocu._select.request import Request, Selection
 from fastmocu._select.scorer import Scorer, Scoring
 from fastmocu._select.search import leaders
+from fastmocu._tables import cells
 from fastmocu._types import Floats, Ints
 
 AnyPosterior = TypeVar("AnyPosterior")
@@ -71,7 +71,7 @@ def choose(
     best = scores.argmax() if len(scores) > 1 else 0
     stuck, warning = scoring.diagnose(posterior, int(rows[best]), float(scores[best]))
     if warn and warning is not None:
-        warnings.warn(warning, stacklevel=3)
+        cells.warn(warning)
     return Selection(rows[: request.size], scores[: request.size], stuck)
 
 
