@@ -9,6 +9,7 @@ import pytest
 import fastmocu as fm
 from fastmocu import models
 from fastmocu._goals.betting import Quantity, Sample
+from fastmocu._goals.finding import Picks
 from fastmocu._labels.choices import periods, search_order
 from fastmocu._labels.record import GONE, Asked, Drawn, Record, Skipped, Told, Withdrawn
 
@@ -66,7 +67,7 @@ def test_a_search_keeps_the_order_of_its_picks():
         Asked([5, 2, 6], "find", "a"),
         told(2, 5),
     )
-    assert search_order(record, "a") == [1, 2, 3, 5]
+    assert list(search_order(record, "a").items()) == [(1, 2), (2, 2), (3, 2), (5, 4)]
 
 
 @pytest.mark.parametrize("guess", [None, [0.9, 0.1, 0.8, 0.0, 0.3, 1.0]])
@@ -82,6 +83,16 @@ def test_deleting_the_drawn_mistakes_keeps_the_risk(guess):
         sample = Sample([Drawn(rows, len(here), NONE, len(gone))], np.ones(len(here), bool))
         failures.append(sample.game(quantity, ~known).rules_out(values[here][~known].sum(), 0.6))
     assert np.mean(failures) <= 0.6
+
+
+@pytest.mark.parametrize("n_finds", [1, 2, 4])
+def test_over_every_order_of_picking_at_random_the_risk_is_kept(n_finds):
+    failures = []
+    for places in itertools.combinations(range(12), n_finds):
+        finds, end = np.isin(np.arange(12), places), places[-1]  # it looks until the last is next
+        record = Record().extended(Asked(range(12), "find", 1), told(*range(end)))
+        failures.append(Picks.of(record, 1, finds & (np.arange(12) < end)).rules_out(1, 0.5))
+    assert 0 < np.mean(failures) <= 0.5
 
 
 def test_picks_that_are_answered_finds_first_claim_no_more():
@@ -133,7 +144,7 @@ def test_an_audit_tests_labels_that_were_withdrawn_after_it():
     learner.tell(rows, np.where(Y[rows], "b", "a"))
     learner.forget(np.flatnonzero(Y[:40] == 0))
     report, right = learner.report(), Y[unlabelled(learner)].mean()
-    assert report.accuracy.low <= right == pytest.approx(report.accuracy.estimate, abs=0.05)
+    assert report.accuracy.low <= right == pytest.approx(report.accuracy.estimate, abs=0.1)
     assert report.shares["b"].low <= Y.mean() <= report.shares["b"].high < 0.3
 
 

@@ -94,7 +94,10 @@ def test_select_says_when_it_is_stuck(cli):
 @pytest.mark.filterwarnings("always")
 @pytest.mark.parametrize(
     ("given", "printed"),
-    [(["on two\n  lines"], ["on two lines"]), (["one", "other", "one"], ["one", "other"])],
+    [
+        (["on two\n  lines"], ["on two lines"]),
+        (["one", "other", "one"], ["one (and 1 more like it)", "other"]),
+    ],
 )
 def test_each_warning_is_printed_once_on_one_line(capsys, given, printed):
     with printing_warnings():
@@ -130,7 +133,7 @@ def test_select_says_once_that_a_pick_is_arbitrary(cli, targets, cause):
         ("select logits.npy", 1, "logits"),
         ("select probs.npy --criterion best", 1, "best"),
         ("select probs.npy --batch-size 13", 1, "13"),
-        ("select probs.npy --seed -1", 1, "must not be negative"),
+        ("select probs.npy --seed -1", 2, "from 0 up"),
         ("reproduce blok", 1, "did you mean 'block'"),
         ("reproduce block --runs 0", 2, "whole number"),
         ("reproduce block --out text.npy", 1, "output folder"),

@@ -71,7 +71,7 @@ def test_the_log_is_plain_and_only_added_to(cli, monkeypatch):
     cli("tell", batch((0, "small"), (1, "?"), (2, "")))
     before = LOG.read_bytes()
     assert "row 2 was 'small', and is now '-1 x'" in cli("tell", batch((0, "'-1 x")))[1]
-    _, first, second = map(json.loads, LOG.read_text("utf-8").splitlines())
+    _, first, _ = map(json.loads, LOG.read_text("utf-8").splitlines())
     assert LOG.read_bytes().startswith(before) and first["who"] == "first" and "T" in first["when"]
     assert [(told["row"], told["label"]) for told in first["labels"]] == [(2, "small"), (3, "?")]
     assert labels() == {"000": "-1 x", "001": "?"}
@@ -152,8 +152,9 @@ def test_a_damaged_line_is_named_and_a_later_format_is_refused(cli):
 def test_two_writers_at_once(cli):
     code = (
         f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from commands import opened;"
-        "answers, k = opened(), sys.argv[1]; label = answers._task.labels.answer(k); print(flush=True);"
-        "input(); [answers.tell({row: label}) for row in range(int(k), 400, 2)]"
+        "answers, k = opened(), sys.argv[1]; label = answers._task.labels.answer(k);"
+        "print(flush=True); input();"
+        "[answers.tell({row: label}) for row in range(int(k), 400, 2)]"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     writers = [subprocess.Popen([sys.executable, "-c", code, k], **pipes) for k in "01"]
@@ -254,7 +255,7 @@ def test_a_column_of_remarks_is_not_learned_from(cli):
 
     write(range(40))
     write({*range(40), *(int(row[1]) for row in cli("ask", "--audit", "-n", "150")[0][1:])})
-    rows, err = cli("predict", "--accept", "0.9")
+    err = cli("predict", "--accept", "0.9")[1]
     assert "why: not used" in err and "Accepted 0 rows" in err
 
 

@@ -221,7 +221,6 @@ REFUSED = {
     "measurements": changed("kind", {i: f"{i}.5" for i in range(30)}),
     "look like measurements": changed("kind", dict(enumerate(map(str, range(3, 39, 3))))),
     "'small; large' (row 11) looks like several tags": changed("kind", {9: "small; large"}),
-    "all the labels are 'small'": changed("kind", dict.fromkeys(range(1, 8), "")),
     "row 6 looks like 3 rows": TEXT.replace("004,", '"004,').replace("006,", '006",'),
     "no column is left": "kind\na\nb\n",
 }
@@ -238,6 +237,11 @@ def test_a_doubtful_file_is_refused_with_the_cause(cli, cause):
 def test_a_damaged_file_is_named(cli, name):
     status, _, err = cli("ask", name=name)
     assert status == 1 and f"{name}: " in err and "damaged" in err
+
+
+def test_labels_of_one_class_give_no_certainty(cli):
+    found = predictions(cli("predict", changed("kind", dict.fromkeys(range(1, 8), ""))))
+    assert found == [["small", "0.6667"]] * 30
 
 
 def test_a_misspelt_ignored_column_lists_the_real_ones(cli):

@@ -11,7 +11,6 @@ from scipy import stats
 import fastmocu as fm
 from fastmocu import models
 from fastmocu._goals.betting import Quantity, Sample
-from fastmocu._goals.stopping import most_unfound
 from fastmocu._labels.record import Drawn
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*effective sample size")
@@ -206,17 +205,6 @@ def test_the_advice_to_stop():
     report = labelled(y=stripes, rounds=5, audit=0).report()
     assert not report.done and report.next_hundred > 0.03 and "Keep labelling" in str(report)
     assert not labelled(y=0 * Y, audit=0).report().done
-
-
-def test_the_bound_on_what_is_left_is_the_published_test():
-    finds = np.random.default_rng(1).random(150) < 0.7 * np.exp(-np.arange(150) / 25)
-
-    def chance(left):
-        windows = ((i, finds[-i:].sum()) for i in range(1, 151))
-        return min(stats.hypergeom.cdf(k, 300 + i, left + k, i) for i, k in windows)
-
-    most = most_unfound(finds, 300, 0.05)
-    assert chance(most) >= 0.05 > chance(most + 1)
 
 
 def test_find_stops_with_no_audit():

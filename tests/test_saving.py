@@ -120,14 +120,14 @@ def test_a_file_with_only_a_later_learners_history_opens_whole(kind, path):
     """As the first release wrote for a second learner on a used model."""
     learner = fm.Learner.load(first := DATA / f"learner-v1-{kind}.zip")
     state = _storage.read(first)
-    state["history"] = {key: values[4:] for key, values in state["history"].items()}
+    state["history"] = {key: values[2:] for key, values in state["history"].items()}
     _storage.write(path, state)
     loaded = fm.Learner.load(path)
     assert_array_equal(loaded.predict_proba(), learner.predict_proba())
     told = learner.history.indices.tolist()
-    assert loaded.history.indices.tolist() == sorted(told[:4]) * (kind != "bins") + told[4:]
+    assert loaded.history.indices.tolist() == sorted(told[:2]) * (kind != "bins") + told[2:]
     for each in (learner, loaded):
-        each.forget(told[5])
+        each.forget(told[-1])
         each.save(path)
     assert_allclose(fm.Learner.load(path).predict_proba(), learner.predict_proba())
 
@@ -259,7 +259,7 @@ def test_a_version_3_audit_and_search_keep_their_claims(path):
     for name, found in (history | {"audited": learner.audited, "skipped": learner.skipped}).items():
         assert found.tolist() == expected[name]
     assert_allclose([report.accuracy, report.shares[1]], [expected["accuracy"], expected["share"]])
-    assert_allclose(report.found[1], expected["found"], atol=0.05)
+    assert sum(len(e.rows) for e in learner._keeper.record.events if getattr(e, "sought", 0)) == 120
 
 
 def test_truncated_files_are_refused(path):

@@ -1,6 +1,14 @@
-"""The goal of finding nearly all rows of one class."""
+"""The goal of finding nearly all rows of one class.
 
-from typing import Any
+The picks bound how many are left, if each is at least as likely to be a find as a row drawn at
+random would be (Callaghan and Müller-Hansen, 2020). Suppose that some number are left. That fixes
+the share of finds among the rows open at each pick. After each find, new gamblers start to bet that
+finds come more seldom. If the number is true, their wealth ever reaches 1 / risk with at most that
+chance. So the bound holds for every stretch of picks and at every look.
+"""
+
+import bisect
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,12 +16,63 @@ from fastmocu._goals import sentences
 from fastmocu._goals.classes import Audited, Classes
 from fastmocu._goals.goal import Asking, Names, Subject
 from fastmocu._goals.report import Estimate, Report
-from fastmocu._goals.stopping import most_unfound
 from fastmocu._labels.choices import search_order
+from fastmocu._labels.record import Record
 from fastmocu._labels.training import Training
+from fastmocu._types import Ints, Mask
 from fastmocu.criteria import Find, WeightedMOCU
 
 ENOUGH_FOUND = 0.95
+_FOR_PICKS = 0.75  # the share of the risk. The rest is the audit's
+_RATES = np.array([0.01, 0.3, 0.6])[:, None]  # that gamblers bet on, over that of random rows
+_SHARES = np.array([0.6, 0.3, 0.1])
+_NEAR_GOAL = 0.85  # the share of the wealth for those who start with nearly enough found
+
+
+class Picks(NamedTuple):
+    """Each array has an entry for each row that `Find` picked, in order."""
+
+    finds: Mask  # one that was passed over may be a find, and counts as one
+    n_open: Ints  # the rows that it was picked from
+    found_since: Ints  # the finds among those that have been labelled by now
+    n_found: int  # in all
+
+    @classmethod
+    def of(cls, record: Record, sought: Any, is_find: Mask) -> "Picks":
+        """`is_find` marks the pool's rows that are labelled as sought."""
+        unasked = record.skipped.union(record.audited.tolist())
+        asks = {r: ask for r, ask in search_order(record, sought).items() if r not in unasked}
+        # A pick is answered in its turn, and any other row when its label was told.
+        others = [row for row in record.by_row if row not in asks]
+        times = np.array([*asks.values(), *(record.by_row[row][0].batch for row in others)], int)
+        rows, order = np.array([*asks, *others], int), np.argsort(times, kind="stable")
+        is_answered = np.isin(rows, list(record.by_row))
+        answered, found = (
+            (np.cumsum(marks[order]) - marks[order])[order < len(asks)]
+            for marks in (is_answered, is_find[rows])
+        )
+        finds = (is_find[rows] | ~is_answered)[: len(asks)]
+        return cls(finds, len(is_find) - answered, is_find.sum() - found, int(is_find.sum()))
+
+    def rules_out(self, left: int, risk: float) -> bool:
+        """Whether the picks show that fewer finds than this are left."""
+        unfound, total = left + self.found_since, left + self.n_found
+        chance = np.minimum(unfound / self.n_open, 1 - 1e-9)
+        gains = np.where(self.finds, np.log(_RATES), np.log1p(-_RATES * chance) - np.log1p(-chance))
+        # Gamblers start at each number of unfound rows, and most where it is just too many to stop.
+        counts = np.arange(1.0, total + 1)
+        near = counts**-4 * (counts > (1 - ENOUGH_FOUND) * total)
+        shares = _NEAR_GOAL * near / near.sum() + (1 - _NEAR_GOAL) / counts / np.sum(1 / counts)
+        is_start = np.diff(unfound, prepend=0) != 0
+        joining = np.where(is_start, np.log(shares[unfound - 1]), -np.inf)
+        grown = gains.cumsum(axis=1)
+        joined = np.logaddexp.accumulate(joining - (grown - gains), axis=1)
+        wealth = np.einsum("k,kn->n", _SHARES, np.exp(np.minimum(grown + joined, 100)))
+        return bool(wealth.max(initial=0) * risk >= 1)
+
+    def most_left(self, n_unlabelled: int, risk: float) -> int:
+        numbers = range(1, n_unlabelled + 1)
+        return bisect.bisect_left(numbers, True, key=lambda left: self.rules_out(left, risk))
 
 
 class Finding(Classes):
@@ -39,13 +98,10 @@ class Finding(Classes):
         now, record = audited.now, subject.record
         if now.model.classes[code] != self.sought:
             return members
-        members = audited.members(code, risk / 2)
-        skipped = record.skipped.difference(record.by_row)  # they may all be finds
-        unasked = skipped.union(record.audited.tolist())
-        picks = [row for row in search_order(record, self.sought) if row not in unasked]
-        finds = (now.truth[picks] == code) | now.unlabelled[picks]  # so may those passed over
-        left = int(now.unlabelled.sum())
-        most = most_unfound(finds, left - len(skipped), risk / 2) + len(skipped)
+        members, left = audited.members(code, (1 - _FOR_PICKS) * risk), int(now.unlabelled.sum())
+        skipped = len(record.skipped.difference(record.by_row))  # they may all be finds
+        picks = Picks.of(record, self.sought, now.truth == code)
+        most = picks.most_left(left - skipped, _FOR_PICKS * risk) + skipped
         drawn = now.truth[record.audited][~now.unlabelled[record.audited]]
         seen = np.mean(drawn == code) if len(drawn) else 0
         if max(members.low, seen * left) > most:  # the audit shows that the ranking misses rows

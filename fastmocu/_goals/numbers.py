@@ -98,7 +98,7 @@ def _within(evidence: NumberEvidence, moves: Floats, risk: float) -> float:
 
     def is_shown(size: float) -> bool:
         game = evidence.sample.game(evidence.misses_over(size), evidence.unlabelled)
-        return game.rules_out(too_many, risk)
+        return game.rules_out(too_many, risk / 2)  # as for the end of any interval
 
     first = bisect.bisect_left(sizes.tolist(), True, key=is_shown)
     return float(sizes[first]) + moved if first < len(sizes) else math.inf

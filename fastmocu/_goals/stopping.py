@@ -1,4 +1,4 @@
-"""When to stop: whether labels still lower the error, or whether nearly all rows are found."""
+"""When to stop: whether labels still lower the error."""
 
 import math
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from fastmocu._goals.evidence import ClassEvidence, NumberEvidence
 from fastmocu._goals.report import Report
 from fastmocu._loss import Loss
-from fastmocu._types import Floats, Ints, Mask
+from fastmocu._types import Floats, Ints
 
 FEWEST_LABELS = 50  # with fewer, two fits can agree by luck
 _REMOVED = 0.4  # the share of MOCU that a doubling usually removes, on twelve real sets
@@ -77,23 +77,3 @@ def advise(report: Report, advice: Advice | None, left: int, unit: str) -> str:
     amount = amount if gain >= (0.1 if unit == "points" else 1) else "next to nothing"
     verdict = "Keep labelling" if advice.is_paying else "You can stop labelling"
     return f"{verdict}: the next 100 labels should lower the error by {amount}."
-
-
-def most_unfound(finds: Mask, n_unread: int, risk: float) -> int:
-    """The most rows of a class that can be left, by Callaghan and Müller-Hansen's (2020) test.
-
-    `finds` marks the finds among the rows that were picked, in order. Those since any find were no
-    less likely than the unread ones, if the model ranks better than chance. Treating them as a
-    random sample of both then errs on the safe side.
-    """
-    from scipy.stats import hypergeom
-
-    starts = np.r_[0, np.flatnonzero(finds) + 1]
-    read, hits = len(finds) - starts, np.arange(len(starts))[::-1]
-    read, hits = read[read > hits], hits[read > hits]
-    possible, ruled_out = 0, n_unread + 1
-    while ruled_out - possible > 1:
-        left = (possible + ruled_out) // 2
-        chance = hypergeom.cdf(hits, n_unread + read, left + hits, read).min(initial=1)
-        possible, ruled_out = (possible, left) if chance < risk else (left, ruled_out)
-    return possible

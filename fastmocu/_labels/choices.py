@@ -32,17 +32,18 @@ def _answers(record: Record) -> _Answers:
     return found
 
 
-def search_order(record: Record, sought: Any) -> list[int]:
-    """List the rows that `Find` picked for this label, in the order in which it ranked them.
+def search_order(record: Record, sought: Any) -> dict[int, int]:
+    """Map the rows that `Find` picked for this label to the places of their asks.
 
-    That order was fixed before anyone saw them, whatever the order of their labels. Each ask counts
-    up to its last row that was answered, so the list may have rows that were passed over.
+    They are in the order of its ranking, which was fixed before anyone saw them. Each ask counts up
+    to its last row that was answered, so some of the rows may have been passed over.
     """
-    reached, rows = _answers(record).reached, list[int]()
+    reached, asks = _answers(record).reached, dict[int, int]()
     for place, event in enumerate(record.events):
         if isinstance(event, Asked) and event.is_free and event.sought == sought:
-            rows += event.rows[: reached[place]]
-    return list(dict.fromkeys(rows))
+            for row in event.rows[: reached[place]]:
+                asks.setdefault(row, place)
+    return asks
 
 
 class Period(NamedTuple):

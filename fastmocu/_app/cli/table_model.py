@@ -40,7 +40,7 @@ def model_of_columns(
     remarks |= dict.fromkeys(ignored, "ignored") | {table.label: "the labels"}
     used = {tidy(name): i for i, name in enumerate(table.names) if i not in remarks}
     words = {name: list(map(tidy, table.column(i))) for name, i in used.items()}
-    for name in _traces_of_labelling(words, record):
+    for name in list(_traces_of_labelling(words, record)):
         remarks[used.pop(name)] = "not used, as it is filled in only on labelled rows"
         del words[name]
     if not any(word and not marks_gap(word) for column in words.values() for word in column):

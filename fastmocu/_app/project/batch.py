@@ -32,7 +32,7 @@ def matched(
         keys = theirs.of_rows(list(shared.values())).tolist()
         options = {i: by_key.get(keys[i], []) for i in typed}
     else:
-        options = {i: [] if (row := numbered[i]) is None else [row] for i in typed}
+        options = {i: [] if (own := numbered[i]) is None else [own] for i in typed}
     if not shared and not all(options.values()):
         raise ValueError("its rows are not the table's. Give it the columns that 'ask' wrote")
     if changed := [i for i in typed if not options[i]]:

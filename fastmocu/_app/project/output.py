@@ -16,8 +16,7 @@ Columns = dict[str, list[Any]]
 def laid_out(table: Table, positions: Iterable[int], added: Columns) -> Rows:
     """Return a header and these rows, each after its number and before its `added` cells."""
     names = [unused_name("row", table.names), *table.names]
-    for name in added:
-        names.append(unused_name(name, names))
+    names += [unused_name(name, names) for name in added]
     return [
         names,
         *([table.numbers[i], *table.rows[i], *(c[i] for c in added.values())] for i in positions),
@@ -41,8 +40,8 @@ def predictions(
         predictor.probabilities(None),
         list(map(source.name, source.model.classes.tolist())),
     )
-    if len(names) == 1:
-        raise ValueError(f"all the labels are {names[0]!r}, so there is nothing to tell apart yet")
+    if len(names) == 1:  # no other class is known, but one may come: Laplace's rule of succession
+        probs = probs * (len(record.labels) + 1) / (len(record.labels) + 2)
     added = {
         f"predicted {column}": [names[i] for i in probs.argmax(axis=1)],
         "probability": probs.max(axis=1).round(4).tolist(),

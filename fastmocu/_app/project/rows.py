@@ -37,6 +37,8 @@ class RowIndex:
         if (snapshot := entry.get("table")) is not None:
             self._snapshots[snapshot["id"]] = snapshot
             self._followers |= dict.fromkeys(snapshot["from"], snapshot["id"])
+            if snapshot["id"] in self._matches:  # it is our own, and is now safely in the log
+                self._current = snapshot["id"], self._matches[snapshot["id"]].rows
         elif "in" in entry:
             self._labelled[entry["in"]] += [told["at"] for told in entry.get("labels", [])]
             self._labelled[entry["in"]] += entry.get("audit", {}).get("at", [])
@@ -173,7 +175,6 @@ class RowIndex:
             "from": {n: packed(np.diff(self.match(n).rows, prepend=0), "<i4") for n in self.latest},
         }
         self._matches[name] = Match(places, np.zeros(len(places), bool), {})
-        self._current = None  # until the entry has been read back from the log
         return {"table": snapshot}, name, places
 
     def _telling(self, name: str) -> float:
