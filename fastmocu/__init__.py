@@ -14,7 +14,7 @@ from fastmocu.interop._arrays import as_probs
 from fastmocu.interop._ensembles import from_ensemble
 from fastmocu.learner import Learner
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "ELR",
