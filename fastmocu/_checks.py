@@ -13,7 +13,7 @@ _HUGE = 1e100  # a loss over a cost must not overflow
 
 
 def place(name: str, position: Any) -> str:
-    """`name[i, j]`"""
+    """Name an entry of an argument for a message, as in `name[i, j]`."""
     return f"{name}[{', '.join(str(int(i)) for i in position)}]" if len(position) else name
 
 
@@ -63,7 +63,7 @@ def real_array(value: Any, name: str, row: int = 0) -> NDArray[Any]:
 
 
 def refuse(bad: NDArray[Any], values: NDArray[Any], name: str, why: str) -> None:
-    """Raise for the first of `values` that is `bad`."""
+    """Raise a ValueError that names the first of `values` where `bad` is true, if there is one."""
     if bad.any():
         position = first(bad)
         value = values[position]
@@ -173,7 +173,7 @@ def positions(value: Any, name: str, size: int) -> Ints:
 
 
 def label_codes(labels: list[Any], name: str, codes: dict[Any, int]) -> list[int]:
-    """The number that `codes` gives each label."""
+    """Look each label up in `codes`, and refuse one that is not there."""
     found = []
     for i, label in enumerate(labels):
         try:

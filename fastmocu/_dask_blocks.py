@@ -13,7 +13,7 @@ def is_dask(source: Any) -> bool:
 
 
 def as_source(source: Any, name: str) -> Any:
-    """Return the Dask array behind an xarray, and a stand-in for one that cannot give tasks."""
+    """Unwrap an xarray that holds a Dask array, and wrap a Dask array that can only be sliced."""
     if hasattr(source, "__dask_graph__") and is_dask(getattr(source, "data", None)):
         source = source.data
     planned = is_dask(source) and not hasattr(source, "to_delayed")
@@ -36,7 +36,7 @@ def with_checked_blocks(source: Any, name: str) -> Any:
 
 
 def dask_rows(source: Any, name: str, rows: Any) -> Any:
-    """source[rows], computed. Checking its blocks would read them whole, so that comes second."""
+    """Compute source[rows]. Only if that fails are the blocks checked, as that reads them whole."""
     part = source[rows]
     with contextlib.suppress(ValueError, IndexError):
         if np.shape(values := part.compute()) == part.shape:

@@ -1,4 +1,4 @@
-"""Choices of rows: even ones, unbiased ones, and the cheapest way to take one."""
+"""Subsamples of rows, and the weights that go with them."""
 
 import numpy as np
 
@@ -55,5 +55,5 @@ def thin(
 
 
 def with_new_share(share: Floats, count: int) -> Floats:
-    """Targets' weights after `count` more, each with the mean weight of those before."""
+    """Return the targets' weights after `count` targets of average weight are added."""
     return np.r_[share * len(share), np.ones(count)] / (len(share) + count)

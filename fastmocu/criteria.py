@@ -26,7 +26,7 @@ _Form = TypeVar("_Form", covariant=True)
 
 class _Forms(Protocol[_Form]):
     """One way of working out each criterion. Every scorer has a full set, and a criterion picks
-    its own, so no other code has to ask which criterion it holds.
+    its own from it.
     """
 
     def elr(self) -> _Form: ...

@@ -45,7 +45,7 @@ LAYERS = [
     ["_features", "_labels"],
     ["_features.kernels", "_epilogues"],
     ["_jit", "_tables"],
-    ["_dask_blocks", "_limits", "_loss", "_plot", "_progress", "_storage"],
+    ["_dask_blocks", "_limits", "_loss", "_progress", "_storage"],
     ["_sampling"],
     ["_checks", "_extras", "_files", "_tuning"],
     ["_types"],

@@ -1,4 +1,4 @@
-"""Gains given earlier picks, which matter only within their own bin, and only by their counts."""
+"""Greedy batches for Dirichlet bins. An earlier pick changes the gain of its own bin alone."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -63,7 +63,7 @@ class CountLaw(NamedTuple):
     chance: Floats  # [M]
 
     def after_label(self, alpha: Floats, limit: int, rng: np.random.Generator) -> "CountLaw":
-        """With one more pick: every count while there are at most `limit`, and then a sample."""
+        """Return the law after one more pick. Beyond `limit` outcomes, it is a sample of them."""
         n_classes = len(alpha)
         odds = alpha + self.counts
         joint = (self.chance[:, None] * odds / odds.sum(axis=1, keepdims=True)).ravel()

@@ -51,7 +51,9 @@ def _evaluate(alpha: Floats, criterion: Criterion, loss: Loss) -> Floats:
 
 
 class _Formulas:
-    """As labels arrive, ELR and weighted and soft MOCU fall exponentially faster than their
+    """Each criterion's formula for a bin.
+
+    As labels arrive, ELR and weighted and soft MOCU fall exponentially faster than their
     uncertainty does, and the plain difference would soon be all rounding. They take an equal form
     that has no cancellation.
     """

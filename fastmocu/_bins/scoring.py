@@ -24,7 +24,7 @@ from fastmocu._select.scorer import (
 )
 from fastmocu._select.ties import TIE
 from fastmocu._types import Floats, Ints
-from fastmocu.criteria import Criterion
+from fastmocu.criteria import Criterion, LookAhead, Random
 
 _BATCH_STATES = 1 << 14  # two-class bin states that one greedy batch may score, over all its picks
 
@@ -100,9 +100,12 @@ class BinScoring:
         self, index: BinIndex, criterion: Criterion, loss: Loss, rng: np.random.Generator
     ) -> None:
         self.index, self._criterion, self.loss, self._rng = index, criterion, loss, rng
-        self._kind, self._share = criterion._form(_Kinds(), loss), index.sizes / len(index.slots)
+        self._looks_ahead, self._share = (
+            isinstance(criterion, LookAhead),
+            index.sizes / len(index.slots),
+        )
         # A look-ahead gain counts once for each target in the bin.
-        self._factor = self._share if self._kind == "look-ahead" else np.ones(len(self._share))
+        self._factor = self._share if self._looks_ahead else np.ones(len(self._share))
         self._cache: tuple[Floats, Floats] | None = None  # alpha, and its table
 
     def gain_of(self, slot: int, alpha: Floats) -> Floats:
@@ -124,7 +127,7 @@ class BinScoring:
         return table
 
     def run(self, alpha: Floats, task: Callable[[Scorer], tuple[Result, float]]) -> Result:
-        if self._kind == "random":
+        if isinstance(self._criterion, Random):
             return task(RandomScorer(self._rng, len(self.index.slots)))[0]
         return task(_BinScorer(self, alpha, self._table(alpha)[:, 0] * self._factor))[0]
 
@@ -132,22 +135,6 @@ class BinScoring:
         return float(self._table(alpha)[:, 1].dot(self._share))
 
     def diagnose(self, alpha: Floats, row: int, score: float) -> Diagnosis:
-        if self._kind != "look-ahead" or score != 0:  # the formulas turn mere rounding into zero
+        if not self._looks_ahead or score != 0:  # the formulas turn mere rounding into zero
             return HEALTHY
         return Diagnosis(stuck=self.mocu(alpha) > CONVERGED * self.loss.scale)
-
-
-class _Kinds:
-    """Sorts the criteria into the three kinds that `BinScoring` treats differently."""
-
-    def elr(self, *parameters: float) -> str:
-        return "look-ahead"
-
-    def bald(self, *function: Any) -> str:
-        return "baseline"
-
-    def random(self) -> str:
-        return "random"
-
-    weighted_mocu = softmax_weighted_mocu = soft_mocu = epig = brier = elr
-    of_prediction = chance_of = bald

@@ -121,7 +121,8 @@ class GapCodes(NamedTuple):
 
     def apply(self, features: Floats) -> Floats:
         """Return [n, D + K]: the features with their codes replaced, and then the marks."""
-        if not len(self.columns) and np.abs(features).max(initial=0) < _CODES[0]:
+        size = max(features.max(initial=0), -features.min(initial=0))
+        if not len(self.columns) and size < _CODES[0]:
             return features
         marks = features[:, self.columns] == self.values
         is_gap = (features < self.low) | (features > self.high)

@@ -186,7 +186,10 @@ def _on_chunks(
 
 
 def _survey(wanted: Ints, first: int, chunk: NDArray[Any]) -> tuple[NDArray[Any], Floats, int]:
-    """The fingerprint depends on the values and their places, but not on their type or chunks."""
+    """Return a chunk's `wanted` rows, its columns' ends, and its term of the array's fingerprint.
+
+    The fingerprint depends on the values and their places, but not on their type or chunks.
+    """
     low, high = wanted.searchsorted([first, first + len(chunk)])
     bits = np.add(chunk, 0.0, dtype=np.float64).view(np.uint64)  # the sum turns -0 into 0
     bits ^= bits >> np.uint64(32)

@@ -48,7 +48,7 @@ def row_sums(matrix: Any, values: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class SparseRows:
-    """factor * (matrix - centre), which is never formed."""
+    """The rows of factor * (matrix - centre), kept in parts so that they stay sparse."""
 
     matrix: Any
     centre_norm: float  # squared
@@ -74,7 +74,7 @@ class SparseRows:
         return replace(self, factor=self.factor / float(divisor))
 
     def dots(self, other: "SparseRows") -> Floats:
-        """[len(self), len(other)]"""
+        """Return the dot product of every pair of rows, [len(self), len(other)]."""
         ours, theirs = _on_used_columns(self.matrix, other.matrix)
         dots = (ours @ theirs.T).toarray()
         dots -= (self.overlaps - self.centre_norm)[:, None]
@@ -83,13 +83,13 @@ class SparseRows:
         return dots
 
     def sketch(self, size: int, rng: np.random.Generator) -> Floats:
-        """[n, size]: a random projection, but for a shift."""
+        """Project the rows on `size` random directions. Centring would only shift them all."""
         (matrix,) = _on_used_columns(self.matrix)
         return self.factor * (matrix @ rng.normal(size=(matrix.shape[1], size)))
 
 
 def _on_used_columns(*matrices: Any) -> list[Any]:
-    """Without the columns that none of them uses, if there are more columns than entries."""
+    """Drop the columns that no matrix uses, if there are more columns than entries."""
     from scipy.sparse import csr_array
 
     if matrices[0].shape[1] <= sum(matrix.nnz for matrix in matrices):
@@ -107,7 +107,7 @@ def squared_norms(rows: Any) -> Floats:
 
 
 def dots(first: Any, second: Any) -> Floats:
-    """[len(first), len(second)]. An entry's bits depend on its own two rows alone."""
+    """Return all pairs' dot products. Each is rounded alike whatever other rows are passed."""
     return first.dots(second) if isinstance(first, SparseRows) else product(first, second)
 
 
@@ -122,5 +122,5 @@ def stacked(first: Any, second: Any) -> Any:
 
 
 def product_cost(rows: Any) -> int:
-    """The multiplications that a dot product of two rows takes as long as."""
+    """Return the time that a dot product of two rows takes, in dense multiplications."""
     return _PRODUCT_COST if isinstance(rows, SparseRows) else rows.shape[1]

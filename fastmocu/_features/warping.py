@@ -61,7 +61,7 @@ class Warp(NamedTuple):
         return self._replace(scale=self.scale * lengths)
 
     def within(self, features: Floats, measures: Mask) -> "Warp":
-        """From a warp of features[:, measures], one that also centres the other features."""
+        """Extend this warp of features[:, measures] to all features. Others are only centred."""
         zeros = np.zeros(len(measures))
         whole = Warp(features.mean(axis=0), zeros.copy(), zeros.copy(), zeros + 1)
         for field, part in zip(whole, self, strict=True):

@@ -1,4 +1,8 @@
-"""The costs of a decision's actions, and the false probabilities that carry them to the kernels."""
+"""The costs of a decision's actions.
+
+The kernels read only probabilities, so the costs are rescaled to rows that sum to 1, under a loss
+that turns those back into regrets.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -90,7 +94,7 @@ class ActionCosts:
 
 
 class _Squeezed:
-    """The false probabilities of costs that are outside memory."""
+    """Costs that are outside memory, rescaled a slice at a time."""
 
     def __init__(self, costs: Any, largest: float) -> None:
         self._costs, self._largest, self.shape = costs, largest, tuple(costs.shape)
@@ -133,6 +137,6 @@ def _sizes_of_block(starts: Any, block: Any, block_id: Any = None) -> Floats:
 
 
 def _squeezed(largest: float, costs: Any) -> Floats:
-    """The mean of these over the samples ranks the actions as the mean cost does."""
+    """Rescale costs to rows that sum to 1, in which a cheaper action has a higher value."""
     regrets = _regrets(costs) / largest
     return (1 + regrets.mean(axis=-1, keepdims=True) - regrets) / regrets.shape[-1]

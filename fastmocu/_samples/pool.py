@@ -38,7 +38,7 @@ def _sum_tolerance(raw: NDArray[Any]) -> float:
 
 
 def _are_probabilities(values: Floats) -> bool:
-    """As whole numbers, the bits of 0 to 1 come before all others, so one pass mostly does."""
+    """Whether all lie in [0, 1]. Read as integers, those floats are the smallest, but for -0."""
     return values.view(np.uint64).max() <= _ONE or 0 <= values.min() <= values.max() <= 1
 
 
@@ -145,7 +145,7 @@ class Pool:
 
     @property
     def has_long_rows(self) -> bool:
-        """Whether products are to be summed `by_samples`."""
+        """Whether there are so many samples that rows are best read in parts, with `by_samples`."""
         return self.n_samples > self._whole_samples
 
     @property
@@ -330,7 +330,7 @@ def chances_of_being_best(pool: Pool, weights: Floats) -> Floats:
 
 
 class _Stacked:
-    """A source that is not in memory, and then an array."""
+    """The rows of a source that is outside memory, followed by those of an array."""
 
     def __init__(self, first: Any, second: Floats) -> None:
         self.first, self.second = first, second
@@ -354,7 +354,7 @@ def in_layout_of(pool: Pool, other: Pool) -> Floats:
 
 
 def stacked_pool(pool: Pool, rows: Floats, in_memory: bool) -> Pool:
-    """`rows` are checked, and in the pool's layout. Only a source `in_memory` is copied."""
+    """Append checked rows, in the pool's layout. The source is copied only if `in_memory`."""
     if in_memory:
         return Pool(
             np.concatenate([np.asarray(pool.source), rows]), pool.name, trusted=pool.is_array

@@ -26,9 +26,9 @@ def greedy(
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Ints, Floats]:
-    """The picks that follow the pending ones, and what each scores alone.
+    """Return the picks that follow the pending ones, and the score that each has alone.
 
-    After pending picks the best candidate alone may not be picked, so it comes as one more, last.
+    If any are pending, the candidate with the best score alone is appended, for the diagnosis.
     """
     n, sums, sample, estimates = scorer.n_candidates, scorer.target_sums(), None, None
     rows = open_ = None if request.open is None else np.flatnonzero(request.open)

@@ -46,7 +46,7 @@ class Tally(NamedTuple):
 
 
 def _pace(lead: Floats, square: Floats, loss: Floats, risk: float) -> Floats:
-    """A lower bound on the mean logarithm of 1 + L x, over the total that this stake has to reach.
+    """Return the least share of the log-wealth that the test needs which an average draw earns.
 
     It is the better of two stakes: the one that about maximises the logarithm, and the highest.
     """

@@ -48,7 +48,10 @@ class Contest:
         return len(self.alive) <= 4 * (self.request.tuning.scored_per_pass + self.keep)
 
     def leaders(self, rows: Ints, promise: Floats, count: int) -> Ints:
-        """Increasing places in `rows` of about `count` candidates of the most promising merit."""
+        """Return the sorted places in `rows` of about `count` candidates with the highest merit.
+
+        Merit is score per unit cost, and `promise` holds an estimate of each one's score.
+        """
         count += self.keep - 1
         if count >= len(rows):
             return np.arange(len(rows))
@@ -68,7 +71,7 @@ class Contest:
             self.to_beat = max(self.to_beat, sorted(self._merits.values())[-self.keep])
 
     def needed(self, rows: Ints, to_beat: float) -> Floats:
-        """The score under which each of these candidates does not matter, given a merit to beat."""
+        """Return the score that each of these candidates needs in order to reach this merit."""
         merit = to_beat / (1 - self.request.rtol) if to_beat > 0 else to_beat
         merit -= _MARGIN * abs(merit) + _UNDERFLOW
         costs = np.ones(len(rows)) if self.request.costs is None else self.request.costs[rows]

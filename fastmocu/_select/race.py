@@ -27,7 +27,10 @@ _SCOUTING_SHARE = 0.2  # of the work of that round
 
 
 class ExactBounds:
-    """`Bounds` for a scorer that has none cheaper than its `moments`: the first two `on_sample`."""
+    """`Bounds` that are the exact gains, for a scorer that has nothing cheaper.
+
+    `moments` gives the sum of the gains on a sample of targets, and the sum of their squares.
+    """
 
     def __init__(
         self, sums: TargetSums, moments: Callable[[Ints, TargetSample, Progress], Floats]

@@ -52,10 +52,13 @@ class Bounds(Protocol):
         """The costs when n candidates are bounded at a time."""
 
     def ceilings(self) -> Floats:
-        """[T]: times a candidate's *range*, the most that it can gain on each target."""
+        """Return [T]. No candidate gains more on a target than this times its own *range*."""
 
     def on_sample(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
-        """[4, n]: of share times bound, the sum, the sum of squares, the range and the largest."""
+        """Bound each candidate's gain on each sampled target, and weigh that by its share.
+
+        Return [4, n]: the sum of those, the sum of their squares, their range and the largest.
+        """
 
     def on_all(self, rows: Ints, progress: Progress) -> Floats:
         """A bound on each of these candidates' scores."""
@@ -80,7 +83,7 @@ class TargetSums(Protocol):
         return None
 
     def estimates(self, rows: Ints | None, sample: TargetSample, progress: Progress) -> Floats:
-        """These candidates' scores, were the sample all the targets."""
+        """Estimate these candidates' scores from a weighted sample of the targets."""
 
     def bounds(self, rows: Ints) -> Bounds:
         """The bounds for a search among these candidates."""
@@ -97,7 +100,7 @@ class Batch(Protocol):
 
 
 class Conditioning(NamedTuple):
-    """How far a scorer can take a greedy batch."""
+    """How a scorer starts a greedy batch, and how many picks and targets it can handle in one."""
 
     # From every candidate's merit and the targets to use, which are all of them for None.
     start: Callable[[Floats, TargetSample | None, np.random.Generator], Batch]
@@ -145,7 +148,7 @@ class RandomScorer(Scorer):
 
 
 class Diagnosis(NamedTuple):
-    """What it means when the best score is zero."""
+    """Why the best score is zero, if it is and that is a problem."""
 
     stuck: bool = False  # there is more to learn, and the criterion cannot see it
     warning: str | None = None  # the posterior never gave the criterion anything to go on

@@ -27,12 +27,12 @@ from fastmocu.models._hypotheses.function import Fingerprint, UserFunction
 from fastmocu.models._hypotheses.grid import GridPosterior
 from fastmocu.models._hypotheses.prior import Hypotheses, JointPrior
 from fastmocu.models._hypotheses.samples import SampledPosterior
-from fastmocu.models._inference.smc import Impossible, resample
+from fastmocu.models._inference.smc import Impossible
 from fastmocu.models._sampled import ScoredOnSamples
 
 ParameterPosterior = GridPosterior | SampledPosterior
 
-_JUDGED = 24  # hypotheses whose fit to the labels is tested
+_JUDGED = np.linspace(0.02, 0.98, 24)  # the hypotheses at these quantiles are tested for fit
 _MISFIT = (
     "the labels do not fit the likelihood at any values that the prior allows, so no interval "
     "holds. Check the units of X, widen the prior, make a grid finer, or allow for lapses"
@@ -97,7 +97,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
     """
 
     _QUICKER_FIT = "To shorten it, use a coarser grid or a lower n_samples"
-    _next_test = 16  # the number of labels at which `tell` next tests their fit
+    _n_fitting = 0  # how many labels there were when they last passed the test of fit
 
     def __init__(
         self,
@@ -151,7 +151,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         reaches the neighbouring values of a grid that is too coarse, has no end where the labels
         press against the end of the prior, and has none at all if they do not fit the likelihood.
         """
-        level, found, fits = _checks.level(level, "level"), {}, self._labels_fit()
+        level, found, fits = _checks.level(level, "level"), {}, self._labels_fit(1.1)
         if not fits:
             warnings.warn(_MISFIT, stacklevel=2)
         for name, prior in self._prior.parameters.items():
@@ -173,15 +173,18 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
             )
         return found
 
-    def _labels_fit(self) -> bool:
-        if not len(self._knowledge.labels):
+    def _labels_fit(self, growth: float) -> bool:
+        """The test reads every label, so a pass stands until they have grown by this factor."""
+        if (n := len(self._knowledge.labels)) <= growth * self._n_fitting:
             return True
         rows, outcomes, times = count_table(self._knowledge.labels.counts()).T
         weights = self._fit.posterior.weights
-        some = np.r_[weights.argmax(), resample(weights, _JUDGED, np.random.default_rng(0))]
+        some = np.append(weights.cumsum().searchsorted(_JUDGED), weights.argmax())
         values = {name: own[some] for name, own in self._fit.values.items()}
         probs = _all_outcomes(self._likelihood.table(values, self._pool[rows]))
-        return labels_fit(self._points(rows), outcomes, times, probs)
+        fits = labels_fit(self._points(rows), outcomes, times, probs)
+        self._n_fitting = n if fits else 0
+        return fits
 
     def _is_out_of_range(self) -> bool:
         """Whether, after labels, nearly every sample gives the same chances to unequal rows."""
@@ -244,7 +247,10 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         share: Floats,
         known: _ParametricFit | None = None,
     ) -> _ParametricFit:
-        """Tabulate the hypotheses that are scored, unless `known`, of the same rows, has them."""
+        """Work out the rows' probabilities under the hypotheses that are scored.
+
+        `known` is an earlier fit to the same rows. Its tables serve if its hypotheses are the same.
+        """
         values, weights = parameters.scored()
         if known is not None and values is known.values:
             return _ParametricFit(parameters, values, known.posterior._replace(weights=weights))
@@ -276,6 +282,7 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
         return self._updated(self._fit.parameters, new, progress)
 
     def _fit_without(self, gone: Training, labels: Training, progress: Progress) -> _ParametricFit:
+        self._n_fitting = 0
         # A likelihood of 0 cannot be divided out, and samples have left what it ruled out.
         return self._updated(self._fit.parameters.afresh(), labels.counts(), progress)
 
@@ -322,10 +329,8 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
                 f"the labels contradict the prior of {name!r}: they push it past the last "
                 "quantile that is known, so its interval is open on that side. Widen that prior"
             )
-        if len(self._knowledge.labels) >= self._next_test:
-            self._next_test = 2 * len(self._knowledge.labels)
-            if not self._labels_fit():
-                return _MISFIT
+        if len(self._knowledge.labels) >= 16 and not self._labels_fit(2):
+            return _MISFIT
         if self._fit.parameters.mixed:
             return None
         return (

@@ -31,25 +31,19 @@ def _add_reproduce_options(parser: argparse.ArgumentParser) -> None:
 
 def _demo(args: argparse.Namespace) -> int:
     from fastmocu.experiments._comparing.comparison import aligned
+    from fastmocu.experiments._papers import report
     from fastmocu.experiments._papers.catalogue import DEMO
-    from fastmocu.experiments._papers.report import (
-        Stamp,
-        check_output,
-        code_digest,
-        run_studies,
-        save,
-    )
 
-    check_output(args.out)
-    stamp = Stamp.of("demo", DEMO, args.runs, code_digest())
+    report.check_output(args.out)
+    stamp = report.Stamp.of("demo", DEMO, args.runs, report.code_digest())
     print(DEMO.summary)
     print("The first run compiles the kernels, which takes a little longer.\n", flush=True)
-    (result,) = run_studies(DEMO, args.runs, None)
+    (result,) = report.run_studies(DEMO, args.runs, None)
     spent = [5, *range(10, result.steps + 1, 10)]
     rows = [["% error after labels", *map(str, spent)]]
     for name in result.names:
         rows.append([name, *(f"{100 * error:.1f}" for error in result.curve(name).mean[spent])])
-    print(aligned(rows), save(stamp, DEMO, [result], args.out), sep="\n\n")
+    print(aligned(rows), report.save(stamp, DEMO, [result], args.out), sep="\n\n")
     print(f"\nSaved {args.out / 'demo.png'} and {args.out / 'demo.json'}")
     return 0
 
@@ -73,24 +67,17 @@ def reproduce(args: argparse.Namespace, catalogue: "Mapping[str, Experiment] | N
 
 
 def _run_each(args: argparse.Namespace, experiments: "Mapping[str, Experiment]") -> int:
-    from fastmocu.experiments._papers.report import (
-        Stamp,
-        check_output,
-        code_digest,
-        find_saved,
-        run_studies,
-        save,
-    )
+    from fastmocu.experiments._papers import report
 
-    check_output(args.out)
-    code = code_digest()  # taken first, as an edit during the runs does not reach loaded modules
+    report.check_output(args.out)
+    code = report.code_digest()  # first, as an edit during the runs does not reach loaded modules
     everything = args.name == "all"
     kept, failed = [], []
     for name, experiment in experiments.items():
         print(f"{name}: {experiment.summary}", flush=True)
         files = f"{args.out / name}.png and {args.out / name}.json"
-        stamp = Stamp.of(name, experiment, args.runs, code)
-        saved = find_saved(stamp, args.out) if everything and not args.redo else None
+        stamp = report.Stamp.of(name, experiment, args.runs, code)
+        saved = report.find_saved(stamp, args.out) if everything and not args.redo else None
         if saved is not None and saved.flaw is None:
             print(f"{saved.table}\nKept {files}\n", flush=True)
             kept.append(name)
@@ -98,7 +85,9 @@ def _run_each(args: argparse.Namespace, experiments: "Mapping[str, Experiment]")
         if saved is not None:
             print(f"Running it again: the saved result {saved.flaw}", flush=True)
         try:
-            table = save(stamp, experiment, run_studies(experiment, args.runs, args.data), args.out)
+            table = report.save(
+                stamp, experiment, report.run_studies(experiment, args.runs, args.data), args.out
+            )
         except USER_ERRORS as error:  # missing data need not hold up the other experiments
             print_error(error)
             failed.append(name)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmocu import _checks
 from fastmocu._extras import require
 from fastmocu.experiments._comparing.comparison import Comparison
 
@@ -131,11 +132,7 @@ def plot_scores(
     heights = np.asarray(scores, dtype=np.float64)
     if heights.shape != (len(points),):
         raise ValueError(f"scores has shape {heights.shape}, but X has {len(points)} rows")
-    marked = np.ravel([] if queries is None else queries)
-    if marked.size and marked.dtype.kind not in "iu":
-        raise TypeError(f"queries must be integer positions, not {marked.dtype}")
-    if (outside := marked[(marked < 0) | (marked >= len(points))]).size:
-        raise ValueError(f"queries holds {outside[0]}, but X has {len(points)} rows")
+    marked = _checks.positions(np.ravel([] if queries is None else queries), "queries", len(points))
 
     ax = _axes(ax)
     if points.shape[1] == 1:

@@ -59,9 +59,10 @@ def labels_fit(rows: Floats, outcomes: Ints, times: Ints, probs: Floats) -> bool
     # Each way of cutting, which is a key and a number of cells, has `width` cells of its own.
     cells = (ranks[:, None] * sizes[:, None] // len(rows)).reshape(-1, len(rows))
     cells += width * np.arange(len(cells))[:, None]
-    counts, own = np.zeros((len(cells) * width, n_outcomes)), np.zeros(len(cells) * width)
-    np.add.at(counts, (cells, outcomes), np.broadcast_to(times, cells.shape))
-    np.add.at(own, cells, np.broadcast_to(logs[:, best], cells.shape))
+    size, shape = len(cells) * width, cells.shape
+    own = np.bincount(cells.ravel(), np.broadcast_to(logs[:, best], shape).ravel(), size)
+    places, weights = cells * n_outcomes + outcomes, np.broadcast_to(times, shape)
+    counts = np.bincount(places.ravel(), weights.ravel(), size * n_outcomes).reshape(size, -1)
     free = (gammaln(counts + 0.5) - gammaln(0.5)).sum(axis=1) + gammaln(n_outcomes / 2)
     free -= gammaln(counts.sum(axis=1) + n_outcomes / 2)
     odd = 1 / (1 + sizes[:, None])  # the prior chance that a cell has its own
