@@ -55,7 +55,7 @@ def test_bad_input_draws_nothing(result, ax):
         plot_scores(np.zeros((2, 3)), [1, 2], ax=ax)
     with pytest.raises(ValueError, match="X has 2 rows"):
         plot_scores([0, 1], [1, 2, 3], ax=ax)
-    with pytest.raises(ValueError, match=r"queries\[0\] is 2"):
+    with pytest.raises(ValueError, match="queries is 2"):
         plot_scores([0, 1], [1, 2], queries=[2], ax=ax)
     with pytest.raises(TypeError, match="integer positions"):
         plot_scores([0, 1], [1, 2], queries=[0.5], ax=ax)

@@ -52,7 +52,7 @@ class Posterior(NamedTuple):
             and pool.n_samples >= _FEWEST_SWAPPED
             and in_memory(pool.source)
         ):
-            _refuse_swapped(np.asarray(pool.source))
+            _refuse_swapped(_checks.real_array(pool.source, pool.name))
         return cls(candidates, pool, share, w)
 
     def warn_of_unlinked_rows(self) -> None:
@@ -64,7 +64,7 @@ class Posterior(NamedTuple):
         pool = self.candidates
         if len(pool) < max(_FEWEST_UNLINKED, 2 * pool.n_samples) or pool.n_samples < 8:
             return
-        if in_memory(pool.source) and _are_unlinked(np.asarray(pool.source)):
+        if in_memory(pool.source) and _are_unlinked(_checks.real_array(pool.source, pool.name)):
             cells.warn(
                 "the rows of probs vary over the samples independently of one another, so these "
                 "scores are noise. Sample s must be the same function on every row: with dropout, "
@@ -79,13 +79,13 @@ def _refuse_swapped(probs: Any) -> None:
     if n < 3:
         return
     # It takes more if a few rows could be alike by chance, or if the first axis is the longer.
-    share = 1 / 5 if 5 <= n < n_samples else 1 / 12
+    share = 1 / 4 if 5 <= n < n_samples else 1 / 12
     step = n_samples // 16
     first, last = probs[0, ::step].astype(float), probs[-1, ::step]
     between_rows, between_samples = (first - last).ravel(), (first[1:] - first[:-1]).ravel()
     if between_rows @ between_rows >= 3 * share * (between_samples @ between_samples):
         return  # the usual case, seen at little cost
-    some = probs[np.ix_(evenly(n, 64), evenly(n_samples, 128))].astype(float)
+    some = probs[np.ix_(evenly(n, 32), evenly(n_samples, 96))].astype(float)
     some = some.reshape(*some.shape[:2], -1)
     of_rows, of_samples = (some.var(axis, ddof=1).sum(axis=-1).mean() for axis in (0, 1))
     if of_rows > share * of_samples or of_samples < 0.01:
@@ -95,8 +95,10 @@ def _refuse_swapped(probs: Any) -> None:
     is_ordered = (np.diff(rising, axis=0) >= 0).all()
     is_smooth = np.square(np.diff(some, axis=0)).sum(axis=-1).mean() < of_rows / 2
     odds = _log_odds(some)
-    could_be_chance = n < 10 or of_rows > of_samples / 12
-    is_linear = could_be_chance and np.linalg.matrix_rank(odds, 1e-4 * np.abs(odds).max()) < n
+    could_be_chance = n < 10 or (n < 20 and of_rows > of_samples / 12)
+    is_linear = could_be_chance and np.linalg.matrix_rank(odds, 1e-4 * np.abs(odds).max()) < min(
+        n, 5
+    )
     if not (is_ordered or is_smooth or is_linear):
         raise ValueError(
             f"probs has shape {probs.shape}, and its {n:,} rows agree far more than its "
@@ -110,7 +112,7 @@ def _log_odds(probs: Any) -> Floats:
     """Return [n, S]: the last class against the first, from [n, S, C] or from [n, S, 1]."""
     last = probs[..., -1].astype(float)
     first = probs[..., 0].astype(float) if probs.shape[2] > 1 else 1 - last
-    return np.log((last + 1e-30) / (first + 1e-30))
+    return np.log((last + 1e-300) / (first + 1e-300))
 
 
 def _are_unlinked(probs: Any) -> bool:
@@ -120,9 +122,10 @@ def _are_unlinked(probs: Any) -> bool:
     """
     probs = probs[:, :64, None] if probs.ndim == 2 else probs[:, :64]
     few, n_samples = probs[:: len(probs) // 16, :, -1], probs.shape[1]
-    if not few.all():  # votes, as a forest's are
+    few = few.astype(float)
+    if not few.all() and (few == few.round()).mean() > 0.9:  # votes, as a forest's are
         return False
-    few = np.log(few, dtype=float)
+    few = np.log(few + 1e-300)
     few = few[:, 1:] - few[:, :-1]  # quicker than centring, and it makes that mean 1.5 / S
     gram = few @ few.T
     own = (sizes := gram.diagonal()) @ sizes
