@@ -90,7 +90,7 @@ class GapCodes(NamedTuple):
     """
 
     columns: Ints  # [K]: where each of the pool's codes is
-    values: Floats  # [K]
+    numbers: Floats  # [K]: the codes themselves
     middle: Floats  # [D]
     low: Floats  # [D]: in later rows, nines below this are a code too
     high: Floats  # [D]: and nines above this
@@ -124,7 +124,7 @@ class GapCodes(NamedTuple):
         size = max(features.max(initial=0), -features.min(initial=0))
         if not len(self.columns) and size < _CODES[0]:
             return features
-        marks = features[:, self.columns] == self.values
+        marks = features[:, self.columns] == self.numbers
         is_gap = (features < self.low) | (features > self.high)
         is_gap[is_gap] = np.isin(np.abs(features[is_gap]), _CODES)
         for column, marked in zip(self.columns, marks.T, strict=True):
@@ -134,7 +134,7 @@ class GapCodes(NamedTuple):
     def undo(self, features: Floats) -> Floats:
         """Return [n, D]: the features without the marks, and with the codes where those were."""
         plain, marks = np.split(features.copy(), [len(self.middle)], axis=1)
-        for column, value, marked in zip(self.columns, self.values, marks.T, strict=True):
+        for column, value, marked in zip(self.columns, self.numbers, marks.T, strict=True):
             plain[marked > 0.5, column] = value
         return plain
 
@@ -144,7 +144,7 @@ class GapCodes(NamedTuple):
         width -= len(saved["columns"])
         columns = _checks.positions(saved["columns"], "columns", width)
         by_column = (saved_array(saved, key, width) for key in cls._fields[2:])
-        return cls(columns, saved_array(saved, "values", len(columns)), *by_column)
+        return cls(columns, saved_array(saved, "numbers", len(columns)), *by_column)
 
 
 def _suspects(features: Floats, measures: Mask) -> Iterator[tuple[int, Floats, Ints]]:

@@ -188,7 +188,7 @@ class Reading(NamedTuple):
             found = dict(zip(found, (c.describe() for c in self.encoding.columns), strict=True))
         if self.codes is not None and found:
             owners = self.owners()
-            for feature, value in zip(self.codes.columns, self.codes.values, strict=True):
+            for feature, value in zip(self.codes.columns, self.codes.numbers, strict=True):
                 column = self.columns[feature if owners is None else owners[feature]]
                 found[column] += f", with {value:.15g} as a gap"
         return found
