@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastmocu._features.kernels.covariance import product
 from fastmocu._gaussian import ep, fit
 from fastmocu._gaussian.condensed import condensed
 from fastmocu._gaussian.covariance import Covariance, Strengths
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import LEAST_PRECISION, Sites
-from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.likelihoods.numbers import OUTLYING, Numbers
-from fastmocu._gaussian.outliers import outliers
+from fastmocu._gaussian.outliers import finds, outliers
 from fastmocu._gaussian.posterior import Process
 from fastmocu._gaussian.value_scale import ValueScale
 from fastmocu._labels.training import Training
@@ -20,8 +20,12 @@ from fastmocu._sampling import evenly
 from fastmocu._types import Floats, Mask
 
 _USUAL_NOISE, _NOISE_DEVIATION = 0.02, 1.5  # of the values' variance, and of its logarithm
+# Censored labels say little about the noise, and a rough function could explain it all away.
+_CENSORED_NOISE = 0.3
 _JITTER = 1e-10  # of the prior variance: the least noise
+_CUT_JITTER = 1e-6  # the same for a censored label
 _CONDENSED_NOISE = 1e-4  # the least for a fit whose loadings are in float32
+_FIND_NOISE = 0.03  # of the labels' deviation: the least that is assumed beside a find
 _STEPS = 15  # in a round
 _RESTARTED_LABELS = 200
 _COVERED, _COVERED_Z = 0.9, 1.645  # the share of labels by which the deviations are calibrated
@@ -57,9 +61,13 @@ def refitted(
     if n and np.ptp(values):
         if not np.ptp(values[some]):
             some[0] = np.argmax(values != values[some[0]])
-        rounds = fit.n_rounds(n, len(start.sites.shift))
+        rounds, robust = fit.n_rounds(n, len(start.sites.shift)), sd != 0
+        if (found := finds(values, likelihood.threshold)).any() and robust:
+            # The noise is that of the other labels, or it would grow to explain a find away.
+            sd, robust = sd or max(values[~found].std(), _FIND_NOISE * values.std()), False
+            some = np.union1d(some, np.flatnonzero(found)[evenly(found.sum(), _RESTARTED_LABELS)])
         prior, likelihood, trusted = _learned(
-            start, features[some], values[some], sd, rounds, progress
+            start, features[some], values[some], sd, robust, rounds, progress
         )
     else:
         prior = Covariance(geometry, geometry.usual())
@@ -68,11 +76,15 @@ def refitted(
     if n > exact:
         likelihood = replace(likelihood, noise=max(likelihood.noise, _CONDENSED_NOISE))
     kept, sites = some[trusted], likelihood.plain_sites(values)
+    if likelihood.censored(values).any():
+        own = _sites(likelihood, prior.among(features[kept]), values[kept])
+        sites.precision[kept], sites.shift[kept] = own
     if len(some) < n:
         pilot = fit.solved(prior, likelihood, features[kept], sites.take(kept))
         if n > exact:
             return condensed(pilot, features, values, kept[:0], exact, progress)
         sites = new_sites(pilot, features, values)[0]
+        sites.precision[kept], sites.shift[kept] = pilot.sites
     sites.precision[some[~trusted]], sites.shift[some[~trusted]] = LEAST_PRECISION, 0
     return fit.solved(prior, likelihood, features, sites)
 
@@ -82,10 +94,41 @@ def new_sites(process: Process, features: Features, values: Floats) -> tuple[Sit
     likelihood, moments = process.likelihood, process.moments(features)
     assert isinstance(likelihood, Numbers)
     sites = likelihood.plain_sites(values)
-    far = np.flatnonzero(abs(likelihood.surprises(moments, values)) > OUTLYING)
-    if not likelihood.is_exact:
-        sites.precision[far], sites.shift[far] = likelihood.sites(moments.take(far), values[far])
-    return sites, bool(len(far))
+    far = abs(likelihood.surprises(moments, values)) > OUTLYING
+    own = np.flatnonzero((far & (not likelihood.is_exact)) | (likelihood.censored(values) != 0))
+    sites.precision[own], sites.shift[own] = likelihood.sites(moments.take(own), values[own])
+    return sites, bool(far.any())
+
+
+def set_aside(process: Process, features: Features, values: Floats) -> Mask:
+    """Which of its labels the process leaves out as outliers, wholly or for the most part."""
+    likelihood, (precision, shift) = process.likelihood, process.sites
+    assert isinstance(likelihood, Numbers)
+    aside, plain = (
+        (precision <= LEAST_PRECISION) & (shift[:, 0] == 0),
+        likelihood.censored(values) == 0,
+    )
+    if len(values) > fit.HYPERPARAMETER_LABELS and not likelihood.is_exact:
+        weak = np.flatnonzero(~aside & (precision < np.median(precision[plain]) / 2))
+        moments = process.moments(features[weak])
+        aside[weak] = abs(likelihood.surprises(moments, values[weak])) > OUTLYING
+    return aside
+
+
+def _sites(likelihood: Numbers, matrix: Floats, values: Floats) -> Sites:
+    """The sites of labels that are no outliers, given the prior covariance of their rows."""
+    sites, sides = likelihood.plain_sites(values), likelihood.censored(values)
+    if len(cut := np.flatnonzero(sides)):  # only these need propagation, given all the others
+        plain, left, mean = np.flatnonzero(sides == 0), matrix[np.ix_(cut, cut)], np.zeros((1, 1))
+        if len(plain):
+            given = ep.solve(matrix[np.ix_(plain, plain)], sites.take(plain))
+            v = product(matrix[np.ix_(cut, plain)], given.whitener, triangular=True)
+            left, mean = left - product(v, v), product(v, given.whitened_means.T)
+        noise = max(likelihood.noise, _CUT_JITTER * float(matrix.diagonal().mean()))
+        trusting, blank = replace(likelihood, is_exact=True, noise=noise), Sites.blank(len(cut), 1)
+        found = ep.propagate(trusting, left, values[cut], blank, mean).sites
+        sites.precision[cut], sites.shift[cut] = found
+    return sites
 
 
 def _learned(
@@ -93,42 +136,67 @@ def _learned(
     features: Features,
     values: Floats,
     sd: float | None,
+    robust: bool,
     rounds: int,
     progress: Progress,
 ) -> tuple[Covariance, Numbers, Mask]:
     """The prior and likelihood that suit these labels, and which of them are no outliers."""
-    assert isinstance(start.likelihood, Numbers)
-    prior, trusted = start.prior.with_strengths(Strengths()), np.ones(len(values), bool)
-    noise = start.likelihood.noise / start.prior.strengths.overall
+    kind, prior = start.likelihood, start.prior.with_strengths(Strengths())
+    assert isinstance(kind, Numbers)
+    noise, trusted = kind.noise / start.prior.strengths.overall, np.ones(len(values), bool)
+    straight = bool(sd) or kind.threshold == kind.limits.low
+
+    def measured(matrix: Floats, values: Floats) -> tuple[Numbers, Floats, Floats, Floats]:
+        """The likelihood on the best scale; each label as a plain measurement of a latent value,
+        with the variance that censoring adds to its noise; and the whitener of those.
+        """
+        whitener = _whitener(matrix, np.full(len(values), noise))
+        scale = ValueScale.of(values) if straight else ValueScale.likeliest(values, whitener)
+        likelihood = replace(kind, scale=scale, noise=noise)
+        if not likelihood.censored(values).any():
+            return likelihood, scale.latent(values), np.zeros(len(values)), whitener
+        precision, shift = _sites(likelihood, matrix, values)
+        extra = np.maximum(1 / precision - noise, 0)
+        return likelihood, shift[:, 0] / precision, extra, _whitener(matrix, noise + extra)
+
     progress.start("learning the kernel", rounds)
     for _ in range(rounds):
         matrix, theirs = prior.among(features), features
         noise = max(noise, _JITTER * prior.size)
-        whitener = _whitener(matrix, noise)
-        scale = ValueScale.of(values) if sd else ValueScale.likeliest(values, whitener)
-        if sd != 0:
-            trusted = ~outliers(matrix, whitener, scale.latent(values))
+        likelihood, latent, extra, whitener = measured(matrix, values)
+        if robust:
+            n_plain = np.count_nonzero(likelihood.censored(values) == 0)
+            trusted = ~outliers(matrix, whitener, latent, int(n_plain))
         if not trusted.all():
-            theirs, kept = features[np.flatnonzero(trusted)], values[trusted]
-            whitener = _whitener(matrix[np.ix_(trusted, trusted)], noise)
-            scale = ValueScale.of(kept) if sd else ValueScale.likeliest(kept, whitener)
-        latent = scale.latent(values[trusted])
-        prior, noise = _improved(prior, _noise(sd, scale, noise), sd is None, theirs, latent)
+            theirs = features[np.flatnonzero(trusted)]
+            likelihood, latent, extra, _ = measured(
+                matrix[np.ix_(trusted, trusted)], values[trusted]
+            )
+        noise = _noise(sd, likelihood.scale, noise)
+        prior, noise = _improved(prior, noise, sd is None, theirs, latent, extra)
         progress.advance(1)
-    likelihood = replace(start.likelihood, scale=scale, noise=noise)
+    likelihood = replace(likelihood, noise=noise)
     if sd:
         return prior, likelihood, trusted
     return *_calibrated(prior, theirs, likelihood, values[trusted]), trusted
 
 
-def _whitener(matrix: Floats, noise: float) -> Floats:
-    return ep.inverse_root(matrix + noise * np.eye(len(matrix)))
+def _whitener(matrix: Floats, noise: Floats) -> Floats:
+    return ep.inverse_root(matrix + np.diag(noise))
 
 
 def _improved(
-    prior: Covariance, noise: float, learns_noise: bool, features: Features, latent: Floats
+    prior: Covariance,
+    noise: float,
+    learns_noise: bool,
+    features: Features,
+    latent: Floats,
+    extra: Floats,
 ) -> tuple[Covariance, float]:
-    """A covariance and a noise under which these latent values are likelier."""
+    """A covariance and a noise under which these latent values are likelier.
+
+    `extra` is the variance that each has beside the noise.
+    """
     geometry = prior.geometry
 
     def parts(parameters: Floats) -> tuple[Covariance, float]:
@@ -137,24 +205,25 @@ def _improved(
 
     def value(parameters: Floats) -> tuple[float, Floats]:
         trial, variance = parts(parameters)
-        sites = Sites(np.full(len(latent), 1 / variance), latent[:, None] / variance)
+        sites = Sites(1 / (variance + extra), (latent / (variance + extra))[:, None])
         total, gradient, each = fit.log_marginal_likelihood(trial, features, sites, 1.0)
         return total, np.r_[gradient, np.exp(parameters[-1]) * each.sum()]
 
     given, start = noise, np.r_[prior.hyperparameters, np.log(max(noise, _JITTER))]
-    usual = np.r_[geometry.usual(), np.log(_USUAL_NOISE)]
+    usual_noise = _CENSORED_NOISE if extra.any() else _USUAL_NOISE
+    usual = np.r_[geometry.usual(), np.log(usual_noise)]
     deviations = np.r_[geometry.deviations(1.0), _NOISE_DEVIATION * learns_noise]
     starts = [start]
-    if learns_noise and noise > _USUAL_NOISE and len(latent) <= _RESTARTED_LABELS:
+    if learns_noise and noise > usual_noise and len(latent) <= _RESTARTED_LABELS:
         # Detail that was once taken for noise would stay so, as that is a local optimum.
-        starts.append(np.r_[usual[:-1], np.log(_USUAL_NOISE / 10)])
+        starts.append(np.r_[usual[:-1], np.log(usual_noise / 10)])
     return parts(fit.likeliest(value, starts, usual, deviations, _STEPS))
 
 
 def _calibrated(
     prior: Covariance, features: Features, likelihood: Numbers, values: Floats
 ) -> tuple[Covariance, Numbers]:
-    """With variances under which the labels' intervals, each given the other labels, hold.
+    """The prior and likelihood, rescaled so that the labels' leave-one-out intervals hold.
 
     The hyperparameters have seen every label. The more of them there are to a label, the more of
     what they explain is chance, so both the noise and the intervals are made larger.
@@ -162,14 +231,18 @@ def _calibrated(
     matrix, n = prior.among(features), len(values)
     chance = min(3 + len(prior.geometry.variances), 2 * _FEW, n) / (n + 2)
 
-    def cavities() -> Moments:
-        return ep.solve(matrix, likelihood.plain_sites(values)).cavities()
+    def misses() -> tuple[Floats, Floats]:
+        """The labels' surprises and deviations. One that is censored as forecast has neither."""
+        cavities = ep.solve(matrix, _sites(likelihood, matrix, values)).cavities()
+        z = likelihood.surprises(cavities, values)
+        telling = (z != 0) | (likelihood.censored(values) == 0)
+        return z[telling], likelihood.noisy_sd(cavities.variance[telling])
 
     if not likelihood.is_exact:
-        misses = likelihood.scale.latent(values) - cavities().mean[:, 0]
-        noise = likelihood.noise + _CHANCE_NOISE * chance * float(np.square(misses).mean())
-        likelihood = replace(likelihood, noise=noise)
-    found = np.quantile(abs(likelihood.surprises(cavities(), values)), _COVERED) / _COVERED_Z
+        square = float(np.square(np.multiply(*misses())).mean())
+        likelihood = replace(likelihood, noise=likelihood.noise + _CHANCE_NOISE * chance * square)
+    n = len(surprises := abs(misses()[0]))
+    found = np.quantile(surprises, _COVERED) / _COVERED_Z
     factor = float((1 + chance) * (n * found + _FEW) / (n + _FEW)) ** 2
     likelihood = replace(likelihood, noise=factor * likelihood.noise)
     return prior.with_strengths(Strengths(overall=factor)), likelihood

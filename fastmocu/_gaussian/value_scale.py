@@ -1,15 +1,52 @@
-"""The rising map from measured numbers to latent values, which straightens a skew."""
+"""The range that measured numbers keep to, and the map from them to latent values."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from fastmocu._features.kernels.covariance import product
-from fastmocu._types import Floats
+from fastmocu._types import Floats, Ints
 
 _BENDS = np.array([0, 1, 2, 3, 4, 5, 6.5, 8, 10, 12, -1, -2, -3, -4, -5, -6.5, -8, -10, -12])
 _BEND_COST = 3.0  # in log likelihood: any bend must gain this much, and each unit of it half a unit
 _TIED = 0.15  # so many labels at one end are a floor or a ceiling, which no bend straightens
+_PILE = 5  # the fewest rows whose equal values make a floor or a ceiling
+
+
+class Limits(NamedTuple):
+    """What the user's bounds, and labels that are exactly equal, say about the values."""
+
+    low: float = -np.inf  # the floor that many labels share, or else the lower bound
+    high: float = np.inf
+    # Where the two sides part. Labels equal to the threshold are not above it, so if there are
+    # several, this lies half way to the next value.
+    level: float = 0.0
+    censors: bool = False  # whether a label at `low` or `high` stands for any latent value beyond
+
+    @classmethod
+    def of(
+        cls, rows: Ints, values: Floats, threshold: float | None, bounds: tuple[float, float]
+    ) -> "Limits":
+        distinct, (low, high), level = np.unique(values), bounds, threshold or 0.0
+
+        def sharing(value: float | None) -> int:
+            return len(np.unique(rows[values == value]))
+
+        if len(distinct) > 1:
+            # Among a few round numbers ties are usual, so a pile must also stand out.
+            many = max(_PILE, min(_TIED, 2 / len(distinct)) * len(values))
+            low = distinct[0] if sharing(distinct[0]) >= many else low
+            high = distinct[-1] if sharing(distinct[-1]) >= many else high
+        if threshold == bounds[1]:
+            level = np.inf
+        elif sharing(threshold) >= np.clip(len(distinct), 1, 3):
+            above, below = distinct[distinct > level], distinct[distinct < level]
+            steps = np.r_[above[:1] - level, level - below[-1:], abs(level) or 1.0]
+            level += steps[0] / 2
+        # To look for a side that lies beyond an end, the fit must stay free to pass that end.
+        censors = np.isfinite([low, high]).any() and (threshold is None or low <= threshold < high)
+        censors = censors and len(distinct) > 1 and ((low < distinct) & (distinct < high)).any()
+        return cls(float(low), float(high), float(level), bool(censors))
 
 
 class ValueScale(NamedTuple):

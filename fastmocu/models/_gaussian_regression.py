@@ -13,12 +13,13 @@ from fastmocu import _checks, _tuning
 from fastmocu._gaussian import number_fit
 from fastmocu._gaussian.exact_labels import ExactLabels
 from fastmocu._gaussian.fit import HYPERPARAMETER_LABELS, cavities
-from fastmocu._gaussian.likelihoods.base import LEAST_PRECISION
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.likelihoods.numbers import Numbers
+from fastmocu._gaussian.outliers import finds
 from fastmocu._gaussian.pool_fit import PoolFit
 from fastmocu._gaussian.posterior import LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
+from fastmocu._gaussian.value_scale import Limits
 from fastmocu._labels.training import Training
 from fastmocu._loss import Loss
 from fastmocu._progress import Progress
@@ -29,6 +30,7 @@ from fastmocu.models._base import Knowledge, Outline
 from fastmocu.models._process_model import ProcessModel
 
 _LARGEST = 1e60  # a score is a square, and the search squares it again
+_OUTLIERS_PART = 0.9  # the most of an interval's misses that may go to outliers
 
 
 class GaussianRegression(ProcessModel):
@@ -99,7 +101,7 @@ class GaussianRegression(ProcessModel):
         (3, 100)
         """
         values, weights = self._draws(X, n_samples, seed)
-        return np.clip(values[..., 0], *self._bounds), weights
+        return values[..., 0], weights
 
     def _take_settings(self, threshold: Any, noise: Any, bounds: Any) -> None:
         self._bounds = _checked_bounds(bounds)
@@ -107,7 +109,11 @@ class GaussianRegression(ProcessModel):
         self._noise = None if noise is None else _measurement(noise, "noise")
         if (self._noise or 0) < 0:
             raise ValueError(f"noise is a standard deviation, so it cannot be {noise}")
-        self._kind = number_fit.unlearned(Numbers(self._threshold, self._noise == 0), self._noise)
+        kind = Numbers(self._threshold, self._noise == 0, limits=self._limits(Training()))
+        self._kind = number_fit.unlearned(kind, self._noise)
+
+    def _limits(self, log: Training) -> Limits:
+        return Limits.of(log.rows, log.values, self._threshold, self._bounds)
 
     def _within(self, value: Any, name: str) -> float:
         number, (low, high) = _measurement(value, name), self._bounds
@@ -149,6 +155,9 @@ class GaussianRegression(ProcessModel):
         return fit.unfitted(self._kind, False)
 
     def _refitted(self, fit: PoolFit, start: Process, log: Training, progress: Progress) -> PoolFit:
+        assert isinstance(start.likelihood, Numbers)
+        start = start._replace(likelihood=replace(start.likelihood, limits=self._limits(log)))
+
         def learn(new: PoolFit) -> Process:
             exact = new.tuning.exact_labels
             return number_fit.refitted(start, new.labelled, log, self._noise, exact, progress)
@@ -157,9 +166,12 @@ class GaussianRegression(ProcessModel):
 
     def _fit_with(self, rows: Ints, outcomes: Any, labels: Training, progress: Progress) -> PoolFit:
         fit, earlier = self._with_labelled(rows, labels), labels.values[: -len(rows)]
-        if not fit.is_due() and bool(np.ptp(earlier)) == bool(np.ptp(labels.values)):
+        alike = len(earlier) and bool(np.ptp(earlier)) == bool(np.ptp(labels.values))
+        if not fit.is_due() and alike and self._limits(labels) == self._likelihood.limits:
             sites, surprising = number_fit.new_sites(fit.process, fit.unfitted_rows, outcomes)
-            if not surprising or len(labels) > HYPERPARAMETER_LABELS:
+            if surprising and len(labels) > HYPERPARAMETER_LABELS:
+                surprising = finds(labels.values, self._threshold)[-len(rows) :].any()
+            if not surprising:
                 return fit.extended(sites, progress)
         return self._refitted(fit, fit.process, labels, progress)
 
@@ -186,12 +198,20 @@ class GaussianRegression(ProcessModel):
 
     def _means(self, X: Any) -> Floats:
         self._require_a_value()
-        return np.clip(self._predicted(self._likelihood.mean, np.asarray, X), *self._bounds)
+        return self._predicted(self._likelihood.mean, np.asarray, X)
 
     def _interval(self, X: Any, level: float) -> Floats:
         self._require_a_value()
-        ends = self._predicted(partial(self._likelihood.interval, level=level), _both_ends, X)
-        return np.clip(ends, *self._bounds)
+        (log, fit, _), likelihood = self._knowledge, self._likelihood
+        # New measurements are outliers as often as the labels were. The interval may miss the
+        # farthest of those, must reach the others, and so has fewer misses left for the rest.
+        aside = np.flatnonzero(self._set_aside())
+        misses = log.values[aside] - likelihood.mean(fit.process.moments(fit.labelled[aside]))
+        missed = min(len(aside), int(_OUTLIERS_PART * (1 - level) * len(log)))
+        reached = np.r_[0, misses[np.argsort(abs(misses))][: len(aside) - missed]]
+        level = 1 - ((1 - level) * len(log) - missed) / (len(log) - len(aside))
+        ends = self._predicted(partial(likelihood.interval, level=max(level, 0)), _both_ends, X)
+        return np.clip(ends + [reached.min(), reached.max()], *likelihood.limits[:2])
 
     def _pool_predictions(self) -> Floats:
         return (self._means if self._threshold is None else self._predict_proba)(self._fit.pool)
@@ -203,7 +223,8 @@ class GaussianRegression(ProcessModel):
         return np.where(log.values > self._threshold, above, 1 - above)
 
     def _set_aside(self) -> Mask:
-        return self._fit.process.sites.precision <= LEAST_PRECISION
+        log, fit, _ = self._knowledge
+        return number_fit.set_aside(fit.process, fit.labelled, log.values)
 
     def _require_a_value(self) -> None:
         if not len(self._knowledge.labels):
@@ -218,7 +239,8 @@ class GaussianRegression(ProcessModel):
     def _from_state(cls, state: State, history: Training) -> Self:
         model = cls.__new__(cls)
         model._take_settings(state["threshold"], state["noise"], state.get("bounds"))
-        fit = PoolFit.from_state(state, history.rows, model._kind, _tuning.current())
+        kind = replace(model._kind, limits=model._limits(history))
+        fit = PoolFit.from_state(state, history.rows, kind, _tuning.current())
         model._knowledge = Knowledge(history, fit, model._outline_of(fit))
         return model
 

@@ -65,7 +65,10 @@ class _Shortlisted:
 
     def _begin(self) -> None:
         process, rows = self._posterior.process, self._posterior.candidates.take(self._rows)
-        self._among = process.among(rows, 1 / process.likelihood.noisy_sd(rows.moments.variance))
+        sd = process.likelihood.noisy_sd(rows.moments.variance)
+        if process.likelihood.tells_value:
+            sd = process.likelihood.forecast(rows.moments).noisy_sd
+        self._among = process.among(rows, 1 / sd)
 
     def _condition(self, place: int, pull: Floats, shrunk: Floats) -> None:
         """`shrunk` is each noisy value's deviation before the pick, over that after it."""

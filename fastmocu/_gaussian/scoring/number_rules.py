@@ -39,7 +39,7 @@ def _variance(likelihood: Numbers, forecast: Forecast, regret: Floats) -> Floats
 def _variance_curves(
     likelihood: Numbers, forecast: Forecast, decision: Decision, _: Loss
 ) -> Floats:
-    if not likelihood.scale.bend:
+    if likelihood.is_linear:
         return decision.regret[:, None].copy()
     return np.einsum("tk,kc->tc", likelihood.variances(forecast.moments), _EVEN_POWERS)
 
