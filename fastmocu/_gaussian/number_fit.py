@@ -1,6 +1,8 @@
 """The full fit of a Gaussian process to numbers: outliers, scale, kernel and noise."""
 
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from fastmocu._gaussian.condensed import condensed
 from fastmocu._gaussian.covariance import Covariance, Strengths
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import LEAST_PRECISION, Sites
-from fastmocu._gaussian.likelihoods.numbers import OUTLYING, Numbers
+from fastmocu._gaussian.likelihoods.numbers import OUTLYING, NumberLikelihood
 from fastmocu._gaussian.outliers import finds, outliers
 from fastmocu._gaussian.posterior import Process
 from fastmocu._gaussian.value_scale import ValueScale
@@ -33,7 +35,18 @@ _CHANCE_NOISE = 1.0  # times the share of a fit that may be chance, and its mean
 _FEW = 10  # labels, which count as much as the model's own word in that
 
 
-def unlearned(kind: Numbers, sd: float | None, value: float | None = None) -> Numbers:
+class _Measured(NamedTuple):
+    """Labels as normal measurements of their latent values, which a censored one nearly is."""
+
+    likelihood: NumberLikelihood
+    latent: Floats
+    extra: Floats  # the variance that censoring adds to each one's noise
+    whitener: Floats
+
+
+def unlearned(
+    kind: NumberLikelihood, sd: float | None, value: float | None = None
+) -> NumberLikelihood:
     """The likelihood before there are two different labels. `sd` is the noise's, if it is known."""
     other = kind.threshold or 0.0
     value = other if value is None else value
@@ -55,7 +68,7 @@ def refitted(
 ) -> Process:
     """The fit to these labels, which begin with `start`'s. Over `exact` of them are condensed."""
     likelihood, values, n = start.likelihood, log.values, len(log)
-    assert isinstance(likelihood, Numbers)
+    assert isinstance(likelihood, NumberLikelihood)
     some = np.sort(log.shuffled_within_tells()[evenly(n, fit.HYPERPARAMETER_LABELS)])
     trusted, geometry = np.ones(len(some), bool), start.prior.geometry
     if n and np.ptp(values):
@@ -66,9 +79,13 @@ def refitted(
             # The noise is that of the other labels, or it would grow to explain a find away.
             sd, robust = sd or max(values[~found].std(), _FIND_NOISE * values.std()), False
             some = np.union1d(some, np.flatnonzero(found)[evenly(found.sum(), _RESTARTED_LABELS)])
-        prior, likelihood, trusted = _learned(
-            start, features[some], values[some], sd, robust, rounds, progress
-        )
+        learn = partial(_learned, start, features[some], values[some], rounds, progress)
+        prior, likelihood, trusted = learn(sd, robust)
+        above = values[some] > (likelihood.threshold or 0)
+        if likelihood.threshold is not None and len(set(above[trusted])) < len(set(above)):
+            # Outliers that are a side's only labels are finds too.
+            noise = max(likelihood.noise**0.5 * likelihood.scale.unit, _FIND_NOISE * values.std())
+            prior, likelihood, trusted = learn(sd or noise, False)
     else:
         prior = Covariance(geometry, geometry.usual())
         likelihood = unlearned(likelihood, sd, float(values[0]) if n else None)
@@ -92,7 +109,7 @@ def refitted(
 def new_sites(process: Process, features: Features, values: Floats) -> tuple[Sites, bool]:
     """The sites of labels that the process has not seen, and whether any lies far from it."""
     likelihood, moments = process.likelihood, process.moments(features)
-    assert isinstance(likelihood, Numbers)
+    assert isinstance(likelihood, NumberLikelihood)
     sites = likelihood.plain_sites(values)
     far = abs(likelihood.surprises(moments, values)) > OUTLYING
     own = np.flatnonzero((far & (not likelihood.is_exact)) | (likelihood.censored(values) != 0))
@@ -103,7 +120,7 @@ def new_sites(process: Process, features: Features, values: Floats) -> tuple[Sit
 def set_aside(process: Process, features: Features, values: Floats) -> Mask:
     """Which of its labels the process leaves out as outliers, wholly or for the most part."""
     likelihood, (precision, shift) = process.likelihood, process.sites
-    assert isinstance(likelihood, Numbers)
+    assert isinstance(likelihood, NumberLikelihood)
     aside, plain = (
         (precision <= LEAST_PRECISION) & (shift[:, 0] == 0),
         likelihood.censored(values) == 0,
@@ -115,7 +132,7 @@ def set_aside(process: Process, features: Features, values: Floats) -> Mask:
     return aside
 
 
-def _sites(likelihood: Numbers, matrix: Floats, values: Floats) -> Sites:
+def _sites(likelihood: NumberLikelihood, matrix: Floats, values: Floats) -> Sites:
     """The sites of labels that are no outliers, given the prior covariance of their rows."""
     sites, sides = likelihood.plain_sites(values), likelihood.censored(values)
     if len(cut := np.flatnonzero(sides)):  # only these need propagation, given all the others
@@ -135,47 +152,50 @@ def _learned(
     start: Process,
     features: Features,
     values: Floats,
-    sd: float | None,
-    robust: bool,
     rounds: int,
     progress: Progress,
-) -> tuple[Covariance, Numbers, Mask]:
+    sd: float | None,
+    robust: bool,
+) -> tuple[Covariance, NumberLikelihood, Mask]:
     """The prior and likelihood that suit these labels, and which of them are no outliers."""
     kind, prior = start.likelihood, start.prior.with_strengths(Strengths())
-    assert isinstance(kind, Numbers)
-    noise, trusted = kind.noise / start.prior.strengths.overall, np.ones(len(values), bool)
+    assert isinstance(kind, NumberLikelihood)
+    noise = kind.noise / start.prior.strengths.overall
+    trusted = everyone = np.ones(len(values), bool)
     straight = bool(sd) or kind.threshold == kind.limits.low
 
-    def measured(matrix: Floats, values: Floats) -> tuple[Numbers, Floats, Floats, Floats]:
-        """The likelihood on the best scale; each label as a plain measurement of a latent value,
-        with the variance that censoring adds to its noise; and the whitener of those.
-        """
-        whitener = _whitener(matrix, np.full(len(values), noise))
-        scale = ValueScale.of(values) if straight else ValueScale.likeliest(values, whitener)
+    def measured(rows: Mask, scale: ValueScale | None = None) -> _Measured:
+        """These labels on this scale, or on their best one."""
+        own, among = values[rows], matrix if rows.all() else matrix[np.ix_(rows, rows)]
+        whitener = _whitener(among, np.full(len(own), noise))
+        scale = scale or (ValueScale.of(own) if straight else ValueScale.likeliest(own, whitener))
         likelihood = replace(kind, scale=scale, noise=noise)
-        if not likelihood.censored(values).any():
-            return likelihood, scale.latent(values), np.zeros(len(values)), whitener
-        precision, shift = _sites(likelihood, matrix, values)
+        if not likelihood.censored(own).any():
+            return _Measured(likelihood, scale.latent(own), np.zeros(len(own)), whitener)
+        precision, shift = _sites(likelihood, among, own)
         extra = np.maximum(1 / precision - noise, 0)
-        return likelihood, shift[:, 0] / precision, extra, _whitener(matrix, noise + extra)
+        return _Measured(
+            likelihood, shift[:, 0] / precision, extra, _whitener(among, noise + extra)
+        )
+
+    def ordinary(every: _Measured) -> Mask:
+        n_plain = int(np.count_nonzero(every.likelihood.censored(values) == 0))
+        return ~outliers(matrix, every.whitener, every.latent, n_plain)
 
     progress.start("learning the kernel", rounds)
     for _ in range(rounds):
-        matrix, theirs = prior.among(features), features
-        noise = max(noise, _JITTER * prior.size)
-        likelihood, latent, extra, whitener = measured(matrix, values)
-        if robust:
-            n_plain = np.count_nonzero(likelihood.censored(values) == 0)
-            trusted = ~outliers(matrix, whitener, latent, int(n_plain))
-        if not trusted.all():
-            theirs = features[np.flatnonzero(trusted)]
-            likelihood, latent, extra, _ = measured(
-                matrix[np.ix_(trusted, trusted)], values[trusted]
-            )
-        noise = _noise(sd, likelihood.scale, noise)
-        prior, noise = _improved(prior, noise, sd is None, theirs, latent, extra)
+        matrix, noise = prior.among(features), max(noise, _JITTER * prior.size)
+        kept = every = measured(everyone)
+        if robust and not (trusted := ordinary(every)).all():
+            kept = measured(trusted)
+            if kept.likelihood.scale.bend != every.likelihood.scale.bend:
+                # Outliers at one end bent the scale, which made false ones at the other.
+                kept = measured(trusted := ordinary(measured(everyone, kept.likelihood.scale)))
+        theirs = features if trusted.all() else features[np.flatnonzero(trusted)]
+        noise = _noise(sd, kept.likelihood.scale, noise)
+        prior, noise = _improved(prior, noise, sd is None, theirs, kept.latent, kept.extra)
         progress.advance(1)
-    likelihood = replace(likelihood, noise=noise)
+    likelihood = replace(kept.likelihood, noise=noise)
     if sd:
         return prior, likelihood, trusted
     return *_calibrated(prior, theirs, likelihood, values[trusted]), trusted
@@ -221,8 +241,8 @@ def _improved(
 
 
 def _calibrated(
-    prior: Covariance, features: Features, likelihood: Numbers, values: Floats
-) -> tuple[Covariance, Numbers]:
+    prior: Covariance, features: Features, likelihood: NumberLikelihood, values: Floats
+) -> tuple[Covariance, NumberLikelihood]:
     """The prior and likelihood, rescaled so that the labels' leave-one-out intervals hold.
 
     The hyperparameters have seen every label. The more of them there are to a label, the more of

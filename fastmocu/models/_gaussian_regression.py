@@ -14,7 +14,7 @@ from fastmocu._gaussian import number_fit
 from fastmocu._gaussian.exact_labels import ExactLabels
 from fastmocu._gaussian.fit import HYPERPARAMETER_LABELS, cavities
 from fastmocu._gaussian.likelihoods.forecast import Moments
-from fastmocu._gaussian.likelihoods.numbers import Numbers
+from fastmocu._gaussian.likelihoods.numbers import NumberLikelihood
 from fastmocu._gaussian.outliers import finds
 from fastmocu._gaussian.pool_fit import PoolFit
 from fastmocu._gaussian.posterior import LatentRows, Process
@@ -30,6 +30,7 @@ from fastmocu.models._base import Knowledge, Outline
 from fastmocu.models._process_model import ProcessModel
 
 _LARGEST = 1e60  # a score is a square, and the search squares it again
+_CHECKED, _NEIGHBOURS = 16, 3  # the latest finds that were set aside, and rows asked near each
 _OUTLIERS_PART = 0.9  # the most of an interval's misses that may go to outliers
 
 
@@ -109,7 +110,7 @@ class GaussianRegression(ProcessModel):
         self._noise = None if noise is None else _measurement(noise, "noise")
         if (self._noise or 0) < 0:
             raise ValueError(f"noise is a standard deviation, so it cannot be {noise}")
-        kind = Numbers(self._threshold, self._noise == 0, limits=self._limits(Training()))
+        kind = NumberLikelihood(self._threshold, self._noise == 0, limits=self._limits(Training()))
         self._kind = number_fit.unlearned(kind, self._noise)
 
     def _limits(self, log: Training) -> Limits:
@@ -127,9 +128,9 @@ class GaussianRegression(ProcessModel):
         return replace(outline, threshold=self._threshold, bounds=self._bounds)
 
     @property
-    def _likelihood(self) -> Numbers:
+    def _likelihood(self) -> NumberLikelihood:
         likelihood = self._fit.process.likelihood
-        assert isinstance(likelihood, Numbers)
+        assert isinstance(likelihood, NumberLikelihood)
         return likelihood
 
     def _outcomes_of(self, labels: list[Any]) -> Floats:
@@ -155,7 +156,7 @@ class GaussianRegression(ProcessModel):
         return fit.unfitted(self._kind, False)
 
     def _refitted(self, fit: PoolFit, start: Process, log: Training, progress: Progress) -> PoolFit:
-        assert isinstance(start.likelihood, Numbers)
+        assert isinstance(start.likelihood, NumberLikelihood)
         start = start._replace(likelihood=replace(start.likelihood, limits=self._limits(log)))
 
         def learn(new: PoolFit) -> Process:
@@ -174,6 +175,22 @@ class GaussianRegression(ProcessModel):
             if not surprising:
                 return fit.extended(sites, progress)
         return self._refitted(fit, fit.process, labels, progress)
+
+    def _scored_fit(self, sought: int | None) -> PoolFit:
+        """A search checks each find that was set aside, by expecting the same of its neighbours."""
+        log, fit, _ = self._knowledge
+        if sought is None or self._threshold is None:
+            return fit
+        places = np.flatnonzero(self._set_aside() & ((log.values > self._threshold) == sought))
+        if not len(places := places[-_CHECKED:]):
+            return fit
+        rows, prior = fit.posterior.candidates, fit.process.prior
+        pool, found = prior.placed(rows.features), prior.placed(fit.labelled[places])
+        distances = prior.variances(pool) - 2 * prior.between(found, pool)
+        nearest, mean = np.argsort(distances)[:, : 1 + _NEIGHBOURS], rows.moments.mean.copy()
+        mean[nearest, 0] = self._likelihood.scale.latent(log.values[places, None])
+        rows = rows._replace(moments=rows.moments._replace(mean=mean))
+        return fit._replace(posterior=fit.posterior._replace(candidates=rows))
 
     def _predicted(
         self, of_moments: Callable[[Moments], Floats], of_values: Callable[[Floats], Floats], X: Any
@@ -211,7 +228,7 @@ class GaussianRegression(ProcessModel):
         reached = np.r_[0, misses[np.argsort(abs(misses))][: len(aside) - missed]]
         level = 1 - ((1 - level) * len(log) - missed) / (len(log) - len(aside))
         ends = self._predicted(partial(likelihood.interval, level=max(level, 0)), _both_ends, X)
-        return np.clip(ends + [reached.min(), reached.max()], *likelihood.limits[:2])
+        return np.clip(ends + np.r_[reached.min(), reached.max()], *likelihood.limits[:2])
 
     def _pool_predictions(self) -> Floats:
         return (self._means if self._threshold is None else self._predict_proba)(self._fit.pool)
@@ -285,7 +302,7 @@ def _of_rows(
     return found
 
 
-def _chances(likelihood: Numbers, moments: Moments) -> Floats:
+def _chances(likelihood: NumberLikelihood, moments: Moments) -> Floats:
     return likelihood.forecast(moments).probs
 
 

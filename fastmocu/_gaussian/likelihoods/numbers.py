@@ -30,7 +30,7 @@ _HERMITE /= np.sqrt([math.factorial(k) for k in range(1, DEGREES + 1)])
 
 
 @dataclass
-class Numbers(Likelihood):
+class NumberLikelihood(Likelihood):
     """A row's *value* is the mean of its measurements. With a threshold, its class is its side."""
 
     threshold: float | None

@@ -8,7 +8,7 @@ from fastmocu._gaussian.kernels import curves
 from fastmocu._gaussian.kernels.gains import TargetWeights
 from fastmocu._gaussian.likelihoods import probit
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
-from fastmocu._gaussian.likelihoods.numbers import DEGREES, Numbers
+from fastmocu._gaussian.likelihoods.numbers import DEGREES, NumberLikelihood
 from fastmocu._gaussian.scoring.rules import Rule
 from fastmocu._loss import Loss
 from fastmocu._types import Floats
@@ -32,23 +32,23 @@ def _gains(
     return curves.curve_gains(shape, floor, coefficients, weights, rho)
 
 
-def _variance(likelihood: Numbers, forecast: Forecast, regret: Floats) -> Floats:
+def _variance(likelihood: NumberLikelihood, forecast: Forecast, regret: Floats) -> Floats:
     return regret
 
 
 def _variance_curves(
-    likelihood: Numbers, forecast: Forecast, decision: Decision, _: Loss
+    likelihood: NumberLikelihood, forecast: Forecast, decision: Decision, _: Loss
 ) -> Floats:
     if likelihood.is_linear:
         return decision.regret[:, None].copy()
     return np.einsum("tk,kc->tc", likelihood.variances(forecast.moments), _EVEN_POWERS)
 
 
-def _known_share(likelihood: Numbers, forecast: Forecast, *_: object) -> Floats:
+def _known_share(likelihood: NumberLikelihood, forecast: Forecast, *_: object) -> Floats:
     return np.minimum(forecast.known_share, 1 - 1e-12)[:, None]
 
 
-def _information(likelihood: Numbers, forecast: Forecast, regret: Floats) -> Floats:
+def _information(likelihood: NumberLikelihood, forecast: Forecast, regret: Floats) -> Floats:
     return -np.log1p(-_known_share(likelihood, forecast)[:, 0]) / 2
 
 
@@ -83,7 +83,9 @@ def of_side(criterion: LookAhead, loss: Loss) -> Rule:
     )
 
 
-def _looked_up(table: Floats, likelihood: Numbers, forecast: Forecast, *_: object) -> Floats:
+def _looked_up(
+    table: Floats, likelihood: NumberLikelihood, forecast: Forecast, *_: object
+) -> Floats:
     """The table's rows at the targets' leads, times the chance of the less likely side."""
     place = np.interp(likelihood.lead(forecast.moments), _LEADS, np.arange(len(_LEADS)))
     below = np.minimum(place.astype(np.int64), len(_LEADS) - 2)
@@ -91,5 +93,7 @@ def _looked_up(table: Floats, likelihood: Numbers, forecast: Forecast, *_: objec
     return between * forecast.probs.min(axis=1, keepdims=True)
 
 
-def _side_ceiling(table: Floats, likelihood: Numbers, forecast: Forecast, regret: Floats) -> Floats:
+def _side_ceiling(
+    table: Floats, likelihood: NumberLikelihood, forecast: Forecast, regret: Floats
+) -> Floats:
     return _looked_up(table, likelihood, forecast)[:, 0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmocu._gaussian.likelihoods.base import Likelihood
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
-from fastmocu._gaussian.likelihoods.numbers import Numbers
+from fastmocu._gaussian.likelihoods.numbers import NumberLikelihood
 from fastmocu._gaussian.posterior import GaussianPosterior
 from fastmocu._gaussian.scoring import batch, number_rules, rules
 from fastmocu._gaussian.scoring.pairs import Pairs
@@ -226,14 +226,14 @@ class _NumberScorings(_Scorings):
 
 
 def _entropy_of_numbers(view: View) -> Scorer:
-    assert isinstance(view.likelihood, Numbers)
+    assert isinstance(view.likelihood, NumberLikelihood)
     return _AloneScorer(view.likelihood.entropy, view)
 
 
 def gaussian_scoring(
     likelihood: Likelihood, criterion: Criterion, loss: Loss, rng: np.random.Generator
 ) -> Scoring[GaussianPosterior]:
-    if not isinstance(likelihood, Numbers):
+    if not isinstance(likelihood, NumberLikelihood):
         return criterion._form(_Scorings(loss, rng), loss)
     has_sides = likelihood.threshold is not None
     return criterion._form(_NumberScorings(criterion, has_sides, loss, rng), loss)
