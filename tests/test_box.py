@@ -206,3 +206,16 @@ def test_a_mixture_of_many_parts_is_searched_from_its_pool():
     learner = fm.Learner(fm.models.GaussianRegression(mixtures), seed=0)
     points = learner.propose([(0, 1)] * 10, 3, allowed=lambda p: p.sum(axis=1) <= 1)
     assert (points.sum(axis=1) <= 1).all() and len(np.unique(points, axis=0)) == 3
+
+
+@pytest.mark.slow
+def test_proposals_learn_to_avoid_a_region_where_runs_fail():
+    pool = np.random.default_rng(0).random((300, 3))
+    learner = fm.Learner(fm.models.GaussianRegression(pool, noise=0), seed=0)
+    for _ in range(40):
+        (point,) = points = learner.propose([(0, 1)] * 3)
+        if point[0] + point[1] > 1.225:
+            learner.skip(learner.add(points))
+        else:
+            learner.tell(learner.add(points), np.sin(4 * point[0]) + point[1] ** 2 + point[2])
+    assert len(learner.skipped) < 12  # the region is 30% of the box

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -142,8 +142,10 @@ def _sites(likelihood: NumberLikelihood, matrix: Floats, values: Floats) -> Site
             v = product(matrix[np.ix_(cut, plain)], given.whitener, triangular=True)
             left, mean = left - product(v, v), product(v, given.whitened_means.T)
         noise = max(likelihood.noise, _CUT_JITTER * float(matrix.diagonal().mean()))
-        trusting, blank = replace(likelihood, is_exact=True, noise=noise), Sites.blank(len(cut), 1)
-        found = ep.propagate(trusting, left, values[cut], blank, mean).sites
+        # They start with next to no say, but not blank, as a blank site marks an outlier.
+        faint = Sites(np.full(len(cut), LEAST_PRECISION), LEAST_PRECISION * sides[cut, None])
+        trusting = replace(likelihood, is_exact=True, noise=noise)
+        found = ep.propagate(trusting, left, cast(Any, values[cut]), faint, mean).sites
         sites.precision[cut], sites.shift[cut] = found
     return sites
 

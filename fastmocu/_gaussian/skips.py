@@ -23,11 +23,14 @@ _POWER = 4
 
 
 def skip_costs(geometry: Geometry, answered: Features, skipped: Features, pool: Features) -> Floats:
-    """[N]: how many times less a query of each row is worth, as it may be skipped."""
+    """[N]: the factor, of 1 or more, by which to divide the score of each row of the pool.
+
+    It grows with the row's chance of being skipped, by a classifier of the two sets of examples.
+    """
     middle, spread = np.median(pool.isolation), max(float(pool.isolation.std()), 1e-9)
 
     def with_isolation(rows: Features) -> Features:
-        """Junk is often like no other row, not even other junk."""
+        """Add each row's isolation as a feature: junk is often unlike even other junk."""
         return replace(rows, graph=np.c_[rows.graph, (rows.isolation - middle) / spread])
 
     answered, skipped = with_isolation(answered), with_isolation(skipped)
@@ -45,5 +48,5 @@ def skip_costs(geometry: Geometry, answered: Features, skipped: Features, pool: 
 
 
 def some_of(rows: Ints) -> Ints:
-    """As many of these rows as are worth learning from."""
+    """An evenly spread part of these rows, few enough to fit the classifier quickly."""
     return rows[evenly(len(rows), _MOST)]

@@ -37,8 +37,9 @@ _OUTLIERS_PART = 0.9  # the most of an interval's misses that may go to outliers
 class GaussianRegression(ProcessModel):
     """A Gaussian process that is told numbers.
 
-    It learns its kernel and its noise, straightens skewed values, and sets outliers aside. With no
-    threshold, `predict` gives the mean, and `mocu` is the targets' mean posterior variance.
+    It learns its kernel and its noise, straightens skewed values, and sets outliers aside. It
+    predicts nothing past a floor or a ceiling that many labels share. With no threshold, `predict`
+    gives the mean, and `mocu` is the targets' mean posterior variance.
 
     Parameters
     ----------
@@ -46,7 +47,8 @@ class GaussianRegression(ProcessModel):
         As for `GaussianProcess`.
     threshold : float, optional
         Predict whether a row's value is above this. `predict` then gives booleans, and
-        `predict_proba`, `mocu`, a `loss` and the scores all refer to that question.
+        `predict_proba`, `mocu`, a `loss` and the scores all refer to that question. A value equal
+        to the threshold is not above it.
     noise : float, optional
         The standard deviation of a measurement. By default it is learned. 0 means that values are
         exact, as a simulator's are, and `predict` then never contradicts one.
@@ -171,7 +173,7 @@ class GaussianRegression(ProcessModel):
         if not fit.is_due() and alike and self._limits(labels) == self._likelihood.limits:
             sites, surprising = number_fit.new_sites(fit.process, fit.unfitted_rows, outcomes)
             if surprising and len(labels) > HYPERPARAMETER_LABELS:
-                surprising = finds(labels.values, self._threshold)[-len(rows) :].any()
+                surprising = bool(finds(labels.values, self._threshold)[-len(rows) :].any())
             if not surprising:
                 return fit.extended(sites, progress)
         return self._refitted(fit, fit.process, labels, progress)
@@ -184,7 +186,8 @@ class GaussianRegression(ProcessModel):
         places = np.flatnonzero(self._set_aside() & ((log.values > self._threshold) == sought))
         if not len(places := places[-_CHECKED:]):
             return fit
-        rows, prior = fit.posterior.candidates, fit.process.prior
+        # The learned kernel has not seen the find, and may ignore the inputs that lead to it.
+        rows, prior = fit.posterior.candidates, fit.unfitted(self._kind, False).prior
         pool, found = prior.placed(rows.features), prior.placed(fit.labelled[places])
         distances = prior.variances(pool) - 2 * prior.between(found, pool)
         nearest, mean = np.argsort(distances)[:, : 1 + _NEIGHBOURS], rows.moments.mean.copy()
@@ -263,7 +266,7 @@ class GaussianRegression(ProcessModel):
 
 
 def _measurement(value: Any, name: str) -> float:
-    """Unlike an argument, it may be a truth value or a `Decimal`."""
+    """The value as a finite float. Unlike `_checks.number`, this takes a bool or a `Decimal`."""
     value = (
         value.item() if isinstance(value, np.generic | np.ndarray) and value.size == 1 else value
     )
@@ -276,7 +279,7 @@ def _measurement(value: Any, name: str) -> float:
 
 
 def _checked_bounds(bounds: Any) -> tuple[float, float]:
-    """An end that is None is infinite."""
+    """The bounds as two floats. An end that is None becomes infinite."""
     try:
         low, high = (None, None) if bounds is None else bounds
     except (TypeError, ValueError):

@@ -95,7 +95,7 @@ class _LookAheadBatch(_Shortlisted):
         self._rho[:, : len(pull)] -= np.outer(self._rho[:, place], pull)
 
     def gains(self, progress: Progress) -> tuple[Ints, Floats]:
-        """Gains seldom rise, so only those that could still lead are worked out again."""
+        """Open rows and their gains. Gains seldom rise, so only rows that may lead are scored."""
         gain, stale = np.zeros(len(self._open)), self._open.copy()
         while stale.any():
             merit = np.where(self._open, self._merit, -np.inf)
@@ -119,7 +119,9 @@ class _LookAheadBatch(_Shortlisted):
 
 
 class _NumberBatch(_LookAheadBatch):
-    """Several numbers gain as much as one whose squared correlation is the sum of theirs."""
+    """A batch of measurements, which gains as much on a target as would one measurement whose
+    squared correlation with it is the sum of theirs, each given the earlier ones.
+    """
 
     def _begin(self) -> None:
         super()._begin()
@@ -137,7 +139,7 @@ class _NumberBatch(_LookAheadBatch):
 
 class _BaldBatch(_Shortlisted):
     def gains(self, progress: Progress) -> tuple[Ints, Floats]:
-        """The label keeps its chances, and the part of its variance that is now known is noise."""
+        """Open rows and their BALD scores, with the variance that the picks explain as noise."""
         rows, likelihood = self._rows[self._open], self._posterior.process.likelihood
         mean, variance = self._posterior.candidates.moments.take(rows)
         unknown = np.clip(self._among.diagonal()[self._open], 1e-12, 1 - 1e-12)

@@ -62,7 +62,7 @@ def of_side(criterion: LookAhead, loss: Loss) -> Rule:
     ends = criterion._uncertainty(np.eye(2), np.zeros(2), loss)
 
     def uncertainty(lead: Floats) -> Floats:
-        """Less its linear part, so that it vanishes far from the threshold."""
+        """The criterion's uncertainty at these leads, less a line that makes it 0 at both ends."""
         probs = probit.cdf(lead[..., None] * [-1, 1])
         return criterion._uncertainty(probs, loss.least_regret(probs), loss) - probs @ ends
 

@@ -104,7 +104,9 @@ def soft_mocu(k: float, loss: Loss) -> Rule:
 
 
 def _soft_ceiling(k: float, loss: Loss, forecast: Forecast, regret: Floats) -> Floats:
-    """The less of what the target's own label would gain, and K plus what smoothing can hide."""
+    """A bound on a target's gain: the smaller of what its own label would gain, and its regret
+    plus the most that the softmax can differ from a maximum.
+    """
     criterion, probs = SoftMOCU(k), forecast.probs
     now, known = (criterion._of_probs(loss, p) for p in (probs, np.eye(loss.n_classes)))
     told = np.maximum(now - np.einsum("nc,c->n", probs, known), 0)
@@ -116,7 +118,7 @@ def epig(loss: Loss) -> Rule:
 
 
 def _epig_ceiling(loss: Loss, forecast: Forecast, regret: Floats) -> Floats:
-    """The less of the target's entropy and a bound on the chi-squared divergence."""
+    """A bound on a target's gain: the smaller of its entropy and a bound on chi-squared."""
     entropy = np.maximum(EPIG()._of_probs(loss, forecast.probs), 0)
     return np.minimum(entropy, forecast.known_share * (loss.n_classes - 1))
 

@@ -201,7 +201,9 @@ class _Scorings:
 
 
 class _NumberScorings(_Scorings):
-    """With a threshold, all but BALD are about the side. Without one, MOCU is a variance."""
+    """The criteria for numbers. With a threshold, all but BALD score what a label tells about the
+    targets' sides of it. Without one, the look-ahead criteria score the fall in variance.
+    """
 
     def __init__(self, criterion: Criterion, has_sides: bool, *others: Any) -> None:
         super().__init__(*others)
