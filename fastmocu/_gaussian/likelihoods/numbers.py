@@ -159,7 +159,7 @@ class NumberLikelihood(Likelihood):
         mean = moments.mean[:, 0] + self._lift
         if not low < level < high:  # no row is predicted to pass a floor or a ceiling
             mean = np.clip(mean, low, high)
-        return (mean - level) / np.sqrt(moments.variance)
+        return (mean - level) / np.sqrt(np.maximum(moments.variance, 1e-200))
 
     def telling_sd(self, moments: Moments) -> Floats:
         """[n]: the deviation of a plain measurement that tells as much as each row's label.
