@@ -46,14 +46,14 @@ def opened_like(path: Path, mode: str, source: Path | None) -> IO[bytes]:
 
 
 def restrict(file: int, source: Path) -> None:
-    """Take from an open file the permissions that the `source` does not give, where that can be."""
+    """Close an open file to those who cannot read the `source`, where that can be done."""
     if sys.platform == "win32":  # there a file inherits its folder's
         return
     own, theirs = os.fstat(file), source.stat()
     with contextlib.suppress(OSError):
         if own.st_gid != theirs.st_gid:
             os.fchown(file, -1, theirs.st_gid)
-    allowed = theirs.st_mode | 0o600
+    allowed = theirs.st_mode | 0o600 | (theirs.st_mode & 0o044) >> 1  # its readers may label
     if os.fstat(file).st_gid != theirs.st_gid:  # its group are strangers to the source
         allowed &= ~0o070 | (theirs.st_mode & 0o007) << 3
     with contextlib.suppress(OSError):

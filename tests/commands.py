@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fastmocu.__main__ import main
-from fastmocu._app.project.answers import Answers
+from fastmocu._app.project.journal import Journal
 from fastmocu._app.project.task import Task
 from fastmocu._tables.table import read_table
 
@@ -39,7 +39,7 @@ def runner(capsys):
 
 def opened(name="t.csv", label="kind", **options):
     task = Task(**options)
-    return Answers(Path(name), read_table(Path(name), label, task.is_numeric), task)
+    return Journal(Path(name), read_table(Path(name), label, task.is_numeric), task)
 
 
 def typed(answers):

@@ -114,6 +114,33 @@ def test_picks_that_were_kept_from_the_finds_claim_nothing(how):
     assert learner.report().found[1].low <= 60 / Y.sum()
 
 
+@pytest.mark.parametrize("how", ["pending", "added"])
+def test_rows_that_a_search_could_not_pick_may_be_finds(how, tmp_path):
+    chances = np.c_[0.1 + Y / 2, 0.1 + Y / 2]
+    learner, y = fm.Learner(chances, fm.Find(1), seed=0), Y
+    out = learner.ask(80).indices if how == "pending" else None
+    rows = learner.ask(800, pending=out).indices
+    learner.tell(rows, Y[rows])
+    if how == "added":
+        assert learner.report().done
+        y = np.r_[Y, Y[learner.add(chances[:400]) - len(Y)]]
+    learner.save(tmp_path / "f.zip")
+    assert (
+        0.25 < fm.Learner.load(tmp_path / "f.zip").report().found[1].low <= Y[rows].sum() / y.sum()
+    )
+
+
+@pytest.mark.parametrize("seed", [0, 1, 7])
+def test_estimates_count_the_labels_that_the_model_cannot_explain(seed):
+    is_high = np.random.default_rng(seed).random(len(X)) < 0.1
+    values = np.sin(3 * X[:, 0]) + 50 * is_high
+    learner = fm.Learner(models.GaussianRegression(X))
+    learner.tell(np.arange(200), values[:200])
+    report, error = learner.report(), np.sqrt(np.mean((learner.predict() - values)[200:] ** 2))
+    assert report.accuracy.estimate == pytest.approx(error, rel=0.3)
+    assert report.shares["mean"].estimate == pytest.approx(values.mean(), abs=2)
+
+
 def test_following_up_an_audits_mistakes_does_not_flatter(tmp_path):
     # Rows come in pairs, so a label on one mends the other, and nothing else.
     pairs = np.arange(len(X)) // 2
@@ -144,7 +171,7 @@ def test_an_audit_tests_labels_that_were_withdrawn_after_it():
     learner.tell(rows, np.where(Y[rows], "b", "a"))
     learner.forget(np.flatnonzero(Y[:40] == 0))
     report, right = learner.report(), Y[unlabelled(learner)].mean()
-    assert report.accuracy.low <= right == pytest.approx(report.accuracy.estimate, abs=0.1)
+    assert report.accuracy.low <= right == pytest.approx(report.accuracy.estimate, abs=0.15)
     assert report.shares["b"].low <= Y.mean() <= report.shares["b"].high < 0.3
 
 

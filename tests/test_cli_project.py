@@ -233,6 +233,8 @@ def test_a_released_log_opens_and_then_outlasts_a_spreadsheet(cli):
     respelt = [[i, size, seen.replace("-", "/"), *rest] for i, size, seen, *rest in rows]
     save([HEADER, *respelt])
     assert "4 labelled or audited rows" in cli("ask", status=1)[1]
+    save([HEADER, *rows[1:]])
+    assert "no longer has 1 labelled row" in cli("report", "--classes", "12.5", "corrected")[1]
     save([HEADER, *rows])
     cli("ask", "--audit", "-n", "3")
     save([HEADER, *respelt[::-1]])
@@ -257,6 +259,40 @@ def test_a_column_of_remarks_is_not_learned_from(cli):
     write({*range(40), *(int(row[1]) for row in cli("ask", "--audit", "-n", "150")[0][1:])})
     err = cli("predict", "--accept", "0.9")[1]
     assert "why: not used" in err and "Accepted 0 rows" in err
+
+
+def test_remarks_on_many_other_rows_do_not_hide_those_of_the_audit(cli):
+    def write(labelled):
+        kinds = [by_size(["", *row]) * (i in labelled) for i, row in enumerate(ROWS)]
+        rows = ([ROWS[i][0], kind or "later" * (i % 3 == 0), kind] for i, kind in enumerate(kinds))
+        save([["id", "why", "kind"], *rows])
+
+    write(range(40))
+    write({*range(40), *(int(row[1]) for row in cli("ask", "--audit", "-n", "100")[0][1:])})
+    assert "why: not used" in cli("predict")[1]
+
+
+def test_audit_rows_that_were_edited_count_as_gone(cli):
+    drawn = [int(row[1]) for row in cli("ask", "--audit", "-n", "50")[0][1:]]
+    save([HEADER, *([r[0], "5" if i in drawn[:4] else r[1], *r[2:]] for i, r in enumerate(ROWS))])
+    assert opened().record.audited.tolist() == drawn[4:]
+
+
+def test_a_search_claims_nothing_of_rows_that_came_or_finds_that_went(cli):
+    def least():
+        return int(cli("report", "--find", "yes")[0].split("at least ")[1].split("%")[0])
+
+    def write(rows):
+        save([HEADER, *([*ROWS[i][:4], {0: "no", 5: "yes"}.get(i, "")] for i in rows)])
+
+    write(range(300))
+    rows = [int(row[1]) for row in cli("ask", "--find", "yes", "-n", "200")[0][1:]]
+    cli("tell", batch(*((i, "yes" if i in rows[:60] else "no") for i in rows)))
+    assert least() >= 85
+    write(range(400))
+    assert least() <= 100 * 61 / 161
+    write(i for i in range(300) if i not in rows[:30])
+    assert least() <= 100 * 31 / 129
 
 
 def test_labels_typed_into_the_table_take_their_place_in_the_record(cli):

@@ -109,6 +109,7 @@ def test_predict_adds_a_label_and_a_probability_to_every_row(cli):
 
 FORMS = {
     "tabs in UTF-16": as_text([HEADER, *ROWS], "\t").encode("utf-16"),
+    "UTF-16 without a byte-order mark": TEXT.encode("utf-16-le"),
     "Windows-1252": TEXT.encode("cp1252"),
     "byte-order mark and CRLF": "\ufeff" + TEXT.replace("\n", "\r\n"),
     "CR": TEXT.replace("\n", "\r"),
@@ -204,7 +205,7 @@ REFUSED = {
     "a number with a unit": changed(
         "length", lambda cell: f"{cell} {'cm' if cell > '7' else 'mm'}"
     ),
-    "UTF-16 without a byte-order mark": TEXT.encode("utf-16-le"),
+    "not text in a usual encoding": TEXT.replace("Orléans", "Новосибирск").encode("cp1251"),
     "end its name in .jsonl": '{"a": 1, "kind": "b"}\n',
     "Use one decimal mark": changed("length", {4: "3,5"}),
     "decimals or thousands": "n;kind\n1.250;a\n900;b\n",
@@ -249,7 +250,7 @@ def test_a_misspelt_ignored_column_lists_the_real_ones(cli):
 
 
 def test_a_missing_extra_is_named(cli, monkeypatch):
-    monkeypatch.setitem(sys.modules, "charset_normalizer", None)
+    monkeypatch.setitem(sys.modules, "portalocker", None)
     assert "'tables' extra" in cli("ask")[2]
 
 

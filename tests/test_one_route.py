@@ -43,6 +43,8 @@ class Both:
             return Drawn(
                 ids[event.rows], N, np.setdiff1d(range(N), ids[event.population(len(ids))])
             )
+        if event.sought is not None:
+            event = event._replace(held=ids[event.held])
         return event._replace(rows=ids[event.rows].tolist())
 
     def hand_out(self, *options):
@@ -92,7 +94,11 @@ class Both:
             del self.expected[rows[-1]]
 
     def delete(self):
-        self.order = [i for i in self.order if self.rng.random() > 0.03]
+        self.order = [
+            i
+            for i in self.order
+            if self.rng.random() > 0.03 or (self.find and self.truth[i] == "yes")
+        ]
         self.write()
 
     def sort(self):

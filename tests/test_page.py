@@ -12,7 +12,7 @@ from fastmocu._app.page.cards import Cards
 from fastmocu._app.page.desk import Desk
 from fastmocu._app.page.secret import opened_in_browser, secret_of
 from fastmocu._app.page.worker import Worker
-from fastmocu._app.project.answers import Answers
+from fastmocu._app.project.journal import Journal
 from fastmocu._app.project.task import Task
 from fastmocu._tables.labels import Answer
 from fastmocu._tables.table import read_table
@@ -36,7 +36,7 @@ class Site:
             "file,kind\n" + "".join(f"{c.format(folder.parent)},\n" for c in CELLS)
         )
         table, task = read_table(self.path, "kind"), Task()
-        self.desk = Desk(Answers(self.path, table, task), task, 0)
+        self.desk = Desk(Journal(self.path, table, task), task, 0)
         self.desk.queue = list(range(7))
         self.keys = list(map(self.desk.answers.rows.key_of, range(7)))
         cards = Cards(table, folder, {1})
@@ -133,7 +133,7 @@ def test_a_label_is_confirmed_only_once_it_is_in_the_log(site):
 
 def test_labels_from_another_program_take_a_row_away(site):
     held = [row["key"] for row in site.sync(wanted=2).json["rows"]]
-    Answers(site.path, read_table(site.path, "kind"), Task()).tell({0: Answer("b", "b")})
+    Journal(site.path, read_table(site.path, "kind"), Task()).tell({0: Answer("b", "b")})
     reply = site.sync(held=held).json
     assert list(reply["kept"]) == held[1:] and reply["state"]["classes"] == ["b"]
 

@@ -1,6 +1,7 @@
 """Labels stay with their rows, whatever is done to the table between two commands."""
 
 import datetime
+import json
 import os
 import shutil
 import stat
@@ -12,7 +13,9 @@ import numpy as np
 import pytest
 from commands import LOG, SHARED, opened, runner, save, typed
 
+from fastmocu._app.project.log import unpacked
 from fastmocu._files import sync
+from fastmocu._tables.labels import Answer
 from fastmocu._tables.table import read_table
 from fastmocu._tables.writing import write_table
 
@@ -182,7 +185,7 @@ def test_new_rows_never_take_the_labels_of_deleted_ones(cli, names):
     rows += [[new.get(name, COLUMNS[name][i]).format(i) for name in names] for i in range(0, 90, 3)]
     save([[*names, "kind"], *([*row, ""] for row in rows)])
     check(order + [-1] * 30, audited)
-    assert "no longer has 12 rows that were labelled" in cli("ask", "--audit")[1]
+    assert "no longer has 12 labelled rows" in cli("ask", "--audit")[1]
 
 
 def test_a_batch_follows_its_rows_through_a_sort(cli):
@@ -190,16 +193,53 @@ def test_a_batch_follows_its_rows_through_a_sort(cli):
     header, *rows = cli("ask", "--audit", "--ignore", "patient")[0]
     write(names, SHUFFLED)
     save([header, *([*row[:-1], "a"] for row in rows[:5])], "b.csv")
-    save([["row", "kind"], *([row[0], "b"] for row in rows[5:])], "c.csv")
-    for name in ("b.csv", "c.csv"):
-        cli("tell", name, "--ignore", "patient")
-    found = {SHUFFLED[row] + 2: label for row, label in typed(opened()).items()}
-    assert found == {int(row[0]): "ab"[i >= 5] for i, row in enumerate(rows)}
-    other = next(n for n in range(2, N) if n not in found)
-    assert (
-        "not the table's"
-        in cli("tell", save([["row", "kind"], [other, "a"]], "c.csv"), status=1)[1]
-    )
+    cli("tell", "b.csv", "--ignore", "patient")
+    found = {SHUFFLED[row] + 2 for row in typed(opened())}
+    assert found == {int(row[0]) for row in rows[:5]}
+    save([["row", "kind"], [rows[5][0], "b"]], "c.csv")
+    assert "nothing shows which rows" in cli("tell", "c.csv", status=1)[1]
+
+
+@pytest.mark.parametrize(
+    "stranger",
+    [["p9", "a", 1, "2024-01-05"], ["p1", "a", 10, "2024-01-05"], ["p1", "a", 1, "1/6/2024"]],
+)
+@pytest.mark.parametrize("number", ["", 2])
+def test_a_batchs_row_that_is_not_the_tables_is_refused(cli, stranger, number):
+    header = ["patient", "drug", "dose", "day", "kind"]
+    save([header, ["p1", "a", 1, "2024-01-05", ""], ["p2", "b", 2, "2024-01-09", ""]])
+    save([["row", *header], [number, *stranger, "x"]], "b.csv")
+    assert "not in the table" in cli("tell", "b.csv", "--ignore", "patient", status=1)[1]
+
+
+def test_a_file_of_equal_rows_can_be_told_twice(cli):
+    write(["sex"])
+    save([["sex", "kind"], ["f", "a"], ["f", "b"], ["f", "a"]], "b.csv")
+    assert "Took 3" in cli("tell", "b.csv")[1] and "3 were known" in cli("tell", "b.csv")[1]
+
+
+@pytest.mark.parametrize("dropped", [1, 2, 3])
+def test_a_later_months_rows_never_take_an_earlier_ones_labels(cli, dropped):
+    def months(first):
+        days = [f"2024-{month:02}-01" for month in range(first, first + 3)]
+        rows = [[f"s{i}", day, rng.random(), ""] for day in days for i in range(30)]
+        return [["store", "month", "sales", "kind"], *rows]
+
+    save(before := months(1))
+    opened().tell({row: Answer("a", "a") for row in range(12)})
+    save([before[0], *before[1 + 30 * dropped :], *months(4)[1 : 1 + 30 * dropped]])
+    if dropped == 1:
+        assert not typed(opened())
+    else:
+        assert "cannot be found" in cli("ask", status=1)[1]
+
+
+def test_in_a_small_table_one_cell_in_common_is_not_enough(cli):
+    rows = [[f"name {i}", 40 + i, f"town {i % 4}", ""] for i in range(8)]
+    save([header := ["name", "age", "town", "kind"], *rows])
+    opened().tell({1: Answer("a", "a")})
+    save([header, rows[0], *rows[2:], ["other", 99, "town 9", ""], ["new", 41, "town 7", ""]])
+    assert "cannot be found" in cli("ask", status=1)[1]
 
 
 def test_a_workbooks_rounding_does_not_refuse_a_batch(cli):
@@ -238,6 +278,14 @@ def test_each_row_keeps_its_vector(cli, moved):
     assert "no vector for 1 row" in cli("ask", "--features", "f.npy", status=1)[1]
 
 
+def test_vectors_that_are_older_than_a_sort_are_refused(cli):
+    np.save("f.npy", rng.normal(size=(N, 2)))
+    os.utime("f.npy", (0, 0))
+    start(["x"])
+    write(["x"], SHUFFLED)
+    assert "older than the table" in cli("ask", "--audit", "--features", "f.npy", status=1)[1]
+
+
 def test_a_table_saved_under_another_type_names_its_log(cli):
     audited, table = start(["x"]), read_table(Path("t.csv"), "kind")
     write_table([table.names, *table.rows], Path("t.xlsx"), True)
@@ -265,11 +313,13 @@ def test_joined_logs_count_what_they_share_once(cli):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="has no modes")
 def test_nothing_is_more_open_than_the_table_or_holds_its_cells(cli):
-    write(["patient", "text"])
+    write(["patient", "text", "padded"])
     os.chmod("t.csv", 0o600)
     cli("ask", "--audit", "--out", "b.csv")
     cli("tell", save([["patient", "kind"], ["p17", "a"]], "c.csv"))
     assert {stat.S_IMODE(os.stat(name).st_mode) for name in (LOG, "b.csv")} == {0o600}
+    stored = json.loads(LOG.read_text().splitlines()[0])["table"]["columns"]["padded"]
+    assert not {7, 70_000, 70_001} & set(unpacked(stored, "<u4").tolist())
     assert '"p17' not in LOG.read_text() and "good" not in LOG.read_text()
     LOG.chmod(0o644)
     opened()

@@ -21,12 +21,12 @@ class Encoding(NamedTuple):
     tidied: bool = True  # false in files from before NA was a gap in a frame
 
     @classmethod
-    def of(cls, X: Any) -> "Encoding":
+    def of(cls, X: Any, separator: str | None = None, embed: Any = None) -> "Encoding":
+        """Fit a frame's columns. `separator` is that of its file, and `embed` reads free text."""
         names = _names(X, "X")
         columns = [series.column_of(X, i, True) for i in range(len(names))]
-        options = getattr(X, "attrs", {})  # as the table commands set them
-        marks = numbers.usual_marks(columns, options.get("separator"))
-        return cls(names, list(map(partial(fitted, embed=options.get("embed")), columns, marks)))
+        marks = numbers.usual_marks(columns, separator)
+        return cls(names, list(map(partial(fitted, embed=embed), columns, marks)))
 
     @classmethod
     def of_numbers(cls, names: list[str], middle: Floats) -> "Encoding":

@@ -2,6 +2,7 @@
 
 import numbers
 import sys
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,19 @@ if TYPE_CHECKING:
     from fastmocu._features.encoding import Encoding
 
 
+@dataclass(frozen=True)
+class FileFrame:
+    """A data frame of a file's cells, with what else its encoding depends on."""
+
+    frame: Any
+    separator: str  # of the file's cells, or ""
+    embed: Any = None  # a function from texts to vectors
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.frame.shape
+
+
 class Reading(NamedTuple):
     width: int  # features, with the marks of any `codes` last
     columns: list[str]  # of a data frame
@@ -41,6 +55,7 @@ class Reading(NamedTuple):
         A sparse `X` stays sparse if it has `sparse_from` columns or more.
         `by_column` says that an argument has a value for each column, so each must be one feature.
         """
+        X, *options = (X.frame, X.separator, X.embed) if isinstance(X, FileFrame) else (X,)
         X, columns, encoding = _narrowed(X), column_names(X), None
         declared = is_frame(X) and _has_categories(X)
         if declared and by_column and _is_plain(X):
@@ -55,7 +70,7 @@ class Reading(NamedTuple):
         elif is_frame(X) and 0 not in X.shape and (declared or not _is_plain(X)):
             from fastmocu._features.encoding import Encoding
 
-            encoding = Encoding.of(X)
+            encoding = Encoding.of(X, *options)
             features = _encoded(encoding, X, "X")
         else:
             features = _array_pool(X)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from fastmocu import _checks
-from fastmocu._features.reading import Reading
+from fastmocu._features.reading import FileFrame, Reading
 from fastmocu._features.sparse_rows import SparseRows
 from fastmocu._features.warping import SparseWarp
 from fastmocu._storage import State
@@ -20,7 +20,7 @@ class Vocabulary(NamedTuple):
             return cls(), ()
         from fastmocu._features.words import word_blocks
 
-        counts = reading.encoding.term_counts(X, "X")
+        counts = reading.encoding.term_counts(X.frame if isinstance(X, FileFrame) else X, "X")
         blocks = tuple(word_blocks(counts))
         matrices = [block.encode(counts) for block in blocks]
         warps = tuple(SparseWarp.of(matrix, standardize=False) for matrix in matrices)

@@ -10,7 +10,7 @@ from fastmocu._goals.accepting import accepted
 from fastmocu._goals.betting import Quantity
 from fastmocu._goals.evidence import ClassEvidence
 from fastmocu._goals.goal import Goal, Names, Subject, earlier_half, tested
-from fastmocu._goals.report import Estimate, Report, rows_to_halve
+from fastmocu._goals.report import Interval, Report, rows_to_halve
 from fastmocu._labels.choices import Period
 from fastmocu._types import Ints
 from fastmocu.criteria import Criterion
@@ -23,15 +23,15 @@ class Audited(NamedTuple):
     periods: list[ClassEvidence]
     n_met: int  # the classes of today's model come first, and then any that it has not met
 
-    def members(self, code: int, risk: float) -> Estimate:
+    def members(self, code: int, risk: float) -> Interval:
         """Count the unlabelled rows of a class."""
-        return Estimate.joined(_count(each, each.members(code), risk) for each in self.periods)
+        return Interval.joined(_count(each, each.members(code), risk) for each in self.periods)
 
-    def errors(self, risk: float) -> Estimate:
+    def errors(self, risk: float) -> Interval:
         """Count the unlabelled rows whose predictions are wrong."""
-        return Estimate.joined(self._errors_by(each, risk) for each in self.periods)
+        return Interval.joined(self._errors_by(each, risk) for each in self.periods)
 
-    def _errors_by(self, tested: ClassEvidence, risk: float) -> Estimate:
+    def _errors_by(self, tested: ClassEvidence, risk: float) -> Interval:
         """Each prediction that has changed since a period may be one error more, or one fewer."""
         now, rows = self.now.model, self.now.unlabelled
         own = _count(tested, tested.errors(rows), risk)
@@ -42,13 +42,13 @@ class Audited(NamedTuple):
         # The same draws may flatter today's model, so they can raise its estimate but not lower it.
         today = ClassEvidence(tested.truth, tested.period, now)
         direct = today.sample.estimate(today.errors(rows), rows) if len(changed) else 0.0
-        return Estimate.between(max(own.estimate - gain.sum(), direct), *ends)
+        return Interval.between(max(own.estimate - gain.sum(), direct), *ends)
 
 
-def _count(evidence: ClassEvidence, quantity: Quantity, risk: float) -> Estimate:
+def _count(evidence: ClassEvidence, quantity: Quantity, risk: float) -> Interval:
     low, high = evidence.sample.interval(quantity, evidence.unlabelled, risk)
     estimate = evidence.sample.estimate(quantity, evidence.unlabelled)
-    return Estimate.between(estimate, math.ceil(low - 1e-6), math.floor(high + 1e-6))
+    return Interval.between(estimate, math.ceil(low - 1e-6), math.floor(high + 1e-6))
 
 
 class Classes(Goal):
@@ -82,7 +82,7 @@ class Classes(Goal):
         audited, record, risk = self.audited(subject), subject.record, 1 - level
         now, n = audited.now, subject.n_rows
         left = int(now.unlabelled.sum())
-        accuracy = Estimate.between(*(1 - wrong / max(left, 1) for wrong in audited.errors(risk)))
+        accuracy = Interval.between(*(1 - wrong / max(left, 1) for wrong in audited.errors(risk)))
         known = np.bincount(now.truth[~now.unlabelled].astype(int), None, len(now.model.classes))
         codes = [code for code, count in enumerate(known) if count or code < audited.n_met]
         counts = [audited.members(code, risk) for code in codes]
@@ -90,10 +90,10 @@ class Classes(Goal):
         report = Report(accuracy, {}, {})
         for code, own in zip(codes, counts, strict=True):
             label, told = now.model.classes[code], int(known[code])
-            own = Estimate.between(scale * own.estimate, own.low, own.high)
-            report.shares[label] = Estimate(*((told + more) / n for more in own))
+            own = Interval.between(scale * own.estimate, own.low, own.high)
+            report.shares[label] = Interval(*((told + more) / n for more in own))
             own = self._unfound(subject, audited, code, own, risk)
-            report.found[label] = Estimate.between(*(told / (told + m) if m else 1.0 for m in own))
+            report.found[label] = Interval.between(*(told / (told + m) if m else 1.0 for m in own))
 
         spread = math.sqrt(accuracy.estimate * (1 - accuracy.estimate))
         half_width = (accuracy.high - accuracy.low) / 2
@@ -108,8 +108,8 @@ class Classes(Goal):
         return report
 
     def _unfound(
-        self, subject: Subject, audited: Audited, code: int, members: Estimate, risk: float
-    ) -> Estimate:
+        self, subject: Subject, audited: Audited, code: int, members: Interval, risk: float
+    ) -> Interval:
         """Count the unlabelled rows of a class, given what the audit says of its `members`."""
         return members
 

@@ -145,10 +145,17 @@ class NumberEvidence(Evidence):
         return float(max(high - predicted.min(), predicted.max() - low))
 
     @cached_property
+    def outliers(self) -> Mask:
+        """The model's labels that it has set aside, or that lie far outside what it expects."""
+        predicted, variances, learned, told, set_aside = self.model
+        return set_aside | (
+            np.square(told - predicted[learned]) > 25 * variances[learned] + 1e-18 * told**2
+        )
+
+    @cached_property
     def _outlying(self) -> tuple[float, float]:
-        """What the labels that were set aside add to the mean miss, and to the mean square."""
-        predicted, _, learned, told, set_aside = self.model
-        misses = (told - predicted[learned]) * set_aside
+        """What the outliers add to the mean miss, and to the mean square."""
+        misses = (self.model.told - self.model.predicted[self.model.learned]) * self.outliers
         return float(misses.mean()), float(np.square(misses).mean())
 
     def squared_errors(self, clipped: bool) -> Quantity:

@@ -8,16 +8,16 @@ chance. So the bound holds for every stretch of picks and at every look.
 """
 
 import bisect
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from fastmocu._goals import sentences
 from fastmocu._goals.classes import Audited, Classes
 from fastmocu._goals.goal import Asking, Names, Subject
-from fastmocu._goals.report import Estimate, Report
+from fastmocu._goals.report import Interval, Report
 from fastmocu._labels.choices import search_order
-from fastmocu._labels.record import Record
+from fastmocu._labels.record import Asked, Record
 from fastmocu._labels.training import Training
 from fastmocu._types import Ints, Mask
 from fastmocu.criteria import Find, WeightedMOCU
@@ -33,31 +33,46 @@ class Picks(NamedTuple):
     """Each array has an entry for each row that `Find` picked, in order."""
 
     finds: Mask  # one that was passed over may be a find, and counts as one
+    found_since: Ints  # the finds that have been labelled from its turn on
     n_open: Ints  # the rows that it was picked from
-    found_since: Ints  # the finds among those that have been labelled by now
+    found_among: Ints  # the finds among those that have been labelled by now
+    n_held: Ints  # the rows that it could not pick, and that have no label yet
     n_found: int  # in all
 
     @classmethod
     def of(cls, record: Record, sought: Any, is_find: Mask) -> "Picks":
         """`is_find` marks the pool's rows that are labelled as sought."""
-        unasked = record.skipped.union(record.audited.tolist())
+        unasked, n = record.skipped.union(record.audited.tolist()), len(is_find)
         asks = {r: ask for r, ask in search_order(record, sought).items() if r not in unasked}
         # A pick is answered in its turn, and any other row when its label was told.
-        others = [row for row in record.by_row if row not in asks]
-        times = np.array([*asks.values(), *(record.by_row[row][0].batch for row in others)], int)
-        rows, order = np.array([*asks, *others], int), np.argsort(times, kind="stable")
-        is_answered = np.isin(rows, list(record.by_row))
-        answered, found = (
-            (np.cumsum(marks[order]) - marks[order])[order < len(asks)]
-            for marks in (is_answered, is_find[rows])
+        times, picks, events = np.full(n, np.inf), np.array(list(asks), int), record.events
+        for row, labels in record.by_row.items():
+            times[row] = asks[row] + 0.5 if row in asks else labels[0].batch
+        may_be_find = np.isinf(times)
+        may_be_find[list(record.skipped)] = False  # those are counted apart
+        answered, found = np.sort(times[np.isfinite(times)]), np.sort(times[is_find])
+        counts = np.zeros((4, len(picks)), int)
+        places, starts, sizes = np.unique(
+            list(asks.values()), return_index=True, return_counts=True
         )
-        finds = (is_find[rows] | ~is_answered)[: len(asks)]
-        return cls(finds, len(is_find) - answered, is_find.sum() - found, int(is_find.sum()))
+        for place, start, size in zip(places, starts, sizes, strict=True):
+            ask, own = cast(Asked, events[place]), picks[start : start + size]
+            held = np.r_[ask.held, ask.n_pool or n : n]
+            held = held[times[held] > place]
+            gone, met = (marks.cumsum() - marks for marks in (times[own] < np.inf, is_find[own]))
+            since = len(found) - found.searchsorted(place) - met
+            n_open = n - answered.searchsorted(place) - len(held) - gone
+            counts[:3, start : start + size] = since, n_open, since - is_find[held].sum()
+            counts[3, start : start + size] = may_be_find[held].sum()
+        found_since, n_open, found_among, n_held = counts
+        finds = is_find[picks] | np.isinf(times[picks])
+        return cls(finds, found_since, n_open, found_among, n_held, len(found))
 
     def rules_out(self, left: int, risk: float) -> bool:
         """Whether the picks show that fewer finds than this are left."""
         unfound, total = left + self.found_since, left + self.n_found
-        chance = np.minimum(unfound / self.n_open, 1 - 1e-9)
+        least = np.maximum(left - self.n_held, 0) + self.found_among
+        chance = np.minimum(least / self.n_open, 1 - 1e-9)
         gains = np.where(self.finds, np.log(_RATES), np.log1p(-_RATES * chance) - np.log1p(-chance))
         # Gamblers start at each number of unfound rows, and most where it is just too many to stop.
         counts = np.arange(1.0, total + 1)
@@ -92,8 +107,8 @@ class Finding(Classes):
         return Asking(numbered, numbered.label, self.sought)
 
     def _unfound(
-        self, subject: Subject, audited: Audited, code: int, members: Estimate, risk: float
-    ) -> Estimate:
+        self, subject: Subject, audited: Audited, code: int, members: Interval, risk: float
+    ) -> Interval:
         """For the class that is sought, the audit shares its risk with the test of the picks."""
         now, record = audited.now, subject.record
         if now.model.classes[code] != self.sought:
@@ -106,7 +121,7 @@ class Finding(Classes):
         seen = np.mean(drawn == code) if len(drawn) else 0
         if max(members.low, seen * left) > most:  # the audit shows that the ranking misses rows
             return members
-        return Estimate.between(members.estimate, members.low, min(members.high, most))
+        return Interval.between(members.estimate, members.low, min(members.high, most))
 
     def _advise(self, report: Report, subject: Subject, audited: Audited, names: Names) -> str:
         found = report.found.get(self.sought)

@@ -8,7 +8,7 @@ import numpy as np
 from fastmocu._goals import sentences, stopping
 from fastmocu._goals.evidence import NumberEvidence
 from fastmocu._goals.goal import Goal, Names, Subject, earlier_half, tested
-from fastmocu._goals.report import Estimate, Report, rows_to_halve
+from fastmocu._goals.report import Interval, Report, rows_to_halve
 from fastmocu._labels.choices import Period
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
@@ -40,8 +40,8 @@ class Numbers(Goal):
         periods, left = periods or [now], int(now.unlabelled.sum())
         moves = [np.abs(today.predicted - p.model.predicted)[now.unlabelled] for p in periods]
         pairs = list(zip(periods, moves, strict=True))
-        error = Estimate.joined(_error(each, moved, risk) for each, moved in pairs)
-        mean = Estimate.joined(_mean(each, risk) for each in periods)
+        error = Interval.joined(_error(each, moved, risk) for each, moved in pairs)
+        mean = Interval.joined(_mean(each, risk) for each in periods)
         report = Report(error, {"mean": mean}, {})
         report.within = min(_within(each, moved, risk) for each, moved in pairs)
 
@@ -51,7 +51,7 @@ class Numbers(Goal):
             advice = stopping.of_numbers(now, half.predicted)
         counts = len(now.answered), len(now.sample.rows), left
         halving = rows_to_halve(*counts, (mean.high - mean.low) / 2, error.estimate)
-        outliers = today.learned[today.set_aside].tolist()
+        outliers = today.learned[now.outliers].tolist()
         report._text = (
             sentences.of_labels(record, n, level),
             *sentences.of_numbers(error, mean, report.within, left),
@@ -65,27 +65,27 @@ class Numbers(Goal):
         raise TypeError("a number is never exactly right. Use predict_interval, or a threshold")
 
 
-def _error(evidence: NumberEvidence, moves: Floats, risk: float) -> Estimate:
+def _error(evidence: NumberEvidence, moves: Floats, risk: float) -> Interval:
     """Bound the root mean square error of predictions that have made these `moves` since."""
     if not len(moves):
-        return Estimate(0.0, 0.0, 0.0)
+        return Interval(0.0, 0.0, 0.0)
     sample, rows = evidence.sample, evidence.unlabelled
     total = sample.estimate(evidence.squared_errors(clipped=False), rows)
     ends = sample.interval(evidence.squared_errors(clipped=True), rows, risk)
     estimate, low, high = (math.sqrt(max(each, 0) / len(moves)) for each in (total, *ends))
     moved = math.sqrt(np.square(moves).mean())  # by Minkowski's inequality
     high = high + moved if np.isfinite(evidence.bounds).all() else math.inf
-    return Estimate.between(estimate, max(low - moved, 0), high)
+    return Interval.between(estimate, max(low - moved, 0), high)
 
 
-def _mean(evidence: NumberEvidence, risk: float) -> Estimate:
+def _mean(evidence: NumberEvidence, risk: float) -> Interval:
     sample, rows, centre = evidence.sample, evidence.unlabelled, evidence.model.predicted.mean()
     total = sample.estimate(evidence.values(centre, clipped=False), rows)
     ends = np.array(sample.interval(evidence.values(centre, clipped=True), rows, risk))
     if rows.any():
         ends = np.where(np.isfinite(evidence.bounds), ends, evidence.bounds)
     known = np.nansum(evidence.truth - centre)
-    return Estimate.between(*(centre + (known + each) / len(rows) for each in (total, *ends)))
+    return Interval.between(*(centre + (known + each) / len(rows) for each in (total, *ends)))
 
 
 def _within(evidence: NumberEvidence, moves: Floats, risk: float) -> float:

@@ -5,19 +5,19 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 
-class Estimate(NamedTuple):
+class Interval(NamedTuple):
     estimate: float
     low: float
     high: float
 
     @classmethod
-    def between(cls, estimate: float, low: float, high: float) -> "Estimate":
+    def between(cls, estimate: float, low: float, high: float) -> "Interval":
         """With a small chance the ends cross, as each is the best that any look has shown."""
         low, high = sorted((float(low), float(high)))
         return cls(min(max(float(estimate), low), high), low, high)
 
     @classmethod
-    def joined(cls, parts: Iterable["Estimate"]) -> "Estimate":
+    def joined(cls, parts: Iterable["Interval"]) -> "Interval":
         """Join intervals that all hold, around the estimate of the narrowest and latest."""
         estimates, lows, highs = zip(*reversed(list(parts)), strict=True)
         widths = [high - low for low, high in zip(lows, highs, strict=True)]
@@ -25,9 +25,9 @@ class Estimate(NamedTuple):
 
 
 class _Figures(NamedTuple):
-    accuracy: Estimate
-    shares: dict[Any, Estimate]
-    found: dict[Any, Estimate]
+    accuracy: Interval
+    shares: dict[Any, Interval]
+    found: dict[Any, Interval]
 
 
 class Report(_Figures):

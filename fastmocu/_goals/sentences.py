@@ -1,16 +1,16 @@
 """A report in plain words."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
+from fastmocu._goals.report import Interval
 from fastmocu._labels.choices import periods
 from fastmocu._labels.record import GONE, Record
 from fastmocu._tables.cells import counted
 
 LISTED = 4  # classes
 _NAMED = 8  # rows
-Interval = Sequence[float]  # an estimate and its two ends
 
 
 def percentages(interval: Interval) -> str:
@@ -62,7 +62,7 @@ def of_classes(
 
 def of_numbers(error: Interval, mean: Interval, within: float, left: int) -> Iterator[str]:
     if left:
-        shown = error if error[1] or math.isfinite(error[2]) else (error[0], -math.inf, math.inf)
+        shown = error if error[1] or math.isfinite(error[2]) else error._replace(low=-math.inf)
         others = counted(left, "row")
         yield f"On the other {others}, the root mean square error is {figures(shown)}."
     if left and math.isfinite(within):
@@ -94,7 +94,7 @@ def of_audit(record: Record, n_rows: int, halving: int, is_enough: bool = False)
     if skipped:
         yield f"The ranges assume the worst of {counted(skipped, 'skipped audit row')}."
     if gone:
-        yield f"The ranges assume the worst of {counted(gone, 'audit row')} gone from the table."
+        yield f"The ranges assume the worst of {counted(gone, 'audit row')} gone or edited."
     if left and found[-1].end is not None:
         yield (
             "Labels that were not asked for have come or gone since the audit, so it vouches only "

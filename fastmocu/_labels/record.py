@@ -24,6 +24,8 @@ class Asked(NamedTuple):
     criterion: str
     sought: Any = None  # the label by whose chance they were ranked, under `Find`
     is_free: bool = True  # false if the user narrowed the choice, and so had a hand in it
+    held: Ints = NO_ROWS  # under `Find`, open rows that it could not pick, such as pending ones
+    n_pool: int | None = None  # the pool's size at the time, if later rows are not among those
 
 
 class Drawn(NamedTuple):
@@ -178,6 +180,6 @@ class Record:
         """Draw up to n rows from the open ones that are neither drawn already nor `held`."""
         taken = np.array([*self.by_row, *self.skipped, *held], np.int64)
         draw = Drawn(NO_ROWS, n_pool, np.union1d(taken, self.audited))
-        # With one seed, a larger draw starts with the smaller. So two copies' audits can be joined.
-        rows = rng.permutation(np.flatnonzero(draw.population(n_pool)))[:n]
-        return draw._replace(rows=rows.copy())
+        # With one seed, two copies of a project draw the same rows, so their audits can be joined.
+        order = rng.permutation(n_pool)
+        return draw._replace(rows=order[draw.population(n_pool)[order]][:n].copy())

@@ -127,6 +127,8 @@ def _checked(event: Event, model: Model[Any]) -> Event:
         closed = _checks.positions(event.closed, "closed", n)
         return Drawn(rows, n, closed, _checks.count(event.n_gone, "n_gone", 0))
     _checks.positions(event.rows, "indices", n)
+    if isinstance(event, Asked):
+        return event._replace(held=_checks.positions(event.held, "held", n))
     if isinstance(event, Told) and not model._outline.is_open:
         return event._replace(labels=model._checked_labels(list(event.labels)))
     return event

@@ -5,7 +5,6 @@ import csv
 import io
 import itertools
 import json
-import math
 import re
 import warnings
 import zipfile
@@ -14,11 +13,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from fastmocu._extras import require
-from fastmocu._tables.cells import warn
 
 Rows = list[list[Any]]
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
+_OTHER_ENCODINGS = ["utf_16", "utf_16_le", "cp1252"]
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 HIDDEN = "hidden "  # starts the description of such a sheet
 _PREVIEW = 1000  # rows by which a separator is judged
@@ -46,22 +44,13 @@ def read_sheets(
 
 
 def _decoded(content: bytes) -> str:
-    fitting = require("charset_normalizer", "tables").from_bytes(
-        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    if 10 * content.count(0) > len(content) and not content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise ValueError(
-            "it is full of zero bytes, as UTF-16 without a byte-order mark is. Save it as UTF-8"
-        )
-    if not fitting:
+    """Read UTF-8 as it is. The library judges by how natural a text looks, and can turn it down."""
+    with contextlib.suppress(UnicodeDecodeError):
+        if 10 * content.count(0) <= len(content):  # UTF-16 can pass for UTF-8
+            return content.decode("utf-8-sig")
+    library = require("charset_normalizer", "tables")
+    if (best := library.from_bytes(content, cp_isolation=_OTHER_ENCODINGS).best()) is None:
         raise ValueError("it is not text in a usual encoding. Save it as CSV UTF-8, or as .xlsx")
-    # Not its own ranking, by how natural the text looks: that can turn valid UTF-8 down.
-    best = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding))
-    if best.encoding == "cp1252":
-        warn(
-            "the file is not UTF-8, and is read as Windows-1252. If its letters come out wrong, "
-            "save it as CSV UTF-8"
-        )
     return str(best)
 
 

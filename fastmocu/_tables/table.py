@@ -41,9 +41,7 @@ class Table(NamedTuple):
     def frame(self, positions: Sequence[int]) -> Any:
         """Return these columns as a pandas frame for a model, with the row numbers as its index."""
         columns = {tidy(self.names[i]): list(map(_frame_cell, self.column(i))) for i in positions}
-        frame = require("pandas", "tables").DataFrame(columns, self.numbers, dtype=object)
-        frame.attrs["separator"] = self.separator
-        return frame
+        return require("pandas", "tables").DataFrame(columns, self.numbers, dtype=object)
 
 
 def _frame_cell(cell: Any) -> Any:

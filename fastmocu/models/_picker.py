@@ -118,7 +118,8 @@ class Picker:
         picks = picks if rows is None else Selection(rows[picks.indices], picks.scores, picks.stuck)
         is_free = exclude is None or _count(open_, n) == _count(every, n)
         ranked_by = sought if costs is None else None  # the cheap rows need not be the likely ones
-        return picks, Asked(picks.indices.tolist(), criterion._name, ranked_by, is_free)
+        asked = Asked(picks.indices.tolist(), criterion._name, ranked_by, is_free)
+        return picks, asked if ranked_by is None else asked._replace(held=waiting.copy(), n_pool=n)
 
     def points(self) -> Floats:
         """Return the candidates as an array [N, D], in the user's units."""

@@ -99,10 +99,19 @@ class Predictor:
         self.check_own_labels()
         if labels is None:
             return predict(self._model)
+        labels = list(filter(self._can_take, labels))
         key = self.n_rows, *((label.row, label.value) for label in labels)
         found = self._earlier.pop(key, None) or predict(self._keeper.model_of(labels))
         self._earlier = dict([*self._earlier.items(), (key, found)][-_REMEMBERED:])
         return found
+
+    def _can_take(self, label: Label) -> bool:
+        """In a table's record, a label that was later corrected may be no class or no number."""
+        outline = self._keeper.outline
+        if outline.is_numeric:
+            low, high = outline.bounds
+            return not isinstance(label.value, str) and low <= label.value <= high
+        return outline.is_open or label.value in outline.codes
 
     def _classes(self, model: Model[Any]) -> ClassPredictions:
         labels, _, outline = model._knowledge

@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fastmocu._app.cli.messages import print_note, print_warning
+from fastmocu._features.reading import FileFrame
 from fastmocu._labels.record import Asked, Record
 from fastmocu._tables.cells import folded, lookalikes, marks_gap, tidy
 from fastmocu._tables.table import Table
@@ -45,8 +48,7 @@ def model_of_columns(
         del words[name]
     if not any(word and not marks_gap(word) for column in words.values() for word in column):
         raise ValueError("no column is left to learn from. Ignore fewer, or pass --features")
-    frame = table.frame(list(used.values()))
-    frame.attrs["embed"] = embed
+    frame = FileFrame(table.frame(list(used.values())), table.separator, embed)
     try:
         model = make(frame)
     except ValueError as error:
@@ -97,12 +99,16 @@ def _traces_of_labelling(columns: dict[str, list[str]], record: Record) -> Itera
     """
     answered = record.skipped.union(record.by_row)
     picked = {row for event in record.events if isinstance(event, Asked) for row in event.rows}
+    audited = answered.intersection(record.audited.tolist())
     for name, column in columns.items():
         rest = Counter(word for row, word in enumerate(column) if row not in answered)
         if not answered or not rest:
             return
         usual, times = rest.most_common(1)[0]
         filled, strays = {row for row in answered if column[row] != usual}, rest.total() - times
+        if _stand_out(len(filled & audited), len(audited), strays, rest.total()):
+            yield name
+            continue
         # The model may rightly pick most rows of some rare kind, so its picks prove nothing.
         proof = len(filled - picked) if strays else len(filled)
         log_chance = (
@@ -110,6 +116,14 @@ def _traces_of_labelling(columns: dict[str, list[str]], record: Record) -> Itera
         )
         if log_chance + proof * math.log(len(answered) / len(column)) < math.log(0.05):
             yield name
+
+
+def _stand_out(filled: int, audited: int, strays: int, others: int) -> bool:
+    """Say whether more audit rows are filled than a random draw could explain, by the G-test."""
+    counts = np.array([[filled, audited - filled], [strays, others - strays]])
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    surprise = counts[counts > 0] @ np.log(counts[counts > 0] / expected[counts > 0])
+    return bool(filled > expected[0, 0] and surprise > 12)  # once in a million
 
 
 def _is_identifier(name: str, column: list[str]) -> bool:

@@ -7,12 +7,14 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from fastmocu._app.cli.arrays import open_array
 from fastmocu._app.cli.command import path, seed
 from fastmocu._app.cli.messages import print_note, print_warning
 from fastmocu._app.cli.table_model import model_of_columns, model_of_embeddings
-from fastmocu._app.project.answers import Answers
+from fastmocu._app.project.journal import Journal
 from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._app.project.task import Task
 from fastmocu._app.project.vectors import in_table_order
@@ -73,10 +75,28 @@ class Project:
         self.table = table = read_table(args.table, args.label, self.task.is_numeric)
         self.ignored = set(map(table.position, args.ignore))
         print_note(f"Read {counted(len(table.rows), 'row')} of {args.table.name} {table.place}")
-        self.answers = Answers(args.table, table, self.task, args.match_by)
+        self.answers = Journal(args.table, table, self.task, self.ignored, args.match_by)
+        if args.match_by:  # a new snapshot keeps what it has found
+            self.answers.write(lambda _: None)
         rows = self.answers.rows
         for name in dict.fromkeys(n for each in rows.latest for n in rows.match(each).changed):
             print_note(f"  {name}: changed since rows were last handed out or labelled")
+        self._vectors = None if args.features is None else self._read_vectors(args.features)
+
+    def _read_vectors(self, path: Path) -> Any:
+        array, answers = open_array(path), self.answers
+        try:
+            if array.ndim != 2 or array.dtype.kind not in "biuf":
+                raise ValueError(f"it must be rows of numbers, not {array.shape} of {array.dtype}")
+            is_unknown = answers.vectors is None and answers.has_moved
+            if is_unknown and path.stat().st_mtime < self.path.stat().st_mtime:
+                raise ValueError(
+                    "it is older than the table, whose rows have moved. Save it again, in the "
+                    "table's order"
+                )
+            return in_table_order(array, answers)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error
 
     def given(self) -> list[tuple[int, Answer]]:
         """List the labels that stand, each after the number of its row."""
@@ -99,14 +119,7 @@ class Project:
             embed = None if args.embed is None else embedder(os.path.expanduser(args.embed))
             record = self.answers.record
             return partial(model_of_columns, self.table, self.ignored, record, make, embed)
-        array = open_array(args.features)
-        try:
-            if array.ndim != 2 or array.dtype.kind not in "biuf":
-                raise ValueError(f"it must be rows of numbers, not {array.shape} of {array.dtype}")
-            array = in_table_order(array, self.answers)
-        except ValueError as error:
-            raise ValueError(f"{args.features}: {error}") from error
-        return partial(model_of_embeddings, array, args.features, make)
+        return partial(model_of_embeddings, self._vectors, args.features, make)
 
     def learner(self) -> TableLearner:
         learner = TableLearner(self.model_maker()(), self.table, self.task, self._args.seed)

@@ -21,7 +21,7 @@ def typed_labels(batch: Table, project: Project) -> tuple[dict[int, Answer], str
     """Return the batch's labels and skips under their rows of the table, and their unit."""
     typed, unit = project.task.labels.column(batch)
     found: dict[int, Answer] = {}
-    rows = matched(batch, list(typed), project.table, project.answers, project.ignored)
+    rows = matched(batch, typed, project.table, project.answers)
     for i, row in rows.items():
         if found.setdefault(row, typed[i]).value != typed[i].value:
             n, both = project.table.numbers[row], f"{found[row].typed!r} and {typed[i].typed!r}"

@@ -6,7 +6,9 @@ import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from fastmocu._app.project.answers import Answers
+import numpy as np
+
+from fastmocu._app.project.journal import Journal
 from fastmocu._app.project.task import Task
 from fastmocu._labels.record import Asked, Record, Told
 from fastmocu._limits import MAX_CLASSES
@@ -25,7 +27,7 @@ class Tab(NamedTuple):
 class Desk:
     """Hold `lock` to use it. `changed` is set whenever the worker may have something to do."""
 
-    def __init__(self, answers: Answers, task: Task, seed: int) -> None:
+    def __init__(self, answers: Journal, task: Task, seed: int) -> None:
         self.answers, self.task, self._seed = answers, task, seed
         self.lock, self.changed = threading.RLock(), threading.Event()
         self.queue: list[int] = []  # the worker's picks that no tab has
@@ -89,7 +91,9 @@ class Desk:
             labels.refuse_bad([(self.answers.number_of(row), answer), *given])
         return answer
 
-    def answer(self, row: int, label: Any, seen: Any, picked: str | None, who: str | None) -> None:
+    def answer(
+        self, row: int, label: Any, seen: Any, picked: str | None, who: str | None, tab: str
+    ) -> None:
         """Log a label, a skip, or None to withdraw either. On return it is on disk.
 
         `seen` is what the tab takes the row to have. If that is a label, this one overrules it.
@@ -104,7 +108,9 @@ class Desk:
                 raise ValueError(f"someone else has meanwhile labelled it {self.label_of(row)!r}")
         asked = None
         if picked is not None and now is None:
-            asked = Asked([row], picked, self.task.goal.sought if picked == "find" else None)
+            held = [own for name, other in self._tabs.items() if name != tab for own in other.rows]
+            sought = self.task.goal.sought if picked == "find" else None
+            asked = Asked([row], picked, sought, held=np.array(held, np.int64))
         notes = {} if self.expected is None else {"expected": self.expected}
         self.answers.tell({row: new}, who, seen is not None, asked, notes)
         self.changed.set()

@@ -129,7 +129,7 @@ def make_app(
             try:
                 desk.refresh()
                 for told in _field(body(), "labels", list):
-                    outcomes.append(_saved(desk, told, who()))
+                    outcomes.append(_saved(desk, told, who(), tab))
             except (OSError, ValueError) as error:
                 failure = str(error)
             found = {desk.answers.rows.row_of(str(key)): key for key in held}
@@ -190,13 +190,13 @@ def make_app(
     return app
 
 
-def _saved(desk: Desk, told: Any, who: str | None) -> str | None:
+def _saved(desk: Desk, told: Any, who: str | None, tab: str) -> str | None:
     """Return why this label can never be taken, or None once it is on disk."""
     if (row := desk.answers.rows.row_of(_field(told, "key", str))) is None:
         return "the row has changed in the table, or is gone"
     try:
         label, seen = (_field(told, name, str, int, float, None) for name in ("label", "seen"))
-        desk.answer(row, label, seen, _field(told, "picked", str, None), who)
+        desk.answer(row, label, seen, _field(told, "picked", str, None), who, tab)
     except ValueError as error:
         return str(error)
     return None

@@ -1,23 +1,21 @@
 """A table's record of labels, read from the log beside it and from its own column."""
 
-import getpass
-from collections.abc import Callable, Iterator, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmocu._app.project.log import Entry, Log, packed, unpacked
+from fastmocu._app.project.log import Entry, Log, unpacked
 from fastmocu._app.project.rows import RowIndex
 from fastmocu._app.project.task import Task
 from fastmocu._app.project.version_1 import OldKeys
-from fastmocu._labels.record import GONE, Asked, Drawn, Record, Skipped, Told, Withdrawn
-from fastmocu._tables.cells import counted, folded, tidy, warn
-from fastmocu._tables.labels import SKIP, Answer, written
+from fastmocu._labels.record import GONE, NO_ROWS, Asked, Drawn, Record, Skipped, Told, Withdrawn
+from fastmocu._tables.cells import counted, folded, tidy
+from fastmocu._tables.labels import SKIP, Answer
 from fastmocu._tables.table import Table
 from fastmocu._types import Ints
-
-MakeEntry = Callable[[Ints], Entry | None]  # from each row's place in a snapshot
 
 
 class Logged(NamedTuple):
@@ -30,7 +28,15 @@ class Logged(NamedTuple):
 
 
 class Answers:
-    def __init__(self, path: Path, table: Table, task: Task, match_by: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        table: Table,
+        task: Task,
+        ignored: Iterable[int] = (),
+        match_by: Sequence[str] = (),
+    ) -> None:
+        self.ignored = set(ignored)  # the positions of columns that are not learned from
         self.log, self.record, self.logged = Log(path), Record(), dict[int, Logged]()
         self.curve: list[tuple[int, float]] = []  # what the page noted of the model, by labels
         self.numbered: dict[int, int] = {}  # the row that was last handed out under each number
@@ -44,15 +50,12 @@ class Answers:
         self._old = OldKeys(table, self.rows)
         self._unseen = set(self._own)  # the table's labels that the record has not reached
         self._gone: dict[Any, bool] = {}  # labels with no row, and whether it may be there still
+        self._search_starts = 0  # the events before this count towards no search
         self._strangers: set[str] = set()  # the log's label columns that the table lacks
         try:
             self._read_all()
         except (KeyError, IndexError, TypeError) as error:
             raise ValueError(f"{self.log.path} is damaged ({error!r})") from error
-        if match_by:
-            self.write(lambda _: None)
-
-    # Reading
 
     def _new_entries(self) -> list[Entry]:
         entries = []
@@ -80,6 +83,9 @@ class Answers:
             before = {row: self.answer(row) for row in arriving.get(i, [])}
             self._unseen.difference_update(before)
             self._note_changes(before, None)
+        events, start = self.record.events, self._search_starts
+        earlier = (e._replace(sought=None) if isinstance(e, Asked) else e for e in events[:start])
+        self.record = Record().extended(*earlier, *events[start:])
         self._refuse_lost()
         if not self.logged:
             self._refuse_other_logs()
@@ -102,22 +108,22 @@ class Answers:
 
     def _open_at(self, entry: Entry) -> Ints:
         """List rows that had no label when an ask or a draw was made, or were not yet there."""
-        rows = (
-            self._drawn(entry)[1] if "audit" in entry else self._rows(entry, entry["asked"]["at"])
-        )
-        if "audit" in entry and "in" in entry:
-            added = np.setdiff1d(np.arange(len(self._table.rows)), self._rows(entry, slice(None)))
-            rows = np.r_[rows, added]
+        if "audit" in entry:
+            added = self.rows.added(entry["in"]) if "in" in entry else NO_ROWS
+            rows = np.r_[self._drawn(entry)[1], added]
+        elif "own" in entry["asked"]:
+            own = self._rows(entry, unpacked(entry["asked"]["own"], "<i4").cumsum())
+            rows = np.setdiff1d(np.arange(len(self._table.rows)), own)
+        else:
+            rows = self._rows(entry, entry["asked"]["at"])
         return rows[rows != GONE]
 
     def _take(self, entry: Entry) -> None:
         self.unit = self.unit or entry.get("unit", "")
         if "vectors" in entry:
             self.vectors = entry
-        if asked := entry.get("asked"):
-            rows = self._handed_out(entry, asked)
-            sought = self._task.sought_by(asked.get("sought"))
-            self.record = self.record.extended(Asked(rows, asked["criterion"], sought))
+        if "asked" in entry:
+            self._take_ask(entry, entry["asked"])
         if "again" in entry:
             self._handed_out(entry, entry["again"])
         if "audit" in entry:
@@ -127,6 +133,14 @@ class Answers:
         match entry.get("expected"):
             case [int(count), float(value)] if self.curve[-1:] != [(count, value)]:
                 self.curve.append((count, value))
+
+    def _take_ask(self, entry: Entry, asked: Entry) -> None:
+        rows, sought = self._handed_out(entry, asked), self._task.sought_by(asked.get("sought"))
+        held = NO_ROWS
+        if sought is not None:
+            held = np.r_[self._rows(entry, asked.get("held", [])), self.rows.added(entry["in"])]
+        event = Asked(rows, asked["criterion"], sought, True, held[held != GONE])
+        self.record = self.record.extended(event)
 
     def _handed_out(self, entry: Entry, listed: Entry) -> list[int]:
         rows = self._rows(entry, listed["at"]).tolist()
@@ -138,6 +152,9 @@ class Answers:
         (rows, among), record, n = self._drawn(entry), self.record, len(self._table.rows)
         if entry["version"] > 1:
             self._handed_out(entry, entry["audit"])
+            # A row that was mended once it had been seen no longer stands for the others.
+            edited = rows[self.rows.edited(entry["in"], entry["audit"]["at"], self.ignored)]
+            rows, among = (np.where(np.isin(own, edited), GONE, own) for own in (rows, among))
             doubtful = self.rows.match(entry["in"]).doubtful
             self._gone |= {(entry["in"], at): True for at in entry["audit"]["at"] if doubtful[at]}
         taken = [*record.by_row, *record.skipped, *record.audited.tolist()]
@@ -166,7 +183,16 @@ class Answers:
                 self._gone.pop(name, None)
             else:
                 self._gone[name] = is_doubtful
+                self._note_gone(self._task.labels.logged(told))
         self._note_changes(before, entry["who"])
+
+    def _note_gone(self, answer: Answer | None) -> None:
+        """With a find deleted, the picks so far would look like a longer run of misses."""
+        goal = self._task.goal
+        if goal.sought is not None and answer and _is_label(answer):
+            with contextlib.suppress(TypeError):  # a label that is no number is no find
+                if goal.class_of(answer.value) == goal.sought:
+                    self._search_starts = len(self.record)
 
     def _log(self, row: int, new: Logged) -> None:
         if (old := self.logged.get(row)) and new.overruled is None:
@@ -189,6 +215,11 @@ class Answers:
     def value(self, row: int) -> Any:
         """Return a row's class or number, SKIP, or None."""
         return _value(self.answer(row))
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether any row is known to have had another position."""
+        return self.rows.has_moved or self._old.has_moved
 
     def number_of(self, row: int) -> int:
         return self._table.numbers[row]
@@ -249,7 +280,7 @@ class Answers:
         """Name the labels that are not used."""
         if self._gone:
             yield (
-                f"the table no longer has {counted(len(self._gone), 'row')} that were labelled. "
+                f"the table no longer has {counted(len(self._gone), 'labelled row')}. "
                 "Their labels stay in the log, and count again if the rows come back"
             )
         for row, (answer, who, rival, _) in self.logged.items():
@@ -265,82 +296,6 @@ class Answers:
                     f"{who}. The later label is used"
                 )
 
-    # Writing
-
-    def write(
-        self, make: MakeEntry, rows: Sequence[int] | None = None, who: str | None = None
-    ) -> None:
-        """Log an entry about these rows, or about all. It is on disk when this returns."""
-        with self.log.writing() as append:
-            self.refresh()
-            about = {"who": who or _user(), "column": self._column}
-            snapshot, name, places = self.rows.naming(rows)
-            for entry in (snapshot, *self._old.bindings(name, places)):
-                if entry is not None:
-                    append(about | entry)
-                    self.refresh()
-            if (entry := make(places)) is not None:
-                append(about | {"in": name} | entry)
-        self.refresh()
-
-    def write_if_able(self, make: MakeEntry, rows: Sequence[int] | None = None) -> None:
-        """Log an entry that no label depends on, so that a folder may also be read-only."""
-        try:
-            self.write(make, rows)
-        except OSError as error:
-            warn(f"{error}, so this run is not recorded")
-
-    def _listed(self, rows: Sequence[int], places: Ints) -> Entry:
-        return {"at": places[list(rows)].tolist(), "rows": [self._table.numbers[r] for r in rows]}
-
-    def _asking(self, asked: Asked, places: Ints) -> Entry:
-        how = {"criterion": asked.criterion, "sought": self._task.search_name(asked.sought)}
-        return {"asked": self._listed(asked.rows, places) | how}
-
-    def hand_out(self, rows: Sequence[int]) -> None:
-        """Log the numbers that these rows are about to be written with, if they are new."""
-        if any(self.numbered.get(self._table.numbers[row]) != row for row in rows):
-            self.write_if_able(lambda places: {"again": self._listed(rows, places)}, rows)
-
-    def ask(self, asked: Asked) -> None:
-        self.write_if_able(lambda places: self._asking(asked, places), asked.rows)
-
-    def tell(
-        self,
-        answers: dict[int, Answer | None],
-        who: str | None = None,
-        overrule: bool = False,
-        asked: Asked | None = None,
-        notes: Entry | None = None,
-    ) -> None:
-        """Log these answers, all or none. If they `overrule`, earlier ones are no conflict."""
-        table, labels = self._table, self._task.labels
-
-        def make(places: Ints) -> Entry:
-            told = [
-                {"at": int(places[row]), "row": table.numbers[row]}
-                | (labels.to_log(answer) if answer else {"label": None})
-                | ({"over": written(table.rows[row][table.label])} if overrule else {})
-                for row, answer in answers.items()
-            ]
-            return (self._asking(asked, places) if asked else {}) | {"labels": told} | (notes or {})
-
-        self.write(make, list(answers), who)
-
-    def draw(self, n: int, seed: int, held: Sequence[int] = (), who: str | None = None) -> None:
-        """Log an audit of up to n more rows, drawn from the open ones that are not `held`."""
-
-        def make(places: Ints) -> Entry | None:
-            rng = np.random.default_rng([seed, len(self.record.audited)])
-            draw = self.record.draw(n, len(places), rng, held)
-            among = np.zeros(places.max() + 1, bool)
-            among[places[draw.population(len(places))]] = True
-            listed = self._listed(draw.rows.tolist(), places)
-            audit = listed | {"among": packed(np.packbits(among), "u1")}
-            return {"audit": audit} if len(draw.rows) else None
-
-        self.write(make, None, who)
-
 
 def _value(answer: Answer | None) -> Any:
     return None if answer is None else answer.value
@@ -348,10 +303,3 @@ def _value(answer: Answer | None) -> Any:
 
 def _is_label(answer: Answer | None) -> bool:
     return _value(answer) not in (None, SKIP)
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "unknown"

@@ -21,6 +21,7 @@ Hashes = NDArray[np.uint64]
 Prints = NDArray[np.uint32]  # [2, n]: of each cell's exact form, and of its loose form
 
 EXACT, LOOSE = 0, 1
+GAP = 0  # both fingerprints of an empty cell
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _PART = rf"(\d+|(?:{'|'.join(_MONTHS)})[a-z]*)"
 _DATE = re.compile(rf"{_PART}[-/. ]+{_PART}[-/., ]+(\d+)(?:[ t,]+(\d\d?):(\d\d).*)?")
@@ -31,14 +32,14 @@ class Fingerprints:
     """Those of every column but the label's. Each is worked out when it is first needed."""
 
     def __init__(self, table: Table) -> None:
-        self._table, self._known = table, dict[str, Prints]()
+        self.table, self._known = table, dict[str, Prints]()
         unnamed = (f"unnamed {k}" for k in range(1, len(table.names) + 1))
         names = [cells.tidy(name) or next(unnamed) for name in table.names]
         self.positions = {name: i for i, name in enumerate(names) if i != table.label}
         self._texts: dict[str, list[str]] = {}
 
     def __len__(self) -> int:
-        return len(self._table.rows)
+        return len(self.table.rows)
 
     def name_like(self, name: str) -> str | None:
         """Find the column that has this name, in whichever case."""
@@ -47,7 +48,7 @@ class Fingerprints:
 
     def texts(self, name: str) -> list[str]:
         if name not in self._texts:
-            self._texts[name] = list(map(cells.text, self._table.column(self.positions[name])))
+            self._texts[name] = list(map(cells.text, self.table.column(self.positions[name])))
         return self._texts[name]
 
     @cached_property
@@ -76,6 +77,14 @@ class Fingerprints:
             return False
         return len(set(words)) == len(words) > max(map(int, words)) / 2 - 1
 
+    def has_fractions(self, name: str) -> bool:
+        some = self.texts(name)[:: max(1, len(self) // 200)]
+        return any((number_in(word) or 0.0) % 1 for word in some)
+
+
+def is_date(word: str) -> bool:
+    return len(word) < 40 and bool(_DATE.fullmatch(word.strip().lower()))
+
 
 def _prints(words: list[str]) -> Prints:
     forms = list(map(_forms, words))
@@ -85,7 +94,7 @@ def _prints(words: list[str]) -> Prints:
     digits = np.nan_to_num(np.floor(scaled * 1e4 + 0.500_001), posinf=0, neginf=0)
     found = np.empty((2, len(words)), np.int64)
     found[EXACT] = [zlib.crc32(number) for number in numbers.astype("<f8")[:, None]]
-    found[LOOSE] = digits + 1  # a gap has 0
+    found[LOOSE] = [zlib.crc32(number) for number in (digits + 0.0).astype("<f8")[:, None]]
     for i, form in enumerate(forms):
         if isinstance(form, tuple):
             found[:, i] = zlib.crc32(form[0].encode()), zlib.crc32(form[1])

@@ -5,11 +5,12 @@ exact or the loose fingerprints of one column, giving up first those that have c
 is made only where the clues leave no choice, and are too telling to agree by chance.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastmocu._app.project.fingerprints import EXACT, LOOSE, Hashes, Prints
+from fastmocu._app.project.fingerprints import EXACT, GAP, LOOSE, Hashes, Prints
 from fastmocu._types import Ints, Mask
 
 _CHANCE = 1e-3  # that a new row looks like an old one, below which the likeness is believed
@@ -62,29 +63,33 @@ class Pairing:
             olds, news = self._pairs(*self._keys([(name, form) for name in names]))
             self.rows[olds] = news
 
-    def pair_changed(self, counters: set[str]) -> None:
-        """`counters` are the columns that only number the rows, and so prove little."""
+    def pair_changed(self, counters: set[str], fractions: set[str]) -> None:
+        """`counters` are the columns that only number the rows, and so prove little.
+
+        Those with `fractions` may have been rounded.
+        """
+        self._counters, self._fractions = counters, fractions
         clues = [(name, form) for name in self.old.columns for form in (EXACT, LOOSE)]
-        self._try(clues, counters)
+        self._try(clues)
         while lost := [c for c in clues if c[1] == EXACT and self._loss(c)]:
             clues.remove(max(lost, key=self._loss))
-            self._try(clues, counters)
-        self._narrow([clue for clue in clues if clue[0] not in counters], counters)
+            self._try(clues)
+        self._narrow([clue for clue in clues if clue[0] not in counters])
         if counters and self._agreement(counters) < 0.5:  # they were numbered anew
             others = [(name, EXACT) for name in self.old.columns if name not in counters]
             self._twins = self._keys(others)[0]
-            self._narrow([clue for clue in clues if clue[0] not in counters], counters)
+            self._narrow([clue for clue in clues if clue[0] not in counters])
         elif counters:
-            self._narrow(clues, counters)
+            self._narrow(clues)
 
-    def _narrow(self, clues: list[Clue], counters: set[str]) -> None:
+    def _narrow(self, clues: list[Clue]) -> None:
         """Give up the columns that have lost values, one by one."""
         clues, is_first = list(clues), True
         while clues and not self.is_done:
-            has_paired = self._try(clues, counters)
+            has_paired = self._try(clues)
             losses = {clue[0]: loss for clue in clues if (loss := self._loss(clue))}
             for name in losses if has_paired or is_first else ():  # each row may have its own edit
-                self._try([clue for clue in clues if clue[0] != name], counters)
+                self._try([clue for clue in clues if clue[0] != name])
             if not losses:
                 return
             worst = max(losses, key=losses.__getitem__)
@@ -138,30 +143,52 @@ class Pairing:
         sizes = np.unique(self._keys(clues)[0][distinct], return_counts=True)[1]
         return float(sizes @ (sizes - 1.0) / max(len(distinct) * (len(distinct) - 1), 1))
 
-    def _try(self, clues: list[Clue], counters: set[str]) -> bool:
+    def _try(self, clues: list[Clue]) -> bool:
         """Make the pairs that these clues show, as far as they can be believed."""
         if not clues or self.is_done:
             return False
         olds, news = self._pairs(*self._keys(clues))
-        if not len(olds):
-            return False
+        if len(olds):
+            is_believed = self._believed(clues, olds, news)
+            self.rows[olds[is_believed]] = news[is_believed]
+        return bool(len(olds) and is_believed.any())
+
+    def _believed(self, clues: list[Clue], olds: Ints, news: Ints) -> Mask:
         n, (n_old, n_new) = len(self.rows), map(len, self.left)
         share, likeness = len(olds) / min(n_old, n_new), self._likeness(clues)
-        is_mostly_paired = 2 * n_old <= n
-        others = [clue for clue in clues if clue[0] not in counters]
-        if len(others) < len(clues) and not is_mostly_paired:
+        each = (self._likeness([(name, LOOSE)]) + 2 / n**2 for name in dict(clues))
+        is_telling = n_new * (likeness + min(2 / n**2, 10 * math.prod(each))) < _CHANCE
+        others = [clue for clue in clues if clue[0] not in self._counters]
+        if len(others) < len(clues) and 2 * n_old > n:
             # The next month's table has the same numbers, so other columns must bear them out.
-            is_sure = share >= 0.95 and bool(others) and self._likeness(others) <= 0.6
+            is_telling = explains = share >= 0.95 and bool(others) and self._likeness(others) <= 0.6
         else:
             explains = share >= 0.5 and (not likeness or len(olds) >= _MANY)
-            is_sure = explains or n_new * (likeness + 2 / n**2) < _CHANCE
-        if not is_sure:  # but a row that stands where it stood, among unmoved rows, was edited
-            paired = np.flatnonzero(self.rows >= 0)
-            is_edit = is_mostly_paired and np.array_equal(self.rows[paired], paired)
-            is_edit = is_edit and n == len(self.new.whole) and likeness < 0.1
-            olds = news = olds[(olds == news) & is_edit]
-        self.rows[olds] = news
-        return bool(len(olds))
+        paired = np.flatnonzero(self.rows >= 0)
+        is_unmoved = n == len(self.new.whole) and np.array_equal(self.rows[paired], paired)
+        is_in_place = (olds == news) & (is_unmoved and 2 * n_old <= n and likeness < 0.1)
+        is_edited, is_other = self._differences(olds, news)
+        return ~is_other & (is_telling | is_in_place | (explains & ~is_edited))
+
+    def _differences(self, olds: Ints, news: Ints) -> tuple[Mask, Mask]:
+        """Mark the pairs that differ where most rows do not, and those that differ too much.
+
+        A spreadsheet changes whole columns: it rounds fractions, and counters are made anew.
+        """
+        has_examples = 10 * np.count_nonzero(self.rows >= 0) >= len(self.rows)
+        edited, changed, rounded, agreed = np.zeros((4, len(olds)), int)
+        for name, ours in self.old.columns.items():
+            before, now = ours[LOOSE, olds], self.new.columns[name][LOOSE, news]
+            differs = (before != now) & (before != GAP)  # an empty cell may be filled in
+            agreed += before == now
+            if has_examples and self._agreement({name}) >= 0.9:
+                edited += differs
+            elif name in self._fractions:
+                rounded += differs
+            elif name not in self._counters:
+                changed += differs
+        count = np.where(edited + changed, edited + changed + rounded, 0)
+        return edited > 0, count > np.maximum(agreed // 2, 1)
 
     def result(self, missing: list[str]) -> Match:
         """`missing` names the earlier columns that today's table lacks."""
@@ -169,7 +196,7 @@ class Pairing:
         doubtful, changed = np.zeros(len(self.rows), bool), dict.fromkeys(missing, len(self.rows))
         n_left, n = min(len(olds), len(news)), min(len(self.rows), len(self.new.whole))
         if n_left:
-            is_bulk = 2 * n_left >= n or len(olds) == len(news) >= _MANY
+            is_bulk = 2 * n_left >= n
             is_in_place = np.isin(olds, news) & (len(olds) == len(news))
             doubtful[olds] = is_bulk | is_in_place
         for name, ours in self.old.columns.items():

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmocu._app.project.fingerprints import LOOSE, Fingerprints, Prints, number_in
+from fastmocu._app.project.fingerprints import GAP, LOOSE, Fingerprints, Prints, number_in
 from fastmocu._app.project.log import Entry, packed, unpacked
 from fastmocu._app.project.matching import Match, Pairing, Side
 from fastmocu._tables.table import Table
@@ -30,6 +30,7 @@ class RowIndex:
         self._followers: dict[str, str] = {}  # the snapshot that says where each one's rows went
         self._labelled: dict[str, list[int]] = defaultdict(list)
         self._matches: dict[str, Match] = {}
+        self._added: dict[str, Ints] = {}
         self._current: tuple[str, Ints] | None = None  # a snapshot, and each row's place in it
 
     def take(self, entry: Entry) -> None:
@@ -106,13 +107,15 @@ class RowIndex:
     def _followed(self, name: str) -> Match:
         later, moves = self._matches[self._followers[name]], self._moves(name)
         rows, doubtful = np.r_[later.rows, -1][moves], np.r_[later.doubtful, False][moves]
-        if (moves < 0).any() and np.count_nonzero(rows >= 0) < len(self.prints):
-            direct = self._matched(name, by_user=False).rows  # a row that had gone may be back
+        if (moves[self._labelled[name]] < 0).any() and np.count_nonzero(rows >= 0) < len(
+            self.prints
+        ):
+            direct = self._matched(name, is_latest=False).rows
             is_back = (moves < 0) & ~np.isin(direct, rows)
             rows[is_back] = direct[is_back]
         return Match(rows, doubtful, later.changed)
 
-    def _matched(self, name: str, by_user: bool = True) -> Match:
+    def _matched(self, name: str, is_latest: bool = True) -> Match:
         snapshot, prints = self._snapshots[name], self.prints
         names = list(filter(None, map(prints.name_like, snapshot["names"])))
         old = Side(unpacked(snapshot["whole"], "<u8"), {}, self._labelled_in(name))
@@ -127,13 +130,40 @@ class RowIndex:
                 old.columns[now], new.columns[now] = earlier, prints.of_column(now)
             else:
                 missing.append(then)
-        if by_user and self._match_by:
+        if is_latest and self._match_by:
             if unknown := [n for n in self._match_by if n not in old.columns]:
                 raise ValueError(f"--match-by {unknown[0]!r} is none of {list(old.columns)}")
             pairing.pair_by(self._match_by)
             return pairing.result(missing)._replace(doubtful=np.zeros(len(old.whole), bool))
-        pairing.pair_changed(set(filter(prints.counts_rows, new.columns)))
+        if not is_latest:  # a row that had gone is back only if all its cells are
+            pairing.pair_by(list(old.columns))
+        else:
+            kinds = prints.counts_rows, prints.has_fractions
+            pairing.pair_changed(*(set(filter(is_kind, new.columns)) for is_kind in kinds))
         return pairing.result(missing)
+
+    def added(self, name: str) -> Ints:
+        """List today's rows that a snapshot lacks."""
+        if name not in self._added:
+            self._added[name] = np.setdiff1d(np.arange(len(self.prints)), self.match(name).rows)
+        return self._added[name]
+
+    def edited(self, name: str, places: list[int], ignored: set[int]) -> Mask:
+        """Mark those of a snapshot's rows that changed in a column where few other rows did."""
+        snapshot, rows, prints = self._snapshots[name], self.match(name).rows, self.prints
+        found, here = np.zeros(len(rows), bool), np.flatnonzero(rows >= 0)
+        names = list(filter(None, map(prints.name_like, snapshot["names"])))
+        if (unpacked(snapshot["whole"], "<u8")[here] == prints.of_rows(names)[rows[here]]).all():
+            return found[places]
+        is_given = np.isin(here, places)
+        for then, saved in snapshot["columns"].items():
+            if (now := prints.name_like(then)) and prints.positions[now] not in ignored:
+                before = unpacked(saved, "<u4").reshape(2, -1)[LOOSE, here]
+                differs = (before != prints.of_column(now)[LOOSE, rows[here]]) & (before != GAP)
+                own, others = differs[is_given], differs[~is_given]
+                if own.sum() * len(others) > 4 * others.sum() * len(own):
+                    found[here[differs]] = True
+        return found[places]
 
     def _renamed(self, earlier: Prints, taken: set[str]) -> str | None:
         """Find the new column that has most of an earlier one's values, and no others."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmocu._app.project.answers import Answers
+from fastmocu._app.project.journal import Journal
 from fastmocu._app.project.log import packed, unpacked
 from fastmocu._tables.cells import counted
 from fastmocu._types import Ints
@@ -14,7 +14,7 @@ from fastmocu._types import Ints
 _CHUNK = 4096
 
 
-def in_table_order(array: Any, answers: Answers) -> Any:
+def in_table_order(array: Any, answers: Journal) -> Any:
     """Return a vector for each row. The log says which each had. New rows take the rest."""
     n, prints, known = len(answers.rows.prints), _fingerprints(array), None
     if (entry := answers.vectors) is not None:
@@ -48,7 +48,7 @@ def _fingerprints(array: Any) -> Ints:
     return np.array([zlib.crc32(row) or 1 for chunk in chunks for row in chunk], np.int64)
 
 
-def _reordered(array: Any, prints: Ints, known: Ints, earlier: Ints, answers: Answers) -> Any:
+def _reordered(array: Any, prints: Ints, known: Ints, earlier: Ints, answers: Journal) -> Any:
     places = defaultdict(list)
     for place, fingerprint in reversed(list(enumerate(prints.tolist()))):
         places[fingerprint].append(place)

@@ -17,7 +17,15 @@ import numpy as np
 from fastmocu._app.project.log import Entry, packed, unpacked
 from fastmocu._app.project.rows import RowIndex
 from fastmocu._labels.record import GONE
-from fastmocu._tables.cells import decimal_marks, folded, marks_gap, plain_number, unguarded
+from fastmocu._tables.cells import (
+    decimal_marks,
+    folded,
+    marks_gap,
+    plain_number,
+    text,
+    tidy,
+    unguarded,
+)
 from fastmocu._tables.table import Table
 from fastmocu._types import Ints
 
@@ -31,12 +39,15 @@ class OldKeys:
         self._bound: dict[Columns, Entry | None] = {}
         self._found: dict[Columns, dict[int, int]] = {}
         self._lost: dict[Any, str] = {}  # the keys of labels with no row, by its number and label
+        self.has_moved = False
+        self._keyed: set[int] = set()  # every label's key
         self.cause = ""  # what must have changed, if a label's row is not found
 
     def take(self, entry: Entry) -> None:
         if entry["version"] == 1:
             self._by = entry["by"] = tuple(entry.get("by", self._by))
             self._bound.setdefault(self._by, None)
+            self._keyed.update(int(told["key"], 16) for told in entry.get("labels", []))
         elif "keys" in entry:
             self._bound[tuple(entry["by"])] = entry
 
@@ -69,12 +80,24 @@ class OldKeys:
         """Return a label's row or GONE, and whether the row may be there in another form."""
         found, by = self._rows_by_key(entry["by"]), entry["by"]
         if (row := found.get(int(told["key"], 16))) is not None:
+            self.has_moved |= row > GONE and self._table.numbers[row] != told.get("row")
             return max(row, GONE), row < GONE
         self._lost[told.get("row"), told["label"]] = told["key"]
         if self._bound[by] is not None or self._rows.is_vouched_for:
             return GONE, False
         self.cause = f"one of the columns {', '.join(map(repr, by))}"
-        return GONE, True
+        return GONE, 2 * len(self._keyed & found.keys()) < len(self._keyed) or self._looks_like(
+            told, by
+        )
+
+    def _looks_like(self, told: Entry, by: Columns) -> bool:
+        """Say whether the row with a lost label's number still starts as the log shows it."""
+        table = self._table
+        if told.get("row") not in table.numbers:
+            return False
+        row = table.rows[table.numbers.index(told["row"])]
+        start = tidy(", ".join(text(row[table.position(name)]) for name in by[:8]))[:60]
+        return start[:12] == str(told.get("cells"))[:12]
 
     def told_again(self, told: Entry, row: int) -> str | None:
         """Return the key of the lost label, if any, that this one of a known row repeats."""
