@@ -47,7 +47,7 @@ def refitted(
     alike = n and not np.ptp(labels)
     strengths = prior.strengths._replace(covering=0.0, trend=1.0)
     prior = prior.with_strengths(_covering(prior, features, pool) if alike else strengths)
-    order = log.shuffled_within_tells()
+    order = log.shuffled_within_tells() if _is_sorted(labels) else np.arange(n)
     some = order[evenly(n, HYPERPARAMETER_LABELS)]
     theirs, their_sites = features[some], sites.take(some)
     if len(start.basis):  # such sites do not suit a part of the labels
@@ -85,6 +85,17 @@ def refitted(
         boldness = boldness_of(likelihood, moments, labels[held])
     solution = ep.propagate(likelihood, prior.among(features), labels, sites, progress=progress)
     return Process(prior, likelihood, prior.placed(features), *solution, boldness)
+
+
+def _is_sorted(labels: Ints) -> bool:
+    """Whether a label equals the one before it far more often than by chance.
+
+    Such labels are too easy to forecast. Any others keep their order, so that a model that is told
+    them all at once judges them as the one that asked for them did.
+    """
+    expected = np.square(np.bincount(labels)).sum() / max(len(labels), 1)
+    deviation = np.sqrt(expected * (1 - expected / max(len(labels), 1)))
+    return bool(np.count_nonzero(np.diff(labels) == 0) + 1 > expected + 2 * deviation)
 
 
 def _covering(prior: Covariance, labelled: Features, pool: Features) -> Strengths:

@@ -71,8 +71,26 @@ def cavities(process: Process, features: Features) -> Moments:
         mean[own] -= variance[own, None] * (sites.shift - sites.precision[:, None] * mean)[own]
     else:
         mean, variance = ep.Solution(sites, process.whitener, process.whitened_means).cavities()
+        if likelihood.n_latent > 1:
+            mean = _left_out_means(process, process.prior.among(features))
     mean *= likelihood.emboldening(process.boldness, variance)[:, None]
     return Moments(mean, variance)
+
+
+def _left_out_means(process: Process, covariance: Floats) -> Floats:
+    """[n, C]: each labelled row's latent means if its label were taken away.
+
+    A site holds every class near its present mean, so a row's cavity still has much of its own
+    label, by way of its neighbours' sites. Here each site acts only in the direction in which its
+    label pulls, and the others give way when one is removed.
+    """
+    weights = product(process.whitener.T, process.whitened_means.T)
+    sizes = np.maximum(np.linalg.norm(weights, axis=1), 1e-300)
+    directions = weights / sizes[:, None]
+    whitener = ep.solve(covariance * product(directions, directions), process.sites).whitener
+    inverse = product(whitener.T, whitener.T)
+    removed = product(covariance * inverse, directions.T) * (sizes / inverse.diagonal())[:, None]
+    return product(covariance, weights.T) - removed
 
 
 def log_marginal_likelihood(

@@ -26,7 +26,11 @@ _LEAST_WRONG = 1e-4
 _FAINT = 2.0  # a graph term with less variance is not worth its time
 _MANY_FEATURES = 16
 _TEMPERED = 0.7  # the power of the forecasts' likelihood by which the graph's variances are weighed
-_FITTED = 0.9  # the hyperparameters have seen the labels, so the forecasts are a little too good
+_WITNESSES = 55  # for the boldness, the forecasts together weigh as much as this many labels
+_FITTED = 0.92  # the hyperparameters have seen the labels, so the forecasts are a little too good
+_CROWDED = 0.11  # the power of the number of classes by which forecasts are too modest
+_STRONG_GRAPH = 100.0  # the variance from which the graph term outweighs the others
+_UNTESTED = 2.25  # the fall in log boldness per class and label, under a strong graph term
 # A normal posterior leaves a chance on the wrong side of an exact label, which would be asked about
 # again and again. Bolder means take most of it away.
 EXACT_BOLDNESS = 2.0
@@ -57,21 +61,35 @@ def judged(
     shares, odds = (_WRONG, _WRONG_ODDS) if wrong is None else (np.array([wrong]), np.ones(1))
     # [wrong, boldness, graph]
     fits = np.array([likelihood.as_told(log_chances, share).sum(axis=2) for share in shares])
-    fits += np.log(odds)[:, None, None] - (_LOG_BOLDNESS[:, None] / _BOLDNESS_DEVIATION) ** 2 / 2
+    # Learned slips cannot be told from classes that overlap, so the chances stay modest.
+    by_boldness = fits[1 if wrong is None else 0] * _WITNESSES / max(len(labels), _WITNESSES / 2)
+    beforehand = -((_LOG_BOLDNESS[:, None] / _BOLDNESS_DEVIATION) ** 2) / 2
+    fits += np.log(odds)[:, None, None] + beforehand
 
     by_graph = _TEMPERED * np.logaddexp.reduce(fits, axis=(0, 1))
     by_graph = _chances(by_graph + np.log(_graph_odds(features)[tried]))
     by_share = _chances(np.logaddexp.reduce(fits, axis=1)) @ by_graph
-    # Learned slips cannot be told from classes that overlap, so the chances stay modest.
-    by_boldness = _chances(fits[0]) @ by_graph
-    boldness = _FITTED * np.exp(by_boldness @ _LOG_BOLDNESS) * (EXACT_BOLDNESS if wrong == 0 else 1)
+    variance = _mean_graph(by_graph)
+    boldness = np.exp(_LOG_BOLDNESS @ _chances(by_boldness + beforehand) @ by_graph)
+    boldness *= _for_the_pool(labels, variance) * (EXACT_BOLDNESS if wrong == 0 else 1)
     # A surprise is as often a poor kernel as a slip, the more so among few labels. So only the
     # share that is clearly there is allowed for.
     others = min(1 - np.bincount(labels).max() / len(labels), 0.5)
     balance = (others - _LOPSIDED) / (0.5 - _LOPSIDED) if others else 1
     mean, caution = by_share @ shares, max((0.5 + 10 / len(labels)) * balance, -1)
     share = max(float(mean - caution * np.sqrt(by_share @ (shares - mean) ** 2)), _LEAST_WRONG)
-    return Verdict(_mean_graph(by_graph), share if wrong is None else wrong, float(boldness))
+    return Verdict(variance, share if wrong is None else wrong, float(boldness))
+
+
+def _for_the_pool(labels: Ints, graph: float) -> float:
+    """The factor from the boldness that suits the labelled rows to the one that suits all rows.
+
+    A strong graph term takes each cluster to be of one class, and its centre is asked first. Until
+    the classes have several labels each, no forecast has tested that belief on the other rows.
+    """
+    n_met = len(np.unique(labels))
+    untested = graph / (graph + _STRONG_GRAPH) * min(n_met / len(labels), 0.5)
+    return float(_FITTED * (max(n_met, 2) / 2) ** _CROWDED * np.exp(-_UNTESTED * untested))
 
 
 def boldness_of(likelihood: ClassLikelihood, moments: Moments, labels: Ints) -> float:
