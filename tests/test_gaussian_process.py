@@ -44,7 +44,7 @@ def test_two_class_scores_match_those_of_many_samples(told, width):
 @pytest.mark.parametrize("n_classes", [3, 6])
 def test_many_class_scores_rank_like_those_of_many_samples(n_classes):
     X, y = clusters(60, n_classes)
-    model = started(X, y, told=15).model
+    model = started(X, y, told=15, model=GaussianProcess(X, n_classes, noise=0.01)).model
     probs, _ = model.sample(n_samples=5000, seed=0)
     uneven = (1 - np.eye(n_classes)) * np.linspace(1, 3, n_classes)[:, None]
     cases = [(name, None) for name in naive.SCORED] + [("wmocu", uneven), ("smocu", uneven)]

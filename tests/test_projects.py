@@ -176,12 +176,6 @@ def test_another_learner_on_the_model_follows():
     assert sorted(other.ask(86).indices) == sorted({*range(90)} - {7, 50, 51, 52})
 
 
-def test_a_feature_that_was_constant_is_named():
-    learner = fm.Learner(GaussianProcess(np.c_[X, np.ones(90)]))
-    with pytest.warns(UserWarning, match="feature 2 was constant"):
-        learner.add([[0, 0, 5]])
-
-
 @pytest.mark.parametrize("kind", ALL)
 @pytest.mark.parametrize("repeats", [False, True])
 def test_a_skipped_row_comes_back_only_when_it_is_reopened(kind, repeats, tmp_path):

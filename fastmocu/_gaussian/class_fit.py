@@ -1,6 +1,7 @@
 """The full fit of a Gaussian process to classes.
 
-The labels' marginal likelihood is that of their sites, held fixed.
+It alternates two steps. Expectation propagation replaces each label by a normal site, and the
+hyperparameters then move to where those sites, held fixed, are likeliest.
 """
 
 import numpy as np
@@ -36,9 +37,10 @@ def refitted(
     exact: int,
     progress: Progress,
 ) -> Process:
-    """The fit to these labels, which begin with `start`'s. It learns every site and the prior.
+    """Learn the kernel and every label's site. `start` is a fit to the first of these labels.
 
-    `wrong` is the share of wrong labels, or None to learn it. Over `exact` labels are condensed.
+    `wrong` is the share of wrong labels, or None to learn it. With more than `exact` labels, the
+    fit is `condensed`.
     """
     prior, likelihood, n, known = start.prior, start.likelihood, len(log), len(start.sites.shift)
     assert isinstance(likelihood, ClassLikelihood)
@@ -50,7 +52,7 @@ def refitted(
     order = log.shuffled_within_tells() if _is_sorted(labels) else np.arange(n)
     some = order[evenly(n, HYPERPARAMETER_LABELS)]
     theirs, their_sites = features[some], sites.take(some)
-    if len(start.basis):  # such sites do not suit a part of the labels
+    if len(start.basis):  # a condensed fit's sites are a poor start for a fit to fewer labels
         their_sites = Sites.blank(len(some), likelihood.n_latent)
     if n and not alike:
         rounds = fit.n_rounds(n, known)
@@ -117,7 +119,7 @@ def _covering(prior: Covariance, labelled: Features, pool: Features) -> Strength
 def _learned(
     prior: Covariance, likelihood: ClassLikelihood, features: Features, labels: Ints, sites: Sites
 ) -> tuple[Covariance, Sites]:
-    """One round: the labels' sites under this prior, and a prior under which they are likelier."""
+    """Find the labels' sites under this prior, and then a prior under which they are likelier."""
     solution = ep.propagate(likelihood, prior.among(features), labels, sites, tolerance=_ROUGHLY)
     scalar = likelihood.scalar_sites(solution.sites, solution.cavities(), labels)
     geometry = prior.geometry

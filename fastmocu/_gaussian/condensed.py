@@ -31,6 +31,8 @@ _NEGLIGIBLE = 1e-3  # of the mean precision: a site with less only shifts the me
 
 
 class _Span(NamedTuple):
+    """The labelled rows' latent values, as linear functions of m independent normal weights."""
+
     root: Floats  # [m, m]: the inverse root of the basis's covariance
     loadings: NDArray[np.float32]  # [n, m]: each label's latent value, in standard normal weights
     left: Floats  # [n]: the variance that is outside the span
@@ -146,7 +148,7 @@ def _process(
     basis: Ints,
     span: _Span,
 ) -> Process:
-    """The sites act as one measurement of the weights, whose covariance is the Gram's inverse."""
+    """Build the process, by merging all sites into one normal measurement of the weights."""
     gram, identity = span.gram(sites.precision), np.eye(len(basis))
     half = inverse_root(gram + (1e-6 + 1e-13 * gram.trace()) * identity)
     noise = half.T @ half

@@ -65,7 +65,7 @@ _RIDGE = 0.05  # of the mean variance: whitening does not blow up directions wit
 
 
 class Geometry(NamedTuple):
-    """The measures of the pool that the covariances depend on."""
+    """The statistics of the pool's features that every covariance of the family depends on."""
 
     radius: float  # the rows' root mean square norm
     radial_mean: float
@@ -138,14 +138,14 @@ class Geometry(NamedTuple):
 class Strengths(NamedTuple):
     """The settings of a covariance that are not learned from the marginal likelihood."""
 
-    graph: float = 0.0  # the variance of that term
+    graph: float = 0.0  # the graph term's variance
     overall: float = 1.0  # multiplies the whole covariance, so a larger one makes the noise less
     covering: float = 0.0  # while all labels are the same, the length with which to cover the pool
     trend: float = 1.0  # meanwhile, what is left of the linear and radial terms
 
 
 class Placed(NamedTuple):
-    """Rows as one covariance sees them."""
+    """Rows after one covariance's metric and variances are applied, ready for `between`."""
 
     points: Points | Side
     words: tuple[SparseRows, ...]  # each block times the root of its variance
@@ -164,7 +164,7 @@ class Placed(NamedTuple):
 
 
 class Covariance:
-    """One covariance of the family. No metric changes the pool's mean square norm by much."""
+    """The covariance at given hyperparameters. Its metric about preserves the rows' norms."""
 
     def __init__(
         self, geometry: Geometry, hyperparameters: Floats, strengths: Strengths | None = None
@@ -243,7 +243,7 @@ class Covariance:
 
     @property
     def size(self) -> float:
-        """About a usual row's variance."""
+        """The approximate prior variance of a typical row."""
         smooth, linear, gentle, _ = self.terms
         return float(
             smooth + gentle + linear * self._stretch**2 + self._constant + self._words.sum()

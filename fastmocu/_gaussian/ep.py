@@ -1,4 +1,4 @@
-"""Expectation propagation: the sites of a set of labels.
+"""Expectation propagation (EP), which replaces each label by a normal measurement, its *site*.
 
 A label has one site precision for all latent functions, so they share one covariance. Its mean is
 matched exactly, and its variance along the direction in which the mean moves. With one function
@@ -21,7 +21,7 @@ _SMALL, _LARGE, _INTERRUPTIBLE = 100, 1200, 3000  # sizes of a matrix; see `inve
 
 
 class Solution(NamedTuple):
-    """The linear algebra of a prior covariance matrix and the sites at its rows."""
+    """The posterior at n labelled rows, as a factorisation of their covariance and their sites."""
 
     sites: Sites
     whitener: Floats  # [n, n], lower triangular: its Gram matrix inverts covariance + 1 / precision

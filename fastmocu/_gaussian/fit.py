@@ -32,7 +32,7 @@ def solved(prior: Covariance, likelihood: Likelihood, features: Features, sites:
 
 
 def extended(old: Process, features: Features, labels: Ints | Sites) -> Process:
-    """The fit with these labels too, or with these sites. The earlier sites stay as they are."""
+    """Add these labels, or these sites, to a fit. The earlier sites stay as they are."""
     points, n = old.prior.placed(features), old.n_points
     v = old.whitened(old.prior.between(points, old.labelled))
     matrix, mean = (
@@ -65,22 +65,22 @@ def cavities(process: Process, features: Features) -> Moments:
     likelihood, sites, n = process.likelihood.trusting(), process.sites, len(features)
     if len(process.basis):
         mean, variance = process._replace(boldness=1.0).moments(features)
-        # A label whose row is none of the process's own points has little say in its mean.
+        # Only labels on the basis, or told since, move their own means enough to need removing.
         own = np.r_[process.basis, n - process.n_points + len(process.basis) : n]
         variance[own] /= np.maximum(1 - variance[own] * sites.precision[own], 1e-9)
         mean[own] -= variance[own, None] * (sites.shift - sites.precision[:, None] * mean)[own]
+    elif likelihood.n_latent > 1 and n:
+        mean, variance = _class_cavities(process, process.prior.among(features))
     else:
         mean, variance = ep.Solution(sites, process.whitener, process.whitened_means).cavities()
-        if likelihood.n_latent > 1:
-            mean = _left_out_means(process, process.prior.among(features))
     mean *= likelihood.emboldening(process.boldness, variance)[:, None]
     return Moments(mean, variance)
 
 
-def _left_out_means(process: Process, covariance: Floats) -> Floats:
-    """[n, C]: each labelled row's latent means if its label were taken away.
+def _class_cavities(process: Process, covariance: Floats) -> Moments:
+    """Each labelled row's latent moments if its label were taken away, for three classes or more.
 
-    A site holds every class near its present mean, so a row's cavity still has much of its own
+    A site holds every class near its present mean, so EP's cavity still has much of the row's own
     label, by way of its neighbours' sites. Here each site acts only in the direction in which its
     label pulls, and the others give way when one is removed.
     """
@@ -90,15 +90,17 @@ def _left_out_means(process: Process, covariance: Floats) -> Floats:
     whitener = ep.solve(covariance * product(directions, directions), process.sites).whitener
     inverse = product(whitener.T, whitener.T)
     removed = product(covariance * inverse, directions.T) * (sizes / inverse.diagonal())[:, None]
-    return product(covariance, weights.T) - removed
+    variance = np.maximum(1 / inverse.diagonal() - 1 / process.sites.precision, 0)
+    return Moments(product(covariance, weights.T) - removed, variance)
 
 
 def log_marginal_likelihood(
     prior: Covariance, features: Features, sites: Sites, factor: Floats | float
 ) -> tuple[float, Floats, Floats]:
-    """Its value for sites of one function, up to a constant, and two gradients.
+    """The log marginal likelihood of one latent function's sites, up to a constant.
 
-    They are in the hyperparameters, and in each site's variance. `factor` multiplies the prior.
+    Also returns its gradients in the hyperparameters and in each site's variance. `factor`
+    multiplies the prior covariance matrix, entry by entry.
     """
     _, whitener, whitened_means = ep.solve(prior.among(features) * factor, sites)
     value = np.log(whitener.diagonal()).sum() - np.square(whitened_means).sum() / 2
@@ -108,7 +110,7 @@ def log_marginal_likelihood(
 
 
 def n_rounds(n: int, known: int) -> int:
-    """Labels that come a few at a time get one round of learning. Many at once must catch up."""
+    """The rounds of learning for a fit to n labels: one, and one more per doubling of `known`."""
     return int(np.clip(np.log2(n / max(known, 10)) + 1, 1, _MAX_ROUNDS))
 
 
@@ -119,7 +121,7 @@ def likeliest(
     deviations: Floats,
     steps: int,
 ) -> Floats:
-    """The best parameters found from any start, given a value and gradient, and normal priors."""
+    """Maximise `log_likelihood` plus normal log priors, by a few steps from each of `starts`."""
     from scipy.optimize import minimize
 
     def cost(offsets: Floats) -> tuple[float, Floats]:

@@ -1,4 +1,7 @@
-"""What the labels say about the model itself, judged by how well it would have forecast them.
+"""Three settings of a classifier, chosen by how well it would have forecast its own labels.
+
+They are the graph term's variance, the share of wrong labels, and the *boldness*: a factor on the
+latent means that calibrates the probabilities, and does not change which class is likeliest.
 
 Each label is forecast from those before it, and then taken in by one step of expectation
 propagation. That test stays fair although the labels were chosen to be hard. Cavities are not: with
@@ -10,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmocu._features.kernels.covariance import product
-from fastmocu._gaussian.covariance import Covariance
+from fastmocu._gaussian.covariance import MAX_METRIC_FEATURES, Covariance
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.likelihoods.forecast import Moments
@@ -22,6 +25,7 @@ _WRONG, _WRONG_ODDS = np.array([0.005, 0.03, 0.08, 0.15, 0.25]), np.array([2, 1,
 _LOG_BOLDNESS, _BOLDNESS_DEVIATION = np.linspace(-0.8, 1.3, 8), 0.3
 _GRAPH_OFFSET = 5.0  # variances are averaged as log(variance + this)
 _LOPSIDED = 0.25  # if fewer labels than this are outside the commonest class, they may all be slips
+_INTRICATE = 60  # labels times features, below which surprises are trusted
 _LEAST_WRONG = 1e-4
 _FAINT = 2.0  # a graph term with less variance is not worth its time
 _MANY_FEATURES = 16
@@ -30,14 +34,14 @@ _WITNESSES = 55  # for the boldness, the forecasts together weigh as much as thi
 _FITTED = 0.92  # the hyperparameters have seen the labels, so the forecasts are a little too good
 _CROWDED = 0.11  # the power of the number of classes by which forecasts are too modest
 _STRONG_GRAPH = 100.0  # the variance from which the graph term outweighs the others
-_UNTESTED = 2.25  # the fall in log boldness per class and label, under a strong graph term
+_FEW_LABELS, _UNTESTED_BOLDNESS = 2.5, 0.82  # up to so many labels a class, it gets this boldness
 # A normal posterior leaves a chance on the wrong side of an exact label, which would be asked about
 # again and again. Bolder means take most of it away.
 EXACT_BOLDNESS = 2.0
 
 
 class Verdict(NamedTuple):
-    graph: float  # the variance of that term
+    graph: float  # the graph term's variance
     wrong: float  # the share of wrong labels
     boldness: float  # the factor on the latent means that makes the chances honest
 
@@ -49,7 +53,7 @@ def judged(
     labels: Ints,
     wrong: float | None,
 ) -> Verdict:
-    """The verdict of these labels, in the order told. `wrong` is None if it is to be learned."""
+    """Choose the three settings from these labels, in order. `wrong` is None to learn it."""
     tried = slice(len(_GRAPHS) if features.graph.size else 1)
     plain = prior.with_strengths(prior.strengths._replace(graph=0.0)).among(features)
     graph = prior.strengths.overall * product(features.graph, features.graph)
@@ -70,26 +74,29 @@ def judged(
     by_graph = _chances(by_graph + np.log(_graph_odds(features)[tried]))
     by_share = _chances(np.logaddexp.reduce(fits, axis=1)) @ by_graph
     variance = _mean_graph(by_graph)
-    boldness = np.exp(_LOG_BOLDNESS @ _chances(by_boldness + beforehand) @ by_graph)
-    boldness *= _for_the_pool(labels, variance) * (EXACT_BOLDNESS if wrong == 0 else 1)
-    # A surprise is as often a poor kernel as a slip, the more so among few labels. So only the
-    # share that is clearly there is allowed for.
+    boldness = float(np.exp(_LOG_BOLDNESS @ _chances(by_boldness + beforehand) @ by_graph))
+    boldness = _for_the_pool(boldness, labels, variance) * (EXACT_BOLDNESS if wrong == 0 else 1)
+    # Allowing for too many slips costs less than trusting one, so the share is a deviation above
+    # its mean. But among few labels and few features, a surprise is more often an intricate border.
     others = min(1 - np.bincount(labels).max() / len(labels), 0.5)
     balance = (others - _LOPSIDED) / (0.5 - _LOPSIDED) if others else 1
-    mean, caution = by_share @ shares, max((0.5 + 10 / len(labels)) * balance, -1)
+    width = min(features.main.shape[1], MAX_METRIC_FEATURES)  # unused sparse columns must not count
+    caution = np.clip(balance * _INTRICATE / (len(labels) * width) - 1, -1, 1.5)
+    mean = by_share @ shares
     share = max(float(mean - caution * np.sqrt(by_share @ (shares - mean) ** 2)), _LEAST_WRONG)
-    return Verdict(variance, share if wrong is None else wrong, float(boldness))
+    return Verdict(variance, share if wrong is None else wrong, boldness)
 
 
-def _for_the_pool(labels: Ints, graph: float) -> float:
-    """The factor from the boldness that suits the labelled rows to the one that suits all rows.
+def _for_the_pool(boldness: float, labels: Ints, graph: float) -> float:
+    """From the boldness that best forecasts the labels, the one that suits all the rows.
 
     A strong graph term takes each cluster to be of one class, and its centre is asked first. Until
-    the classes have several labels each, no forecast has tested that belief on the other rows.
+    the classes have a few labels each, no forecast has tested that belief on the other rows.
     """
     n_met = len(np.unique(labels))
-    untested = graph / (graph + _STRONG_GRAPH) * min(n_met / len(labels), 0.5)
-    return float(_FITTED * (max(n_met, 2) / 2) ** _CROWDED * np.exp(-_UNTESTED * untested))
+    boldness *= _FITTED * (max(n_met, 2) / 2) ** _CROWDED
+    untested = graph / (graph + _STRONG_GRAPH) * min(_FEW_LABELS * n_met / len(labels), 1) ** 2
+    return float(boldness ** (1 - untested) * _UNTESTED_BOLDNESS**untested)
 
 
 def boldness_of(likelihood: ClassLikelihood, moments: Moments, labels: Ints) -> float:
@@ -110,7 +117,7 @@ def usual_graph(features: Features) -> float:
 
 
 def _graph_odds(features: Features) -> Floats:
-    """With few features, distances already say most of what the graph would."""
+    """The prior odds of `_GRAPHS`. With few features, a graph adds little to plain distances."""
     odds = np.clip(features.main.shape[1] / _MANY_FEATURES, 0.2, 1) ** 2
     return _GRAPH_ODDS * [1, odds, odds]
 

@@ -1,4 +1,4 @@
-"""A Gaussian process on a pool: its rows, its labels' rows, and the posterior of those in work."""
+"""A Gaussian process fitted on a pool: its rows, its labelled rows, and their posterior."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -77,7 +77,7 @@ class PoolFit(NamedTuple):
         return self._replace(posterior=_posterior(process, self.pool, self.targets, SILENT))
 
     def with_labelled(self, rows: Ints) -> "PoolFit":
-        """With these rows among the labelled ones. It must then be `refitted` or `updated`."""
+        """The fit with these rows among the labelled ones. `refitted` or `extended` must follow."""
         n, size = len(self.labelled) + len(rows), self.tuning.exact_labels
         each = 24 * (product_cost(self.labelled.main) + self.labelled.graph.shape[1])
         each += 64 * self.process.likelihood.n_latent
@@ -90,7 +90,7 @@ class PoolFit(NamedTuple):
         )
 
     def is_due(self) -> bool:
-        """Whether the labels have grown enough for a full fit. Until then, each adds one rank."""
+        """Whether the labels have grown enough for a full fit. Until then, `extended` adds them."""
         n = len(self.labelled)
         return (
             n > _GROWTH * self.refitted_at or 2 * (n - self.refitted_at) > self.tuning.exact_labels
@@ -102,14 +102,14 @@ class PoolFit(NamedTuple):
         return self.labelled[len(self.process.sites.shift) :]
 
     def extended(self, labels: Ints | Sites, progress: Progress) -> "PoolFit":
-        """The fit with the labels or the sites of the `unfitted_rows`."""
+        """Add the labels, or the sites, of the `unfitted_rows`, and leave the kernel as it is."""
         process = fit.extended(self.process, self.unfitted_rows, labels)
         return self._replace(posterior=self.posterior.extended(process, progress))
 
     def refitted(
         self, learn: Callable[["PoolFit"], Process], log: Training, progress: Progress
     ) -> "PoolFit":
-        """The full fit. `learn` gives its process, once the rows are on the current graph."""
+        """Fit everything again. `learn` returns the new process, after any new graph is made."""
         new = self._on_current_graph(log)
         process = learn(new)
         pool, candidates = targets, rows = new._renewed(new.pool, process, progress)
@@ -139,17 +139,31 @@ class PoolFit(NamedTuple):
 
     def with_rows(self, X: Any, progress: Progress) -> "PoolFit":
         """The fit with more candidates, which are targets too if the pool is."""
-        size, stored = self.tuning.working_rows, self.preparation.stored(X, "X", joining=True)
-        pool = self.pool.with_rows(self.preparation, stored, size)
+        size, (preparation, stored) = self.tuning.working_rows, self.preparation.joined_by(X)
+        if self.targets is not self.pool and preparation is not self.preparation:
+            self._refuse_lost_features(preparation)
+        pool, new = (
+            self.pool.with_rows(preparation, stored, size),
+            self._replace(preparation=preparation),
+        )
         posterior = self.posterior.with_candidates(pool.features, progress)
         pool, rows = _thinned(pool, posterior.candidates, self.process.likelihood, size)
         if self.targets is not self.pool:
-            return self._replace(pool=pool, posterior=posterior._replace(candidates=rows))
+            return new._replace(pool=pool, posterior=posterior._replace(candidates=rows))
         posterior = GaussianPosterior(self.process, rows, rows, pool.share)
-        return self._replace(pool=pool, targets=pool, posterior=posterior)
+        return new._replace(pool=pool, targets=pool, posterior=posterior)
+
+    def _refuse_lost_features(self, new: Preparation) -> None:
+        """Raise if `new` uses a feature in which the targets varied, and which they lost."""
+        woken = np.flatnonzero(new.warp.scale != self.preparation.warp.scale)
+        if len(lost := woken[self.targets.features.main[:, woken].any(axis=0)]):
+            raise ValueError(
+                f"{new.reading.name_of(lost[0])} was constant in the first pool, so the targets "
+                "have lost it, but it varies in the new rows. Make a new model on all rows"
+            )
 
     def predicted(self, function: Callable[[LatentRows], Floats], X: Any) -> Floats:
-        """A function of each row's features and moments.
+        """Apply `function` to rows' features and latent moments, and return its value for each.
 
         `X` is new rows, prepared ones, `pool`, or None for the targets.
         """
@@ -168,7 +182,7 @@ class PoolFit(NamedTuple):
         return self.over_rows(function, stored)
 
     def over_rows(self, function: Callable[[LatentRows], Floats], stored: StoredRows) -> Floats:
-        """A function of each row's features and moments, a chunk at a time."""
+        """Do what `predicted` does, for stored rows, a chunk at a time."""
         preparation = self.preparation
         if not self.process.prior.strengths.graph:
             preparation = preparation.without_graph()

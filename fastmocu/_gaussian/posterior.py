@@ -77,7 +77,7 @@ class Process(NamedTuple):
         return (slice(i, min(i + self.chunk_rows, n)) for i in range(0, n, self.chunk_rows))
 
     def whitened(self, links: Floats, first: int = 0) -> Floats:
-        """[len(links), n - first]: v, from its entry `first` on."""
+        """Each row's v = whitener @ k, given its k in `links`, without its `first` entries."""
         return product(links, self.whitener[first:], not first)
 
     def moments(self, features: Features, progress: Progress = SILENT) -> Moments:
@@ -90,7 +90,10 @@ class Process(NamedTuple):
         earlier: tuple[int, LatentRows] | None = None,
         linked: bool = True,
     ) -> LatentRows:
-        """The rows with their moments. `earlier` has them given only so many labels."""
+        """Work out these rows' latent moments. If `linked`, keep their links where they fit.
+
+        `earlier` is a number of labels and the same rows given only those, which saves that work.
+        """
         n, (first, before) = len(features), earlier or (0, None)
         kept = linked and n * self.n_points <= _MOST_LINKS
         moments = Moments(np.empty((n, self.likelihood.n_latent)), np.empty(n))
@@ -118,8 +121,9 @@ class Process(NamedTuple):
         return out
 
     def side(self, rows: LatentRows, scale: Floats, solved: bool, rough: bool = False) -> Placed:
-        """Rows for which `prior.between` gives the posterior's covariance, times both scales.
+        """Prepare rows so that `prior.between` of two such sides is their posterior covariance.
 
+        Each row's covariances are multiplied by its `scale`.
         Exactly one side of a pair must be `solved`. That costs n^2 a row, so choose the smaller.
         Both or neither may be `rough`, which allows products in float32.
         """
@@ -171,7 +175,7 @@ class Process(NamedTuple):
 
 
 class GaussianPosterior(NamedTuple):
-    """A process, and what it makes of a pool. It holds nothing for each pair of rows."""
+    """A process, with the latent moments of a pool's candidates and targets under it."""
 
     process: Process
     candidates: LatentRows
@@ -192,7 +196,7 @@ class GaussianPosterior(NamedTuple):
         return self._replace(candidates=LatentRows(features, moments, links))
 
     def extended(self, process: Process, progress: Progress) -> "GaussianPosterior":
-        """The posterior under this one's process with labels added, each a change of one rank."""
+        """Update the moments to `process`, which is this posterior's own with labels added."""
 
         def updated(rows: LatentRows) -> LatentRows:
             return process.rows(rows.features, progress, (self.process.n_points, rows))

@@ -1,6 +1,5 @@
-"""The features of a `GaussianProcess`, from what the user has to what the kernel reads."""
+"""The steps that turn a user's rows into the features that a Gaussian process's kernel reads."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -26,11 +25,12 @@ from fastmocu._types import Floats, Ints
 
 _CHUNK_ROWS = 1 << 14
 _LONGEST = 1e100  # a length that leaves nothing of a feature, and still does not overflow
+_ROUNDING = 1e-12  # of a constant feature: a smaller change is no variation
 _FARTHEST = 1e5  # lengths from the pool's middle; rounding would swamp distances further out
 
 
 class Preparation(NamedTuple):
-    """The way from a user's rows to prepared ones. The first pool fixes all of it but the graph."""
+    """How rows are read, scaled and placed on the graph, as learned from the first pool."""
 
     reading: Reading
     fences: Fences
@@ -98,23 +98,33 @@ class Preparation(NamedTuple):
         return self.reading.points(self.fences.undo(self.warp.undo(main)))
 
     def rows(self, X: Any, name: str, joining: bool = False) -> Features:
-        """Prepare new rows. If they are `joining` the pool, warn of what it cannot use in them."""
-        stored = self.stored(X, name, joining)
+        """Prepare new rows. `joining` says that they may be added to the pool."""
+        _check_room(X)
+        stored = self._stored(X, self.reading.read(X, name, self._middle, joining), name)
         return self._located(stored.main, stored.words)
 
-    def stored(self, X: Any, name: str, joining: bool = False) -> StoredRows:
+    def stored(self, X: Any, name: str) -> StoredRows:
         """New rows, prepared but for their place on the graph."""
         _check_room(X)
-        features = self.reading.read(X, name, self._middle, joining)
-        if joining and isinstance(self.warp, Warp) and (flat := self.warp.flattened).any():
-            varying = (features[:, flat] != self.warp.centre[flat]).any(axis=0)
-            if varying.any():
-                warnings.warn(
-                    f"{self.reading.name_of(np.flatnonzero(flat)[varying][0])} was constant in the "
-                    "first pool, so the model ignores it, but it varies in the new rows. Make a "
-                    "new model on all rows to use it",
-                    stacklevel=5,
-                )
+        return self._stored(X, self.reading.read(X, name, self._middle), name)
+
+    def joined_by(self, X: Any) -> tuple["Preparation", StoredRows]:
+        """The preparation once these rows have joined the pool, and the rows.
+
+        A feature that was constant gets its scale from them. It stays 0 in the earlier rows.
+        """
+        _check_room(X)
+        features, new = self.reading.read(X, "X", self._middle, True), self
+        if isinstance(warp := self.warp, Warp) and warp.flattened.any():
+            reach = np.abs(features - warp.centre).max(axis=0, initial=0)
+            varies = warp.flattened & (reach > _ROUNDING * np.abs(warp.centre))
+            if varies.any():
+                width, scale = np.where(varies, reach, warp.width), np.where(varies, 1, warp.scale)
+                shift = np.where(varies, 0, warp.shift)
+                new = self._replace(warp=Warp(warp.centre, width, shift, scale))
+        return new, new._stored(X, features, "X")
+
+    def _stored(self, X: Any, features: Any, name: str) -> StoredRows:
         words = self.vocabulary.words(self.reading, X, name)
         return StoredRows(None, self._prepared(features, name), words)
 

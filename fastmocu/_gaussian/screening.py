@@ -1,4 +1,4 @@
-"""A plainer process, by which `Find` ranks long texts.
+"""A simpler Gaussian process, by which `Find` ranks long texts.
 
 With a few finds among many words, the full fit learns mostly what the near misses have in common.
 A small variance, and labels weighted so that finds and misses count alike, rank better. That is

@@ -86,7 +86,7 @@ class WorkingSet:
         return WorkingSet(stored, weights, rows, stands_for, features, self.drawn + part.drawn)
 
     def with_fresh_rows(self, preparation: Preparation, count: int) -> "WorkingSet":
-        """The mean of this sample and a new one of about `count` rows, weighed by their draws."""
+        """Merge in a new random sample of about `count` rows. Each weighs by its rows drawn."""
         n, rng = len(self.stored), np.random.default_rng(self.drawn)
         if self.weights is None:
             run = min(_RUN, count) if self.stored.is_outside else 1
@@ -104,7 +104,7 @@ class WorkingSet:
         return replace(grown, stands_for=stands_for / grown.drawn)
 
     def thinned(self, doubt: Floats, groups: Ints, size: int) -> tuple["WorkingSet", Ints]:
-        """A set of `size`, with a due part of each group, and the places that were kept."""
+        """Keep `size` rows, favouring those in doubt and spread over `groups`. Return which too."""
         # The last term keeps rows that stand only for themselves, as those just added do.
         mass = self.share + self.stands_for / len(self.stored) + 2 / len(self.rows)
         mass *= doubt + doubt.mean() / 4 + 1e-100

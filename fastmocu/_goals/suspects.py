@@ -9,4 +9,5 @@ def suspected(chances: Floats, n_classes: int) -> Mask:
     `chances` holds each label's probability when it is left out of the fit. For numbers
     `n_classes` is 0, and a chance is the label's density as a share of the density's peak.
     """
-    return chances < (0.4 / max(2, n_classes) if n_classes else 0.01)
+    # The limit falls faster than 1 / classes, since among many classes a true label is often rare.
+    return chances < (0.2 * (2 / max(2, n_classes)) ** 1.5 if n_classes else 0.01)

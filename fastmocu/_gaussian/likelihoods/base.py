@@ -1,4 +1,4 @@
-"""What the fit and the scorer need to know about labels. No other code asks what kind they are."""
+"""The interface through which the fit and the scorer relate latent functions to labels."""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
@@ -62,7 +62,7 @@ class Likelihood(ABC):
         """The same likelihood, with what a file says was learned."""
 
     def trusting(self) -> Self:
-        """The same likelihood, but for its allowance for slips."""
+        """The same likelihood, with no label taken to be wrong."""
         return self
 
     @abstractmethod
@@ -70,7 +70,7 @@ class Likelihood(ABC):
         """Each label's log chance under these moments, and its derivatives in the means."""
 
     def sites(self, cavity: Moments, labels: Any) -> Sites:
-        """The sites that act on these cavities as the labels do."""
+        """One EP update: the sites that move these cavities' moments as the labels would."""
         (mean, variance), (gradient, curvature, _) = cavity, self.derivatives(cavity, labels)
         left = np.maximum(1 - variance * curvature, self.noise / (self.noise + variance))
         precision = np.maximum(curvature / left, LEAST_PRECISION)
@@ -86,10 +86,10 @@ class Likelihood(ABC):
 
     @abstractmethod
     def forecast(self, moments: Moments) -> Forecast:
-        """The label that a query of each row would return."""
+        """The distribution of the label that a query of each row would return."""
 
     def target_forecast(self, moments: Moments) -> Forecast:
-        """The class that is to be predicted for each row."""
+        """The distribution of what is to be predicted for each row, by default its label."""
         return self.forecast(moments)
 
     @abstractmethod
@@ -106,7 +106,7 @@ class Likelihood(ABC):
     # The look-ahead
 
     def target_sd(self, variance: Floats) -> Floats:
-        """What a covariance is divided by on the target's side, to give the kernels' rho."""
+        """The target's deviation, by which a covariance is divided to give the correlation rho."""
         return np.sqrt(variance)
 
     @abstractmethod

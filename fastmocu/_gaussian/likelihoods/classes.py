@@ -1,4 +1,4 @@
-"""What the likelihoods of classes share."""
+"""The base of the likelihoods whose labels are classes, with their allowance for wrong labels."""
 
 import copy
 from abc import abstractmethod
@@ -92,7 +92,7 @@ class ClassLikelihood(Likelihood):
 
     @abstractmethod
     def class_columns(self, forecast: Forecast) -> TargetColumns:
-        """Columns that are the classes' chances, each with its reciprocal as its extra."""
+        """The targets' class probabilities as kernel columns, with reciprocals as extras."""
 
     @abstractmethod
     def gap_columns(

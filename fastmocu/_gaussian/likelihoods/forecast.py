@@ -64,7 +64,7 @@ class Decision(NamedTuple):
 
     @classmethod
     def of(cls, forecast: Forecast, loss: Loss, sharpness: Floats | float) -> "Decision":
-        """The merged problems' latent deviation is the row's own over `sharpness`."""
+        """Decide for each row. `sharpness` divides the two-class problems' latent deviation."""
         probs, variance = forecast.probs, forecast.moments.variance
         rows = np.arange(len(probs))
         utility = probs if loss.zero_one else np.einsum("nc,cj->nj", probs, loss.utility)
@@ -100,7 +100,7 @@ class Decision(NamedTuple):
 
     @classmethod
     def of_regret(cls, regret: Floats) -> "Decision":
-        """For a number, which has no rivals."""
+        """A decision that has only a regret, as a predicted number has no rival classes."""
         none: Any = np.empty((len(regret), 0))
         return cls(none, none, none, none, none, none, regret)
 
@@ -112,7 +112,7 @@ class Decision(NamedTuple):
         return odds / odds.sum(axis=1, keepdims=True)
 
     def regret_and_gaps(self, rivals: int, odds: Floats) -> tuple[Floats, Floats]:
-        """K and the gaps to so many rivals; and the odds of the prediction and of those rivals."""
+        """Return [K, the gaps to the first `rivals`], and the `odds` of [the prediction, those]."""
         rows, listed = np.arange(len(odds))[:, None], self.rivals[:, :rivals]
         return np.c_[self.regret, self.gap[rows, listed]], odds[rows, np.c_[self.label, listed]]
 

@@ -92,7 +92,10 @@ class ManyClasses(ClassLikelihood):
     def gap_columns(
         self, forecast: Forecast, decision: Decision, loss: Loss, wanted: Gaps
     ) -> TargetColumns:
-        """The outcome's own column is the gap to the prediction that suits that outcome best."""
+        """The targets' regrets and gaps, with their gradients in the standardised latent means.
+
+        Each outcome also has its own column: the gap to the prediction that suits it best.
+        """
         (n, n_classes), pooled = decision.gap.shape, wanted.softmax is not None
         rows, listed = np.arange(n)[:, None], decision.rivals[:, : wanted.rivals]
         width, used = 1 + wanted.rivals + pooled, 1 + listed.shape[1]
@@ -151,7 +154,7 @@ def _gradient(forecast: Forecast, values: Floats) -> Floats:
 
 
 def _secants(forecast: Forecast, decision: Decision, loss: Loss) -> Floats:
-    """[n, C]: each gap over the move of the standardised means that closes it, or a tie's slope."""
+    """[n, C]: each gap's mean slope, up to where the means close it. A tie gets its tangent."""
     label, mean, lead = decision.label[:, None], forecast.moments.mean, decision.lead
     if loss.zero_one:
         lead = (np.take_along_axis(mean, label, 1) - mean) / forecast.noisy_sd[:, None]
@@ -160,7 +163,7 @@ def _secants(forecast: Forecast, decision: Decision, loss: Loss) -> Floats:
 
 
 def _balanced(edge: Floats, probs: Floats) -> Floats:
-    """[n, C]: a total of 1 over the classes with a positive edge, and of -1 over the others."""
+    """[n, C]: edge times probs, scaled so that the positives sum to 1 and the others to -1."""
     weighted = edge * np.maximum(probs, 1e-100)
     up, down = np.maximum(weighted, 0), np.minimum(weighted, 0)
     totals = (np.abs(part.sum(axis=1, keepdims=True)) + 1e-300 for part in (up, down))

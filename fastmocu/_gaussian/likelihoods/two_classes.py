@@ -51,7 +51,7 @@ class TwoClasses(ClassLikelihood):
         return CandidateColumns(np.ascontiguousarray(forecast.probs.T), series)
 
     def class_columns(self, forecast: Forecast) -> TargetColumns:
-        """The rarer class's column stands for both."""
+        """One column, the rarer class's probability, since the other's follows from it."""
         probs, (mean, variance) = forecast.probs, forecast.moments
         sign, rare = np.where(probs[:, 1] < 0.5, 1.0, -1.0), probs.min(axis=1, keepdims=True)
         return _columns([probit.chance_series(mean[:, 0], variance) * sign], rare, 1 / rare)
@@ -81,7 +81,7 @@ class Threshold(TwoClasses):
     predicts_labels = False
 
     def target_forecast(self, moments: Moments) -> Forecast:
-        """That class is the label of a latent function so steep that its noise does not count."""
+        """The chance that f is above `level`, as the label of f scaled up until noise is nil."""
         lead = (moments.mean - self.level) / np.sqrt(moments.variance)[:, None]
         return self.forecast(Moments(_STEEP * lead, np.full(len(lead), _STEEP**2)))
 
