@@ -234,6 +234,14 @@ def test_a_later_months_rows_never_take_an_earlier_ones_labels(cli, dropped):
         assert "cannot be found" in cli("ask", status=1)[1]
 
 
+def test_texts_of_another_script_are_not_alike_for_sharing_a_number(cli):
+    rows = [[f"第{i}号", ""] for i in range(50)]
+    save([["text", "kind"], ["自掏400万", ""], *rows])
+    opened().tell({0: Answer("a", "a")})
+    save([["text", "kind"], *rows, ["抢购400套", ""]])
+    assert not typed(opened())
+
+
 def test_in_a_small_table_one_cell_in_common_is_not_enough(cli):
     rows = [[f"name {i}", 40 + i, f"town {i % 4}", ""] for i in range(8)]
     save([header := ["name", "age", "town", "kind"], *rows])

@@ -3,8 +3,7 @@
 import argparse
 
 import fastmocu
-from fastmocu._app.cli.arrays import open_array
-from fastmocu._app.cli.command import Command, path, positive, seed
+from fastmocu._app.cli.command import Command, open_array, path, positive, seed
 from fastmocu._app.cli.messages import print_warning, printing_warnings
 
 _ARBITRARY = "the pick is arbitrary"  # the library's warnings of this use the same words

@@ -10,8 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fastmocu._app.cli.arrays import open_array
-from fastmocu._app.cli.command import path, seed
+from fastmocu._app.cli.command import open_array, path, seed
 from fastmocu._app.cli.messages import print_note, print_warning
 from fastmocu._app.cli.table_model import model_of_columns, model_of_embeddings
 from fastmocu._app.project.journal import Journal

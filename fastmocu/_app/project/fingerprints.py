@@ -25,6 +25,7 @@ GAP = 0  # both fingerprints of an empty cell
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _PART = rf"(\d+|(?:{'|'.join(_MONTHS)})[a-z]*)"
 _DATE = re.compile(rf"{_PART}[-/. ]+{_PART}[-/., ]+(\d+)(?:[ t,]+(\d\d?):(\d\d).*)?")
+_OTHER_SCRIPT = re.compile("[\u0370-\u1dff\u2e80-\ud7ff]")
 _NOT_PLAIN = bytes(set(range(128)) - set((string.ascii_lowercase + string.digits).encode()))
 
 
@@ -127,6 +128,8 @@ def _forms(word: str) -> float | tuple[str, bytes]:
         return exact, repr([*sorted(part % 100 for part in parts), hour % 12, minute]).encode()
     if len(exact) < 40 and (seconds := cells.seconds(exact)) is not None:
         return exact, repr(round(seconds)).encode()
-    # Other letters are the ones that a wrong encoding garbles.
+    if not word.isascii() and _OTHER_SCRIPT.search(exact):
+        return exact, cells.caseless(exact).encode()
+    # Letters with accents are the ones that a wrong encoding garbles.
     plain = unicodedata.normalize("NFC", word).encode("ascii", "ignore").lower()
     return exact, plain.translate(None, _NOT_PLAIN) or cells.caseless(exact).encode()

@@ -37,7 +37,7 @@ class Pairing:
     def __init__(self, old: Side, new: Side) -> None:
         self.old, self.new = old, new
         self.rows = np.full(len(old.whole), -1)
-        self._twins = old.whole
+        self._twins, self._counters, self._fractions = old.whole, set[str](), set[str]()
 
     @property
     def left(self) -> tuple[Ints, Ints]:
@@ -199,13 +199,18 @@ class Pairing:
             is_bulk = 2 * n_left >= n
             is_in_place = np.isin(olds, news) & (len(olds) == len(news))
             doubtful[olds] = is_bulk | is_in_place
-        for name, ours in self.old.columns.items():
-            theirs = self.new.columns[name]
-            count = np.count_nonzero(ours[EXACT, paired] != theirs[EXACT, self.rows[paired]])
-            if count := count + self._loss((name, EXACT)):
-                changed[name] = int(count)
-            if n_left and len(np.unique(ours[EXACT])) == len(self.rows):  # it names the rows
-                doubtful[olds] |= np.isin(ours[EXACT, olds], theirs[EXACT, news])
+        columns = {
+            n: (own[EXACT], self.new.columns[n][EXACT]) for n, own in self.old.columns.items()
+        }
+        for ours, theirs in columns.values() if n_left else ():
+            if len(np.unique(ours)) == len(ours):  # it names the rows
+                doubtful[olds] |= np.isin(ours[olds], theirs[news])
+        for name, (ours, theirs) in columns.items():
+            count = int(np.count_nonzero(ours[paired] != theirs[self.rows[paired]]))
+            if count := count + self._loss((name, EXACT)) * bool(doubtful.any()):
+                changed[name] = count
+        if doubtful.any() and not changed:  # their values are all there, but in other rows
+            changed = dict.fromkeys(self._counters or columns, n_left)
         return Match(self.rows, doubtful, changed)
 
 
