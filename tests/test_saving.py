@@ -524,7 +524,7 @@ def test_a_long_run_stays_finite_and_small(kind):
         grown = soak(steps) - settled
     finally:
         tracemalloc.stop()
-    history = 24 * steps  # an index, a class number and a MOCU
+    history = 500 * steps  # the events of an ask and of a tell
     print(f"{kind}: {grown:,} bytes more, for a history of {history:,}")
     assert grown < 1.1 * history + 100_000  # the history's spare room, and bounded caches
     state = learner.model.alpha if kind == "bins" else learner.model.weights

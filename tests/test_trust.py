@@ -176,7 +176,7 @@ def test_one_stray_skip_changes_little():
     learner = taught(GaussianProcess(DIGITS, 10), NAMES, 3)
     learner.skip(learner.ask().indices)
     pool = learner.model._fit.pool.features
-    assert np.mean(learner.model._skip_costs(learner.skipped, pool) > 2) < 0.1
+    assert np.mean(learner.model._skip_costs(learner.skipped, pool)[0] > 2) < 0.1
     scores = np.delete(learner.scores(), np.r_[learner.history.indices, learner.skipped])
     assert learner.ask().scores[0] > 0.5 * scores.max()
 

@@ -1,5 +1,6 @@
 """Which rows are likely to be skipped, learned from those that were answered and were not."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -22,10 +23,13 @@ _STRENGTHS = Strengths(graph=40.0, overall=0.3)
 _POWER = 4
 
 
-def skip_costs(geometry: Geometry, answered: Features, skipped: Features, pool: Features) -> Floats:
-    """[N]: the factor, of 1 or more, by which to divide the score of each row of the pool.
+def skip_costs(
+    geometry: Geometry, answered: Features, skipped: Features, pool: Features
+) -> tuple[Floats, Callable[[Features], Floats]]:
+    """Return a factor by which to divide each pool row's score, and a function for other rows'.
 
-    It grows with the row's chance of being skipped, by a classifier of the two sets of examples.
+    It is 1 for the pool's usual row, and grows with the chance of being skipped, by a classifier of
+    the two sets of examples.
     """
     middle, spread = np.median(pool.isolation), max(float(pool.isolation.std()), 1e-9)
 
@@ -43,8 +47,16 @@ def skip_costs(geometry: Geometry, answered: Features, skipped: Features, pool: 
     likelihood, blank = TwoClasses().with_wrong(_STRAY), Sites.blank(len(labels), 1)
     solution = ep.propagate(likelihood, prior.among(features), labels, blank)
     process = Process(prior, likelihood, prior.placed(features), *solution)
-    chances = likelihood.forecast(process.moments(with_isolation(pool))).probs[:, 1]
-    return np.clip(np.median(chances) / chances, 1, 1e3) ** min(_POWER, len(skipped))
+
+    def chances(rows: Features) -> Floats:
+        return likelihood.forecast(process.moments(with_isolation(rows))).probs[:, 1]
+
+    usual = np.median(own := chances(pool))
+
+    def costs(answers: Floats) -> Floats:
+        return np.clip(usual / answers, 1, 1e3) ** min(_POWER, len(skipped))
+
+    return costs(own), lambda rows: costs(chances(rows))
 
 
 def some_of(rows: Ints) -> Ints:

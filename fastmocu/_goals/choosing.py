@@ -3,7 +3,7 @@
 from fastmocu._goals.classes import Classes
 from fastmocu._goals.finding import Finding
 from fastmocu._goals.goal import Goal
-from fastmocu._goals.numbers import Numbers
+from fastmocu._goals.measurements import Measurements
 from fastmocu.criteria import Criterion, Find
 
 
@@ -12,7 +12,7 @@ def goal_of(
 ) -> Goal:
     """Return the goal of a learner with this criterion, whose labels are classes or numbers."""
     if is_numeric and threshold is None:
-        return Numbers(criterion, bounds)
+        return Measurements(criterion, bounds)
     if isinstance(criterion, Find):
         return Finding(criterion, threshold)
     return Classes(criterion, threshold)

@@ -235,9 +235,9 @@ class Model(ABC, Generic[Fit]):
         """These candidates, in a form that can be predicted as new inputs are."""
         return self._points(rows)
 
-    def _avoidance(self, points: Floats) -> Floats | None:
-        """[n]: how many times less a trial at each point is worth, as it may be skipped."""
-        return None
+    def _avoidance(self) -> Callable[[Floats], Floats | None]:
+        """A function of points: how many times less each trial is worth, as it may be skipped."""
+        return lambda points: None
 
     def _posterior_at(self, points: Floats) -> Any:
         """The posterior with these candidates in place of its own, and the same targets."""

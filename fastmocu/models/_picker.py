@@ -143,8 +143,10 @@ class Picker:
             model._fit, setup.asking.criterion, setup.loss, self.rng, self._tuning
         )
 
+        avoidance = model._avoidance()
+
         def request(points: Floats, size: int, n_waiting: int) -> Request:
-            n, costs, rtol = len(points), model._avoidance(points), self.options.rtol
+            n, costs, rtol = len(points), avoidance(points), self.options.rtol
             last = np.arange(n - n_waiting, n)
             return Request.checked(n, size, "greedy", None, rtol, costs, self._tuning, last)
 

@@ -119,9 +119,7 @@ class Predictor:
         if len(outline.classes):
             probs = model._pool_predictions()
             predicted = self.loss.best(probs)
-        told = labels.outcomes
-        if outline.threshold is not None:
-            told = (labels.values > outline.threshold).astype(np.int64)
+        told = np.asarray(self._picker.goal.class_of(labels.values), np.int64)
         left_out = np.clip(model._left_out_class_chances(), 0, 1) if len(labels) else np.empty(0)
         classes = outline.classes.tolist()
         return ClassPredictions(classes, probs, predicted, labels.rows, told, left_out)

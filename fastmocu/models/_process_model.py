@@ -88,13 +88,12 @@ class ProcessModel(Model[PoolFit]):
     def _inputs_of(self, rows: Ints) -> Features:
         return self._fit.pool.features_of(self._preparation, rows)
 
-    def _avoidance(self, points: Floats) -> Floats | None:
+    def _avoidance(self) -> Callable[[Floats], Floats | None]:
         labels = self._knowledge.labels
         if not len(skipped := np.setdiff1d(labels.skipped, labels.rows)):
-            return None
-        # Costs are relative to the pool's usual row, so that two calls can be compared.
-        pool, own = self._fit.pool.features, self._preparation.rows(points, "bounds", joining=True)
-        return self._skip_costs(skipped, own.followed_by(pool))[: len(points)]
+            return super()._avoidance()
+        costs = self._skip_costs(skipped, self._fit.pool.features)[1]
+        return lambda points: costs(self._preparation.rows(points, "bounds", joining=True))
 
     def _scored_fit(self, sought: int | None) -> PoolFit:
         """The fit whose posterior is scored, in a search for the class `sought` or in none."""
@@ -128,7 +127,7 @@ class ProcessModel(Model[PoolFit]):
                 posterior = posterior.with_candidates(fit.pool.features.followed_by(more), SILENT)
                 keys = np.r_[keys, row_keys(more.main)]
         if len(skipped):
-            costs = self._skip_costs(skipped, posterior.candidates.features)
+            costs = self._skip_costs(skipped, posterior.candidates.features)[0]
             request = request._replace(
                 costs=costs if request.costs is None else costs * request.costs
             )
@@ -164,7 +163,9 @@ class ProcessModel(Model[PoolFit]):
             want_some(rows[np.unique(keys[rows], return_index=True)[1]])
         return np.setdiff1d(np.concatenate(wanted), pool.rows)
 
-    def _skip_costs(self, skipped: Ints, candidates: Features) -> Floats:
+    def _skip_costs(
+        self, skipped: Ints, candidates: Features
+    ) -> tuple[Floats, Callable[[Features], Floats]]:
         fit, once = self._fit, np.unique(self._knowledge.labels.rows, return_index=True)[1]
         examples = (
             fit.labelled[some_of(once)],

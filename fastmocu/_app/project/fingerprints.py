@@ -109,7 +109,7 @@ def number_in(word: str) -> float | None:
     try:
         number = float(word)
     except ValueError:
-        bare = re.sub(r"^'|[%$£¥€]", "", word).strip() if len(word) < 40 else ""
+        bare = re.sub(r"^'|[%$£¥€]", "", cells.tidy(word)).strip() if len(word) < 40 else ""
         marks = cells.decimal_marks(bare)
         number = float(cells.plain_number(bare, marks[0])) if marks else math.nan
     return number if math.isfinite(number) else None

@@ -17,7 +17,7 @@ _BEYOND = 0.1  # the share of predictions that may be off by more than `Report.w
 _MOVED = 0.02  # of that, the share that is spent on predictions which have moved far since an audit
 
 
-class Numbers(Goal):
+class Measurements(Goal):
     has_classes = False
 
     def __init__(self, criterion: Criterion, bounds: tuple[float, float]) -> None:
