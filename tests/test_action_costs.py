@@ -47,6 +47,7 @@ def test_a_constant_or_a_unit_changes_no_pick(name):
     assert_allclose(usual.scores * 1e-6, other.scores, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_race_and_pools_outside_memory_give_the_same_pick(eager, tmp_path):
     probs, costs = pools.logistic(rng, 400, 20), rng.normal(size=(300, 20, 3))
     scores = fm.score(probs, targets=fm.ActionCosts(costs))

@@ -165,12 +165,11 @@ def test_folded_case_is_reported_where_it_may_mean_something():
     assert read(["Yes", "yes", "NO", "no", "Paris", "PARIS"] * 5)[0] == "3 categories"
 
 
-def test_columns_of_numbers_with_other_names_are_taken_by_position_with_a_warning():
+def test_columns_of_numbers_with_other_names_are_refused():
     reading, features = Reading.of(pd.DataFrame({"a": [1.0, 2], "b": [3.0, 4]}))
     assert_array_equal(reading.read(pd.DataFrame(features), "X", None), features)
-    with pytest.warns(UserWarning, match="column 0 of X is 'id', but that of the pool is 'a'"):
-        found = reading.read(pd.DataFrame(features, columns=["id", "b"]), "X", None)
-    assert_array_equal(found, features)
+    with pytest.raises(ValueError, match="column 0 of X is 'id', but that of the pool is 'a'"):
+        reading.read(pd.DataFrame(features, columns=["id", "b"]), "X", None)
 
 
 def test_rare_types_of_column_are_read():

@@ -130,6 +130,7 @@ def test_the_matrix_is_summed_over_many_chunks(name, eager):
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])
+@pytest.mark.slow
 def test_progress_advances_chunk_by_chunk(on_cluster, cluster, monkeypatch):
     steps = []
     monkeypatch.setattr(Progress, "advance", lambda self, n: self is SILENT or steps.append(n))
@@ -206,6 +207,7 @@ assert fm.select(da.from_array(probs, 40)).indices == fm.select(probs).indices
 """
 
 
+@pytest.mark.slow
 def test_arrays_made_under_query_planning():
     pytest.importorskip("dask", minversion="2025.2")
     env = {**os.environ, "DASK_ARRAY__QUERY_PLANNING": "True"}  # Dask reads it once, at import

@@ -234,6 +234,7 @@ def test_a_candidate_on_which_all_samples_agree_scores_zero(name, agreed):
     assert scores[4] == 0 and scores.any()
 
 
+@pytest.mark.slow
 def test_a_batch_of_8000_from_two_million_rows(capsys):
     thresholds = np.linspace(-1, 1, 4)
     x = np.random.default_rng(0).uniform(-8, 8, (2_000_000, 1))

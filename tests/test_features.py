@@ -53,6 +53,7 @@ def test_sparse_rows_give_what_dense_ones_do(width, standardize, classes):
     assert_allclose(ours.predict_proba(dense[:9]), theirs.predict_proba(X.tocsr()[:9]), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_wide_sparse_pool_is_never_dense(tmp_path, tune):
     tune(gaussian_sweep_work=1e8)
     X, topic = counts(1500, 400_000)

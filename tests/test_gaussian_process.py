@@ -42,6 +42,7 @@ def test_two_class_scores_match_those_of_many_samples(told, width):
 
 
 @pytest.mark.parametrize("n_classes", [3, 6])
+@pytest.mark.slow
 def test_many_class_scores_rank_like_those_of_many_samples(n_classes):
     X, y = clusters(60, n_classes)
     model = started(X, y, told=15, model=GaussianProcess(X, n_classes, noise=0.01)).model
@@ -57,6 +58,7 @@ def test_many_class_scores_rank_like_those_of_many_samples(n_classes):
     assert_allclose(learner.predict_proba(), probs.mean(axis=1), atol=0.03)
 
 
+@pytest.mark.slow
 def test_samples_of_a_large_pool_keep_each_rows_chances_and_its_neighbours():
     X, y = clusters(2100, 2, width=2)
     learner = started(X, y)
@@ -269,6 +271,7 @@ def test_bad_arguments(changes, error, message):
         GaussianProcess(**{"X": BASE, "classes": 3, **changes})
 
 
+@pytest.mark.slow
 def test_many_labels_show_progress(capsys):
     X, y = clusters(1000, 3)
     learner = started(X, y, told=900, progress=True)

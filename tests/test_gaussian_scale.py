@@ -188,6 +188,7 @@ def test_a_basis_of_all_labels_gives_the_exact_process(n_classes):
 
 
 @pytest.mark.parametrize("classes", [2, 3, None])
+@pytest.mark.slow
 def test_error_keeps_falling_when_labels_are_condensed(classes, tune, tmp_path):
     tune(exact_labels=100)
     truth, errors = TRUTH % (classes or 3), []

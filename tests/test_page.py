@@ -170,6 +170,7 @@ def test_bad_options_a_port_in_use_and_a_missing_extra_get_one_line(site, capsys
     assert "'label' extra" in error("--label", "kind")
 
 
+@pytest.mark.slow
 def test_the_example_is_written_once(tmp_path):
     pytest.importorskip("sklearn")
     pytest.importorskip("PIL")

@@ -152,6 +152,7 @@ def test_a_grid_stores_no_table():
 
 
 @pytest.mark.parametrize("at_once", [False, True])
+@pytest.mark.slow
 def test_moved_samples_match_a_fine_grid(at_once):
     middle, slope = np.linspace(-1, 2, 301), np.linspace(0.5, 8, 301)
     fine = {

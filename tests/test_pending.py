@@ -88,6 +88,7 @@ def test_bad_pending_is_named(pending):
         fm.select(PROBS, pending=pending)
 
 
+@pytest.mark.slow
 def test_four_people_do_as_well_as_one_batch():
     digits, truth = load_digits(return_X_y=True)
     errors = np.zeros(2)

@@ -88,6 +88,7 @@ class Table(Scorer, TargetSums):
         return np.array([z.sum(axis=1), np.square(z).sum(axis=1)])
 
 
+@pytest.mark.slow
 def test_a_race_built_to_lose_its_best_does_so_less_often_than_its_risk(eager, tune):
     # The best gains on one target in a hundred. The others gain nearly as much, on every target.
     gains = np.full((40, 20_000), 0.0095)

@@ -55,7 +55,8 @@ class Desk:
 
     def names(self) -> dict[str, str]:
         """Return the name of each class that there has been. The table's own come in order."""
-        events = () if self.task.is_numeric else self.record.events[self._named :]
+        is_known = self.task.is_numeric or self._named == len(self.record)
+        events = () if is_known else self.record.events[self._named :]
         for event in (event for event in events if isinstance(event, Told)):
             pairs = list(zip(event.labels, event.typed or (), strict=True))
             for key, typed in pairs if event.who else sorted(pairs, key=lambda p: _naturally(p[0])):
