@@ -375,7 +375,7 @@ def banking(cli):
 
 @pytest.mark.slow
 def test_banking77_from_an_empty_column_to_an_accepted_export(cli, banking):
-    for options in (["-n", "200"], ["-n", "200"], ["-n", "300", "--audit"]):
+    for options in (["-n", "200"], ["-n", "200"], ["-n", "700", "--audit"]):
         cli("ask", *options, "--out", "b.xlsx", label="category")
         fill("b.xlsx", lambda row: banking[row[1].strip()], "category")
         cli("tell", "b.xlsx", label="category")

@@ -28,7 +28,7 @@ _LOPSIDED = 0.25  # if fewer labels than this are outside the commonest class, t
 _INTRICATE = 60  # labels times features, below which surprises are trusted
 _LEAST_WRONG = 1e-4
 _FAINT = 2.0  # a graph term with less variance is not worth its time
-_MANY_FEATURES = 16
+_FEW_FEATURES, _MANY_FEATURES = 8, 16
 _TEMPERED = 0.7  # the power of the forecasts' likelihood by which the graph's variances are weighed
 _WITNESSES = 55  # for the boldness, the forecasts together weigh as much as this many labels
 _FITTED = 0.92  # the hyperparameters have seen the labels, so the forecasts are a little too good
@@ -77,11 +77,12 @@ def judged(
     boldness = float(np.exp(_LOG_BOLDNESS @ _chances(by_boldness + beforehand) @ by_graph))
     boldness = _for_the_pool(boldness, labels, variance) * (EXACT_BOLDNESS if wrong == 0 else 1)
     # Allowing for too many slips costs less than trusting one, so the share is a deviation above
-    # its mean. But among few labels and few features, a surprise is more often an intricate border.
+    # its mean. But among few labels or few features, a surprise is more often an intricate border.
     others = min(1 - np.bincount(labels).max() / len(labels), 0.5)
     balance = (others - _LOPSIDED) / (0.5 - _LOPSIDED) if others else 1
     width = min(features.main.shape[1], MAX_METRIC_FEATURES)  # unused sparse columns must not count
-    caution = np.clip(balance * _INTRICATE / (len(labels) * width) - 1, -1, 1.5)
+    doubt = 1.5 + 10 / len(labels) if width < _FEW_FEATURES else _INTRICATE / (len(labels) * width)
+    caution = np.clip(balance * doubt - 1, -1, 1.5)
     mean = by_share @ shares
     share = max(float(mean - caution * np.sqrt(by_share @ (shares - mean) ** 2)), _LEAST_WRONG)
     return Verdict(variance, share if wrong is None else wrong, boldness)
