@@ -186,12 +186,17 @@ def test_skipping_the_audits_hard_rows_does_not_flatter():
 
 def test_the_printed_report_and_its_promise_to_halve(learner):
     report = learner.report()
-    more = int(str(report).split("About ")[1].split()[0].replace(",", ""))
     assert f"{report.accuracy.estimate:.1%}" in str(report) and len(str(report).splitlines()) == 5
     assert report.shares[1].high - report.shares[1].low < 0.1
-    rows = learner.audit(more)
-    learner.tell(rows, Y[rows])
-    assert 0.35 < np.ptp(learner.report().accuracy) / np.ptp(report.accuracy) < 0.75
+    start, ratios = labelled(audit=0), []
+    for seed in range(7):
+        learner = fm.Learner(copy.copy(start.model), seed=seed)
+        learner.tell(rows := learner.audit(200), Y[rows])
+        report = learner.report()
+        more = int(str(report).split("About ")[1].split()[0].replace(",", ""))
+        learner.tell(rows := learner.audit(more), Y[rows])
+        ratios.append(np.ptp(learner.report().accuracy) / np.ptp(report.accuracy))
+    assert 0.35 < np.median(ratios) < 0.65
 
 
 def test_a_pool_that_is_all_labelled():
