@@ -85,6 +85,7 @@ def test_a_learner_conditions_on_its_labels_and_is_left_as_it_was():
 
 @pytest.mark.parametrize("jitter", [0, 1e-4])
 @pytest.mark.parametrize("name", ["wmocu", "epig", "bald"])
+@pytest.mark.slow
 def test_pools_full_of_duplicates(name, jitter, tune):
     tune(batch_effort=Effort(64, 64, 512))
     shares = {"greedy": [], "top": []}

@@ -131,6 +131,7 @@ def test_rows_that_a_search_could_not_pick_may_be_finds(how, tmp_path):
 
 
 @pytest.mark.parametrize("seed", [0, 1, 7])
+@pytest.mark.slow
 def test_estimates_count_the_labels_that_the_model_cannot_explain(seed):
     is_high = np.random.default_rng(seed).random(len(X)) < 0.1
     values = np.sin(3 * X[:, 0]) + 50 * is_high

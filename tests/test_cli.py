@@ -296,6 +296,7 @@ def test_an_interrupted_all_keeps_what_has_finished_and_resumes(cli):
 
 
 @pytest.mark.parametrize("again", ["all --redo", "concavity"])
+@pytest.mark.slow
 def test_a_kept_result_can_be_redone(cli, again):
     catalogue = shortened("concavity")
     assert outcomes(cli("reproduce all", catalogue=catalogue)[1]) == ["Saved"]

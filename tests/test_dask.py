@@ -219,6 +219,7 @@ def test_tasks_keep_to_one_thread():
     assert passes.over_targets(lambda targets: threads_for(1e12)) == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_the_work_stays_on_the_workers(client, monkeypatch):
     expected, left, rows_here = fm.score(PROBS), fm.mocu(PROBS), []
     convert = pool.Pool._convert

@@ -110,6 +110,7 @@ def test_a_run_does_not_depend_on_the_other_runs_or_criteria(threads):
     assert not np.array_equal(result.values("random"), on_block(threads, seed=8).values("random"))
 
 
+@pytest.mark.slow
 def test_a_process_pool_gives_the_same_results(threads):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as processes:
         assert_same(on_block(processes), on_block(threads))

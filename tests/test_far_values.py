@@ -34,6 +34,7 @@ def fences_of(column):
 @pytest.mark.parametrize(
     ("code", "count"), [(-9999, 1), (-9999, 8), (-99, 8), (1e30, 5), (999, 50)]
 )
+@pytest.mark.slow
 def test_a_code_for_a_gap_does_not_erase_its_column(name, code, count, tmp_path):
     X = np.random.default_rng(0).normal(size=(80, 3))
     truth = (X[:, 0] > 0).astype(int)

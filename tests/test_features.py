@@ -134,6 +134,7 @@ def test_how_each_column_is_read():
 
 @pytest.mark.parametrize("make", MODELS)
 @pytest.mark.parametrize("column", TRUTHS)
+@pytest.mark.slow
 def test_every_kind_of_column_can_be_learned_from(make, column):
     learner = taught(make(FRAME), TRUTHS[column], 90)
     assert np.mean(learner.predict(FRAME[91:]) == TRUTHS[column][91:]) > 0.8

@@ -109,6 +109,7 @@ def test_a_mixed_tell_keeps_its_order_and_is_all_or_nothing(learner, tmp_path):
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*arbitrary")
+@pytest.mark.slow
 def test_every_model_of_the_pools_labels(make):
     learner = labelled(make())
     predicted = learner.predict()

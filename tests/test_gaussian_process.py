@@ -27,6 +27,7 @@ def started(X, y, criterion="wmocu", told=12, model=None, **options):
 
 @pytest.mark.parametrize("told", [0, 12])
 @pytest.mark.parametrize("width", [1, 4])
+@pytest.mark.slow
 def test_two_class_scores_match_those_of_many_samples(told, width):
     X, y = clusters(50, 2, width, noise=1.0)
     model = started(X, y, told=told).model

@@ -66,6 +66,7 @@ def test_the_working_set_stands_for_the_pool(weighted, small):
     assert np.mean((learner.predict() != TRUTH)[X[:, 3] > 1]) < 0.06
 
 
+@pytest.mark.slow
 def test_a_large_pool_is_scored_and_predicted_whole(small):
     learner = taught(GaussianProcess(X, 3))
     assert_allclose(learner.predict_proba(), learner.predict_proba(X.tolist()), atol=1e-9)
@@ -110,6 +111,7 @@ def test_a_pool_that_outgrows_the_working_set(form, small, tmp_path):
 
 
 @pytest.mark.parametrize("store", STORES)
+@pytest.mark.slow
 def test_features_outside_memory(store, small, tmp_path):
     source, path = STORES[store](X, tmp_path), tmp_path / "learner.zip"
     learner, plain = (fm.Learner(GaussianProcess(rows, 3), seed=0) for rows in (source, X))

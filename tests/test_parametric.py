@@ -375,6 +375,7 @@ def test_a_posterior_outside_the_stimuli_warns():
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_very_wide_prior_finds_the_stimuli(prior, step, seed):
     found = answered(prior, 0.6, 60, seed, step).model.summary()["a"]
     exact = answered({"a": np.linspace(-4, 4, 801)}, 0.6, 60, seed).model.summary()["a"]

@@ -104,6 +104,7 @@ def test_four_people_do_as_well_as_one_batch():
 
 
 @pytest.mark.parametrize("name", OF_POINTS)
+@pytest.mark.slow
 def test_proposals_follow_the_pending_points(name):
     learner, out = fm.Learner(MODELS[name](), seed=0), []
     for _ in range(4):
@@ -156,6 +157,7 @@ def test_each_race_with_rtol_has_fresh_draws():
 
 
 @pytest.mark.parametrize("name", OF_POINTS)
+@pytest.mark.slow
 def test_pending_points_may_be_frames_and_batches_of_any_sizes(name):
     frame = pd.DataFrame(X, columns=["a", "b"])
     make = {

@@ -44,6 +44,7 @@ def sampled():
 
 
 @pytest.mark.parametrize("name", naive.LOOK_AHEAD)
+@pytest.mark.slow
 def test_a_thresholds_scores_match_those_of_binned_samples(sampled, name):
     model, values, probs = sampled
     for loss in [None, [[0, 1], [3, 0]]][: 1 + (name in naive.WITH_LOSS)]:

@@ -76,6 +76,7 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize("criterion", ["wmocu", "elr", fm.SoftMOCU(k=3), "bald", "random"])
+@pytest.mark.slow
 def test_a_resumed_learner_makes_the_same_picks(kind, criterion, path):
     steady = fm.Learner(MODELS[kind](), criterion, seed=0)
     resumed = fm.Learner(MODELS[kind](), criterion, seed=0)

@@ -131,6 +131,7 @@ def only_block(passes):
 
 @pytest.mark.parametrize("name", naive.LOOK_AHEAD)
 @pytest.mark.parametrize("n, s, c, impure", [(40, 70, 12, 0), (9, 5, 26, 0), (50, 130, 9, 0.2)])
+@pytest.mark.slow
 def test_sparse_rows(name, n, s, c, impure):
     rng = np.random.default_rng(4)
     probs, weights = forest(rng, n, s, c, impure), pools.uneven(rng, s)
@@ -239,6 +240,7 @@ def test_symmetry_spares_products_and_keeps_the_bits_of_copies(tune):
 
 
 @pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.slow
 def test_many_samples_in_a_learner_that_leaves_some_out(lazy):
     rng = np.random.default_rng(9)
     probs, weights = pools.wide(rng, 30, 9000), rng.random(9000) * (np.arange(9000) % 3 > 0)

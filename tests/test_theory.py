@@ -73,6 +73,7 @@ def run(name, seed):
     return stuck, learner.mocu
 
 
+@pytest.mark.slow
 def test_weighted_and_soft_mocu_converge_where_elr_gets_stuck():
     stuck, left = {}, {}
     for name in ("elr", "wmocu", "smocu"):

@@ -117,6 +117,7 @@ def test_a_samples_left_out_chance_is_that_of_a_model_without_the_label():
 
 
 @pytest.mark.parametrize("step", [0.05, 0.3137, 0.777])
+@pytest.mark.slow
 def test_exact_labels_find_a_step_exactly(step):
     x = np.linspace(0, 1, 1025)[:, None]
     learner = taught(GaussianProcess(x, 2, noise=0), x[:, 0] > step, 25, size=1)
