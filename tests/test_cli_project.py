@@ -39,7 +39,7 @@ def by_size(row):
 
 def fill(name, label=by_size, column="kind"):
     batch = read_table(Path(name), column)
-    write_table([batch.names, *([*r[:-1], label(r)] for r in batch.rows)], Path(name), False)
+    write_table([batch.names, *([*r[:-1], label(r)] for r in batch.rows)], Path(name))
     return {text(row[1]): label(row) for row in batch.rows}
 
 

@@ -252,11 +252,11 @@ def test_in_a_small_table_one_cell_in_common_is_not_enough(cli):
 
 def test_a_workbooks_rounding_does_not_refuse_a_batch(cli):
     rows = [[float(x), float(y), None] for x, y in zip(COLUMNS["x"], COLUMNS["y"], strict=True)]
-    write_table([["x", "y", "kind"], *rows], Path("t.parquet"), False)
+    write_table([["x", "y", "kind"], *rows], Path("t.parquet"))
     cli("ask", "--audit", "-n", "100", "--out", "b.xlsx", table="t.parquet")
     batch = read_table(Path("b.xlsx"), "kind")
     filled = [[n, *(float(f"{v:.15g}") for v in values), "a"] for n, *values, _ in batch.rows]
-    write_table([batch.names, *filled], Path("b.xlsx"), False)
+    write_table([batch.names, *filled], Path("b.xlsx"))
     assert "Took 100 labels" in cli("tell", "b.xlsx", table="t.parquet")[1]
     assert set(typed(opened("t.parquet"))) == {int(row[0]) - 2 for row in filled}
 
@@ -296,7 +296,7 @@ def test_vectors_that_are_older_than_a_sort_are_refused(cli):
 
 def test_a_table_saved_under_another_type_names_its_log(cli):
     audited, table = start(["x"]), read_table(Path("t.csv"), "kind")
-    write_table([table.names, *table.rows], Path("t.xlsx"), True)
+    write_table([table.names, *table.rows], Path("t.xlsx"), table)
     assert "rename it to t.xlsx.labels.jsonl" in cli("ask", table="t.xlsx", status=1)[1]
     LOG.rename("t.xlsx.labels.jsonl")
     answers = opened("t.xlsx")

@@ -38,6 +38,10 @@ class Table(NamedTuple):
             raise ValueError(_no_column(name, self.names))
         return found
 
+    def positions(self, name: str) -> list[int]:
+        """Find every column of this name."""
+        return [self.position(name)]
+
     def frame(self, positions: Sequence[int]) -> Any:
         """Return these columns as a pandas frame for a model, with the row numbers as its index."""
         columns = {tidy(self.names[i]): list(map(_frame_cell, self.column(i))) for i in positions}

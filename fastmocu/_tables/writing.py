@@ -16,6 +16,7 @@ from fastmocu._extras import require
 from fastmocu._files import replacing
 from fastmocu._tables.cells import SURROGATES, decimal_marks, escaped, folded, text, tidy
 from fastmocu._tables.sheets import Rows
+from fastmocu._tables.table import Table
 
 _XLSX_ROWS, _XLSX_LETTERS = 1 << 20, 32_767
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -33,19 +34,21 @@ def check_output(path: Path) -> None:
         raise FileNotFoundError(f"cannot write {path}: the folder {folder} does not exist")
 
 
-def write_table(rows: Rows, path: Path, from_text: bool, source: Path | None = None) -> None:
-    """Write a header and rows, whole or not at all. Cells `from_text` may really be numbers."""
+def write_table(
+    rows: Rows, path: Path, like: Table | None = None, source: Path | None = None
+) -> None:
+    """Write a header and rows, whole or not at all, in the dialect of the table `like`."""
     try:
         with replacing(path, source) as file:
-            file.write(table_bytes(rows, path.suffix.casefold(), from_text))
+            file.write(table_bytes(rows, path.suffix.casefold(), like))
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from error
 
 
-def table_bytes(rows: Rows, suffix: str, from_text: bool) -> bytes:
+def table_bytes(rows: Rows, suffix: str, like: Table | None) -> bytes:
     if suffix not in _WRITERS:
         raise ValueError(f"the format must be one of {FORMATS}")
-    if from_text and suffix == ".xlsx":
+    if like is not None and like.separator and suffix == ".xlsx":
         rows = [rows[0], *([_number_if_same(cell) for cell in row] for row in rows[1:])]
     _WRITERS[suffix](rows, file := io.BytesIO())
     return file.getvalue()

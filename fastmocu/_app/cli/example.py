@@ -22,7 +22,7 @@ def example(folder: Path) -> list[str]:
             grey = pictures.fromarray((255 - image * 255 / 16).astype(np.uint8))
             grey.resize((96, 96), pictures.Resampling.BICUBIC).save(folder / name)
         np.save(pixels, digits.data)
-        write_table([["image", "digit"], *([name, ""] for name in names)], table, from_text=True)
+        write_table([["image", "digit"], *([name, ""] for name in names)], table)
     return [str(table), "--label", "digit", "--features", str(pixels), "--classes", *"0123456789"]
 
 

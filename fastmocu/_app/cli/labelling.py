@@ -1,15 +1,13 @@
 """``fastmocu ask``, ``predict`` and ``report``: from a table to a learner, and back to rows."""
 
 import argparse
-import csv
-import io
 import re
-import sys
 import warnings
 from pathlib import Path
 
 from fastmocu._app.cli.command import Command, path, positive
 from fastmocu._app.cli.messages import harmless, print_note, print_warning, printing_warnings
+from fastmocu._app.cli.rows_out import write_rows
 from fastmocu._app.cli.table_options import Project, add_table_options
 from fastmocu._app.cli.telling import typed_labels
 from fastmocu._app.project.log import Log
@@ -18,9 +16,8 @@ from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._goals.sentences import LISTED, percentages
 from fastmocu._labels.record import Told
 from fastmocu._tables.cells import counted, tidy
-from fastmocu._tables.sheets import Rows
 from fastmocu._tables.table import read_table
-from fastmocu._tables.writing import FORMATS, check_output, inert, write_table
+from fastmocu._tables.writing import FORMATS, check_output
 
 _SUSPECTS = 20
 
@@ -46,7 +43,7 @@ def _ask(args: argparse.Namespace) -> int:
         picks = (_audit_rows if args.audit else _best_rows)(project, args)
         if len(picks) < args.n:
             print_warning(f"the table has {counted(len(picks), 'row')} left to label")
-    _write(laid_out(project.answers.table(), picks, {}), project, args.out)
+    write_rows(laid_out(project.answers.table(), picks, {}), project.table, args.out, args.table)
     return 0
 
 
@@ -96,9 +93,8 @@ def _predict(args: argparse.Namespace) -> int:
         added = predictions(project.table, project.learner(), args.probabilities, args.accept)
     if verdicts := added.get("accepted"):
         print_note(acceptance(verdicts))
-    _write(
-        laid_out(project.answers.table(), range(len(project.table.rows)), added), project, args.out
-    )
+    rows = laid_out(project.answers.table(), range(len(project.table.rows)), added)
+    write_rows(rows, project.table, args.out, args.table)
     return 0
 
 
@@ -173,17 +169,6 @@ def _check_no_label_is_lost(out: Path, project: Project) -> None:
         if not is_known and (is_newest or answers.value(row) is None):
             lacking = f"a label for row {table.numbers[row]} that the table lacks"
             raise ValueError(f"--out {out} has {lacking}. {advice}")
-
-
-def _write(rows: Rows, project: Project, out: Path | None) -> None:
-    if out is not None:
-        write_table(rows, out, bool(project.table.separator), project.path)
-        print_note(f"Wrote {counted(len(rows) - 1, 'row')} to {out}")
-        return
-    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
-        sys.stdout.reconfigure(encoding="utf-8")  # the locale's may lack the user's letters
-    shown = ([harmless(inert(cell).replace("\r\n", "\n")) for cell in row] for row in rows)
-    csv.writer(sys.stdout, lineterminator="\n").writerows(shown)
 
 
 ASK = Command("ask", "Print the rows of a table to label next.", _ask_options, _ask)

@@ -72,7 +72,7 @@ class Project:
         if args.embed is not None and (args.features is not None or not args.embed.strip()):
             raise ValueError("--embed takes a model's name, and cannot be given with --features")
         self.table = table = read_table(args.table, args.label, self.task.is_numeric)
-        self.ignored = set(map(table.position, args.ignore))
+        self.ignored = {i for name in args.ignore for i in table.positions(name)}
         print_note(f"Read {counted(len(table.rows), 'row')} of {args.table.name} {table.place}")
         self.answers = Journal(args.table, table, self.task, self.ignored, args.match_by)
         if args.match_by:  # a new snapshot keeps what it has found

@@ -182,7 +182,7 @@ def make_app(
         added = worker.call(lambda: predictions(table, worker.source, every_class, precision))
         with desk.lock:
             rows = laid_out(desk.answers.table(), range(len(table.rows)), added)
-        content = table_bytes(rows, suffix, from_text=bool(table.separator))
+        content = table_bytes(rows, suffix, table)
         headers = {"Accepted": acceptance(added["accepted"])} if "accepted" in added else {}
         return flask.Response(content, headers=headers, mimetype="application/octet-stream")
 
