@@ -11,7 +11,7 @@ from fastmocu._app.project.journal import Journal
 from fastmocu._app.project.task import Task
 from fastmocu._tables.table import read_table
 
-for library in ("pandas", "charset_normalizer", "pyarrow", "python_calamine", "portalocker"):
+for library in ("pandas", "chardet", "pyarrow", "python_calamine", "portalocker"):
     pytest.importorskip(library)
 
 SHARED = Path(__file__).parents[2] / "shared" / "data" / "tables"

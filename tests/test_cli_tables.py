@@ -16,7 +16,7 @@ from fastmocu.__main__ import main
 
 pd = pytest.importorskip("pandas")
 openpyxl = pytest.importorskip("openpyxl")
-for library in ("charset_normalizer", "pyarrow", "python_calamine"):
+for library in ("chardet", "pyarrow", "python_calamine"):
     pytest.importorskip(library)
 
 SHARED = Path(__file__).parents[2] / "shared" / "data" / "tables"
@@ -67,7 +67,8 @@ def cli(capsys, tmp_path, monkeypatch):
         status = main([command, name, "--label", label, *more])
         assert Path(name).read_bytes() == before
         out, err = capsys.readouterr()
-        return status, list(csv.reader(io.StringIO(out))), err
+        separator = next((s for s in ";\t|" if out.startswith(f"row{s}")), ",")
+        return status, list(csv.reader(io.StringIO(out), delimiter=separator)), err
 
     return call
 
@@ -75,7 +76,7 @@ def cli(capsys, tmp_path, monkeypatch):
 def predictions(result):
     status, rows, err = result
     assert status == 0, err
-    return [row[-2:] for row in rows[1:]]
+    return [[row[-2], row[-1].replace(",", ".")] for row in rows[1:]]
 
 
 def test_ask_prints_open_rows_as_they_are_and_says_how_it_read(cli):
@@ -205,13 +206,13 @@ REFUSED = {
     "a number with a unit": changed(
         "length", lambda cell: f"{cell} {'cm' if cell > '7' else 'mm'}"
     ),
-    "not text in a usual encoding": TEXT.replace("Orléans", "Новосибирск").encode("cp1251"),
+    "stray byte in 'N\ufffdce'": TEXT.encode().replace(b"Nice", b"N\xeece", 1),
     "end its name in .jsonl": '{"a": 1, "kind": "b"}\n',
     "Use one decimal mark": changed("length", {4: "3,5"}),
     "decimals or thousands": "n;kind\n1.250;a\n900;b\n",
     "row 6 has 7 cells, but the header has 6": TEXT.replace("004,", "0,04,"),
     "row 6 has a quotation mark": TEXT.replace("004,", '"004,'),
-    "2 columns are called 'mass'": TEXT.replace("length", "mass"),
+    "2 columns are called 'kind'": TEXT.replace("length", "kind"),
     "Did you mean 'kinds'? The columns are 'id', 'length',": "Title\n"
     + COMMAS.replace("kind", "kinds"),
     "The columns are 'a', 'b', in row 1": "a,b\n1,kind\n2,other\n",
@@ -302,7 +303,7 @@ def test_text_stays_text(cli, out):
     elif out == "o.xlsx":
         sheet = openpyxl.load_workbook(out).active
         assert {cell.data_type for row in sheet for cell in row} <= {"s", "n"}
-        written, expected[7] = [cell.value for cell in sheet["B"]], -2.5
+        written = [cell.value for cell in sheet["B"]]
     else:
         if out:
             with open(out, newline="", encoding="utf-8-sig") as file:

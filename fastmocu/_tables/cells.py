@@ -5,7 +5,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 # As R, pandas, databases and spreadsheets export a gap. "None" is too often an answer.
@@ -137,6 +137,12 @@ def escaped(characters: re.Pattern[str], written: str) -> str:
 
 def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def listed(items: Sequence[object], most: int = 5) -> str:
+    """Name the first few, and count the rest."""
+    more = f" and {len(items) - most:,} more" * (len(items) > most)
+    return ", ".join(map(str, items[:most])) + more
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -1,21 +1,22 @@
-"""Rows as CSV, TSV, JSON Lines, Parquet or xlsx. Text stays text: never a formula."""
+"""Rows as CSV, TSV, JSON Lines, Parquet, xlsx or RIS. Text stays text: never a formula."""
 
-import csv
 import datetime
 import io
+import itertools
 import json
 import math
 import os
 import re
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any
 
 from fastmocu._extras import require
 from fastmocu._files import replacing
-from fastmocu._tables.cells import SURROGATES, decimal_marks, escaped, folded, text, tidy
-from fastmocu._tables.sheets import Rows
+from fastmocu._tables import ris
+from fastmocu._tables.cells import SURROGATES, escaped, folded, text
+from fastmocu._tables.dialect import Output, inert, output
+from fastmocu._tables.names import distinct
 from fastmocu._tables.table import Table
 
 _XLSX_ROWS, _XLSX_LETTERS = 1 << 20, 32_767
@@ -35,23 +36,32 @@ def check_output(path: Path) -> None:
 
 
 def write_table(
-    rows: Rows, path: Path, like: Table | None = None, source: Path | None = None
-) -> None:
-    """Write a header and rows, whole or not at all, in the dialect of the table `like`."""
-    try:
-        with replacing(path, source) as file:
-            file.write(table_bytes(rows, path.suffix.casefold(), like))
-    except OSError as error:
-        raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+    rows: Iterable[list[Any]], path: Path, like: Table | None = None, source: Path | None = None
+) -> int:
+    """Write a header and rows, whole or not at all, in the dialect of the table `like`.
+
+    Returns the number of rows. They are never all held at once.
+    """
+    write = _writer(path.suffix.casefold())
+    with output(rows, like) as taken:
+        try:
+            with replacing(path, source) as file:
+                write(taken, file)
+        except OSError as error:
+            raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+        return taken.count
 
 
-def table_bytes(rows: Rows, suffix: str, like: Table | None) -> bytes:
+def table_bytes(rows: Iterable[list[Any]], suffix: str, like: Table | None) -> bytes:
+    with output(rows, like) as taken:
+        _writer(suffix)(taken, file := io.BytesIO())
+    return file.getvalue()
+
+
+def _writer(suffix: str) -> Callable[[Output, IO[bytes]], None]:
     if suffix not in _WRITERS:
         raise ValueError(f"the format must be one of {FORMATS}")
-    if like is not None and like.separator and suffix == ".xlsx":
-        rows = [rows[0], *([_number_if_same(cell) for cell in row] for row in rows[1:])]
-    _WRITERS[suffix](rows, file := io.BytesIO())
-    return file.getvalue()
+    return _WRITERS[suffix]
 
 
 def unused_name(name: str, names: list[str]) -> str:
@@ -60,76 +70,94 @@ def unused_name(name: str, names: list[str]) -> str:
     return next(choice for choice in choices if folded(choice) not in taken)
 
 
-def inert(cell: Any) -> str:
-    """Return a cell's text, behind an apostrophe if a spreadsheet would take it for a formula."""
-    written, bare = text(cell), tidy(cell)
-    is_figure = bare == "-" or decimal_marks(bare.removesuffix("%"))
-    return f"'{written}" if bare.startswith(("=", "+", "-", "@")) and not is_figure else written
+def _write_text(pieces: Iterable[str], file: IO[bytes]) -> None:
+    file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)
 
 
-def _number_if_same(cell: Any) -> Any:
-    """Make text a number, if a spreadsheet then shows the same digits."""
-    plain = isinstance(cell, str) and re.fullmatch(r"-?[0-9.]{1,15}", cell) and cell.count(".") < 2
-    return float(cell) if plain and decimal_marks(cell) and text(float(cell)) == cell else cell
+def _delimited(taken: Output, file: IO[bytes], separator: str) -> None:
+    _write_text("\ufeff", file)  # Excel needs the mark to know it as UTF-8
+    _write_text((f"{line}\r\n" for line in taken.lines(separator)), file)
 
 
-def _delimited(separator: str, rows: Rows, file: IO[bytes]) -> None:
-    lines = io.StringIO(newline="")
-    csv.writer(lines, delimiter=separator).writerows(map(inert, row) for row in rows)
-    # Excel needs the mark to know it as UTF-8.
-    file.write(lines.getvalue().encode("utf-8-sig", "backslashreplace"))
+def _csv(taken: Output, file: IO[bytes]) -> None:
+    own = taken.like.separator if taken.like else ""
+    _delimited(taken, file, own if own in (";", "|") else ",")
 
 
 def _all_named(header: list[str]) -> list[str]:
+    """Name each column once, for the formats that find cells by name."""
     names = list(header)
-    for i, name in enumerate(names):
-        names[i] = name or unused_name(f"column {i}", names)
+    for i, own in enumerate(distinct(header)):
+        if header[i] in header[:i] or not own:
+            names[i] = own or unused_name(f"column {i}", names)
     return names
 
 
-def _json_lines(rows: Rows, file: IO[bytes]) -> None:
+def _ris(taken: Output, file: IO[bytes]) -> None:
+    like = taken.like
+    label, is_ris = (like.names[like.label], like.is_ris) if like else ("", False)
+    records = ris.written(_all_named(taken.names), taken.rows(), label, is_ris)
+    _write_text((record.replace("\n", "\r\n") for record in records), file)
+
+
+def _json_lines(taken: Output, file: IO[bytes]) -> None:
     def value(cell: Any) -> Any:
         if isinstance(cell, float) and not math.isfinite(cell):
             cell = text(cell)
         return None if cell == "" else cell
 
-    names = _all_named(rows[0])
-    for row in rows[1:]:
-        record = dict(zip(names, map(value, row), strict=True))
-        line = json.dumps(record, ensure_ascii=False, default=text)
-        file.write(f"{line}\n".encode(errors="backslashreplace"))
+    names, rows = _all_named(taken.names), itertools.chain.from_iterable(taken.typed())
+    records = (dict(zip(names, map(value, row), strict=True)) for row in rows)
+    _write_text((json.dumps(r, ensure_ascii=False, default=text) + "\n" for r in records), file)
 
 
-def _parquet(rows: Rows, file: IO[bytes]) -> None:
+def _parquet(taken: Output, file: IO[bytes]) -> None:
     arrow = require("pyarrow", "tables")
 
-    def column(cells: list[Any]) -> Any:
-        values = [None if cell == "" else cell for cell in cells]
-        if len({type(value) for value in values if value is not None}) > 1:
-            values = [text(cell) or None for cell in cells]
+    def values(cells: Iterable[Any]) -> list[Any]:
+        return [None if cell == "" else cell for cell in cells]
+
+    def widened(kind: Any, cells: Iterable[Any]) -> Any:
+        """Return the type that holds these cells as well as the earlier ones, or else text."""
+        kinds = set(map(type, own := values(cells))) - {type(None)}
+        if len(kinds) > 1 and kinds != {int, float}:
+            return arrow.string()
         try:
-            return arrow.array(values)
+            both = [arrow.schema([("", each)]) for each in (kind, arrow.array(own).type)]
+            kind = arrow.unify_schemas(both, promote_options="permissive")[0].type
         except (arrow.ArrowException, OverflowError, UnicodeError):
-            return arrow.array([escaped(SURROGATES, text(cell)) or None for cell in cells])
+            return arrow.string()
+        return arrow.string() if "struct<>" in str(kind) else kind  # Parquet has no empty object
 
-    names = [escaped(SURROGATES, name) for name in _all_named(rows[0])]
-    columns = [column([row[i] for row in rows[1:]]) for i in range(len(names))]
-    require("pyarrow.parquet", "tables").write_table(arrow.table(columns, names), file)
+    def column(kind: Any, cells: Iterable[Any]) -> Any:
+        if kind == arrow.string():
+            cells = (escaped(SURROGATES, text(cell)) for cell in cells)
+        return arrow.array(values(cells), kind)
+
+    names = [escaped(SURROGATES, name) for name in _all_named(taken.names)]
+    kinds = [arrow.null()] * len(names)
+    for chunk in taken.typed():
+        kinds = list(map(widened, kinds, zip(*chunk, strict=True)))
+    schema = arrow.schema(zip(names, kinds, strict=True))
+    with require("pyarrow.parquet", "tables").ParquetWriter(file, schema) as writer:
+        for chunk in taken.typed():
+            columns = list(map(column, kinds, zip(*chunk, strict=True)))
+            writer.write_table(arrow.table(columns, schema=schema))
 
 
-def _xlsx(rows: Rows, file: IO[bytes]) -> None:
-    values = [[_xlsx_value(cell) for cell in row] for row in rows]
-    longest = max(len(value) for row in values for value in row if isinstance(value, str))
-    if len(rows) > _XLSX_ROWS or longest > _XLSX_LETTERS:
+def _xlsx(taken: Output, file: IO[bytes]) -> None:
+    every = (_xlsx_value(c) for row in itertools.chain([taken.names], taken.rows()) for c in row)
+    if taken.count >= _XLSX_ROWS or any(len(text(value)) > _XLSX_LETTERS for value in every):
         raise ValueError(
             f"a workbook holds at most {_XLSX_ROWS:,} rows, and {_XLSX_LETTERS:,} characters in a "
             "cell. Write to .csv or .parquet"
         )
     book = require("openpyxl", "tables").Workbook(write_only=True)
     sheet, new_cell = book.create_sheet(), require("openpyxl.cell", "tables").WriteOnlyCell
-    for row in values:
-        cells = [new_cell(sheet, value) for value in row]
-        for cell, value in zip(cells, row, strict=True):
+    for row in itertools.chain([taken.names], itertools.chain.from_iterable(taken.typed())):
+        values = list(map(_xlsx_value, row))
+        cells = [new_cell(sheet, value) for value in values]
+        for cell, value in zip(cells, values, strict=True):
             if isinstance(value, str):
                 cell.data_type = "s"
                 if inert(value) != value:
@@ -151,11 +179,12 @@ def _xlsx_value(cell: Any) -> Any:
     return _XLSX_ESCAPED.sub(lambda match: f"_x{ord(match[0]):04X}_", written) or None
 
 
-_WRITERS: dict[str, Callable[[Rows, IO[bytes]], None]] = {
-    ".csv": partial(_delimited, ","),
-    ".tsv": partial(_delimited, "\t"),
+_WRITERS: dict[str, Callable[[Output, IO[bytes]], None]] = {
+    ".csv": _csv,
+    ".tsv": lambda taken, file: _delimited(taken, file, "\t"),
     ".jsonl": _json_lines,
     ".parquet": _parquet,
     ".xlsx": _xlsx,
+    ".ris": _ris,
 }
 FORMATS = ", ".join(_WRITERS)

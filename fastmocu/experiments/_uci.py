@@ -1,10 +1,12 @@
 """The papers' two UCI data sets: found in a folder, or downloaded once."""
 
+import io
 import os
 import re
 import string
 import zipfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -148,9 +150,10 @@ def _parse(file: Any, data: Dataset) -> Labelled:
             return _parse(member, data)
     classes, names = {cells.letters(name): name for name in data.classes}, data.features.split()
     keys, features, labels = list(map(cells.letters, names)), [], []
-    found, _ = sheets.read_sheets(file.read_bytes(), file.suffix.casefold(), lambda row: False)
+    opened = partial(io.BytesIO, file.read_bytes())
+    found = sheets.read_sheets(opened, file.suffix.casefold(), lambda rows: None)
     order: list[int] = []
-    for row in (row for rows in found.values() for row in rows):
+    for row in (row for sheet in found for row in sheet.rows()):
         words = [cell if str(cell).isdigit() else cells.letters(cell) for cell in row]
         label = next((i for i, word in enumerate(words) if word in classes), None)
         if set(keys) <= set(words):

@@ -44,10 +44,11 @@ class Answers:
         self._table, self._task, self._column = table, task, tidy(table.names[table.label])
         self._own, self.unit = task.labels.column(table)
         has_own = np.isin(np.arange(len(table.rows)), list(self._own))
-        self.rows = RowIndex(
-            table, has_own, [tidy(table.names[table.position(n)]) for n in match_by]
-        )
-        self._old = OldKeys(table, self.rows)
+        # A log knows a row by the cells that the file stores, so a merged one counts as empty.
+        stored = table._replace(rows=table.unfilled or table.rows)
+        names = [table.distinct_names[table.position(name)] for name in match_by]
+        self.rows = RowIndex(stored, has_own, names)
+        self._old = OldKeys(stored, self.rows)
         self._unseen = set(self._own)  # the table's labels that the record has not reached
         self._gone: dict[Any, bool] = {}  # labels with no row, and whether it may be there still
         self._search_starts = 0  # the events before this count towards no search

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastmocu._app.project.answers import Answers
 from fastmocu._app.project.fingerprints import EXACT, LOOSE, Fingerprints, is_date, number_in
+from fastmocu._tables import ris
 from fastmocu._tables.labels import Answer
 from fastmocu._tables.table import Table
 from fastmocu._tables.writing import unused_name
@@ -24,8 +25,11 @@ def matched(
 
     Its number only chooses among equal rows, since the table may have been sorted meanwhile.
     """
-    theirs, ours = Fingerprints(batch), answers.rows.prints
-    shared = {own: name for own in ours.filled if (name := theirs.name_like(own))}
+    theirs, ours = (
+        Fingerprints(batch),
+        Fingerprints(table) if table.unfilled else answers.rows.prints,
+    )
+    shared = _shared(theirs, ours)
     numbered = _numbered(theirs, list(typed), table, answers, by_number_alone=not shared)
     if not shared:
         if len(numbered) < len(typed):
@@ -61,6 +65,17 @@ def matched(
         free = [row for row in rows if row not in taken] or rows
         found |= _among_equals({i: typed[i] for i, _ in group}, free, answers)
     return dict(sorted(found.items()))
+
+
+def _shared(theirs: Fingerprints, ours: Fingerprints) -> dict[str, str]:
+    """Pair the table's columns with the batch's. A reference manager rewrites all but the title."""
+    if theirs.table.is_ris and (titles := ris.titles(theirs.filled)):
+        own = ris.titles(ours.filled)
+        if alike := {name: name for name in own if name in titles}:
+            return alike
+        if own:
+            return {own[0]: titles[0]}
+    return {own: name for own in ours.filled if (name := theirs.name_like(own))}
 
 
 def _among_equals(typed: dict[int, Answer], rows: Rows, answers: Answers) -> dict[int, int]:

@@ -35,7 +35,7 @@ class Fingerprints:
     def __init__(self, table: Table) -> None:
         self.table, self._known = table, dict[str, Prints]()
         unnamed = (f"unnamed {k}" for k in range(1, len(table.names) + 1))
-        names = [cells.tidy(name) or next(unnamed) for name in table.names]
+        names = [name or next(unnamed) for name in table.distinct_names]
         self.positions = {name: i for i, name in enumerate(names) if i != table.label}
         self._texts: dict[str, list[str]] = {}
 
