@@ -53,9 +53,67 @@ def test_short_dates_that_can_be_read_two_ways_are_refused(cells, doubt):
         read(cells)
 
 
-def test_a_short_year_far_ahead_is_reported():
-    with pytest.warns(UserWarning, match="read as 2050 to 2068"):
-        read(["06/15/55", "07/21/80"])
+@pytest.mark.parametrize("years", [(1955, 1980), (1931, 1968, 1969, 2000), (1999, 2024, 2055)])
+def test_short_years_lie_in_the_century_that_keeps_them_together(years):
+    short = read([f"06/15/{year % 100:02}" for year in years])[1]
+    assert_allclose(short, read([f"{year}-06-15" for year in years])[1])
+
+
+WHOLE = [str(i % 37 + 1) for i in range(400)]
+CODES = ["1-2", "Suppl 1", "S14", "e0298242", "1741038X", "12 Suppl 2", "4_Part_1"]
+
+
+def kind_of(name, cells):
+    return Reading.of(pd.DataFrame({name: cells}, dtype=object))[0].descriptions()[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        *(("Heft", [*WHOLE, code]) for code in CODES),
+        ("Heft", [*range(30), "S1"]),
+        (
+            "Heft",
+            [*(str(19326203 + i) for i in range(200)), *(f"174103{i}X" for i in range(10, 20))],
+        ),
+        ("Issue", [*WHOLE, "Spring"]),
+        ("Issue", [*WHOLE, "1,2", "4.5"]),
+        ("Issue", [*WHOLE, "(3)", *(f"{i} Suppl" for i in range(9))]),
+        ("Page start", [*WHOLE, "iii", *(f"{i}S" for i in range(9))]),
+        ("start_page", [*WHOLE, "2E400"]),
+        ("Volume", [*WHOLE, "2024-January"]),
+        ("Publication Year", [*(str(1990 + i) for i in range(30)), "n.d."]),
+        ("Date", [*DAYS.dt.strftime("%Y-%m-%d"), "2024 Mar", "to be announced"]),
+    ],
+)
+def test_a_column_of_codes_is_no_column_of_numbers(name, cells):
+    assert not kind_of(name, cells).startswith(("numbers", "dates"))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        *(("mass", [*WHOLE, slip]) for slip in ("twelve", "about 3", "<5", "12O", "l2", "20-25")),
+        ("mass", [*(f"{i}.5" for i in range(30)), "S14"]),
+        ("Volume", [*(f"{i}.5" for i in range(30)), "full"]),
+        ("Volume", [*(f"{i} ml" for i in range(30)), "2 l"]),
+        ("number of rooms", [*WHOLE, "many"]),
+        ("Date", [*DAYS.dt.strftime("%Y-%m-%d"), "2024-13-45"]),
+        ("Date", [*DAYS.dt.strftime("%Y-%m-%d"), "5 May 2024"]),
+    ],
+)
+def test_a_slip_among_measurements_is_still_refused(name, cells):
+    with pytest.raises(ValueError, match=f"has '{cells[-1]}' in row"):
+        kind_of(name, cells)
+
+
+def test_vague_dates_and_later_codes_are_gaps():
+    pool = pd.DataFrame({"Issue": WHOLE[:60], "Date": DAYS.dt.strftime("%d %b %Y")})
+    reading = Reading.of(pool)[0]
+    vague = ["2024 Mar", "Spring", "2024 Mar-Apr", "2024///", "2024/05//", "in press", "2024"]
+    later = reading.read(pd.DataFrame({"Issue": CODES, "Date": vague}), "X", None)
+    gaps = reading.read(pd.DataFrame({"Issue": [None] * 7, "Date": None}), "X", None)
+    assert_array_equal(later, gaps)
 
 
 @pytest.mark.parametrize("written", [lambda day: day, str])

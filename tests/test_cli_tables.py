@@ -181,7 +181,7 @@ def test_workbooks_and_parquet_predict_the_same(cli):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ({9: "NA"}, "'NA' (row 11) counts as unlabelled"),
+        ({9: "#REF!"}, "'#REF!' (row 11) counts as unlabelled"),
         ({9: "None"}, "'None' (row 11) counts as a class"),
         ({9: "small."}, "small: 5 (also as 'small.')"),
         ({9: "can't", 10: "can\u2019t"}, "can't: 2"),

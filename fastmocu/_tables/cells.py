@@ -145,6 +145,12 @@ def listed(items: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(str, items[:most])) + more
 
 
+def refuse_all(problems: Sequence[str]) -> None:
+    """Raise one error for all these problems, so that they can be mended at once."""
+    if problems:
+        raise ValueError(". Also, ".join(problems))
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Give a warning that points at the line which called this package."""
     level, frame = 1, inspect.currentframe()

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from fastmocu._tables import cells
 from fastmocu._tables.series import pd, refuse
 from fastmocu._types import Floats
 
@@ -23,7 +22,14 @@ _ZONE = re.compile(r"(?:(?<=:\d\d)|(?<=[AP]M)) (?:[A-Z]{1,4}T|UTC|MSK)(?= |$)")
 _UNGUESSED = ("%d%b%y", "%d%b%Y", "%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y")
 # Not 1.2.10, which is more often a version.
 _SHORT_YEAR = re.compile(r"((?:\d\d?|[A-Za-z]{3})[-/ ]\w+,?[-/ ]|\d\d\.\d\d\.)(\d\d)")
-_YEAR = 365.2425  # days
+_FROM = " from "  # follows a format, before the first year that two digits can stand for
+_PERIOD = rf"(?:{_MONTH.pattern}|spring|summer|fall|autumn|winter|q[1-4])"
+_VAGUE = re.compile(
+    rf"[\W\d]*(?:{_PERIOD}[\W\d]+)*{_PERIOD}[\W\d]*|\W*\d{{4}}(?:\W+\d\d?|\W\d{{4}})?(?:\W+00?)?\W*|"
+    r"n\.? ?d\.?|in press|forthcoming|.*ahead.of.print",
+    re.I,
+)
+_WHOLE = re.compile(r"\W*(\d+\W+[a-z]+\W+\d+|[a-z]+\W+\d+\W+\d{4})\b|\d{4} [a-z]+ \d+$", re.I)
 
 
 def date_format(column: Any) -> str | None:
@@ -55,12 +61,27 @@ def date_format(column: Any) -> str | None:
             first = "the year" if rival.startswith("%y") else "the month"
             why = f"and no date in it shows whether the day or {first} is first. Write YYYY-MM-DD"
             refuse(column, column.notna(), why)
-    if "%y" in best and np.nanmax(readings[best]) > (2050 - 1970) * _YEAR:
-        cells.warn(
-            f"in column {column.name!r}, the years 50 to 68 are read as 2050 to 2068. If they are "
-            "a century earlier, write them in full"
-        )
-    return best
+    unread = [cell for cell, day in zip(filled, readings[best], strict=True) if np.isnan(day)]
+    if 0 < sum(map(_is_vague, unread)) < len(unread):  # dates in free text, as of publications
+        return None
+    return best + _century(column, readings[best]) if "%y" in best else best
+
+
+def _is_vague(cell: Any) -> bool:
+    """Say whether a cell is meant as a date but names no one day, such as 2024 Mar or Spring."""
+    return bool(_VAGUE.fullmatch(word := str(cell))) and not _WHOLE.match(word)
+
+
+def _century(column: Any, read: Floats) -> str:
+    """Choose the hundred years in which years of two digits lie closest, unless it is the usual."""
+    years = np.unique(read[np.isfinite(read)].astype("M8[D]").astype("M8[Y]").astype(int)) + 1970
+    gaps = np.diff(years, append=years[0] + 100)
+    if gaps.max() < 5:
+        refuse(column, column.notna(), "and its century could be any. Write the years in full")
+    if gaps[-1] == gaps.max():
+        return ""
+    first = years[gaps.argmax()] + (gaps.max() + 1) // 2
+    return f"{_FROM}{first - 100}"
 
 
 def _formats_of(cell: str) -> Iterator[str]:
@@ -89,7 +110,10 @@ def _moment(cell: Any, form: str) -> Any:
         written = written if "%Z" in form else _ZONE.sub("", written)
         if form == ISO:
             return pd.Timestamp(written) if re.match(r"\d{4}", written) else None
-        return datetime.datetime.strptime(_MONTH.sub(r"\1", written), form.replace("%B", "%b"))
+        form, _, first = form.replace("%B", "%b").partition(_FROM)
+        moment = datetime.datetime.strptime(_MONTH.sub(r"\1", written), form)
+        year = int(first) + (moment.year - int(first)) % 100 if first else moment.year
+        return moment.replace(year=year)
     except (ValueError, OverflowError, re.error):  # the last is for a format with two clocks
         return None
 
@@ -114,8 +138,12 @@ def holds_dates(column: Any) -> bool:
 
 
 def days(column: Any, form: str | None, local: bool) -> Floats:
-    """Count days since 1970, by each cell's `local` clock or else in UTC. A gap is NaN."""
+    """Count days since 1970, by each cell's `local` clock or else in UTC.
+
+    A gap is NaN, and so is a date that names no one day.
+    """
     filled, found = column.notna().to_numpy(bool), np.full(len(column), np.nan)
     found[filled] = _days(column[filled].tolist(), form or ISO, local)
-    refuse(column, np.isnan(found) & filled, "among dates. Correct it or leave it empty")
+    unread = column[np.isnan(found) & filled].astype(object)
+    refuse(unread, [not _is_vague(c) for c in unread], "among dates. Correct it or leave it empty")
     return found

@@ -44,7 +44,7 @@ def look_measured(times: Counter[str], typed: bool) -> bool:
 
 def with_several_tags(times: Counter[str]) -> Iterator[str]:
     """Find labels with a bar or a semicolon, or that list other classes, or another's parts."""
-    parts = {word: frozenset(re.split(r"\s*[,+/&]\s*", word)) for word in times}
+    parts = {word: frozenset(re.split(r"\s*[,+/&#]\s*", word)) for word in times}
     orders = Counter(parts.values())
     for word, own in parts.items():
         is_list = len(own) > 1 and (orders[own] > 1 or all(part in times for part in own))

@@ -4,16 +4,28 @@ import difflib
 import re
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from fastmocu._tables import doubts
-from fastmocu._tables.cells import caseless, lookalikes, marks_gap, text, tidy, unguarded, warn
+from fastmocu._tables.annotations import unwrapped
+from fastmocu._tables.cells import (
+    caseless,
+    listed,
+    lookalikes,
+    marks_gap,
+    refuse_all,
+    text,
+    tidy,
+    unguarded,
+    warn,
+)
 from fastmocu._tables.table import Table
 
 SKIP = "?"
 _MOST_FRACTIONS = 20  # with more kinds, they are measurements and not grades
 _GENOTYPE = re.compile(r"(?:([a-z])\1)+", re.I)  # in AA, Aa and aa, the case is the meaning
+_SPAN = re.compile(r"\{'.*':|\[\d+, \d+, '")  # as labelling tools export a span or a box
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_]{2})[_ -]+(?=[^\W\d_]{2})")
 
 
@@ -53,6 +65,9 @@ class LabelColumn(ABC):
     def warn_of_slips(self, answers: Iterable[tuple[int, Answer]]) -> None:  # noqa: B027
         """Name the labels that may not have been meant."""
 
+    def refuse_unclear(self, given: Table, table: Table) -> None:  # noqa: B027
+        """Refuse a cell of the `table`, or of a batch of it, that may be a class or a gap."""
+
     def check(self, record: Labelled, numbers: Sequence[int]) -> None:
         self.refuse_bad((numbers[y.row], Answer(y.typed, y.value)) for y in record.labels)
 
@@ -63,15 +78,16 @@ class LabelColumn(ABC):
         """Undo `to_log`."""
         return self.answer(told["label"])
 
-    def cell(self, answer: Answer, unit: str) -> Any:
-        """Return what to write in the label column."""
+    def cell(self, answer: Answer, unit: str, mark: str) -> Any:
+        """Return what to write in the label column of a table with this decimal mark."""
         return answer.typed
 
 
 class ClassColumn(LabelColumn):
     def __init__(self, names: Sequence[str]) -> None:
+        names = list(map(written, names))
         shared = Counter(map(key_of, names))
-        self.declared = {key_of(n) if shared[key_of(n)] == 1 else tidy(n): n.strip() for n in names}
+        self.declared = {key_of(n) if shared[key_of(n)] == 1 else tidy(n): n for n in names}
         if names and (len(self.declared) < max(2, len(names)) or shared.keys() & {"", SKIP}):
             raise ValueError(f"--classes needs two or more different names, other than {SKIP!r}")
         # A declared class answers to its own spelling, and to any that no other could have.
@@ -100,36 +116,35 @@ class ClassColumn(LabelColumn):
             )
         return found, ""
 
+    def refuse_unclear(self, given: Table, table: Table) -> None:
+        """NA stands for no label only where empty cells do not."""
+        cells = zip(given.numbers, map(text, given.column(given.label)), strict=True)
+        unclear = [(n, cell) for n, cell in cells if cell.strip().lower() in ("na", "n/a", "null")]
+        if unclear and not self.declared and not all(map(written, table.column(table.label))):
+            raise ValueError(
+                f"the label {unclear[0][1]!r} (row {listed([n for n, _ in unclear])}) may be a "
+                "class, or may mean no label, as the table's empty cells do. List the classes "
+                "after --classes, with it or without it, or empty those cells"
+            )
+
     def names(self, record: Labelled) -> dict[Any, str]:
         found = spellings(record)
         return {key: found[key].most_common(1)[0][0] for key in sorted(found)} | self.declared
 
     def refuse_bad(self, answers: Iterable[tuple[int, Answer]]) -> None:
         forms, mentions = _summed(answers)
-        if self.declared:
-            for key in (key for key in forms if key not in self.declared):
-                close = difflib.get_close_matches(key, self.declared, n=1)
-                hint = f". Did you mean {self.declared[close[0]]!r}?" if close else ""
-                raise ValueError(f"the label {mentions[key]} is none of the --classes{hint}")
-            return
-        times = Counter({key: own.total() for key, own in forms.items()})
-        fractions = sum(bool(re.fullmatch(r"-?\d*[.,]\d+", key)) for key in forms)
-        if fractions > _MOST_FRACTIONS or doubts.look_measured(times, typed=True):
+        if not self.declared:
+            refuse_all(list(_problems(forms, mentions)))
+        elif strange := [key for key in forms if key not in self.declared]:
+            close = [
+                c for key in strange[:5] for c in difflib.get_close_matches(key, self.declared, 1)
+            ]
+            meant = " and ".join(repr(self.declared[key]) for key in dict.fromkeys(close))
             raise ValueError(
-                "the labels look like measurements. Add --numeric, or if each number is a class, "
-                "list them after --classes"
+                f"the label {mentions[strange[0]]} is none of the --classes"
+                + f", nor is {listed([mentions[key] for key in strange[1:]])}" * (len(strange) > 1)
+                + f". Did you mean {meant}?" * bool(meant)
             )
-        if tagged := next(doubts.with_several_tags(times), None):
-            raise ValueError(
-                f"{mentions[tagged]} looks like several tags. Give each row one class, or if that "
-                "is one name, list the classes after --classes"
-            )
-        for key, own in forms.items():
-            if len(rivals := _rivals_in_case(key, own)) > 1:
-                raise ValueError(
-                    f"the labels {' and '.join(map(repr, rivals))} differ only in case. List the "
-                    "classes after --classes: both if they are two, and one if they are the same"
-                )
 
     def warn_of_slips(self, answers: Iterable[tuple[int, Answer]]) -> None:
         """Name the classes that may not have been meant. Each counts as it was typed."""
@@ -145,9 +160,34 @@ class ClassColumn(LabelColumn):
             warn(f"{mentions[rare]} counts as a class. If it is a slip for {common!r}, correct it")
 
 
+def _problems(forms: dict[str, Counter[str]], mentions: dict[str, str]) -> Iterator[str]:
+    """Word what keeps these labels from being classes, if none were declared."""
+    times = Counter({key: own.total() for key, own in forms.items()})
+    fractions = sum(bool(re.fullmatch(r"-?\d*[.,]\d+", key)) for key in forms)
+    if fractions > _MOST_FRACTIONS or doubts.look_measured(times, typed=True):
+        yield (
+            "the labels look like measurements. Add --numeric, or if each number is a class, list "
+            "them after --classes"
+        )
+    if spans := [mentions[key] for key in forms if _SPAN.match(key)]:
+        yield f"{listed(spans, 1)} marks a part of its row. Give each whole row one class"
+    elif tagged := [mentions[key] for key in doubts.with_several_tags(times)]:
+        others = f", as does {listed(tagged[1:])}" * (len(tagged) > 1)
+        yield (
+            f"{tagged[0]} looks like several tags{others}. Give each row one class, or if that is "
+            "one name, list the classes after --classes"
+        )
+    rivals = (_rivals_in_case(key, own) for key, own in forms.items())
+    if cased := [" and ".join(map(repr, own)) for own in rivals if len(own) > 1]:
+        yield (
+            f"the labels {listed(cased)} differ only in case. List the classes after --classes: "
+            "both if they are two, and one if they are the same"
+        )
+
+
 def written(cell: Any) -> str:
     """Return a label's text. Labelling tools export a list, which is empty if there is none."""
-    return ("; ".join(map(text, cell)) if isinstance(cell, list) else text(cell)).strip()
+    return text(unwrapped(cell)).strip()
 
 
 def key_of(cell: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmocu._tables import cells
+from fastmocu._tables import cells, codes
 from fastmocu._tables.dates import date_format
 from fastmocu._tables.series import holds_words, pd, refuse
 from fastmocu._types import Floats
@@ -82,8 +82,11 @@ def holds_times(column: Any) -> bool:
     return all(cells.seconds(str(cell)) is not None for cell in column.dropna())
 
 
-def numbers(column: Any, usual: str, times: bool) -> Floats:
-    """Read a column, with NaN for a gap and `times` in seconds, or refuse its first stray cell."""
+def numbers(column: Any, usual: str, times: bool, are_labels: bool = False) -> Floats:
+    """Read a column, with NaN for a gap and `times` in seconds, or refuse its first stray cell.
+
+    Issues and pages that were all numbers in the pool may be codes in later rows. Those are gaps.
+    """
     refuse(column, column.notna() & (column.dtype.kind == "c"), "but numbers must be real")
     plain = _plain(column, usual)
     if plain.dtype == object:
@@ -92,9 +95,20 @@ def numbers(column: Any, usual: str, times: bool) -> Floats:
     if times:
         timed = np.array([cells.seconds(str(cell)) for cell in column], float)
         values = np.where(np.isnan(values), timed, values)
-    refuse(column, np.isnan(values) & column.notna(), "among numbers. Correct it or leave it empty")
+    strays = np.isnan(values) & column.notna()
+    if strays.any() and (are_labels or not codes.is_named_so(column)):
+        refuse(column, strays, "among numbers. Correct it or leave it empty")
     refuse(column, np.isinf(values), "but numbers must be finite. Correct it or leave it empty")
     return values
+
+
+def _are_plain(column: Any, usual: str) -> bool:
+    """Say whether a column's decimal marks leave no doubt."""
+    try:
+        _plain(column, usual)
+    except ValueError:
+        return False
+    return True
 
 
 def holds_numbers(column: Any, usual: str) -> bool:
@@ -104,12 +118,14 @@ def holds_numbers(column: Any, usual: str) -> bool:
     if usual not in (",", EITHER) and _lists_choices(column):
         return False
     filled = column.dropna()
-    is_number = filled.isin([cell for cell, marks in _written(filled).items() if marks]).to_numpy()
-    if filled.nunique() <= _STRAY_WORDS and usual != EITHER:
-        try:
-            _plain(filled, usual)
-        except ValueError:  # so few values can be categories, whatever their marks mean
-            return False
+    written = _written(filled)
+    is_number = filled.isin([cell for cell, marks in written.items() if marks]).to_numpy()
+    has_digits = is_number.any() or len(written) < filled.nunique()
+    if has_digits and not all(map(str.isdecimal, written)) and codes.holds_codes(filled):
+        is_clean = all(marks and "e" not in cell.lower() for cell, marks in written.items())
+        return is_clean and _are_plain(filled, usual)
+    if filled.nunique() <= _STRAY_WORDS and usual != EITHER and not _are_plain(filled, usual):
+        return False  # so few values can be categories, whatever their marks mean
     is_number = is_number | ~np.isnan(_parsed(filled))
     kinds, strays = filled[is_number].nunique(), filled[~is_number].nunique()
     if not strays:

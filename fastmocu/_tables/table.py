@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from fastmocu._extras import require
 from fastmocu._tables import annotations, ris
-from fastmocu._tables.cells import folded, text, tidy
+from fastmocu._tables.cells import folded, refuse_all, text, tidy
 from fastmocu._tables.decoding import Open, lines_of
 from fastmocu._tables.layout import TITLE_ROWS, Layout, Numbered, header_with, likely_header
 from fastmocu._tables.names import distinct, no_column, position_of
@@ -169,8 +169,7 @@ def _checked(names: list[str], label: str, columns: Sequence[str], problems: lis
     at = position_of(label, names)
     if at is not None and (times := list(map(tidy, names)).count(tidy(names[at]))) > 1:
         problems = [f"{times} columns are called {own[at]!r}. Give each its own name", *problems]
-    if problems:
-        raise ValueError(". Also, ".join(problems))
+    refuse_all(problems)
     return -1 if at is None else at
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from fastmocu._tables import cells
+from fastmocu._tables import cells, codes
 from fastmocu._tables.series import holds_words, pd, refuse
 
 # Any other word in front makes a name, such as Room 12.
@@ -54,6 +54,8 @@ def unit_of(column: Any, most_categories: int) -> str:
         if len(kinds) > _FEW or not is_measured:
             return ""
     odd = [*plain, *(cell for cell in units if units[cell] != usual)]
+    if odd and codes.holds_codes(column):
+        return ""
     why = f"but other rows have a number with a unit, {usual!r}. Use one unit, in all rows or none"
     refuse(column, column.isin(odd), why)
     return usual

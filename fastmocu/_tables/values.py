@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastmocu._tables.cells import marks_gap, text, tidy
+from fastmocu._tables.annotations import unwrapped
+from fastmocu._tables.cells import listed, marks_gap, refuse_all, text, tidy
 from fastmocu._tables.labels import SKIP, Answer, LabelColumn, Labelled, written
 from fastmocu._tables.table import Table
 
@@ -30,7 +31,9 @@ class NumberColumn(LabelColumn):
 
         cells = table.column(table.label)
         is_skipped = np.array([tidy(cell) == SKIP for cell in cells])
-        column = series.column_of(table.frame([table.label]), 0, True).mask(is_skipped)
+        rows: Any = [[unwrapped(cell)] for cell in cells]
+        alone = table._replace(names=[table.names[table.label]], rows=rows, label=0)
+        column = series.column_of(alone.frame([0]), 0, True).mask(is_skipped)
         column = units.without_unit(column, unit := units.only_unit(column))
         columns = [column]
         if not numbers.marks_shown(column) and column.astype(str).str.contains("[.,]").any():
@@ -39,7 +42,7 @@ class NumberColumn(LabelColumn):
             columns += [series.pd.Series(own, dtype=object) for own in texts]
         mark = numbers.usual_marks(columns, table.separator)[0]
         is_text = column.map(lambda cell: isinstance(cell, str)).astype(bool)
-        values = numbers.numbers(column, mark, numbers.holds_times(column[is_text]))
+        values = numbers.numbers(column, mark, numbers.holds_times(column[is_text]), True)
         rows = np.flatnonzero(is_skipped | ~np.isnan(values)).tolist()
         found = (SKIP if is_skipped[row] else float(values[row]) for row in rows)
         return {
@@ -47,12 +50,17 @@ class NumberColumn(LabelColumn):
         }, unit
 
     def refuse_bad(self, answers: Iterable[tuple[int, Answer]]) -> None:
+        words, outside = [], []
         for number, (typed, value) in answers:
-            if isinstance(value, str) and value != SKIP:
-                raise ValueError(f"the label {typed!r} (row {number}) is not a number")
-            if value != SKIP and not self._low <= value <= self._high:
-                ends = f"{self._low:g} to {self._high:g}"
-                raise ValueError(f"the label {typed!r} (row {number}) is outside the range {ends}")
+            if isinstance(value, str):
+                words += [f"{typed!r} (row {number})"] * (value != SKIP)
+            elif not self._low <= value <= self._high:
+                outside.append(f"{typed!r} (row {number})")
+        ends = f"{self._low:g} to {self._high:g}"
+        refuse_all(
+            [f"the label {listed(words)} is not a number"] * bool(words)
+            + [f"the label {listed(outside)} is outside the range {ends}"] * bool(outside)
+        )
 
     def names(self, record: Labelled) -> dict[Any, str]:
         return {False: "below", True: "above"}
@@ -65,5 +73,7 @@ class NumberColumn(LabelColumn):
         answer = self.answer(told["label"])
         return answer and answer._replace(typed=told.get("typed", answer.typed))
 
-    def cell(self, answer: Answer, unit: str) -> Any:
-        return f"{text(answer.value)} {unit}" if unit and answer.value != SKIP else answer.value
+    def cell(self, answer: Answer, unit: str, mark: str) -> Any:
+        if not unit or answer.value == SKIP:
+            return answer.value
+        return f"{text(answer.value).replace('.', mark or '.')} {unit}"

@@ -58,6 +58,7 @@ def _tell(args: argparse.Namespace) -> int:
         batch = read_table(args.file, args.label, project.task.is_numeric)
         print_note(f"Read {counted(len(batch.rows), 'row')} of {args.file.name} {batch.place}")
         try:
+            project.task.labels.refuse_unclear(batch, project.table)
             typed, unit = typed_labels(batch, project)
             _check(typed, unit, args.file.suffix.casefold(), project)
         except ValueError as error:

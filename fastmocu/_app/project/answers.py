@@ -13,6 +13,7 @@ from fastmocu._app.project.task import Task
 from fastmocu._app.project.version_1 import OldKeys
 from fastmocu._labels.record import GONE, NO_ROWS, Asked, Drawn, Record, Skipped, Told, Withdrawn
 from fastmocu._tables.cells import counted, folded, tidy
+from fastmocu._tables.dialect import decimal_mark
 from fastmocu._tables.labels import SKIP, Answer
 from fastmocu._tables.table import Table
 from fastmocu._types import Ints
@@ -42,6 +43,7 @@ class Answers:
         self.numbered: dict[int, int] = {}  # the row that was last handed out under each number
         self.vectors: Entry | None = None  # the latest entry about --features
         self._table, self._task, self._column = table, task, tidy(table.names[table.label])
+        task.labels.refuse_unclear(table, table)
         self._own, self.unit = task.labels.column(table)
         has_own = np.isin(np.arange(len(table.rows)), list(self._own))
         # A log knows a row by the cells that the file stores, so a merged one counts as empty.
@@ -271,9 +273,10 @@ class Answers:
     def table(self) -> Table:
         """Return the table with the log's labels in its column."""
         rows, at = list(self._table.rows), self._table.label
+        mark = decimal_mark(self._table) if self.unit else ""
         for row in self.logged:
             if (answer := self.answer(row)) is not self._own.get(row):
-                cell = self._task.labels.cell(answer, self.unit) if answer else None
+                cell = self._task.labels.cell(answer, self.unit, mark) if answer else None
                 rows[row] = [*rows[row][:at], cell, *rows[row][at + 1 :]]
         return self._table._replace(rows=rows)
 
