@@ -53,7 +53,9 @@ def test_short_dates_that_can_be_read_two_ways_are_refused(cells, doubt):
         read(cells)
 
 
-@pytest.mark.parametrize("years", [(1955, 1980), (1931, 1968, 1969, 2000), (1999, 2024, 2055)])
+@pytest.mark.parametrize(
+    "years", [(1955, 1980), (1931, 1950, 1968, 1969, 1990), (1999, 2024, 2055)]
+)
 def test_short_years_lie_in_the_century_that_keeps_them_together(years):
     short = read([f"06/15/{year % 100:02}" for year in years])[1]
     assert_allclose(short, read([f"{year}-06-15" for year in years])[1])
@@ -83,7 +85,7 @@ def kind_of(name, cells):
         ("start_page", [*WHOLE, "2E400"]),
         ("Volume", [*WHOLE, "2024-January"]),
         ("Publication Year", [*(str(1990 + i) for i in range(30)), "n.d."]),
-        ("Date", [*DAYS.dt.strftime("%Y-%m-%d"), "2024 Mar", "to be announced"]),
+        ("Date", [*DAYS.dt.strftime("%Y-%m-%d"), "Spring 2024", "to be announced"]),
     ],
 )
 def test_a_column_of_codes_is_no_column_of_numbers(name, cells):

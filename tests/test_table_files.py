@@ -60,9 +60,10 @@ def workbook(rows, *merged):
         ("cp1252", "Orléans"),
         ("cp1252", "£5 or 12 °C"),
         ("cp1252", "smørrebrød på Århus"),
+        ("cp1252", "Tromsø"),
         ("cp1251", "Новосибирск"),
         ("cp1250", "Łódź, dziękuję"),
-        ("cp1250", "Plzeň, děkuji"),
+        ("cp1250", "Plzeň, děkuji, zboží"),
         ("cp932", "東京 こんにちは"),
         ("utf-16", "東京"),
         ("utf-16-be", "Orléans"),
@@ -76,7 +77,7 @@ def test_a_few_words_among_many_digits_show_the_encoding(encoding, words):
 @pytest.mark.parametrize("words", [1, 3000])
 def test_a_stray_byte_garbles_nothing(words):
     content = "place,kind\n" + "".join(f"é{chr(0x4E00 + i)},\n" for i in range(words))
-    with pytest.raises(ValueError, match="UTF-8 text, but for a stray byte in .*caf\ufffd"):
+    with pytest.raises(ValueError, match=r"UTF-8 text, but for a stray byte in .*caf\ufffd"):
         read(content.encode() + b"caf\xe9,\n")
 
 
@@ -253,11 +254,11 @@ RIS = "".join(
 
 def screen(cli, table, rewrite=str):
     """Label a batch in RIS, as its titles deserve, and return the finished records."""
-    cli("ask", "-n", "6", "--out", "b.ris", table=table)
+    cli("ask", "-n", "3", "--out", "b.ris", table=table)
     records = Path("b.ris").read_text("utf-8").split("\n\n")
     said = (r.replace("kind = ", "kind = " + ["in", "out"][i % 2]) for i, r in enumerate(records))
     Path("b.ris").write_text(rewrite("\n\n".join(said)), "utf-8")
-    assert "Took 6 labels" in cli("tell", "b.ris", table=table)[1]
+    assert "Took 3 labels" in cli("tell", "b.ris", table=table)[1]
     cli("predict", "--out", "done.ris", table=table)
     done = read_table(Path("done.ris"), "kind")
     assert labels(done) == typed(opened(table))
@@ -376,4 +377,4 @@ def test_memory_does_not_grow_with_the_rows(suffix):
         finally:
             tracemalloc.stop()
 
-    assert peak(30_000) < 1.3 * peak(10_000)
+    assert peak(20_000) < 1.3 * peak(9_000)

@@ -15,16 +15,19 @@ _ENCODINGS = [
     *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp932", "gb18030", "cp949", "big5hkscs"),
     *(f"cp{page}" for page in range(1250, 1258)),
 ]
+# A lone £ or Tromsø would pass for Cyrillic or Baltic. These two make the library ask for more.
+_ODDS, _WESTERN = {"cp1252": 2}, b" the name of the place and the size "
 _WORD = re.compile(r"[A-Za-z]{0,20}[\x80-\xff][@-~\x80-\xff]*")  # bytes, read as Latin-1
 _WORDS = 2000
 _ADVICE = "Save it as CSV UTF-8, or as .xlsx"
 
 
 def lines_of(opened: Open) -> Lines:
-    encoding = require("chardet", "tables").detect(
-        _sample(opened), include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False
-    )["encoding"]
-    if encoding is None:
+    ranked = require("chardet", "tables").detect_all(
+        _sample(opened), ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False
+    )
+    best = max(ranked, key=lambda one: one["confidence"] * _ODDS.get(one["encoding"], 1))
+    if (encoding := best["encoding"]) is None:
         raise ValueError(f"it is not text in a usual encoding. {_ADVICE}")
 
     def lines() -> Iterator[str]:
@@ -58,7 +61,7 @@ def _sample(opened: Open) -> bytes:
     others = [word for word in words if word.decode(errors="ignore").encode() != word]
     if 0 < len(others) <= 0.75 * len(words):
         raise _stray(others[0][:40], "utf-8")
-    return b"".join(b" %s " % word for word in words)
+    return _WESTERN * bool(words) + b"".join(b" %s " % word for word in words)
 
 
 def _stray(piece: bytes, encoding: str) -> ValueError:
