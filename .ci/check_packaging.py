@@ -25,6 +25,7 @@ CORE_TESTS = ["test_kernels.py", "test_scores.py", "test_learner.py"]
 DATA_TESTS = [
     "test_features.py",
     "test_cli_tables.py",
+    "test_table_files.py",
     "test_dask.py::test_a_learner_and_its_batches",
     "test_dask.py::test_faults_are_placed_in_the_whole_pool",
     "test_dask.py::test_faults_are_placed_from_a_cluster",

@@ -44,7 +44,7 @@ def is_task(record: Record, label: str) -> bool:
     )
 
 
-def flattened(task: Record, label: str) -> Record:
+def flattened(task: Record, label: str, warns: bool) -> Record:
     """Return a task's id, its cells, and the answer that most annotators gave to each question."""
     record = {key: task[key] for key in ("id",) if key in task} | task["data"]
     done = [own for own in _objects(task.get("annotations")) if not own.get("was_cancelled")]
@@ -56,7 +56,7 @@ def flattened(task: Record, label: str) -> Record:
     for name, given in answers.items():
         (best, most), *rest = Counter(map(text, given)).most_common(2)
         is_tied, is_label = bool(rest) and rest[0][1] == most, folded(name) == folded(label)
-        if is_tied and is_label:
+        if is_tied and is_label and warns:
             warn(f"task {task.get('id')} is unlabelled, as its annotators are evenly split")
         if is_label or name not in record:
             record[name] = None if is_tied else next(y for y in given if text(y) == best)

@@ -5,6 +5,7 @@ import pickle
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 from typing import IO, Any
 
@@ -53,32 +54,40 @@ class Output:
 
     def typed(self) -> Iterator[Rows]:
         """Yield the chunks, with numbers in the columns of a text file that hold nothing else."""
+        numeric = self._numeric
+        for chunk in self.chunks():
+            for i in numeric:
+                read = {cell: _number(cell, self._mark) for cell in {row[i] for row in chunk}}
+                for row in chunk:
+                    row[i] = read[row[i]] if isinstance(row[i], str) else row[i]
+            yield chunk
+
+    @cached_property
+    def _mark(self) -> str:
+        """The decimal mark to read by, or "" where a point may as well part thousands."""
+        return decimal_mark(self.like) or "." * (not self.like or self.like.separator != ";")
+
+    @cached_property
+    def _numeric(self) -> set[int]:
         if (like := self.like) is None or not like.separator:
-            yield from self.chunks()
-            return
-        mark = decimal_mark(like) or "." * (like.separator != ";")
+            return set()
         # The classes 1.1 and 1.10 must stay apart.
         exact = {i for i, name in enumerate(self.names) if name not in like.names}
         if len(set(like.column(like.label))) <= _MOST_CLASSES:
             exact |= {i for i, name in enumerate(self.names) if name == like.names[like.label]}
-
-        def holds_numbers(i: int, cells: set[Any]) -> bool:
-            for cell in cells:
-                number = _number(cell, mark)
-                is_respelt = isinstance(cell, str) and text(number) != cell.replace(",", ".")
-                if isinstance(number, str) or (i in exact and is_respelt):
-                    return False
-            return True
-
         numeric, filled = set(range(len(self.names))), set[int]()  # NA alone may be a word
         for chunk in self.chunks():
-            numeric = {i for i in numeric if holds_numbers(i, {row[i] for row in chunk})}
-            filled |= {i for i in numeric if any(_number(r[i], mark) is not None for r in chunk)}
-        for chunk in self.chunks():
-            for i in numeric & filled:
-                for row in chunk:
-                    row[i] = _number(row[i], mark)
-            yield chunk
+            for i in list(numeric):
+                for cell in {row[i] for row in chunk if isinstance(row[i], str)}:
+                    number = _number(cell, self._mark)
+                    if isinstance(number, str) or (
+                        i in exact and text(number) != cell.replace(",", ".")
+                    ):
+                        numeric.remove(i)
+                        break
+                    if number is not None:
+                        filled.add(i)
+        return numeric & filled
 
 
 @contextlib.contextmanager

@@ -52,33 +52,31 @@ class Layout:
         row = next(itertools.islice(sheet.rows(), top, None))
         self._header = header = [text(cell) if tidy(cell) else "" for cell in row]
         self._label = position_of(label, header)
-        self._first = [row for _, row in itertools.islice(self._below(), _FIRST_ROWS)]
-        self._left_out: dict[int, str] = {}
-        splits, unused = _Splits(header, self._label, sheet.separator, self._first), set[int]()
-        unused.update(i for i, name in enumerate(header) if not name)
-        first, last, count = list[Numbered](), deque[Numbered](maxlen=TITLE_ROWS), 0
+        first = list(itertools.islice(self._below(), _FIRST_ROWS))
+        splits = _Splits(header, self._label, sheet.separator, [row for _, row in first])
+        unused = {i for i, name in enumerate(header) if not name}
+        can_repeat = len(header) - len(unused) > 1
+        left_out, last, count = dict[int, str](), deque[Numbered](maxlen=TITLE_ROWS), 0
         for n, row in self._below():
             count += 1
             if sheet.separator:
                 splits.take(n, row)
             whole = self._padded(row)
             unused -= {i for i in unused if tidy(whole[i])}
-            if sum(map(bool, header)) > 1 and all(map(_same, whole, header)):
-                self._left_out[n] = "the header again"
+            if can_repeat and all(map(_same, whole, header)):
+                left_out[n] = "the header again"
             else:
-                first += [(n, whole)] * (len(first) < _FIRST_ROWS)
                 last.append((n, whole))
-        self._left_out |= dict.fromkeys(_second_headers(first), "a second header row")
-        self._left_out |= _footers(
-            [r for n, r in first if n not in self._left_out], last, self._label
-        )
-        self.used = [i for i in range(len(header)) if i not in unused]
-        self.names = [header[i] for i in self.used]
-        self.problems = list(splits.problems(self._left_out, count))
-        if count == len(self._left_out):
-            self.problems.append(f"it has no rows below the column names in row {top + 1}")
-        for n, what in self._left_out.items():
+        first = [(n, self._padded(row)) for n, row in first if n not in left_out]
+        left_out |= dict.fromkeys(_second_headers(first), "a second header row")
+        left_out |= _footers([row for n, row in first if n not in left_out], last, self._label)
+        for n, what in left_out.items():
             warn(f"row {n} is left out, as it looks like {what}")
+        self._left_out, self._used = left_out, [i for i in range(len(header)) if i not in unused]
+        self.names = [header[i] for i in self._used]
+        self.problems = list(splits.problems(left_out, count))
+        if count == len(left_out):
+            self.problems.append(f"it has no rows below the column names in row {top + 1}")
 
     def _below(self) -> Iterator[Numbered]:
         rows = itertools.islice(enumerate(self._sheet.rows(), 1), self._top + 1, None)
@@ -91,7 +89,7 @@ class Layout:
         for n, row in self._below():
             if n not in self._left_out:
                 whole = self._padded(row)
-                yield n, [whole[i] for i in self.used]
+                yield n, [whole[i] for i in self._used]
 
     def merged_cells(self) -> dict[int, dict[int, Any]]:
         """Return the value of each cell that is merged with an earlier one, by row and column."""
@@ -99,7 +97,7 @@ class Layout:
         if (sheet := self._sheet.worksheet) is None:
             return found
         for (top, left), (bottom, right) in sheet.merged():
-            for place, i in enumerate(self.used if top > self._top else ()):
+            for place, i in enumerate(self._used if top > self._top else ()):
                 # What is written across several columns is no label.
                 if i == left or (left < i <= right and self._header[i] and i != self._label):
                     for n in range(top + 1, min(bottom + 1, len(sheet.rows)) + 1):

@@ -178,9 +178,10 @@ def _of_json(given: Records, place: str, label: str, columns: Sequence[str] | No
 
     def records() -> Iterator[tuple[int, Record]]:
         nonlocal has_tasks, has_answers
+        is_first = not has_tasks  # of the passes
         for n, record in given():
             if annotations.is_task(record, label):
-                task, record = record, annotations.flattened(record, label)
+                task, record = record, annotations.flattened(record, label, is_first)
                 has_tasks = True
                 has_answers |= bool(record.keys() - task["data"].keys() - {"id"})
             yield n, record
