@@ -1,18 +1,21 @@
 """The kinds of column, and which of them a column is."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastmocu._features.embedding import Embedded
+from fastmocu._features import scripts
+from fastmocu._features.embedded import Embedded, Pictures
 from fastmocu._features.free_text import Text
-from fastmocu._tables import cells, dates, numbers, series, units
+from fastmocu._tables import cells, dates, numbers, pictures, series, units
 from fastmocu._types import Floats
 
 _MOST_WORDS = 40  # with more kinds, a column is text, whose spelling relates its cells
 _MOST_CATEGORIES = 256  # of a column that is declared as such, the commonest get a feature
 _SENTENCE = 2  # words
+_EXACT = "\n"  # starts a level whose case counts. No other level has it
 _PERIODS = (1.0, 7.0, 365.2425)  # in days
 
 
@@ -94,19 +97,35 @@ class Categories(NamedTuple):
 
     @classmethod
     def of(cls, column: Any) -> "Categories":
+        """`column` may have marks of gaps, which are a category if it has empty cells too."""
         spellings = Counter(cell for cell in column.tolist() if isinstance(cell, str))
-        cells.warn_of_case(spellings, column.name, "category")
-        places, words = series.words(column)
+        own = [_EXACT + word for word in _rivals_in_case(spellings)]
+        if series.is_declared(column) or column.isna().any():
+            own += [cells.caseless(word) for word in spellings if cells.marks_gap(word)]
+        places, words = cls(own)._words(column)
         levels, merged = np.unique(np.array(words, object), return_inverse=True)
         times = np.bincount(merged[places], minlength=len(levels))
         kept = np.argsort(-times, kind="stable")[: min(_MOST_CATEGORIES, np.count_nonzero(times))]
         return cls(levels[np.sort(kept)].tolist())
 
+    def _words(self, column: Any) -> tuple[Any, list[str]]:
+        """Do what `series.words` does, but keep the spellings and marks that are levels."""
+        places, words = series.words(column)
+        spellings, levels = [*series.pd.unique(column.dropna().astype(object)), ""], {*self.levels}
+        plain = (word if word in levels or not cells.marks_gap(word) else "" for word in words)
+        exact = (f"{_EXACT}{spelling}" for spelling in spellings)
+        return places, [a if a in levels else b for a, b in zip(exact, plain, strict=True)]
+
+    def unknown(self, column: Any) -> Any:
+        """Mark the cells that are neither a level nor a gap."""
+        places, words = self._words(column)
+        return ~np.isin(np.array(words, object), [*self.levels, ""])[places]
+
     def measures(self) -> list[bool]:
         return [False] * len(self.levels)
 
     def encode(self, column: Any) -> Floats:
-        places, words = series.words(column)
+        places, words = self._words(column)
         position = {level: i for i, level in enumerate(self.levels)}
         found = np.array([position.get(word, -1) for word in words])[places]
         # Two even levels then vary as much as one standardised number.
@@ -125,14 +144,31 @@ class Categories(NamedTuple):
         return f"{count} {'category' if count == 1 else 'categories'}{gaps}"
 
 
+def _rivals_in_case(spellings: Counter[str]) -> Iterator[str]:
+    """Find the spellings whose case may be their meaning, as in the genotypes AA, Aa and aa.
+
+    The commonest spelling of each word is left out. So is a rare one, which is a slip.
+    """
+    commonest: dict[str, str] = {}
+    for word, times in spellings.most_common():
+        first = commonest.setdefault(key := word.casefold(), word)
+        # A plain word means the same in lower case, in capitals and with one capital.
+        is_plain = {first, word} <= {key, key.upper(), key.title(), key.capitalize()}
+        is_code = len(key) <= 2 or not is_plain or key[::2] == key[1::2]
+        is_common = times >= max(2, spellings[first] / 10)
+        if word != first and is_common and is_code and key not in ("y", "n", "no", "ok"):
+            yield word
+
+
 # By the names that saved files use.
-KINDS: dict[str, Any] = {"numbers": Numbers, "dates": Dates, "categories": Categories, "text": Text}
+KINDS: dict[str, Any] = {"numbers": Numbers, "dates": Dates, "categories": Categories}
+KINDS |= {"text": Text, "embedded": Embedded, "pictures": Pictures}
 
 
-def fitted(column: Any, decimal: str, embed: Any = None) -> Column:
-    """Choose a column's kind and fit it. `decimal` is the mark to assume; `embed` reads text."""
+def kind_of(column: Any, decimal: str) -> Column | type[Categories | Text | Pictures]:
+    """Fit a column of numbers or dates, or else return its kind. `decimal` is the mark to assume."""
     if column.isna().all():
-        return Categories.of(column)
+        return Categories
     if dates.holds_dates(column):
         return Dates.of(column, None)
     if not series.is_declared(column) and numbers.holds_times(column):
@@ -143,13 +179,13 @@ def fitted(column: Any, decimal: str, embed: Any = None) -> Column:
     if numbers.holds_numbers(column, decimal):
         return Numbers.of(column, decimal)
     if not series.holds_words(column):
-        return Categories.of(column)
+        return Categories
     if (form := dates.date_format(column)) is not None:
         return Dates.of(column, form)
+    if pictures.names_pictures(column.dropna().tolist()):
+        return Pictures
     kinds = set(series.words(column)[1]) - {""}
-    prose = (
-        2 * len(kinds) > column.count() and np.mean([len(k.split()) for k in kinds]) >= _SENTENCE
-    )
-    if not prose and len(kinds) <= _MOST_WORDS:
-        return Categories.of(column)
-    return Embedded.of(column, embed) if callable(embed) else Text.of(column)
+    if len(kinds) > _MOST_WORDS:
+        return Text
+    size = np.mean([max(len(k.split()), len(scripts.words(k)) * (not k.isascii()) / 3) for k in kinds])
+    return Text if 2 * len(kinds) > column.count() and size >= _SENTENCE else Categories

@@ -1,32 +1,51 @@
 """A whole table's encoding, which is fitted once and then serves for all new rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._features import words
-from fastmocu._features.columns import KINDS, Categories, Column, Numbers, fitted
+from fastmocu._features.columns import KINDS, Categories, Column, Numbers, kind_of
+from fastmocu._features.embedded import Embedded, Pictures
 from fastmocu._features.free_text import Text
+from fastmocu._features.pretrained import Pretrained
+from fastmocu._features.shares import prior_shares
 from fastmocu._storage import State
 from fastmocu._tables import cells, numbers, series
 from fastmocu._types import Floats, Ints, Mask
+
+_WORTH_EMBEDDING = 0.25  # of the largest share of any text
+_LISTED = 10  # problems
 
 
 class Encoding(NamedTuple):
     names: list[str]
     columns: list[Column]
     tidied: bool = True  # false in files from before NA was a gap in a frame
+    plain_share: float = 1.0  # of their variance is left to numbers, dates and categories
 
     @classmethod
-    def of(cls, X: Any, separator: str | None = None, embed: Any = None) -> "Encoding":
-        """Fit a frame's columns. `separator` is that of its file, and `embed` reads free text."""
+    def of(cls, X: Any, separator: str | None = None, models: Pretrained | None = None) -> "Encoding":
+        """Fit a frame's columns. `separator` is that of its file, and `models` embed."""
         names = _names(X, "X")
-        columns = [series.column_of(X, i, True) for i in range(len(names))]
+        columns = _all_or_problems(partial(series.column_of, X, i, True) for i in range(len(names)))
         marks = numbers.usual_marks(columns, separator)
-        return cls(names, list(map(partial(fitted, embed=embed), columns, marks)))
+        kinds = _all_or_problems(map(partial, [kind_of] * len(names), columns, marks))
+        texts = [i for i, kind in enumerate(kinds) if kind is Text]
+        shares, plain = prior_shares([columns[i] for i in texts]) if texts else (np.empty(0), 1.0)
+        for i, share in zip(texts, shares.tolist(), strict=True):
+            if models and share >= _WORTH_EMBEDDING * shares.max():
+                kinds[i] = Embedded.of(columns[i], share, models.texts)
+            else:
+                kinds[i] = Text.of(columns[i], share)
+        for i, kind in enumerate(kinds):
+            if kind is Categories:
+                kinds[i] = Categories.of(series.column_of(X, i, True, keeps_marks=True))
+            elif kind is Pictures:
+                kinds[i] = Pictures.of(columns[i], models.pictures) if models else _unread(columns[i], len(names))
+        return cls(names, kinds, True, plain)
 
     @classmethod
     def of_numbers(cls, names: list[str], middle: Floats) -> "Encoding":
@@ -37,16 +56,20 @@ class Encoding(NamedTuple):
         """Which features are in the user's units. The others have their scale already."""
         return np.array([flag for column in self.columns for flag in column.measures()], bool)
 
+    def shares(self) -> dict[int, float]:
+        """The share of each column of text or pictures, by its place."""
+        wide = Text | Embedded | Pictures
+        return {i: kind.share for i, kind in enumerate(self.columns) if isinstance(kind, wide)}
+
     def encode(self, X: Any, name: str) -> Floats:
         parts = zip(self.columns, self._series(X, name), strict=True)
-        return np.hstack([kind.encode(column) for kind, column in parts])
+        return np.hstack(_all_or_problems(partial(kind.encode, column) for kind, column in parts))
 
     def term_counts(self, X: Any, name: str) -> dict[int, Any]:
-        """The words of each column of free text, by the column's place."""
-        parts = enumerate(zip(self.columns, self._series(X, name), strict=True))
-        return {
-            i: words.term_counts(column) for i, (kind, column) in parts if isinstance(kind, Text)
-        }
+        """The words of each column that is read by its spelling, by the column's place."""
+        kinds = (getattr(kind, "spelling", kind) for kind in self.columns)
+        parts = enumerate(zip(kinds, self._series(X, name), strict=True))
+        return {i: kind.term_counts(column) for i, (kind, column) in parts if isinstance(kind, Text)}
 
     def owners(self) -> Ints:
         """[features]: the place of the column that each comes from."""
@@ -59,7 +82,8 @@ class Encoding(NamedTuple):
         given = _names(X, name)
         if missing := [column for column in self.names if column not in given]:
             raise ValueError(f"{name} has no column {missing[0]!r}; its columns are {given}")
-        return (series.column_of(X, given.index(own), self.tidied) for own in self.names)
+        for own, kind in zip(self.names, self.columns, strict=True):
+            yield series.column_of(X, given.index(own), self.tidied, isinstance(kind, Categories))
 
     def _named(self, X: Any, name: str) -> Any:
         """Give an array the columns' names, if all of them hold numbers or numbered categories."""
@@ -75,32 +99,58 @@ class Encoding(NamedTuple):
     def warn_of_strangers(self, X: Any) -> None:
         """For rows that join the pool: of a column that tells almost nothing about them."""
         for own, kind, column in zip(self.names, self.columns, self._series(X, "X"), strict=True):
-            if isinstance(kind, Categories):
-                places, values = series.words(column)
-                unknown = ~np.isin(np.array(values, object), [*kind.levels, ""])[places]
-                if unknown.mean() > 0.5:
-                    cells.warn(
-                        f"most of the new values in column {own!r} were not in the first pool, so "
-                        "the model cannot tell them apart. To use them, make a new model"
-                    )
+            if isinstance(kind, Categories) and kind.levels and kind.unknown(column).mean() > 0.5:
+                cells.warn(
+                    f"most of the new values in column {own!r} were not in the first pool, so "
+                    "the model cannot tell them apart. To use them, make a new model"
+                )
 
     def state(self) -> State:
-        names = {kind: name for name, kind in KINDS.items()}
-        return {"tidied": self.tidied} | {
-            str(i): {"kind": names[type(column)], **column._asdict()}
-            for i, column in enumerate(self.columns)
-        }
+        columns = {str(i): _saved(column) for i, column in enumerate(self.columns)}
+        return {"tidied": self.tidied, "plain_share": self.plain_share, **columns}
 
     @classmethod
     def from_state(cls, names: list[str], state: State) -> "Encoding":
-        saved = [state[str(i)] for i in range(len(names))]
-        columns = [_column(KINDS[fields["kind"]], fields) for fields in saved]
-        return cls(names, columns, bool(state.get("tidied", False)))
+        columns = [_loaded(state[str(i)]) for i in range(len(names))]
+        plain = _checks.number(state.get("plain_share", 1), "plain_share")
+        return cls(names, columns, bool(state.get("tidied", False)), plain)
 
 
-def _column(kind: Any, saved: State) -> Column:
+def _saved(column: Column) -> State:
+    name = next(name for name, kind in KINDS.items() if isinstance(column, kind))
+    fields = column._asdict().items()
+    return {"kind": name, **{k: _saved(v) if isinstance(v, Text) else v for k, v in fields}}
+
+
+def _loaded(saved: State) -> Column:
     """Make a saved column again. An older file lacks the fields that have defaults."""
-    return kind._make((kind._field_defaults | saved)[field] for field in kind._fields)
+    kind = KINDS[saved["kind"]]
+    fields = ((kind._field_defaults | saved)[field] for field in kind._fields)
+    return kind._make(_loaded(field) if isinstance(field, dict) else field for field in fields)
+
+
+def _all_or_problems(steps: Iterable[Callable[[], Any]]) -> list[Any]:
+    """Take a step for each column. If any fail, one error names all their problems."""
+    results, problems = [], []
+    for step in steps:
+        try:
+            results.append(step())
+        except ValueError as error:
+            problems.append(str(error))
+    if problems:
+        more = [f"{len(problems) - _LISTED:,} more columns have problems"] * (len(problems) > _LISTED)
+        raise ValueError(". Also, ".join(problems[:_LISTED] + more))
+    return results
+
+
+def _unread(column: Any, n_columns: int) -> Categories:
+    """Leave out a column of picture files, as their names say nothing of what they show."""
+    problem = f"column {column.name!r} names picture files, which a model cannot read"
+    advice = "Pass their embeddings as columns, or use the table commands with --embed"
+    if n_columns == 1:
+        raise ValueError(f"{problem}. {advice}")
+    cells.warn(f"{problem}, so it is left out. {advice}")
+    return Categories([])
 
 
 def _names(X: Any, name: str) -> list[str]:

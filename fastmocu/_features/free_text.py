@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmocu._features import words
+from fastmocu._features import scripts, words
 from fastmocu._tables import series
 from fastmocu._types import Floats, Ints
 
-_DIMENSIONS = 256
+_FEWEST_DIMENSIONS, _DIMENSIONS = 24, 256
 _RUNS = 16_384  # the commonest are kept
 _HASHES = 1 << 20
 _FITTED_TEXTS = 20_000
 _CHUNK = 4096
 _DENSE_SHARE, _DENSE_BLOCK = 0.04, 1 << 22
-_NORM = 2.0  # so a text counts as much as four columns of numbers
+NORM = 2.0  # so a text counts as much as four columns of numbers
 
 
 def _murmur3(strings: list[str]) -> NDArray[np.int32]:
@@ -38,20 +38,18 @@ def _rotated(x: NDArray[np.uint32], places: int) -> NDArray[np.uint32]:
     return (x << places | x >> 32 - places).astype(np.uint32)
 
 
-def _counts(texts: list[str]) -> Any:
-    """The texts' hashed runs of 3 and 4 letters. This is part of the file format.
+def _counts(texts: list[str], any_script: bool) -> Any:
+    """The texts' hashed runs of letters. This is part of the file format.
 
-    They equal those of scikit-learn's `HashingVectorizer`, whose import takes longer than the whole
-    encoding. No run crosses a space, so each distinct word is cut up only once.
+    In a script with spaces, they equal those of scikit-learn's `HashingVectorizer`, whose import
+    takes longer than the whole encoding. Each distinct word is cut up only once.
     """
     tokens = words.Tokens.of([text.lower().split() for text in texts])
-    padded = [f" {word} " for word in tokens.distinct]
-    runs = words.Tokens.of(
-        [[w[i : i + size] for size in (3, 4) for i in range(len(w) - size + 1)] for w in padded]
-    )
+    cut = scripts.runs if any_script else scripts.plain_runs
+    runs = words.Tokens.of(list(map(cut, tokens.distinct)))
     hashes = np.abs(_murmur3(runs.distinct).astype(np.int64)) % _HASHES
     of_words: Any = runs.counts(hashes[runs.numbers], _HASHES)
-    return tokens.counts(tokens.numbers, len(padded)) @ of_words
+    return tokens.counts(tokens.numbers, len(tokens.distinct)) @ of_words
 
 
 def _times(matrix: Any, dense: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -82,31 +80,41 @@ def _main_directions(matrix: Any, count: int) -> NDArray[np.float32]:
     return (right @ (vectors / lengths)[:, ::-1][:, :count]).astype(np.float32)
 
 
+def unit_rows(rows: Floats) -> Floats:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
+
+
 class Text(NamedTuple):
     runs: Ints  # [R]: their hashes
     weights: Floats  # [R]: higher for the rarer
     directions: NDArray[np.float32]  # [R, K]
+    share: float = 1.0  # of the variance that a text has if nothing speaks against it
+    any_script: bool = False  # false in files from before scripts without spaces were split
 
     @classmethod
-    def of(cls, column: Any) -> "Text":
+    def of(cls, column: Any, share: float) -> "Text":
         texts = sorted(set(series.words(column)[1]))
         sample = np.sort(np.random.default_rng(0).permutation(len(texts))[:_FITTED_TEXTS])
-        counts = _counts([texts[i] for i in sample])
+        counts = _counts([texts[i] for i in sample], True)
+        width = int(np.clip(2 * share * _DIMENSIONS, _FEWEST_DIMENSIONS, _DIMENSIONS))
         runs, weights = words.commonest(counts, _RUNS)
         matrix = words.weighted(counts, runs, weights).astype(np.float32)
-        return cls(runs, weights, _main_directions(matrix, min(_DIMENSIONS, *matrix.shape)))
+        return cls(runs, weights, _main_directions(matrix, min(width, *matrix.shape)), share, True)
+
+    def term_counts(self, column: Any) -> Any:
+        return words.term_counts(column, scripts.words if self.any_script else scripts.plain_words)
 
     def measures(self) -> list[bool]:
         return [False] * self.directions.shape[1]
 
     def encode(self, column: Any) -> Floats:
         (places, texts), directions = series.words(column), self.directions.astype(np.float64)
-        parts = (_counts(texts[i : i + _CHUNK]) for i in range(0, len(texts), _CHUNK))
+        chunks = (texts[i : i + _CHUNK] for i in range(0, len(texts), _CHUNK))
+        parts = (_counts(chunk, self.any_script) for chunk in chunks)
         found = np.concatenate(
             [words.weighted(p, self.runs, self.weights) @ directions for p in parts]
         )
-        found *= _NORM / np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-9)
-        return found[places]
+        return NORM * np.sqrt(self.share) * unit_rows(found)[places]
 
     def describe(self) -> str:
         return "free text"

@@ -16,6 +16,7 @@ from fastmocu._features.matrices import (
     refuse_empty,
     snapped,
 )
+from fastmocu._features.pretrained import Pretrained
 from fastmocu._features.sparse_rows import is_sparse, sparse_matrix
 from fastmocu._limits import check_memory
 from fastmocu._storage import State
@@ -32,7 +33,7 @@ class FileFrame:
 
     frame: Any
     separator: str  # of the file's cells, or ""
-    embed: Any = None  # a function from texts to vectors
+    models: Pretrained | None = None  # that embed its texts and pictures
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -55,7 +56,8 @@ class Reading(NamedTuple):
         A sparse `X` stays sparse if it has `sparse_from` columns or more.
         `by_column` says that an argument has a value for each column, so each must be one feature.
         """
-        X, *options = (X.frame, X.separator, X.embed) if isinstance(X, FileFrame) else (X,)
+        options = (X.separator, X.models) if isinstance(X, FileFrame) else (None, None)
+        X = X.frame if isinstance(X, FileFrame) else X
         X, columns, encoding = _narrowed(X), column_names(X), None
         declared = is_frame(X) and _has_categories(X)
         if declared and by_column and _is_plain(X):
@@ -114,6 +116,11 @@ class Reading(NamedTuple):
             return None
         owners = self.encoding.owners()
         return owners if self.codes is None else np.r_[owners, owners[self.codes.columns]]
+
+    def is_plain(self) -> Mask:
+        """Mark the features that come from no text or picture."""
+        shares = {} if self.encoding is None else self.encoding.shares()
+        return ~np.isin(self.owners() if shares else np.zeros(self.width), list(shares))
 
     def read(self, X: Any, name: str, middle: Floats, joining: bool = False) -> Any:
         """Return the features of new rows.

@@ -21,7 +21,7 @@ class Vocabulary(NamedTuple):
         from fastmocu._features.words import word_blocks
 
         counts = reading.encoding.term_counts(X.frame if isinstance(X, FileFrame) else X, "X")
-        blocks = tuple(word_blocks(counts))
+        blocks = tuple(word_blocks(counts, reading.encoding.shares()))
         matrices = [block.encode(counts) for block in blocks]
         warps = tuple(SparseWarp.of(matrix, standardize=False) for matrix in matrices)
         return cls(blocks, warps), tuple(map(SparseWarp.centred, warps, matrices))

@@ -1,7 +1,7 @@
 """The words of a table's texts, and their pairs, as sparse TF-IDF."""
 
-import re
 import zlib
+from collections.abc import Callable
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -11,7 +11,6 @@ from scipy.sparse import csr_array
 from fastmocu._tables import series
 from fastmocu._types import Floats, Ints
 
-_WORD = re.compile(r"\w+")
 _HASHES = 1 << 24
 _MIX = 0x3779B1  # a pair's hash is this times its first word's, plus its second's
 _TERMS = 1 << 18  # the commonest are kept
@@ -59,10 +58,10 @@ def weighted(counts: Any, terms: Ints, weights: Floats) -> Any:
     return matrix
 
 
-def term_counts(column: Any) -> Any:
+def term_counts(column: Any, split: Callable[[str], list[str]]) -> Any:
     """[n, 2^24]: the hashed words and pairs of words. This is part of the file format."""
     places, texts = series.words(column)
-    tokens = Tokens.of([_WORD.findall(text) for text in texts])
+    tokens = Tokens.of(list(map(split, texts)))
     hashes = np.array([zlib.crc32(word.encode()) for word in tokens.distinct], np.int64)
     words, joined = hashes[tokens.numbers], np.flatnonzero(np.diff(tokens.texts) == 0)
     pairs = _MIX * words[joined] + words[joined + 1]
@@ -84,9 +83,13 @@ class WordBlock(NamedTuple):
         return weighted(_total(counts, self.columns), self.terms, self.weights)
 
 
-def word_blocks(counts: dict[int, Any]) -> list[WordBlock]:
-    """A block for each column, and one for all if there are several. A term must recur to count."""
-    groups = [[column] for column in counts] + [list(counts)] * (len(counts) > 1)
+def word_blocks(counts: dict[int, Any], shares: dict[int, float]) -> list[WordBlock]:
+    """A block for each column, and one for those with the largest `shares` if there are several.
+
+    A term must recur to count.
+    """
+    main = [column for column in counts if shares[column] >= max(shares.values()) / 2]
+    groups = [[column] for column in counts] + [main] * (len(main) > 1)
     blocks = [WordBlock(group, *commonest(_total(counts, group), _TERMS, 2)) for group in groups]
     return [block for block in blocks if len(block.terms)]
 

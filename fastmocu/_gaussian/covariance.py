@@ -61,6 +61,7 @@ _WORDS_DEVIATION, _GENTLE_DEVIATION, _RATE_DEVIATION = 1.0, 2.0, 0.7
 _LONGEST = 1e8  # radii. At this length the smooth term is already a constant
 _RADIAL_OFFSET = 0.3
 _OUTLYING = 10  # times the norm of an ordinary row
+_NEGLIGIBLE = 0.02  # of its usual variance, below which a block of words is left out
 _RIDGE = 0.05  # of the mean variance: whitening does not blow up directions with less than this
 
 
@@ -78,6 +79,7 @@ class Geometry(NamedTuple):
     word_blocks: int = 0
     numeric: bool = False  # whether the labels are numbers
     exact: bool = False  # whether those have no noise
+    relevance: Floats = np.empty(0)  # added to the usual logarithms of the weights and blocks
 
     @classmethod
     def of(cls, features: Any, length: float = 0.0, columns: Ints | None = None) -> "Geometry":
@@ -115,9 +117,14 @@ class Geometry(NamedTuple):
         """The hyperparameters' prior means."""
         own, ones = self._hyperprior, np.ones(1 + len(self.variances))
         means = np.log(np.r_[own.usual, ones, np.full(self.word_blocks, own.words), own.gentle])
+        means[WEIGHTS : WEIGHTS + len(self.relevance)] += self.relevance
         if self.length:
             means[LENGTH] = np.log(min(self.length / self.radius, _LONGEST))
         return means
+
+    def usual_weights(self) -> Floats:
+        """[M]: the metric's weights by the columns' relevance alone, or none if they have none."""
+        return np.exp(self.relevance[: len(self.variances)])
 
     def deviations(self, spread: float) -> Floats:
         """The hyperparameters' prior deviations. `spread` scales those before `WHITENING`."""
@@ -148,7 +155,7 @@ class Placed(NamedTuple):
     """Rows after one covariance's metric and variances are applied, ready for `between`."""
 
     points: Points | Side
-    words: tuple[SparseRows, ...]  # each block times the root of its variance
+    words: tuple[SparseRows, ...]  # each block in use, times the root of its variance
 
     @property
     def scale(self) -> Floats:
@@ -182,6 +189,11 @@ class Covariance:
         self._weighted = slice(WEIGHTS, WEIGHTS + len(geometry.variances))
         self._worded = slice(self._weighted.stop, self._weighted.stop + geometry.word_blocks)
         self._words = strengths.overall * np.exp(hyperparameters[self._worded])
+        # The blocks of columns that do not matter would take most of the time.
+        relevance = geometry.relevance[len(geometry.variances) :]
+        self._blocks = np.arange(geometry.word_blocks)
+        if len(relevance):
+            self._blocks = np.flatnonzero(relevance > np.log(_NEGLIGIBLE))
         weights = np.exp(hyperparameters[self._weighted])
         self._weights = weights / np.sqrt(weights**2 @ geometry.variances)
         self._metric: Floats | None = None  # [D, D]; a place is metric @ x
@@ -211,8 +223,8 @@ class Covariance:
         if len(groups):
             x *= self._weights[groups]
         place = x if self._metric is None else product(x, self._metric)
-        words = zip(np.sqrt(self._words), features.words, strict=True)
-        return Placed(Points(place, factors, np.ones(len(x))), tuple(a * b for a, b in words))
+        words = tuple(np.sqrt(self._words[i]) * features.words[i] for i in self._blocks)
+        return Placed(Points(place, factors, np.ones(len(x))), words)
 
     def between(self, rows: Placed, columns: Placed) -> Floats:
         """The covariances of two results of `placed`, or of two of `Process.side`."""
@@ -232,8 +244,8 @@ class Covariance:
         """[n, n]: the covariances of these rows with one another."""
         placed = self.placed(features)._replace(words=())
         out = self.between(placed, placed)
-        for variance, block in zip(self._words, features.word_dots, strict=True):
-            out += variance * block
+        for i in self._blocks:
+            out += self._words[i] * features.word_dots(i)
         return out
 
     def variances(self, placed: Placed) -> Floats:
@@ -267,7 +279,8 @@ class Covariance:
             gradient[-2:] = bell.sum(), -rate * (bell * distance**2).sum()
             decay += 2 * rate * bell  # both are now minus the slope in the distance, over it
         gradient[LENGTH] = (decay * distance**2).sum()
-        gradient[self._worded] = self._words * [(effect * d).sum() for d in features.word_dots]
+        for i in self._blocks:
+            gradient[self._worded][i] = self._words[i] * (effect * features.word_dots(i)).sum()
         if not len(self._weights):
             return gradient
         # The gradient in the places, through the terms in the distance and through the linear one.

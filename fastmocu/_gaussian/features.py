@@ -29,7 +29,12 @@ class Features:
         graph, isolation = stacked(self.graph, other.graph), np.r_[self.isolation, other.isolation]
         return Features(stacked(self.main, other.main), words, graph, isolation)
 
+    def word_dots(self, block: int) -> Floats:
+        """Return the rows' products with one another [n, n], in one block of words."""
+        if block not in self._word_dots:
+            self._word_dots[block] = self.words[block].dots(self.words[block])
+        return self._word_dots[block]
+
     @cached_property
-    def word_dots(self) -> list[Floats]:
-        """For each block of words, the rows' products with one another [n, n]."""
-        return [block.dots(block) for block in self.words]
+    def _word_dots(self) -> dict[int, Floats]:
+        return {}

@@ -13,6 +13,7 @@ import numpy as np
 from fastmocu._features.copies import row_keys
 from fastmocu._features.kernels.covariance import product
 from fastmocu._features.sparse_rows import SparseRows, squared_norms
+from fastmocu._gaussian.covariance import Geometry
 from fastmocu._sampling import evenly
 from fastmocu._types import Floats, Ints
 
@@ -23,6 +24,7 @@ _DECAY = 4.0  # of a neighbour's weight, from no distance to that of the last ne
 _MODES = 150
 _RESTART = 0.02  # the rate at which the walk ends. Slower modes than this weigh alike
 _FILTER_DEGREE, _FILTER_PASSES = 12, 3
+_MOVED = 0.3  # the share of the variance that must have gone to other columns, for a new graph
 _GROUP = 16
 _CHUNK = 1 << 20  # distances at a time
 
@@ -32,10 +34,11 @@ class Graph(NamedTuple):
     landmarks: Ints = np.empty(0, np.int64)  # positions in the pool
     directions: Floats = np.empty((0, 0))  # [d, D], or empty if rows are compared as they are
     coordinates: Floats = np.empty((0, 0))  # [landmarks, G]
+    weights: Floats = np.empty(0)  # [M]: the metric's usual ones, if the columns were weighed
     places: Any = None  # the landmarks' rows, in those directions
 
     @classmethod
-    def of(cls, n_rows: int, main_of: Callable[[Ints], Any]) -> "Graph":
+    def of(cls, n_rows: int, main_of: Callable[[Ints], Any], geometry: Geometry) -> "Graph":
         """The graph of a pool, given a way to read its rows. A tiny pool has no coordinates."""
         rows = evenly(n_rows, _MOST)
         main = main_of(rows)
@@ -43,14 +46,28 @@ class Graph(NamedTuple):
         if len(distinct) < _FEWEST:
             return cls(n_rows)
         main = main[distinct]
-        graph = cls(n_rows, rows[distinct], _principal_directions(main)).over(main)
+        graph = cls(n_rows, rows[distinct], weights=geometry.usual_weights())
+        if len(graph.weights):
+            each = graph.weights[geometry.groups] if len(geometry.groups) else graph.weights
+            directions = _principal_directions(main * each)
+            directions = directions * each if directions.size else np.diag(each)
+        else:
+            directions = _principal_directions(main)
+        graph = graph._replace(directions=directions).over(main)
         return graph._replace(coordinates=_modes(*graph._neighbours(graph.places)))
 
     def over(self, main: Any) -> "Graph":
         """The graph with its landmarks' places, from their main features."""
         return self._replace(places=self._projected(main))
 
-    def is_outgrown(self, n_rows: int) -> bool:
+    def is_outdated(self, n_rows: int, geometry: Geometry) -> bool:
+        """Say whether the pool has outgrown the graph, or other columns now matter."""
+        if len(self.landmarks) and len(now := geometry.usual_weights()):
+            before = self.weights if len(self.weights) else np.ones(len(now))
+            shares = np.square([before, now]) * geometry.variances
+            shares /= shares.sum(axis=1, keepdims=True)
+            if np.abs(shares[0] - shares[1]).sum() / 2 > _MOVED:
+                return True
         return n_rows >= 2 * self.n_rows and self.n_rows < _MOST
 
     def locate(self, rows: Any) -> tuple[Floats, Floats]:

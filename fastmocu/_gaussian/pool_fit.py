@@ -107,11 +107,22 @@ class PoolFit(NamedTuple):
         return self._replace(posterior=self.posterior.extended(process, progress))
 
     def refitted(
-        self, learn: Callable[["PoolFit"], Process], log: Training, progress: Progress
+        self,
+        learn: Callable[["PoolFit", Process], Process],
+        start: Process,
+        log: Training,
+        progress: Progress,
     ) -> "PoolFit":
-        """Fit everything again. `learn` returns the new process, after any new graph is made."""
+        """Fit everything again, from a process of the first labels.
+
+        `learn` returns the new process, after the columns are weighed and any new graph is made.
+        """
         new = self._on_current_graph(log)
-        process = learn(new)
+        geometry, prior = new.preparation.geometry, start.prior
+        if geometry is not prior.geometry:
+            moved = prior.hyperparameters + (geometry.usual() - prior.geometry.usual())
+            start = start._replace(prior=Covariance(geometry, moved, prior.strengths))
+        process = learn(new, start)
         pool, candidates = targets, rows = new._renewed(new.pool, process, progress)
         if new.targets is not new.pool:
             targets, rows = new._renewed(new.targets, process, progress)
@@ -119,8 +130,9 @@ class PoolFit(NamedTuple):
         return new._replace(pool=pool, targets=targets, posterior=posterior, refitted_at=len(log))
 
     def _on_current_graph(self, log: Training) -> "PoolFit":
-        if (preparation := self.preparation.for_pool(self.pool.stored)) is self.preparation:
-            return self
+        weighed = self.preparation.weighed(self.labelled, log.values)
+        if (preparation := weighed.for_pool(self.pool.stored)) is weighed:
+            return self._replace(preparation=preparation)
 
         def relocated(part: WorkingSet) -> WorkingSet:
             return replace(part, features=preparation.take(part.stored, part.rows))

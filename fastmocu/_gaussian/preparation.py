@@ -16,6 +16,7 @@ from fastmocu._features.warping import SparseWarp, Warp
 from fastmocu._gaussian.covariance import MAX_METRIC_FEATURES, Geometry
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.graph import Graph
+from fastmocu._gaussian.relevance import Parts
 from fastmocu._gaussian.stored import StoredRows
 from fastmocu._limits import BYTES_PER_ROW, check_memory
 from fastmocu._sampling import as_slice, evenly
@@ -62,6 +63,7 @@ class Preparation(NamedTuple):
             main[:-2] if array else main, float(length_scale is not None), reading.owners()
         )
         geometry = geometry._replace(word_blocks=len(words), **cast(Any, kind))
+        geometry = Parts.of(reading, vocabulary, geometry).weighed(geometry)
         preparation = cls(reading, fences, warp, vocabulary, geometry, Graph())
         if array is None:
             _refuse_far(main, preparation._reach, "X", reading)
@@ -69,16 +71,24 @@ class Preparation(NamedTuple):
         return preparation.for_pool(stored), stored
 
     def for_pool(self, pool: StoredRows) -> "Preparation":
-        """This preparation, or one with a new graph if the pool has outgrown the old one.
+        """This preparation, or one with a new graph if the old one is outdated.
 
         With a fixed length or a threshold there is none: the user has said what is near. Nor do
         numbers have one, as they vary within a cluster.
         """
         geometry = self.geometry
         plain = geometry.length or geometry.graded or geometry.numeric
-        if plain or not self.graph.is_outgrown(len(pool)):
+        if plain or not self.graph.is_outdated(len(pool), geometry):
             return self
-        return self._replace(graph=Graph.of(len(pool), partial(self.main_of, pool)))
+        return self._replace(graph=Graph.of(len(pool), partial(self.main_of, pool), geometry))
+
+    def weighed(self, labelled: Features, labels: Floats) -> "Preparation":
+        """This preparation, with a table's columns weighed by how well they forecast the labels."""
+        parts = Parts.of(self.reading, self.vocabulary, self.geometry)
+        if not parts.compete:
+            return self
+        evidence = parts.evidence(labelled, labels, self.geometry.numeric)
+        return self._replace(geometry=parts.weighed(self.geometry, evidence))
 
     def without_graph(self) -> "Preparation":
         """A quicker preparation, for a pass that does not read the rows' coordinates."""
@@ -265,6 +275,7 @@ def _loaded_geometry(saved: State, width: int, word_blocks: int) -> Geometry:
         word_blocks,
         _checks.flag(saved.get("numeric", False), "numeric"),
         _checks.flag(saved.get("exact", False), "exact"),
+        np.asarray(saved.get("relevance", ()), np.float64),
     )
 
 
@@ -273,7 +284,8 @@ def _loaded_graph(saved: State, n_rows: int, width: int) -> Graph:
     depth, modes = len(saved["directions"]), saved["coordinates"].shape[1]
     directions = saved_array(saved, "directions", depth, depth and width)
     coordinates = saved_array(saved, "coordinates", len(landmarks), modes)
-    return Graph(_checks.count(saved["n_rows"], "n_rows", 0), landmarks, directions, coordinates)
+    n_rows, weights = _checks.count(saved["n_rows"], "n_rows", 0), saved.get("weights", ())
+    return Graph(n_rows, landmarks, directions, coordinates, np.asarray(weights, np.float64))
 
 
 def _warp(
@@ -289,6 +301,9 @@ def _warp(
         fit = scaled if standardize and measures.any() else Warp.centring
         warp = fit(features[:, measures]).within(features, measures)
     if length_scale is None:
+        if standardize and reading.encoding is not None and isinstance(warp, Warp):
+            shrunk = reading.is_plain() & ~warp.flattened
+            return warp.over(np.where(shrunk, reading.encoding.plain_share**-0.5, 1))
         return warp
     given = _checks.real_array(length_scale, "length_scale")
     if given.ndim and reading.encoding is not None:

@@ -12,22 +12,35 @@ from fastmocu._gaussian.covariance import LENGTH, Covariance, Strengths
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import Sites
 from fastmocu._gaussian.posterior import Process
+from fastmocu._gaussian.preparation import Preparation
 from fastmocu._sampling import evenly
-from fastmocu._types import Ints
+from fastmocu._types import Floats, Ints
 
 _LONG = 50  # terms in a usual text
 _MOST = 1500  # finds, and as many misses, that are learned from
 _VARIANCES = np.array([0.01, 0.01, 1e-6, 9])  # smooth, linear, radial and constant
-_COLUMN_WORDS, _ALL_WORDS, _GRAPH = 0.1, 0.25, 0.03
+_WORDS, _JOINED, _GRAPH = 0.25, 2.5, 0.03
 _SURE = 1e-3  # times every variance. That keeps the means, and lets them alone decide the order
 
 
-def has_long_texts(pool: Features) -> bool:
-    return bool(pool.words) and pool.words[-1].matrix.nnz >= _LONG * len(pool)
+def word_variances(preparation: Preparation) -> Floats:
+    """Weigh the blocks of words by their relevance. One that joins several columns counts more."""
+    geometry, blocks = preparation.geometry, preparation.vocabulary.blocks
+    variances = np.exp(geometry.usual()[-len(blocks) :])
+    variances *= [_JOINED if len(block.columns) > 1 else 1 for block in blocks]
+    return _WORDS * variances / variances.max()
 
 
-def screening(full: Process, labelled: Features, labels: Ints, sought: int) -> Process:
-    """The process whose chance of class `sought` ranks the rows. It needs a find and a miss."""
+def has_long_texts(pool: Features, preparation: Preparation) -> bool:
+    is_long = np.array([block.matrix.nnz >= _LONG * len(pool) for block in pool.words], bool)
+    return bool(is_long.any() and word_variances(preparation)[is_long].max() >= _WORDS / 10)
+
+
+def screening(full: Process, labelled: Features, labels: Ints, sought: int, words: Floats) -> Process:
+    """The process whose chance of class `sought` ranks the rows. It needs a find and a miss.
+
+    `words` are the variances of the blocks of words.
+    """
     kinds = [np.flatnonzero(is_kind) for is_kind in (labels == sought, labels != sought)]
     finds, misses = (rows[evenly(len(rows), _MOST)] for rows in kinds)
     counts, geometry = np.array([len(finds), len(misses)]), full.prior.geometry
@@ -37,8 +50,6 @@ def screening(full: Process, labelled: Features, labels: Ints, sought: int) -> P
     sites = Sites(precision, np.outer(precision * np.repeat([1, -1], counts), pushes))
 
     parameters = geometry.usual()
-    parameters[:LENGTH] = np.log(_VARIANCES)
-    parameters[-geometry.word_blocks :] = np.log(_COLUMN_WORDS)
-    parameters[-1] = np.log(_ALL_WORDS)
+    parameters[:LENGTH], parameters[-len(words) :] = np.log(_VARIANCES), np.log(words)
     prior = Covariance(geometry, parameters, Strengths(_GRAPH, _SURE))
     return fit.solved(prior, full.likelihood, labelled[np.r_[finds, misses]], sites)

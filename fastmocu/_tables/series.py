@@ -15,8 +15,11 @@ _BOOLEANS = {"false": "0", "true": "1"}
 _NO_DIGIT = re.compile("(?<![A-Za-z])[²³¹¼-¾⁰-₉⅐-⅞①-⓿]")  # tidying would make 102 of 10²
 
 
-def column_of(X: Any, position: int, tidied: bool) -> Any:
-    """Take a column of a pandas or polars frame. Unless `tidied`, only blank text is a gap."""
+def column_of(X: Any, position: int, tidied: bool, keeps_marks: bool = False) -> Any:
+    """Take a column of a pandas or polars frame.
+
+    Blank text is a gap. So is a mark such as NA if the cells are `tidied`, unless it `keeps_marks`.
+    """
     if hasattr(X, "iloc"):
         column = X.iloc[:, position]
     else:
@@ -33,7 +36,7 @@ def column_of(X: Any, position: int, tidied: bool) -> Any:
     def cleaned(written: str) -> str | None:
         is_safe = written.isascii() or not _NO_DIGIT.search(written)
         word = cells.tidy(written) if tidied and is_safe else written.strip()
-        return None if not word or (tidied and cells.marks_gap(word)) else word
+        return None if not word or (tidied and not keeps_marks and cells.marks_gap(word)) else word
 
     values = [cleaned(cell) if isinstance(cell, str) else cell for cell in column.tolist()]
     column = pd.Series(values, column.index, object, column.name)

@@ -18,7 +18,7 @@ from fastmocu._gaussian.likelihoods.two_classes import Threshold, TwoClasses
 from fastmocu._gaussian.pool_fit import PoolFit
 from fastmocu._gaussian.posterior import LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
-from fastmocu._gaussian.screening import has_long_texts, screening
+from fastmocu._gaussian.screening import has_long_texts, screening, word_variances
 from fastmocu._labels.classes import class_labels, met_classes, warn_of_new_classes
 from fastmocu._labels.training import Training, checked_counts, count_table
 from fastmocu._progress import Progress
@@ -153,11 +153,11 @@ class GaussianProcess(ProcessModel):
         return fit.unfitted(self._likelihood(outline), self._noise == 0)
 
     def _refitted(self, fit: PoolFit, start: Process, log: Training, progress: Progress) -> PoolFit:
-        def learn(new: PoolFit) -> Process:
+        def learn(new: PoolFit, start: Process) -> Process:
             rows, exact = (new.labelled, log, new.pool.features), new.tuning.exact_labels
             return class_fit.refitted(start, *rows, self._noise, exact, progress)
 
-        fit = fit.refitted(learn, log, progress)
+        fit = fit.refitted(learn, start, log, progress)
         likelihood, rates = fit.process.likelihood, np.empty(0)
         if self._noise is None and likelihood.state()["wrong"]:
             some = evenly(len(fit.pool.rows), 1024)
@@ -204,9 +204,12 @@ class GaussianProcess(ProcessModel):
 
     def _scored_fit(self, sought: int | None) -> PoolFit:
         log, fit, _ = self._knowledge
-        if sought is not None and has_long_texts(fit.pool.features) and np.ptp(log.outcomes):
-            return fit.under(screening(fit.process, fit.labelled, log.outcomes, sought))
-        return fit
+        if sought is None or not has_long_texts(fit.pool.features, fit.preparation):
+            return fit
+        if not np.ptp(log.outcomes):
+            return fit
+        words = word_variances(fit.preparation)
+        return fit.under(screening(fit.process, fit.labelled, log.outcomes, sought, words))
 
     def _predict_proba(self, X: Any) -> Floats:
         log, fit, _ = self._knowledge

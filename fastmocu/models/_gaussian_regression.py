@@ -161,11 +161,11 @@ class GaussianRegression(ProcessModel):
         assert isinstance(start.likelihood, NumberLikelihood)
         start = start._replace(likelihood=replace(start.likelihood, limits=self._limits(log)))
 
-        def learn(new: PoolFit) -> Process:
+        def learn(new: PoolFit, start: Process) -> Process:
             exact = new.tuning.exact_labels
             return number_fit.refitted(start, new.labelled, log, self._noise, exact, progress)
 
-        return fit.refitted(learn, log, progress)
+        return fit.refitted(learn, start, log, progress)
 
     def _fit_with(self, rows: Ints, outcomes: Any, labels: Training, progress: Progress) -> PoolFit:
         fit, earlier = self._with_labelled(rows, labels), labels.values[: -len(rows)]
