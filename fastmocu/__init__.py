@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from fastmocu import interop, models
+from fastmocu._features.drift import Drift
 from fastmocu._goals.report import Report
 from fastmocu._samples.action_costs import ActionCosts
 from fastmocu._samples.lazy import LazyProbs
@@ -21,6 +22,7 @@ __all__ = [
     "EPIG",
     "ActionCosts",
     "Brier",
+    "Drift",
     "Find",
     "LazyProbs",
     "Learner",

@@ -8,6 +8,7 @@ import json
 import os
 import zipfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,8 +25,8 @@ _HEADER = "header.json"
 State: TypeAlias = dict[str, Any]
 
 
-def write(path: str | os.PathLike[str], state: State) -> None:
-    """Replace the file at `path` in one step."""
+def write(path: str | os.PathLike[str], state: State, source: Path | None = None) -> None:
+    """Replace the file at `path` in one step. It is no more open than the file of its `source`."""
     arrays: dict[str, Any] = {}
 
     def lift(value: Any, name: str) -> Any:
@@ -38,7 +39,7 @@ def write(path: str | os.PathLike[str], state: State) -> None:
 
     header = {"format": FORMAT, "version": VERSION, **lift(state, "")}
     text = json.dumps(header, allow_nan=False)
-    with replacing(path) as file:
+    with replacing(path, source) as file:
         archive = zipfile.ZipFile(file, "w")
         try:
             archive.writestr(zipfile.ZipInfo(_HEADER), text)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmocu import _checks, _storage
+from fastmocu._features.drift import Drift
 from fastmocu._goals.goal import Names
 from fastmocu._goals.report import Report
 from fastmocu._labels.classes import told_labels
@@ -353,6 +354,24 @@ class Learner:
         """
         low, high = self._predictor.interval(X, _checks.level(level, "level")).T.copy()
         return low, high
+
+    def drift(self, X: Any) -> Drift:
+        """Whether new rows come from the pool's distribution, and which are unlike the pool.
+
+        What an audit shows is about the pool, so check this before you trust predictions for later
+        rows. It compares features, and cannot see labels that have changed their meaning.
+
+        Examples
+        --------
+        >>> import numpy as np, fastmocu as fm
+        >>> pool, new = np.random.default_rng(0).normal(size=(2, 500, 4))
+        >>> learner = fm.Learner(fm.models.GaussianProcess(pool))
+        >>> learner.drift(new).p_value > 0.01, learner.drift(new + [0, 1, 0, 0]).p_value > 0.01
+        (True, False)
+        """
+        test = self._predictor.drift_test()
+        unfamiliar = np.flatnonzero(self._predictor.unfamiliar(test, X))
+        return Drift(test.p_value, unfamiliar)
 
     def plot(self, bounds: ArrayLike | None = None) -> Any:
         """A Matplotlib figure of the prediction, its uncertainty and the trials so far.

@@ -17,7 +17,7 @@ def test_runs_are_hashed_as_saved_files_expect():
     rng, letters = np.random.default_rng(0), [*"abAB  é€語😀İßΣ\u13a01\t", "\0"]
     texts = ["".join(letters[i] for i in rng.integers(17, size=n % 30)) for n in range(300)]
     for some in (texts, [""]):
-        assert (_counts(some) != csr_array(vectorizer.transform(some))).nnz == 0
+        assert (_counts(some, False) != csr_array(vectorizer.transform(some))).nnz == 0
 
 
 @pytest.mark.parametrize(("shape", "rank"), [((200, 300), 200), ((300, 40), 40), ((30, 90), 4)])

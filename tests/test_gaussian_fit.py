@@ -165,7 +165,10 @@ def test_the_pull_of_a_label_that_may_be_wrong(likelihood):
 def test_the_graphs_neighbours_and_modes_are_the_plain_ones():
     rng = np.random.default_rng(6)
     points = rng.normal(size=(600, 3)) + 30 * rng.integers(4, size=(600, 1))  # in four parts
-    made, others = graph.Graph.of(600, points.__getitem__), rng.normal(size=(40, 3))
+    made, others = (
+        graph.Graph.of(600, points.__getitem__, Geometry.of(points)),
+        rng.normal(size=(40, 3)),
+    )
     nearest, squares = made._neighbours(others)
     distances = cdist(others, points, "sqeuclidean")
     assert (np.sort(nearest) == np.sort(distances.argsort()[:, :11])).all()

@@ -166,7 +166,7 @@ KINDS |= {"text": Text, "embedded": Embedded, "pictures": Pictures}
 
 
 def kind_of(column: Any, decimal: str) -> Column | type[Categories | Text | Pictures]:
-    """Fit a column of numbers or dates, or else return its kind. `decimal` is the mark to assume."""
+    """Fit a column of numbers or dates, with this `decimal` mark, or else return its kind."""
     if column.isna().all():
         return Categories
     if dates.holds_dates(column):
@@ -187,5 +187,7 @@ def kind_of(column: Any, decimal: str) -> Column | type[Categories | Text | Pict
     kinds = set(series.words(column)[1]) - {""}
     if len(kinds) > _MOST_WORDS:
         return Text
-    size = np.mean([max(len(k.split()), len(scripts.words(k)) * (not k.isascii()) / 3) for k in kinds])
-    return Text if 2 * len(kinds) > column.count() and size >= _SENTENCE else Categories
+    sizes = [
+        len(kind.split() if kind.isascii() else scripts.spaced(kind).split()) for kind in kinds
+    ]
+    return Text if 2 * len(kinds) > column.count() and np.mean(sizes) >= _SENTENCE else Categories

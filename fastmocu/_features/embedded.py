@@ -10,6 +10,7 @@ from fastmocu._tables import cells
 from fastmocu._types import Floats
 
 _PROBE = "A sentence by which the model is known again."
+_SAME = 0.02  # of a vector's length: no other machine or version rounds it by more
 _BARELY_READ = 0.5
 
 
@@ -29,11 +30,15 @@ class Embedded(NamedTuple):
         return [False] * len(self.probe) + (self.spelling.measures() if self.spelling else [])
 
     def encode(self, column: Any) -> Floats:
-        found = _checked(text_vectors(self.model, [*_texts(column), _PROBE]), self.model, self.probe)
+        found = _checked(
+            text_vectors(self.model, [*_texts(column), _PROBE]), self.model, self.probe
+        )
         if self.spelling is None:
             return NORM * np.sqrt(self.share) * unit_rows(found)
         unread = np.maximum(1 - np.square(found).sum(axis=1, keepdims=True), 0)
-        return np.c_[NORM * np.sqrt(self.share) * found, np.sqrt(unread) * self.spelling.encode(column)]
+        return np.c_[
+            NORM * np.sqrt(self.share) * found, np.sqrt(unread) * self.spelling.encode(column)
+        ]
 
     def describe(self) -> str:
         rest = ", and by its spelling where the model cannot read it"
@@ -59,13 +64,15 @@ class Pictures(NamedTuple):
 
     def encode(self, column: Any) -> Floats:
         named, found = column.dropna(), np.zeros((len(column), len(self.probe)))
-        vectors = _checked(picture_vectors(self.model, [*_texts(named), ""]), self.model, self.probe)
+        vectors = _checked(
+            picture_vectors(self.model, [*_texts(named), ""]), self.model, self.probe
+        )
         _refuse_if_none(column, is_read := vectors.any(axis=1))
         for row in named.index[~is_read]:
             cells.warn(f"the picture of row {row} is missing or damaged, so it counts as a gap")
         found[column.notna().to_numpy()] = unit_rows(vectors)
         # Pictures of one collection are much alike, so it is their differences that get the norm.
-        spread = np.sqrt(max(1 - self.middle @ self.middle, 1e-6))
+        spread = np.sqrt(max(1 - float(self.middle @ self.middle), 1e-6))
         return NORM / spread * (found - self.middle) * found.any(axis=1, keepdims=True)
 
     def describe(self) -> str:
@@ -78,7 +85,9 @@ def _texts(column: Any) -> list[str]:
 
 def _checked(vectors: Floats, model: str, probe: Floats) -> Floats:
     """Take the last vector off, which must be the `probe`."""
-    if vectors.shape[1] != len(probe) or np.prod(unit_rows(np.array([vectors[-1], probe])), 0).sum() < 0.999:
+    if vectors.shape[1] != len(probe) or np.linalg.norm(
+        vectors[-1] - probe
+    ) > _SAME * np.linalg.norm(probe):
         raise ValueError(f"the model {model!r} has changed since it read the labelled rows")
     return vectors[:-1]
 

@@ -27,12 +27,12 @@ class Encoding(NamedTuple):
     plain_share: float = 1.0  # of their variance is left to numbers, dates and categories
 
     @classmethod
-    def of(cls, X: Any, separator: str | None = None, models: Pretrained | None = None) -> "Encoding":
+    def of(
+        cls, X: Any, separator: str | None = None, models: Pretrained | None = None
+    ) -> "Encoding":
         """Fit a frame's columns. `separator` is that of its file, and `models` embed."""
         names = _names(X, "X")
-        columns = _all_or_problems(partial(series.column_of, X, i, True) for i in range(len(names)))
-        marks = numbers.usual_marks(columns, separator)
-        kinds = _all_or_problems(map(partial, [kind_of] * len(names), columns, marks))
+        columns, kinds = read_columns(X, separator)
         texts = [i for i, kind in enumerate(kinds) if kind is Text]
         shares, plain = prior_shares([columns[i] for i in texts]) if texts else (np.empty(0), 1.0)
         for i, share in zip(texts, shares.tolist(), strict=True):
@@ -44,7 +44,11 @@ class Encoding(NamedTuple):
             if kind is Categories:
                 kinds[i] = Categories.of(series.column_of(X, i, True, keeps_marks=True))
             elif kind is Pictures:
-                kinds[i] = Pictures.of(columns[i], models.pictures) if models else _unread(columns[i], len(names))
+                kinds[i] = (
+                    Pictures.of(columns[i], models.pictures)
+                    if models
+                    else _unread(columns[i], len(names))
+                )
         return cls(names, kinds, True, plain)
 
     @classmethod
@@ -69,7 +73,18 @@ class Encoding(NamedTuple):
         """The words of each column that is read by its spelling, by the column's place."""
         kinds = (getattr(kind, "spelling", kind) for kind in self.columns)
         parts = enumerate(zip(kinds, self._series(X, name), strict=True))
-        return {i: kind.term_counts(column) for i, (kind, column) in parts if isinstance(kind, Text)}
+        return {
+            i: kind.term_counts(column) for i, (kind, column) in parts if isinstance(kind, Text)
+        }
+
+    def is_spelling(self) -> Mask:
+        """Mark the features that come from runs of letters, which are the last of their column."""
+        marks = []
+        for kind in self.columns:
+            spelling = getattr(kind, "spelling", kind)
+            count = len(spelling.measures()) if isinstance(spelling, Text) else 0
+            marks += [False] * (len(kind.measures()) - count) + [True] * count
+        return np.array(marks, bool)
 
     def owners(self) -> Ints:
         """[features]: the place of the column that each comes from."""
@@ -116,6 +131,13 @@ class Encoding(NamedTuple):
         return cls(names, columns, bool(state.get("tidied", False)), plain)
 
 
+def read_columns(X: Any, separator: str | None) -> tuple[list[Any], list[Any]]:
+    """Return a frame's columns, and what `kind_of` makes of each. An error names all problems."""
+    columns = _all_or_problems(partial(series.column_of, X, i, True) for i in range(X.shape[1]))
+    marked = zip(columns, numbers.usual_marks(columns, separator), strict=True)
+    return columns, _all_or_problems(partial(kind_of, column, mark) for column, mark in marked)
+
+
 def _saved(column: Column) -> State:
     name = next(name for name, kind in KINDS.items() if isinstance(column, kind))
     fields = column._asdict().items()
@@ -138,7 +160,9 @@ def _all_or_problems(steps: Iterable[Callable[[], Any]]) -> list[Any]:
         except ValueError as error:
             problems.append(str(error))
     if problems:
-        more = [f"{len(problems) - _LISTED:,} more columns have problems"] * (len(problems) > _LISTED)
+        more = [f"{len(problems) - _LISTED:,} more columns have problems"] * (
+            len(problems) > _LISTED
+        )
         raise ValueError(". Also, ".join(problems[:_LISTED] + more))
     return results
 

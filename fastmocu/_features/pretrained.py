@@ -19,6 +19,7 @@ SENTENCE_MODEL, PICTURE_MODEL = "sentence-transformers/all-MiniLM-L6-v2", "faceb
 _LEAST_READ = 0.05
 _WHOLE_ALONE = re.compile(r"[\0-\x7f\u4e00-\u9fff\W\d]")  # other letters are only parts of words
 _SIDE = 512  # pixels. No model reads more of a picture's shorter side by default
+_MOST_TOKENS = 2048  # in one part. A model that takes more needs memory for their square
 _SPECIAL_TOKENS = 4  # room for those that a model puts around a text
 
 
@@ -49,7 +50,7 @@ def text_vectors(model: str, texts: Sequence[str]) -> Floats:
 def _embed_texts(name: str, texts: list[str]) -> Floats:
     """A model reads a few hundred words at most, so a longer text is the mean of its parts."""
     model, tokenizer, unknown = _sentence_model(name)
-    room = max(min(model.max_seq_length or np.inf, 1 << 13) - _SPECIAL_TOKENS, 1)
+    room = max(min(model.max_seq_length or _MOST_TOKENS, _MOST_TOKENS) - _SPECIAL_TOKENS, 1)
     parts: list[str] = []
     firsts, read = [], np.ones(len(texts))
     texts = [text.encode(errors="replace").decode() for text in texts]
@@ -60,7 +61,9 @@ def _embed_texts(name: str, texts: list[str]) -> Floats:
         firsts.append(len(parts))
         parts += [text[start:end] for start, end in itertools.pairwise(cuts)]
         if not text.isascii():
-            read[i] = _share_read(text, [s for s, n in zip(spans, tokens.ids, strict=True) if n != unknown])
+            read[i] = _share_read(
+                text, [s for s, n in zip(spans, tokens.ids, strict=True) if n != unknown]
+            )
     vectors = np.asarray(model.encode(parts, show_progress_bar=False, normalize_embeddings=True))
     means = np.add.reduceat(vectors, firsts)
     return means * (np.sqrt(read) / np.maximum(np.linalg.norm(means, axis=1), 1e-9))[:, None]
@@ -135,7 +138,9 @@ def opened_picture(file: str, side: int) -> Any:
         return None
     if picture.mode[0] in "IF":  # with over eight bits, the conversion would cut off all but black
         values = np.nan_to_num(np.asarray(picture, float))
-        picture = images.fromarray((255 * (values - values.min()) / (np.ptp(values) or 1)).astype(np.uint8))
+        picture = images.fromarray(
+            (255 * (values - values.min()) / (np.ptp(values) or 1)).astype(np.uint8)
+        )
     white = images.new("RGBA", picture.size, "white")
     return images.alpha_composite(white, picture.convert("RGBA")).convert("RGB")
 

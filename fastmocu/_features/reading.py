@@ -119,8 +119,18 @@ class Reading(NamedTuple):
 
     def is_plain(self) -> Mask:
         """Mark the features that come from no text or picture."""
-        shares = {} if self.encoding is None else self.encoding.shares()
-        return ~np.isin(self.owners() if shares else np.zeros(self.width), list(shares))
+        if self.encoding is None or (owners := self.owners()) is None:
+            return np.ones(self.width, bool)
+        return ~np.isin(owners, list(self.encoding.shares()))
+
+    def is_spelling(self) -> Mask:
+        """Mark the features that come from the runs of letters in a text."""
+        own = (
+            np.zeros(self.plain_width, bool)
+            if self.encoding is None
+            else self.encoding.is_spelling()
+        )
+        return np.r_[own, np.zeros(self.n_marks, bool)]
 
     def read(self, X: Any, name: str, middle: Floats, joining: bool = False) -> Any:
         """Return the features of new rows.
@@ -202,6 +212,9 @@ class Reading(NamedTuple):
         if self.encoding is not None:
             feature = int(self.encoding.owners()[feature])
         return f"column {self.columns[feature]!r}" if self.columns else f"feature {feature}"
+
+    def names_of(self, features: Ints) -> list[str]:
+        return list(map(self.name_of, features.tolist()))
 
     def descriptions(self) -> dict[str, str]:
         """How each column of a frame was read."""

@@ -35,12 +35,17 @@ def words(text: str) -> list[str]:
     return found
 
 
+def spaced(text: str) -> str:
+    """Put a space after every few letters of a script that has none, about as often as in prose."""
+    return re.sub(f"[{_SYLLABLES}]{{3}}|[{_UNSPACED}]{{8}}", r"\g<0> ", text)
+
+
 def plain_runs(word: str) -> list[str]:
     return _runs(f" {word} ", 3, 4)
 
 
 def runs(word: str) -> list[str]:
-    """List the runs of letters in a stretch of text without spaces. Those of syllables are short."""
+    """List the runs of letters in a text without spaces. Those of syllables are shorter."""
     if word.isascii():
         return plain_runs(word)
     found: list[str] = []

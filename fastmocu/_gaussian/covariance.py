@@ -126,6 +126,11 @@ class Geometry(NamedTuple):
         """[M]: the metric's weights by the columns' relevance alone, or none if they have none."""
         return np.exp(self.relevance[: len(self.variances)])
 
+    def feature_weights(self) -> Floats:
+        """[D]: the same for each feature."""
+        weights = self.usual_weights()
+        return weights[self.groups] if len(weights) and len(self.groups) else weights
+
     def deviations(self, spread: float) -> Floats:
         """The hyperparameters' prior deviations. `spread` scales those before `WHITENING`."""
         own = self._hyperprior
@@ -191,9 +196,9 @@ class Covariance:
         self._words = strengths.overall * np.exp(hyperparameters[self._worded])
         # The blocks of columns that do not matter would take most of the time.
         relevance = geometry.relevance[len(geometry.variances) :]
-        self._blocks = np.arange(geometry.word_blocks)
+        self._blocks = list(range(geometry.word_blocks))
         if len(relevance):
-            self._blocks = np.flatnonzero(relevance > np.log(_NEGLIGIBLE))
+            self._blocks = np.flatnonzero(relevance > np.log(_NEGLIGIBLE)).tolist()
         weights = np.exp(hyperparameters[self._weighted])
         self._weights = weights / np.sqrt(weights**2 @ geometry.variances)
         self._metric: Floats | None = None  # [D, D]; a place is metric @ x

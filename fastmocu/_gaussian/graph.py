@@ -47,8 +47,7 @@ class Graph(NamedTuple):
             return cls(n_rows)
         main = main[distinct]
         graph = cls(n_rows, rows[distinct], weights=geometry.usual_weights())
-        if len(graph.weights):
-            each = graph.weights[geometry.groups] if len(geometry.groups) else graph.weights
+        if len(each := geometry.feature_weights()):
             directions = _principal_directions(main * each)
             directions = directions * each if directions.size else np.diag(each)
         else:

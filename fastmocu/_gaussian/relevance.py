@@ -50,7 +50,7 @@ class Parts(NamedTuple):
 
     @property
     def compete(self) -> bool:
-        return np.count_nonzero(self.shares) > 1
+        return bool(np.count_nonzero(self.shares) > 1)
 
     def weighed(self, geometry: Geometry, evidence: Floats | None = None) -> Geometry:
         """Return the geometry given each part's `evidence`, the log of its Bayes factor."""
@@ -78,14 +78,18 @@ class Parts(NamedTuple):
         alone = np.zeros(len(self.shares))
         if not answers.any():
             return alone
-        likeness = {part: self._likeness(rows, part) for part in np.flatnonzero(self.shares).tolist()}
+        likeness = {
+            part: self._likeness(rows, part) for part in np.flatnonzero(self.shares).tolist()
+        }
         alone[list(likeness)] = [_log_bayes_factor(own, answers) for own in likeness.values()]
         # A part may say nothing alone, and still change what the best one means.
         best, found = max(likeness, key=lambda i: alone[i] + np.log(self.shares[i])), alone.copy()
         for part in likeness.keys() - {best}:
             pair = _standard(likeness[best] + likeness[part] * (1 + 2 * likeness[best]))
             both = _log_bayes_factor(pair, answers)
-            found[[best, part]] = np.maximum(found[[best, part]], both - np.maximum(alone[[part, best]], 0))
+            found[[best, part]] = np.maximum(
+                found[[best, part]], both - np.maximum(alone[[part, best]], 0)
+            )
         return found
 
     def _likeness(self, rows: Features, part: int) -> Floats:

@@ -36,7 +36,9 @@ def has_long_texts(pool: Features, preparation: Preparation) -> bool:
     return bool(is_long.any() and word_variances(preparation)[is_long].max() >= _WORDS / 10)
 
 
-def screening(full: Process, labelled: Features, labels: Ints, sought: int, words: Floats) -> Process:
+def screening(
+    full: Process, labelled: Features, labels: Ints, sought: int, words: Floats
+) -> Process:
     """The process whose chance of class `sought` ranks the rows. It needs a find and a miss.
 
     `words` are the variances of the blocks of words.

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections import Counter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,17 +39,19 @@ class Saved(NamedTuple):
     criterion: Any
     options: Options
     rng: np.random.Generator
-    warned: bool
+    warned: bool = False
+    column: str | None = None  # that has the labels, if the model is a table's
 
 
-def write(path: str | os.PathLike[str], saved: Saved) -> None:
+def write(path: str | os.PathLike[str], saved: Saved, source: Path | None = None) -> None:
+    """`source` is the table of a finished model, whose file needs nothing else to be opened."""
     rng = dict(saved.rng.bit_generator.state)
     if rng["bit_generator"] not in _BIT_GENERATORS:
         raise TypeError(f"seed: only NumPy's own generators can be saved, not {saved.rng}")
     kind = next(name for name, kind in _MODELS.items() if isinstance(saved.model, kind))
     log = saved.model._knowledge.labels
     told = log.values if saved.model._outline.is_numeric else log.outcomes
-    state = {
+    state: _storage.State = {
         "criterion": {"name": saved.criterion._name, **dataclasses.asdict(saved.criterion)},
         **saved.options._asdict(),
         "rng": rng,
@@ -56,8 +59,11 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
         "history": {"indices": log.rows, "labels": told, "batches": log.batches},
         "record": list(map(_saved_event, saved.model._record.events)),
         "model": {"kind": kind, **saved.model._state()},
+        "column": saved.column,
     }
-    _storage.write(path, state)
+    if source is not None and (array := saved.model._fit.pool.stored.array) is not None:
+        state["model"]["pool"]["array"]["values"] = array.source
+    _storage.write(path, state, source)
 
 
 def read(path: str | os.PathLike[str], given: dict[str, Any]) -> Saved:
@@ -76,7 +82,8 @@ def read(path: str | os.PathLike[str], given: dict[str, Any]) -> Saved:
         criterion = _CRITERIA[settings.pop("name")](**settings)
         Keeper(model, False).follow(_record(state, model, criterion))
         options = Options._make(state[name] for name in Options._fields)
-        return Saved(model, criterion, options, _generator(state["rng"]), bool(state["warned"]))
+        rng, column = _generator(state["rng"]), state.get("column")
+        return Saved(model, criterion, options, rng, bool(state["warned"]), column and str(column))
 
 
 def _training(state: _storage.State, is_numeric: bool) -> Training:

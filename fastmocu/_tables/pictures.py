@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fastmocu._sampling import evenly
-from fastmocu._tables.cells import folded, text
+from fastmocu._tables.cells import folded, marks_gap, text
 from fastmocu._tables.table import Table
 
 # No SVG, which can hold a script.
@@ -33,10 +33,21 @@ def file_of(cell: Any, folder: Path) -> str:
     """Return the full name of the file that a cell names, or "" if it is empty."""
     name = text(cell).strip().replace("\\", "/")
     # Two slashes would name another machine's file.
-    return name and str(folder / (name.lstrip("/") if name.startswith("//") else name))
+    return (
+        ""
+        if marks_gap(name)
+        else name and str(folder / (name.lstrip("/") if name.startswith("//") else name))
+    )
 
 
-def table_of_folder(folder: Path, label: str) -> Table:
+def with_files(frame: Any, columns: Sequence[str], folder: Path) -> Any:
+    """Give the pictures in these columns of a data frame their full names."""
+    for name in columns:
+        frame[name] = [file_of(cell, folder) for cell in frame[name]]
+    return frame
+
+
+def table_of_folder(folder: Path, label: str, column: str = "picture") -> Table:
     """Make a row of each picture in a folder or below it, with an empty label."""
     names = []
     for inner, folders, files in os.walk(folder):
@@ -45,6 +56,6 @@ def table_of_folder(folder: Path, label: str) -> Table:
         names += [path.relative_to(folder).as_posix() for path in found]
     if not names:
         raise ValueError(f"{folder} is a folder with no pictures. Name a table, or one with some")
-    header = ["file" if folded(label) == "picture" else "picture", label]
+    header = ["file" if folded(label) == folded(column) else column, label]
     rows = [[name, ""] for name in sorted(names)]
     return Table(header, rows, list(range(2, len(rows) + 2)), 1, "", "(a folder of pictures)")

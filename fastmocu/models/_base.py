@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from fastmocu import _checks
 from fastmocu._features.copies import groups_of_copies
+from fastmocu._features.drift import DriftTest, Sketch
 from fastmocu._features.reading import Reading
 from fastmocu._labels.classes import met_classes
 from fastmocu._labels.record import Record
@@ -158,6 +159,10 @@ class Model(ABC, Generic[Fit]):
     def _forgotten(self, gone: Training, kept: Training, progress: Progress) -> Knowledge[Fit]:
         return Knowledge(kept, self._fit_without(gone, kept, progress), self._outline)
 
+    def _renamed(self, names: dict[Any, Any]) -> Knowledge[Fit]:
+        """What the model would know if its classes had these names. Numbers have none."""
+        return self._knowledge
+
     @abstractmethod
     def _added(self, X: Any, progress: Progress) -> Knowledge[Fit]:
         """What the model would know with these candidates too."""
@@ -234,6 +239,17 @@ class Model(ABC, Generic[Fit]):
     def _inputs_of(self, rows: Ints) -> Any:
         """These candidates, in a form that can be predicted as new inputs are."""
         return self._points(rows)
+
+    def _drift_test(self) -> DriftTest:
+        """A test of new rows against the pool."""
+        raise TypeError(
+            f"the candidates of {type(self).__name__} have no features to compare. Drift needs "
+            "GaussianProcess, GaussianRegression, Parametric or Logistic"
+        )
+
+    def _sketches(self, X: Any) -> Iterable[Sketch]:
+        """New rows as that test takes them, a part at a time."""
+        raise NotImplementedError
 
     def _avoidance(self) -> Callable[[Floats], Floats | None]:
         """A function of points: how many times less each trial is worth, as it may be skipped."""

@@ -202,6 +202,20 @@ class GaussianProcess(ProcessModel):
             outline = replace(outline, outcomes=classes, classes=classes)
         return Knowledge(kept, self._fit_without(gone, kept, progress, outline), outline)
 
+    def _renamed(self, names: dict[Any, Any]) -> Knowledge[PoolFit]:
+        log, fit, outline = self._knowledge
+        own = [names.get(label, label) for label in outline.classes.tolist()]
+        classes = met_classes([], own) if outline.is_open else class_labels(own)
+        outline = replace(outline, outcomes=classes, classes=classes)
+        moved = np.array([outline.codes[label] for label in own], np.int64)
+        if (moved != np.arange(len(moved))).any():  # an open model keeps its classes sorted
+            order, old = np.r_[moved.argsort(), len(moved)], fit.process
+            sites = old.sites._replace(shift=old.sites.shift[:, order])
+            process = old._replace(sites=sites, whitened_means=old.whitened_means[:, order])
+            rates = fit.base_rates[order] if len(fit.base_rates) else fit.base_rates
+            log, fit = log.renumbered(moved), fit.under(process)._replace(base_rates=rates)
+        return Knowledge(log, fit, outline)
+
     def _scored_fit(self, sought: int | None) -> PoolFit:
         log, fit, _ = self._knowledge
         if sought is None or not has_long_texts(fit.pool.features, fit.preparation):

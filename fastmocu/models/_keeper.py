@@ -118,6 +118,12 @@ class Keeper:
                 model._knowledge = model._told(rows, values, progress)
         return model
 
+    def renamed(self, names: dict[Any, Any], record: Record) -> Model[Any]:
+        """Return a copy of the model whose classes have these names, as they have in `record`."""
+        model = copy.copy(self.model)
+        vars(model).update(_knowledge=model._renamed(names), _record=record)
+        return model
+
     def values(self) -> NDArray[Any]:
         """Return the labels of the record, in an array of the type of the model's outcomes."""
         values, outline = [label.value for label in self.record.labels], self.outline

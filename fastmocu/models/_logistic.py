@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmocu import _checks, _limits, _tuning
+from fastmocu._features.drift import DriftTest, Sketch, plain_sketch, plain_test
 from fastmocu._features.fences import Fences
 from fastmocu._features.matrices import Scaling, feature_matrix, like_pool, refuse_empty
 from fastmocu._features.reading import Reading
@@ -193,6 +194,15 @@ class Logistic(SampledModel[_LogisticFit]):
 
     def _inputs(self) -> Reading:
         return self._reading
+
+    def _drift_test(self) -> DriftTest:
+        if self._reading.is_spelling().any():
+            raise TypeError("drift compares texts by their words, which only GaussianProcess keeps")
+        names = self._reading.names_of(np.arange(self._reading.width))
+        return plain_test(self._design[:, :-1], names)
+
+    def _sketches(self, X: Any) -> list[Sketch]:
+        return [plain_sketch(self._design_of(X, "X")[:, :-1])]
 
     def _added(self, X: Any, progress: Progress) -> Knowledge[_LogisticFit]:
         fit, share = self._fit, self._fit.posterior.share

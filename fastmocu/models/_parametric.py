@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmocu import _checks, _limits
-from fastmocu._features.matrices import column_names, in_pool_order
+from fastmocu._features.drift import DriftTest, Sketch, plain_sketch, plain_test
+from fastmocu._features.matrices import Scaling, column_names, in_pool_order
 from fastmocu._features.reading import Reading
 from fastmocu._labels.classes import class_labels
 from fastmocu._labels.training import Counts, Training, count_table
@@ -304,6 +305,15 @@ class Parametric(ScoredOnSamples[_ParametricFit]):
 
     def _inputs(self) -> Reading:
         return Reading(self._outline.features.shape[1], self._columns)
+
+    def _drift_test(self) -> DriftTest:
+        pool = self._sketches(self._pool)[0].plain
+        return plain_test(pool, self._inputs().names_of(np.arange(pool.shape[1])))
+
+    def _sketches(self, X: Any) -> list[Sketch]:
+        pool = self._outline.features
+        rows = self._like_pool(X, "X").reshape(-1, pool.shape[1])
+        return [plain_sketch(Scaling.standard(pool).design(rows)[:, :-1])]
 
     def _points(self, rows: Ints) -> Floats:
         return self._outline.features[rows]

@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmocu._features.drift import DriftTest
 from fastmocu._goals.evidence import ClassPredictions, NumberPredictions
 from fastmocu._labels.classes import as_array
 from fastmocu._labels.record import Label, Record
 from fastmocu._loss import Loss
-from fastmocu._types import Floats, Ints
+from fastmocu._types import Floats, Ints, Mask
 from fastmocu.models._base import Model
 from fastmocu.models._keeper import Keeper
 from fastmocu.models._picker import Picker
@@ -45,6 +46,11 @@ class Predictor:
     def n_rows(self) -> int:
         return self._keeper.outline.n_candidates
 
+    @property
+    def classes(self) -> list[Any]:
+        """What it predicts, or nothing if that is numbers."""
+        return self._keeper.outline.classes.tolist() if self._picker.goal.has_classes else []
+
     def probabilities(self, X: Any) -> Floats:
         return self._model._predict_proba(X)
 
@@ -58,6 +64,13 @@ class Predictor:
     def inputs_of(self, rows: Ints) -> Any:
         """Return these rows of the pool, in a form that can be passed as `X`."""
         return self._model._inputs_of(rows)
+
+    def drift_test(self) -> DriftTest:
+        return self._model._drift_test()
+
+    def unfamiliar(self, test: DriftTest, X: Any) -> Mask:
+        """Give new rows to a `drift_test`, and mark those that are unlike the pool."""
+        return np.concatenate([np.zeros(0, bool), *map(test.add, self._model._sketches(X))])
 
     def final_labels(self) -> NDArray[Any]:
         """Return each row's own label if it has one, and otherwise its prediction."""
@@ -99,19 +112,19 @@ class Predictor:
         self.check_own_labels()
         if labels is None:
             return predict(self._model)
-        labels = list(filter(self._can_take, labels))
+        labels = [label for label in labels if self.can_take(label.value)]
         key = self.n_rows, *((label.row, label.value) for label in labels)
         found = self._earlier.pop(key, None) or predict(self._keeper.model_of(labels))
         self._earlier = dict([*self._earlier.items(), (key, found)][-_REMEMBERED:])
         return found
 
-    def _can_take(self, label: Label) -> bool:
+    def can_take(self, label: Any) -> bool:
         """In a table's record, a label that was later corrected may be no class or no number."""
         outline = self._keeper.outline
         if outline.is_numeric:
             low, high = outline.bounds
-            return not isinstance(label.value, str) and low <= label.value <= high
-        return outline.is_open or label.value in outline.codes
+            return not isinstance(label, str) and low <= label <= high
+        return outline.is_open or label in outline.codes
 
     def _classes(self, model: Model[Any]) -> ClassPredictions:
         labels, _, outline = model._knowledge

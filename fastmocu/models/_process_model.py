@@ -10,6 +10,7 @@ import numpy as np
 
 from fastmocu import _checks
 from fastmocu._features.copies import row_keys
+from fastmocu._features.drift import DriftTest, Sketch
 from fastmocu._features.matrices import refuse_empty
 from fastmocu._features.reading import Reading
 from fastmocu._gaussian.exact_labels import refuse_conflicts
@@ -20,6 +21,7 @@ from fastmocu._gaussian.pool_fit import PoolFit
 from fastmocu._gaussian.posterior import GaussianPosterior, LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.scoring.scoring import gaussian_scoring
+from fastmocu._gaussian.sketches import drift_test, sketch
 from fastmocu._gaussian.skips import skip_costs, some_of
 from fastmocu._gaussian.stored import reopened
 from fastmocu._labels.training import Training
@@ -87,6 +89,20 @@ class ProcessModel(Model[PoolFit]):
 
     def _inputs_of(self, rows: Ints) -> Features:
         return self._fit.pool.features_of(self._preparation, rows)
+
+    def _drift_test(self) -> DriftTest:
+        return drift_test(self._preparation, self._fit.pool.stored)
+
+    def _sketches(self, X: Any) -> Iterator[Sketch]:
+        preparation, size = self._preparation.without_graph(), self._fit.tuning.working_rows
+        if isinstance(X, Features):
+            yield sketch(preparation, X)
+            return
+        n = len(stored := preparation.passing(X, "X", self._fit.tuning))
+        for start in range(0, n, size):
+            yield sketch(
+                preparation, preparation.take(stored, np.arange(start, min(start + size, n)))
+            )
 
     def _avoidance(self) -> Callable[[Floats], Floats | None]:
         labels = self._knowledge.labels

@@ -33,7 +33,8 @@ def positive(text: str) -> int:
 
 
 def path(text: str) -> Path:
-    return Path(os.path.expanduser(text))  # shells leave the ~ of --out=~/results alone
+    given = Path(os.path.expanduser(text))  # shells leave the ~ of --out=~/results alone
+    return given.resolve() if given.name in ("", "..") else given  # a log is named after its table
 
 
 def open_array(path: Path | None) -> Any:

@@ -15,6 +15,7 @@ from fastmocu._app.project.output import acceptance, laid_out, predictions
 from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._goals.sentences import LISTED, percentages
 from fastmocu._labels.record import Told
+from fastmocu._saving import learners
 from fastmocu._tables.cells import counted, tidy
 from fastmocu._tables.table import read_table
 from fastmocu._tables.writing import FORMATS, check_output
@@ -31,6 +32,13 @@ def _ask_options(parser: argparse.ArgumentParser) -> None:
 
 def _predict_options(parser: argparse.ArgumentParser) -> None:
     add_table_options(parser)
+    add_prediction_options(parser)
+    parser.add_argument(
+        "--save", type=path, metavar="MODEL.zip", help="keep the model, for 'apply'"
+    )
+
+
+def add_prediction_options(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
     option("--probabilities", action="store_true", help="add a column for each class")
     option("--accept", type=float, metavar="PRECISION", help="mark rows that the audit vouches for")
@@ -82,19 +90,25 @@ def _progress(project: Project, source: TableLearner) -> str:
 
 
 def _predict(args: argparse.Namespace) -> int:
-    if args.accept is not None and not 0 < args.accept <= 1:
-        raise ValueError(f"--accept is a share above 0, such as 0.95, not {args.accept:g}")
     if (args.numeric or args.range) and args.above is None and (args.probabilities or args.accept):
         raise ValueError(
             "--probabilities and --accept are about classes. Add --above, or omit them"
         )
     with printing_warnings():
         project = _with_output(args)
-        added = predictions(project.table, project.learner(), args.probabilities, args.accept)
+        table, source = project.table, project.learner()
+        added = predictions(table, source, args.probabilities, args.accept)
     if verdicts := added.get("accepted"):
         print_note(acceptance(verdicts))
-    rows = laid_out(project.answers.table(), range(len(project.table.rows)), added)
-    write_rows(rows, project.table, args.out, args.table)
+    write_rows(
+        laid_out(project.answers.table(), range(len(table.rows)), added),
+        table,
+        args.out,
+        args.table,
+    )
+    if args.save is not None:
+        learners.write(args.save, source.finished(tidy(table.names[table.label])), args.table)
+        print_note(f"Saved the model to {args.save}. 'fastmocu apply' predicts other tables by it")
     return 0
 
 
@@ -122,17 +136,33 @@ def _report(args: argparse.Namespace) -> int:
 
 def _with_output(args: argparse.Namespace) -> Project:
     """Read the project, if its rows can be written where they are to go."""
-    if (out := args.out) is None:
-        return Project(args)
-    inputs = {"the table": args.table, "the features file": args.features}
-    for what, source in {**inputs, "the log of labels": Log(args.table).path}.items():
-        is_same = source is not None and source.exists() and out.exists() and out.samefile(source)
-        if is_same or (source is not None and out.resolve() == source.resolve()):
-            raise ValueError(f"--out {out} is {what}, which is never written to. Name another")
-    check_output(out)
+    outputs = {"--out": args.out, "--save": getattr(args, "save", None)}
+    check_places(args, outputs, {})
     project = Project(args)
-    _check_no_label_is_lost(out, project)
+    if args.out is not None:
+        _check_no_label_is_lost(args.out, project)
     return project
+
+
+def check_places(
+    args: argparse.Namespace, outputs: dict[str, Path | None], inputs: dict[str, Path | None]
+) -> None:
+    """Refuse, before any work, output that cannot be written or would replace an input."""
+    if (precision := getattr(args, "accept", None)) is not None and not 0 < precision <= 1:
+        raise ValueError(f"--accept is a share above 0, such as 0.95, not {precision:g}")
+    inputs = {"the table": args.table, "the features file": args.features, **inputs}
+    inputs["the log of labels"] = Log(args.table).path
+    for option, out in ((option, out) for option, out in outputs.items() if out is not None):
+        for what, source in ((what, own) for what, own in inputs.items() if own is not None):
+            is_same = source.exists() and out.exists() and out.samefile(source)
+            if is_same or out.resolve() == source.resolve():
+                raise ValueError(
+                    f"{option} {out} is {what}, which is never written to. Name another"
+                )
+        if option == "--out":
+            check_output(out)
+        elif out.suffix.casefold() != ".zip" or not out.resolve().parent.is_dir() or out.is_dir():
+            raise ValueError(f"{option} {out} must end in .zip, and lie in a folder that exists")
 
 
 def _check_no_label_is_lost(out: Path, project: Project) -> None:

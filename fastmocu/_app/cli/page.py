@@ -9,14 +9,15 @@ import threading
 
 from fastmocu._app.cli.command import Command
 from fastmocu._app.cli.messages import print_note, printing_warnings
-from fastmocu._app.cli.table_model import earlier_predictions
 from fastmocu._app.cli.table_options import Project, add_table_options
 from fastmocu._app.page.cards import Cards
 from fastmocu._app.page.desk import Desk
 from fastmocu._app.page.secret import opened_in_browser, secret_of
 from fastmocu._app.page.worker import Worker
+from fastmocu._app.project.output import earlier_predictions
 from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._extras import require
+from fastmocu._tables.pictures import folder_of
 
 
 def _port(text: str) -> int:
@@ -43,7 +44,7 @@ def _label(args: argparse.Namespace) -> int:
             table, task, make_model = project.table, project.task, project.model_maker()
             project.describe()
         desk = Desk(project.answers, task, args.seed)
-        cards = Cards(table, args.table.parent, {table.label, *earlier_predictions(table)})
+        cards = Cards(table, folder_of(args.table), {table.label, *earlier_predictions(table)})
         secret = secret_of(args.table.resolve(), table.names[table.label], task.is_numeric)
         app = make_app(args.table, table, cards, desk, worker := Worker(desk), secret)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # that requests had to wait

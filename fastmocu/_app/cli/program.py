@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fastmocu
+from fastmocu._app.cli.applying import APPLY
 from fastmocu._app.cli.command import Command
 from fastmocu._app.cli.compiling import COMPILE
 from fastmocu._app.cli.experiments import DEMONSTRATE, REPRODUCE
@@ -17,7 +18,7 @@ from fastmocu._app.cli.page import LABEL
 from fastmocu._app.cli.select import SELECT
 from fastmocu._app.cli.telling import TELL
 
-COMMANDS = (LABEL, ASK, TELL, REPORT, PREDICT, DEMONSTRATE, SELECT, REPRODUCE, COMPILE)
+COMMANDS = (LABEL, ASK, TELL, REPORT, PREDICT, APPLY, DEMONSTRATE, SELECT, REPRODUCE, COMPILE)
 
 
 def run(argv: Sequence[str] | None, commands: Sequence[Command] = COMMANDS) -> int:

@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import math
-import os
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -12,30 +11,36 @@ from typing import Any
 
 from fastmocu._app.cli.command import open_array, path, seed
 from fastmocu._app.cli.messages import print_note, print_warning
-from fastmocu._app.cli.table_model import model_of_columns, model_of_embeddings
+from fastmocu._app.cli.table_model import UsedColumns, model_of_embeddings
 from fastmocu._app.project.journal import Journal
 from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._app.project.task import Task
 from fastmocu._app.project.vectors import in_table_order
-from fastmocu._features.embedding import embedder
 from fastmocu._tables.cells import counted
 from fastmocu._tables.labels import Answer, spellings
+from fastmocu._tables.pictures import table_of_folder
 from fastmocu._tables.table import read_table
 from fastmocu.models._process_model import ProcessModel
 
-_SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _NAMED = 5  # rows with a problem
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
     several = partial(option, nargs="+", action="extend", default=[])
-    option("table", type=path, metavar="TABLE", help="CSV, TSV, JSON Lines, Parquet or xlsx")
+    option(
+        "table",
+        type=path,
+        metavar="TABLE",
+        help="CSV, xlsx, RIS and so on, or a folder of pictures",
+    )
     option("--label", required=True, metavar="COLUMN", help="empty is unlabelled, and ? is skipped")
-    several("--ignore", metavar="COLUMN", help="columns not to learn from, such as identifiers")
+    several("--ignore", metavar="COLUMN", help="columns not to learn from")
     option("--features", type=path, metavar="FILE.npy", help="embeddings, in place of the columns")
-    embed_help = "read text by a sentence model, from the Hugging Face hub or a folder"
-    option("--embed", nargs="?", const=_SENTENCE_MODEL, metavar="MODEL", help=embed_help)
+    embed_help = (
+        "read texts and pictures by pretrained models, from the Hugging Face hub or a folder"
+    )
+    option("--embed", nargs="?", action="append", metavar="MODEL", help=embed_help)
     several("--classes", metavar="NAME", help="refuse any other label")
     option("--numeric", action="store_true", help="the labels are measurements")
     option("--above", type=_limit, metavar="LIMIT", help="predict which measurements pass this")
@@ -69,9 +74,14 @@ class Project:
         ]
         self._args, self.path = args, args.table
         self.task = Task(args.classes, args.numeric, args.above, bounds, args.find)
-        if args.embed is not None and (args.features is not None or not args.embed.strip()):
+        if args.embed and (
+            args.features or any(n is not None and not n.strip() for n in args.embed)
+        ):
             raise ValueError("--embed takes a model's name, and cannot be given with --features")
-        self.table = table = read_table(args.table, args.label, self.task.is_numeric)
+        if args.table.is_dir():
+            self.table = table = table_of_folder(args.table, args.label)
+        else:
+            self.table = table = read_table(args.table, args.label, self.task.is_numeric)
         self.ignored = {i for name in args.ignore for i in table.positions(name)}
         print_note(f"Read {counted(len(table.rows), 'row')} of {args.table.name} {table.place}")
         self.answers = Journal(args.table, table, self.task, self.ignored, args.match_by)
@@ -113,12 +123,15 @@ class Project:
     def model_maker(self) -> Callable[[], ProcessModel]:
         """Check what can be checked at once, and return the slow rest."""
         args, make = self._args, self.task.model
-        self.check()
-        if args.features is None:
-            embed = None if args.embed is None else embedder(os.path.expanduser(args.embed))
-            record = self.answers.record
-            return partial(model_of_columns, self.table, self.ignored, record, make, embed)
-        return partial(model_of_embeddings, self._vectors, args.features, make)
+        if args.features is not None:
+            self.check()
+            return partial(model_of_embeddings, self._vectors, args.features, make)
+        columns = UsedColumns(self.table, self.ignored, self.answers.record, args.table, args.embed)
+        try:
+            self.check()
+        except ValueError as error:
+            raise ValueError(". Also, ".join([str(error), *columns.problems()])) from None
+        return partial(columns.model, make)
 
     def learner(self) -> TableLearner:
         learner = TableLearner(self.model_maker()(), self.table, self.task, self._args.seed)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from fastmocu._features.scripts import spaced
 from fastmocu._tables.cells import text, tidy
 from fastmocu._tables.table import Table
 
@@ -20,7 +21,7 @@ class Cards:
         self._shown = [i for i in range(len(table.names)) if i not in hidden]
         # Short cells of a column of sentences are paragraphs too, so that the layout stays still.
         sample = table.rows[:: max(1, len(table.rows) // 200)]
-        words = {i: sum(len(text(row[i]).split()) for row in sample) for i in self._shown}
+        words = {i: sum(len(spaced(text(row[i])).split()) for row in sample) for i in self._shown}
         self._prose = {i for i in self._shown if words[i] >= 6 * len(sample)}
 
     def fields(self, row: int) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import hmac
 import re
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from fastmocu._app.page.cards import Cards
 from fastmocu._app.page.desk import Desk
 from fastmocu._app.page.views import Json, Views
 from fastmocu._app.page.worker import Worker
-from fastmocu._app.project.output import acceptance, laid_out, predictions
+from fastmocu._app.project.output import acceptance, laid_out, predictions, refuse_unless_trained
+from fastmocu._saving import learners
 from fastmocu._tables.cells import tidy
 from fastmocu._tables.table import Table
 from fastmocu._tables.writing import table_bytes
@@ -185,6 +187,19 @@ def make_app(
         content = table_bytes(rows, suffix, table)
         headers = {"Accepted": acceptance(added["accepted"])} if "accepted" in added else {}
         return flask.Response(content, headers=headers, mimetype="application/octet-stream")
+
+    @page.post("/api/model")
+    def model() -> flask.Response:
+        def content() -> bytes:
+            refuse_unless_trained(worker.source, column)
+            with tempfile.TemporaryDirectory() as folder:
+                learners.write(
+                    file := Path(folder, "model.zip"), worker.source.finished(column), path
+                )
+                return file.read_bytes()
+
+        body()
+        return flask.Response(worker.call(content), mimetype="application/zip")
 
     app.register_blueprint(page)
     return app

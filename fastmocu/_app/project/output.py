@@ -1,60 +1,100 @@
 """Rows of the table as they are given back, with their numbers and predictions."""
 
+import itertools
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from fastmocu._app.project.table_learner import LEVEL, TableLearner
-from fastmocu._tables.cells import counted, tidy
+from fastmocu._tables.cells import counted, folded, tidy
 from fastmocu._tables.sheets import Rows
 from fastmocu._tables.table import Table
 from fastmocu._tables.writing import unused_name
+from fastmocu.models._predictor import Predictor
 
 Columns = dict[str, list[Any]]
+
+_ADDED = re.compile(
+    r"(probability( of .+)?|low|high|accepted|confident|final .+|source|unfamiliar)( \d+)?"
+)
 
 
 def laid_out(table: Table, positions: Iterable[int], added: Columns) -> Rows:
     """Return a header and these rows, each after its number and before its `added` cells."""
     names = [unused_name("row", table.names), *table.names]
-    names += [unused_name(name, names) for name in added]
+    for name in added:
+        names.append(unused_name(name, names))
     return [
         names,
         *([table.numbers[i], *table.rows[i], *(c[i] for c in added.values())] for i in positions),
     ]
 
 
+def earlier_predictions(table: Table) -> list[int]:
+    """Find the columns that `predict` or `apply` added, if one of them wrote the table."""
+    predicted = re.escape(f"predicted {folded(table.names[table.label])}")
+    names = [folded(name) for name in table.names]
+    added: list[int] = []
+    runs = 0
+    for i, (name, after) in enumerate(itertools.pairwise(names)):
+        if re.fullmatch(rf"{predicted}( \d+)?", name) and _ADDED.fullmatch(after):
+            following = itertools.takewhile(_ADDED.fullmatch, names[i + 1 :])
+            added, runs = [*added, *range(i, i + 1 + len(list(following)))], runs + 1
+    numbering = names[:runs]  # each run puts one in front
+    return added + [i for i, name in enumerate(numbering) if re.fullmatch(r"row( \d+)?", name)]
+
+
 def predictions(
     table: Table, source: TableLearner, probabilities: bool, precision: float | None
 ) -> Columns:
     """Return the columns that `predict` adds."""
-    predictor, record = source.predictor, source.record
-    column = tidy(table.names[table.label])
-    if not record.training:
+    record, goal, column = source.record, source.goal, tidy(table.names[table.label])
+    refuse_unless_trained(source, column)
+    added = predicted(source.predictor, None, column, source.name, probabilities)
+    if precision is not None:
+        verdicts = dict.fromkeys(goal.accept(source.predictor, precision, LEVEL).tolist(), "yes")
+        verdicts |= dict.fromkeys(record.by_row, "")
+        added["accepted"] = [verdicts.get(row, "no") for row in range(len(table.rows))]
+    given = {label.row: goal.class_of(label.value) for label in record.labels}
+    given = {row: source.name(y) for row, y in given.items()} if goal.has_classes else given
+    return added | final(added, given, column)
+
+
+def refuse_unless_trained(source: TableLearner, column: str) -> None:
+    if not source.record.training:
         raise ValueError(f"column {column!r} has no labels yet, outside any audit. Label some rows")
-    if not source.goal.has_classes:
-        digits = _digits([label.value for label in record.labels])
-        found = predictor.best(None), *predictor.interval(None, 0.9).T
+
+
+def predicted(
+    predictor: Predictor, X: Any, column: str, name: Callable[[Any], Any], probabilities: bool
+) -> Columns:
+    """Return the model's own columns for these rows. `name` gives a class as it is shown."""
+    labels = predictor.record.labels
+    if not (names := list(map(name, predictor.classes))):
+        digits = _digits([label.value for label in labels])
+        found = predictor.best(X), *predictor.interval(X, 0.9).T
         rounded = ([float(f"{value:.{digits}g}") for value in values] for values in found)
         return dict(zip((f"predicted {column}", "low", "high"), rounded, strict=True))
-    probs, names = (
-        predictor.probabilities(None),
-        list(map(source.name, source.model.classes.tolist())),
-    )
+    probs = predictor.probabilities(X)
+    best = predictor.loss.best(probs)
     if len(names) == 1:  # no other class is known, but one may come: Laplace's rule of succession
-        probs = probs * (len(record.labels) + 1) / (len(record.labels) + 2)
+        probs = probs * (len(labels) + 1) / (len(labels) + 2)
     added = {
-        f"predicted {column}": [names[i] for i in probs.argmax(axis=1)],
-        "probability": probs.max(axis=1).round(4).tolist(),
+        f"predicted {column}": [names[i] for i in best],
+        "probability": probs[range(len(best)), best].round(4).tolist(),
     }
-    if probabilities:
-        added |= {
-            f"probability of {n}": p.round(4).tolist() for n, p in zip(names, probs.T, strict=True)
-        }
-    if precision is not None:
-        verdicts = dict.fromkeys(source.goal.accept(predictor, precision, LEVEL).tolist(), "yes")
-        verdicts |= dict.fromkeys(record.by_row, "")
-        added["accepted"] = [verdicts.get(row, "no") for row in range(len(probs))]
-    return added
+    each = zip(names, probs.T, strict=True) if probabilities else ()
+    return added | {f"probability of {own}": p.round(4).tolist() for own, p in each}
+
+
+def final(added: Columns, given: dict[int, Any], column: str) -> Columns:
+    """Return people's labels where they are `given`, and else the predictions, and say which."""
+    own = added[f"predicted {column}"]
+    return {
+        f"final {column}": [given.get(row, label) for row, label in enumerate(own)],
+        "source": ["person" if row in given else "model" for row in range(len(own))],
+    }
 
 
 def acceptance(verdicts: list[str]) -> str:

@@ -9,10 +9,12 @@ from fastmocu._app.project.task import Task
 from fastmocu._goals.goal import Names
 from fastmocu._goals.report import Report
 from fastmocu._goals.suspects import suspected
-from fastmocu._labels.record import Asked, Record
+from fastmocu._labels.record import Asked, Event, Record, Told
 from fastmocu._sampling import evenly
+from fastmocu._saving.learners import Saved
 from fastmocu._tables.table import Table
 from fastmocu._types import Ints
+from fastmocu.criteria import Find
 from fastmocu.models._keeper import Keeper
 from fastmocu.models._picker import Options, Picker
 from fastmocu.models._predictor import ONE_DEVIATION, Predictor
@@ -75,6 +77,27 @@ class TableLearner:
 
     def report(self) -> Report:
         return self.goal.report(self.predictor, LEVEL, Names(self.name, self._numbers.__getitem__))
+
+    def finished(self, column: str) -> Saved:
+        """Return the learner as it is saved, with its classes under the names that are shown."""
+        names = {} if self.task.is_numeric else self._names
+        record = Record().extended(*(self._renamed(event, names) for event in self.record.events))
+        criterion = self.goal.criterion
+        if self.goal.sought is not None:
+            criterion = Find(names.get(self.goal.sought, self.goal.sought))
+        model = self._keeper.renamed(names, record)
+        return Saved(model, criterion, Options(), self._picker.rng, column=column)
+
+    def _renamed(self, event: Event, names: dict[Any, str]) -> Event:
+        if isinstance(event, Asked):
+            return event._replace(sought=names.get(event.sought, event.sought))
+        if not isinstance(event, Told):
+            return event
+        kept = [i for i, label in enumerate(event.labels) if self.predictor.can_take(label)]
+        rows, labels, typed = (
+            [own[i] for i in kept] for own in (event.rows, event.labels, event.typed or ())
+        )
+        return event._replace(rows=rows, labels=[names.get(y, y) for y in labels], typed=typed)
 
     def suspects(self) -> list[int]:
         """List the rows whose labels the others make unlikely, the least likely first."""

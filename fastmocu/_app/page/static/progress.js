@@ -74,12 +74,19 @@ onSubmit($("#download"), async ({ format, probabilities, accept, precision }) =>
     accept: accept.checked ? precision.value / 100 : null,
   };
   const response = await post("download", fields);
-  const name = `${project.table.replace(/\.[^.]*$/, "")}-predicted${format.value}`;
+  const name = await save(response, `-predicted${format.value}`);
+  setText($("#download [role=status]"), `Downloaded ${name}. ${response.headers.get("Accepted") ?? ""}`);
+});
+
+onSubmit($("#model"), async () => save(await post("model"), "-model.zip"));
+
+async function save(response, ending) {
+  const name = project.table.replace(/\.[^.]*$/, "") + ending;
   const href = URL.createObjectURL(await response.blob());
   element("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
-  setText($("#download [role=status]"), `Downloaded ${name}. ${response.headers.get("Accepted") ?? ""}`);
-});
+  return name;
+}
 
 [$("#plot-title").textContent, $("#plot-note").textContent] = PLOTS[project.measure];
 $("#class-options").hidden = !project.hasClasses;

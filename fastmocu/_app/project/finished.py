@@ -1,0 +1,130 @@
+"""A saved model, as it predicts other tables a part at a time."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastmocu._app.project.output import Columns, final, predicted
+from fastmocu._app.project.table_learner import LEVEL
+from fastmocu._features.drift import FEWEST, UNFAMILIAR
+from fastmocu._goals import sentences
+from fastmocu._goals.goal import Names
+from fastmocu._saving import learners
+from fastmocu._tables import pictures
+from fastmocu._tables.cells import counted, text
+from fastmocu._tables.labels import SKIP, ClassColumn, key_of
+from fastmocu._tables.table import Table
+from fastmocu._tables.values import NumberColumn
+from fastmocu.models._keeper import Keeper
+from fastmocu.models._picker import Picker
+from fastmocu.models._predictor import Predictor
+from fastmocu.models._process_model import ProcessModel
+
+_FALSE_ALARMS = 0.01
+_NAMED = 5  # columns
+
+
+class FinishedModel:
+    def __init__(self, path: Path, probabilities: bool, precision: float | None) -> None:
+        """Open a saved learner, for the output options of `predict`."""
+        saved = learners.read(path, dict.fromkeys(["probs", "targets", "likelihood", "goal"]))
+        if not isinstance(model := saved.model, ProcessModel) or not model._record.training:
+            raise ValueError(f"{path} holds no Gaussian process with labels. 'predict --save' does")
+        picker = Picker(model, saved.criterion, saved.options, saved.rng)
+        self._goal, self._predictor = picker.goal, Predictor(keeper := Keeper(model, False), picker)
+        if (probabilities or precision) and not self._goal.has_classes:
+            raise ValueError("--probabilities and --accept are about classes, and this has numbers")
+        self.column, self.is_numeric = saved.column or "label", keeper.outline.is_numeric
+        self.reading = (preparation := model._preparation).reading
+        self._prepare, self._probabilities = preparation.rows, probabilities
+        self._test = self._predictor.drift_test() if self._predictor.n_rows >= FEWEST else None
+        self._n_unfamiliar = 0
+        self._least = None if precision is None else self._least_accepted(precision)
+
+    def _least_accepted(self, precision: float) -> float:
+        """Find the lowest probability among the rows that the audit vouched for."""
+        rows = self._goal.accept(self._predictor, precision, LEVEL)
+        if not len(rows):
+            return math.inf
+        return self._predictor.probabilities(self._predictor.inputs_of(rows)).max(1).min().round(4)
+
+    def _name(self, label: Any) -> Any:
+        return ("below", "above")[label] if self.is_numeric else label
+
+    def frame(self, part: Table, folder: Path) -> Any:
+        """Take the model's columns, whose pictures are named from this folder."""
+        frame = part.frame(list(map(part.position, self.reading.columns)))
+        frame.columns = self.reading.columns
+        described = self.reading.descriptions().items()
+        return pictures.with_files(
+            frame, [n for n, kind in described if kind == "pictures"], folder
+        )
+
+    def added(self, part: Table, X: Any) -> Columns:
+        """Return the columns that `apply` adds to these rows, whose features are `X`."""
+        rows = self._prepare(X, "the table")
+        added = predicted(self._predictor, rows, self.column, self._name, self._probabilities)
+        is_odd = np.zeros(len(rows), bool)
+        if self._test is not None:
+            self._n_unfamiliar += int(
+                (is_odd := self._predictor.unfamiliar(self._test, rows)).sum()
+            )
+        if self._least is not None:
+            added["confident"] = _yes_or_no(
+                (np.array(added["probability"]) >= self._least) & ~is_odd
+            )
+        added |= final(added, self._given(part), self.column)
+        return added | ({} if self._test is None else {"unfamiliar": _yes_or_no(is_odd)})
+
+    def _given(self, part: Table) -> dict[int, Any]:
+        """Read the labels that the rows have of their own, and spell them as the model does."""
+        labels = NumberColumn(-math.inf, math.inf) if self.is_numeric else ClassColumn(())
+        found = {row: y for row, y in labels.column(part)[0].items() if y.value != SKIP}
+        if not self.is_numeric:
+            names = {key_of(text(name)): name for name in self._predictor.classes}
+            spelt = {text(name): name for name in self._predictor.classes}
+            return {r: spelt.get(y.typed, names.get(y.value, y.typed)) for r, y in found.items()}
+        sides = {row: self._goal.class_of(y.value) for row, y in found.items()}
+        return {row: self._name(y) for row, y in sides.items()} if self._goal.has_classes else sides
+
+    def drift(self) -> str | None:
+        """Say how the rows so far differ from the labelled table's, if they do."""
+        if self._test is None or self._test.p_value >= _FALSE_ALARMS:
+            return None
+        names = self._test.shifted(_FALSE_ALARMS)
+        where = ", most of all in " + ", ".join(names[:_NAMED]) if names else ""
+        return (
+            f"these rows differ from those that the model learned from{where}. Its predictions may "
+            "be much worse here: label some of these rows, and audit them"
+        )
+
+    def notes(self) -> Iterator[str]:
+        """Say what is known of the predictions so far, and what is not."""
+        if self._test is None:
+            yield "The model's table was too small to tell whether these rows are like it"
+        else:
+            yield (
+                f"{self._n_unfamiliar:,} of {counted(self._test.n_rows, 'row')} are marked as "
+                f"unfamiliar. Of rows like the model's own, about {UNFAMILIAR:.0%} are"
+            )
+        if self._least is not None:
+            yield (
+                "No row is marked as confident, as the audit vouched for none of its own table"
+                if math.isinf(self._least)
+                else f"A row is marked as confident if it is familiar and has a probability of "
+                f"{self._least:g} or more, as the accepted rows of the audited table had"
+            )
+        measured = "The model was never audited"
+        if len(self._predictor.record.audited):
+            found = self._goal.report(self._predictor, LEVEL, Names()).accuracy
+            measured = f"On the audited table, its error was {sentences.figures(found)}"
+            if self._goal.has_classes:
+                measured = f"On the audited table, it was right on {sentences.percentages(found)}"
+        yield f"{measured}. Nothing is claimed for these rows: only an audit of them can do that"
+
+
+def _yes_or_no(marks: Any) -> list[str]:
+    return ["yes" if mark else "no" for mark in marks]
