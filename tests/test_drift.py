@@ -10,14 +10,16 @@ from fastmocu._features.drift import plain_sketch, plain_test
 
 def mixed(rng, n):
     """Ties, a heavy tail and a constant."""
-    return np.c_[rng.normal(size=n), rng.random(n) < 0.3, rng.lognormal(size=n), np.ones(n)]
+    return np.c_[
+        rng.normal(size=n), np.eye(2)[rng.integers(2, size=n)], rng.lognormal(size=n), np.ones(n)
+    ]
 
 
 def test_p_values_and_marks_keep_their_rates():
     p_values, marked = [], []
     for seed in range(100):
         rng = np.random.default_rng(seed)
-        test = plain_test(mixed(rng, 400), list("abcd"))
+        test = plain_test(mixed(rng, 400), list("abcde"))
         marked.append(test.add(plain_sketch(mixed(rng, 3 ** (seed % 7)))))
         p_values.append(test.p_value)
     assert all(np.mean(np.array(p_values) <= level) <= level for level in (0.05, 0.2, 0.5))
@@ -36,8 +38,8 @@ def test_the_p_value_is_that_of_shuffled_ranks():
 
 def test_parts_give_the_result_of_the_whole():
     rng = np.random.default_rng(0)
-    pool, new = mixed(rng, 300), mixed(rng, 1500) + [0.4, 0, 0, 0]  # noqa: RUF005
-    whole, parted = plain_test(pool, list("abcd")), plain_test(pool, list("abcd"))
+    pool, new = mixed(rng, 300), mixed(rng, 1500) + 0.4 * np.eye(5)[0]
+    whole, parted = plain_test(pool, list("abcde")), plain_test(pool, list("abcde"))
     marks = [parted.add(plain_sketch(part)) for part in np.array_split(new, 7)]
     assert (np.concatenate(marks) == whole.add(plain_sketch(new))).all()
     assert parted.p_value == whole.p_value < 0.5

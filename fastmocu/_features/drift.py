@@ -3,7 +3,7 @@
 A sample of the pool is split at random. One half is the reference, by which every row gets some
 measures, such as its distance from the nearest. The other half shows what those are for rows that
 do come from the pool. Nothing that was fitted has seen that half or the new rows, so if both are
-drawn alike their ranks are too, and the tests are exact for any number of rows.
+drawn alike their ranks are too, and the tests hold for any number of rows.
 """
 
 from collections.abc import Sequence
@@ -59,7 +59,7 @@ class DriftTest:
         if (n := len(sample.plain)) < FEWEST:
             raise ValueError(f"drift needs a pool of at least {FEWEST} rows to compare with")
         reference, held = sample.take(slice(n // 2)), sample.take(slice(n // 2, None))
-        self._rng, self._weights = np.random.default_rng(0), weights
+        self._weights, rng = weights, np.random.default_rng(0)
         self._points = self._dense(reference)
         spacing = self._nearest(self._points, 1)[1]
         self._spacing = spacing + 0.1 * spacing.mean() + _ROUNDING  # copies have none
@@ -73,7 +73,7 @@ class DriftTest:
             self._kept, self._rarity = used[times > 1], np.log(n / times[times > 1])
             self._terms = self._sparse(reference).T.tocsr()
             width += len(self._kept)
-        self._directions = self._rng.standard_normal((width, _DIRECTIONS * bool(width)), np.float32)
+        self._directions = rng.standard_normal((width, _DIRECTIONS * bool(width)), np.float32)
         usual, far = np.quantile(self._distances(reference, 1), [0.5, 0.95], axis=0)
         self._usual, self._spread = usual, np.maximum(far - usual, 0.02 * far + _ROUNDING)
         self._names = ["", *names, *[""] * self._directions.shape[1]]
@@ -82,7 +82,7 @@ class DriftTest:
         farthest = np.sort(measures[:, 0])[::-1]
         self._limit = farthest[max(int(UNFAMILIAR * (len(farthest) + 1)), 1) - 1] + _ROUNDING
         self._n_held, self._ranks = len(measures), np.unique(np.ceil(_TAILS * len(measures)))
-        self._cuts = -np.sort(-self._both_ways(measures), axis=0)[self._ranks.astype(np.int64) - 1]
+        self._cuts = -np.sort(-_both_ways(measures, 0), axis=0)[self._ranks.astype(np.int64) - 1]
         self.n_rows, self._beyond = 0, np.zeros(self._cuts.shape, np.int64)
 
     def add(self, rows: Sketch) -> Mask:
@@ -90,7 +90,7 @@ class DriftTest:
         marks = [np.zeros(0, bool)]
         for start in range(0, len(rows.plain), _CHUNK):
             measures = self._measures(rows.take(slice(start, start + _CHUNK)))
-            self._beyond += (self._both_ways(measures) > self._cuts[:, None]).sum(axis=1)
+            self._beyond += (_both_ways(measures, self.n_rows) > self._cuts[:, None]).sum(axis=1)
             self.n_rows += len(measures)
             marks.append(measures[:, 0] > self._limit)
         return np.concatenate(marks)
@@ -118,11 +118,6 @@ class DriftTest:
         # The distance from the pool gets half of the risk, and cannot be too small.
         others = 4 * (width - 1) * np.minimum(above, below)[1:]
         return np.minimum(np.r_[2 * above[0], others], 1)
-
-    def _both_ways(self, measures: Floats) -> Floats:
-        """Break ties at random, and add the measures' negatives."""
-        untied = measures + _ROUNDING * self._rng.random(measures.shape)
-        return np.c_[untied, -untied]
 
     def _measures(self, rows: Sketch) -> Floats:
         """[n, 1 + P + directions]: how far each row is from the reference, and where it lies."""
@@ -165,6 +160,16 @@ class DriftTest:
         matrix.data *= self._rarity[matrix.indices]
         matrix.data /= np.sqrt(row_sums(matrix, matrix.data**2)).repeat(np.diff(matrix.indptr))
         return matrix
+
+
+def _both_ways(measures: Floats, first: int) -> Floats:
+    """Break ties by each row's number, counted from `first`, and add the measures' negatives.
+
+    The nudges are spread evenly. Random ones from one fixed seed could be unlucky for every user.
+    """
+    nudges = (first + np.arange(len(measures))) * 0.6180339887498949 % 1
+    untied = measures + _ROUNDING * nudges[:, None]
+    return np.c_[untied, -untied]
 
 
 def _least(values: Floats, skipped: int) -> tuple[Ints, Floats]:
