@@ -47,7 +47,7 @@ class Session:
         """On the rows that have no label."""
         predicted = self.run(known, "predict")
         right = [
-            ours[-2] == row[self.label] for ours, row in zip(predicted, self.rows, strict=True)
+            ours[-4] == row[self.label] for ours, row in zip(predicted, self.rows, strict=True)
         ]
         return 100 * float(np.delete(right, known).mean())
 

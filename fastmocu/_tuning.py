@@ -45,6 +45,7 @@ class Tuning(NamedTuple):
 
     # The Gaussian process
     gaussian_sweep_work: float = 1e9  # multiplications, past which candidates are shortlisted
+    applied_rows: int = 4096  # that `fastmocu apply` holds at a time
     working_rows: int = 1 << 14  # a larger pool is stood in for by a sample of this many
     exact_labels: int = 2048  # more are condensed on this many
 

@@ -12,7 +12,6 @@ from commands import runner, save
 
 import fastmocu as fm
 from fastmocu.__main__ import main
-from fastmocu._app.cli import applying
 
 pd = pytest.importorskip("pandas")
 
@@ -82,15 +81,24 @@ def test_the_saved_model_predicts_and_reports_as_the_table_did(cli, apply):
     learner.tell(learner.ask(1).indices, ["Pear"])
 
 
-def test_new_rows_need_only_the_models_columns(cli, apply, monkeypatch):
+def test_new_rows_need_only_the_models_columns(cli, apply, tune):
     cli("predict", "--save", "m.zip")
     rows, truth = rows_of(300, 1)
     save([["SHADE", "note", "size"], *([row[2], "x", row[1]] for row in rows)], "new.csv")
     found, err = apply("new.csv")
     assert np.mean([own["final kind"] == y for own, y in zip(found, truth, strict=True)]) > 0.9
     assert "never audited" in err and "warning" not in err
-    monkeypatch.setattr(applying, "_PART", 37)
+    tune(applied_rows=37)
     assert apply("new.csv") == (found, err)
+
+
+def test_a_later_table_may_write_its_dates_and_numbers_in_another_way(cli, apply):
+    rows = [[f"{1 + i % 28}/03/2024", i + 0.5, "ab"[i % 28 > 13] * (i < 30)] for i in range(56)]
+    save([["day", "x", "kind"], *rows])
+    cli("predict", "--save", "m.zip")
+    save([["x", "day"], ["3,5", "2024-03-02"], ["20,5", "2024-03-27"]], "new.csv", ";")
+    apply("new.csv", "--out", "done.jsonl")
+    assert pd.read_json("done.jsonl", lines=True)["final kind"].tolist() == ["a", "b"]
 
 
 def test_a_new_table_keeps_its_own_labels(cli, apply):
@@ -143,11 +151,11 @@ def test_embeddings_in_place_of_columns(cli, apply, tune):
     assert "399 rows" in apply("t.csv", "--features", "g.npy", status=1)[1]
 
 
-def test_bad_input_writes_nothing(cli, apply, monkeypatch):
+def test_bad_input_writes_nothing(cli, apply, tune):
     assert "is the table" in cli("predict", "--save", "t.csv", status=1)[1]
     assert "must end in .zip" in cli("predict", "--save", "m.csv", status=1)[1]
     cli("predict", "--save", "m.zip")
-    monkeypatch.setattr(applying, "_PART", 10)
+    tune(applied_rows=10)
     save([["id", "kind"], [1, ""]], "new.csv")
     assert "'size'" in (err := apply("new.csv", status=1)[1]) and "'shade'" in err
     save([HEADER, *rows_of(50, 1)[0], [7, "big", "red", ""]], "new.csv")
@@ -159,10 +167,11 @@ def test_bad_input_writes_nothing(cli, apply, monkeypatch):
 
 
 @pytest.mark.slow
-def test_memory_does_not_grow_with_the_rows(cli, apply):
+def test_memory_does_not_grow_with_the_rows(cli, apply, tune):
+    tune(applied_rows=1000)
     cli("predict", "--save", "m.zip")
     peaks = []
-    for n in (100, 10_000, 40_000):
+    for n in (100, 3000, 15_000):
         save([HEADER, *rows_of(n, 1)[0]], "new.csv")
         tracemalloc.start()
         apply("new.csv", "--out", "done.csv")

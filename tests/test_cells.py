@@ -218,10 +218,9 @@ def test_mixed_units_are_refused(odd):
         read([*(f"{i} kg" for i in range(9)), odd])
 
 
-def test_folded_case_is_reported_where_it_may_mean_something():
-    for cells in (["AA", "Aa", "aa"], ["AABB", "AaBb"]):
-        with pytest.warns(UserWarning, match="count as one category, as case is ignored"):
-            read(cells * 5)
+def test_case_counts_only_where_it_may_mean_something():
+    for cells in (["AA", "Aa", "aa"], ["AABB", "AaBb", "aabb"]):
+        assert read(cells * 5)[0] == "3 categories"
     assert read(["Yes", "yes", "NO", "no", "Paris", "PARIS"] * 5)[0] == "3 categories"
 
 

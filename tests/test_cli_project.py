@@ -173,7 +173,7 @@ def test_an_audit_a_report_and_accepted_rows(cli):
         cli("ask", *options, "--out", "b.csv")
         if "--audit" in options:
             assert cli("ask", *options)[0] == list(csv.reader(open("b.csv", encoding="utf-8-sig")))  # noqa: SIM115
-            assert set(cli("predict", "--accept", "0.9")[0][-1][-1:]) <= {"no", ""}
+            assert set(cli("predict", "--accept", "0.9")[0][-1][-3:-2]) <= {"no", ""}
             assert "has 120 waiting" in cli("ask")[1]
         fill("b.csv")
         cli("tell", "b.csv")
@@ -184,16 +184,16 @@ def test_an_audit_a_report_and_accepted_rows(cli):
     assert "181 of 400 rows, 120 of them from a random audit" in report
     assert f"Labels to check again:\n  row {401 - slip}: small" in report
     header, *rows = cli("predict", "--accept", "0.9", "--probabilities")[0]
-    assert header[-3:] == ["probability of large", "probability of small", "accepted"]
-    assert all(abs(float(row[-3]) + float(row[-2]) - 1) < 1e-3 for row in rows)
-    accepted = [row[6] == by_size(row) for row in rows if row[-1] == "yes"]
+    assert header[-5:-2] == ["probability of large", "probability of small", "accepted"]
+    assert all(abs(float(row[-5]) + float(row[-4]) - 1) < 1e-3 for row in rows)
+    accepted = [row[6] == by_size(row) for row in rows if row[-3] == "yes"]
     assert len(accepted) > 150 and np.mean(accepted) >= 0.9
 
 
 def test_declared_classes(cli):
     cli("tell", batch((0, "na"), (1, "Cat")), "--classes", "NA", "cat", "dog")
     header = cli("predict", "--probabilities", "--classes", "NA", "cat", "dog")[0][0]
-    assert header[-3:] == [f"probability of {name}" for name in ("NA", "cat", "dog")]
+    assert header[-5:-2] == [f"probability of {name}" for name in ("NA", "cat", "dog")]
     assert "'Cat' (row 3) is none" in cli("ask", "--classes", "NA", "dog", status=1)[1]
 
 
@@ -325,7 +325,7 @@ def test_an_audits_deleted_rows_count_as_skipped_ones(cli):
 def test_genotypes_are_three_classes_and_the_log_has_what_was_typed(cli, classes):
     cli("tell", batch((0, "AA"), (1, "Aa"), (2, "aa")), *classes)
     header = cli("predict", "--probabilities", *classes)[0][0]
-    assert header[-3:] == [f"probability of {name}" for name in ("AA", "Aa", "aa")]
+    assert header[-5:-2] == [f"probability of {name}" for name in ("AA", "Aa", "aa")]
     assert labels() == {"000": "AA", "001": "Aa", "002": "aa"}
 
 
@@ -359,7 +359,7 @@ def test_a_range_bounds_the_labels_and_the_predictions(cli):
     options = ["--range", "0", "none"]
     assert "outside the range 0 to" in cli("tell", batch((0, "-1")), *options, status=1)[1]
     cli("tell", batch(*((i, f"{SIZES[i] ** 2 / 9:.1f}") for i in range(12))), *options)
-    assert min(float(row[-2]) for row in cli("predict", *options)[0][1:]) >= 0
+    assert min(float(row[-4]) for row in cli("predict", *options)[0][1:]) >= 0
 
 
 @pytest.fixture
@@ -382,7 +382,7 @@ def test_banking77_from_an_empty_column_to_an_accepted_export(cli, banking):
     assert "Keep labelling" in cli("report", label="category")[0]
     cli("predict", "--accept", "0.85", "--out", "done.csv", label="category")
     rows = read_table(Path("done.csv"), "category").rows
-    right = [row[3] == banking[row[1].strip()] for row in rows if row[-1] == "yes"]
+    right = [row[3] == banking[row[1].strip()] for row in rows if row[-3] == "yes"]
     assert len(right) > 300 and np.mean(right) >= 0.85
 
 

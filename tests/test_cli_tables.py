@@ -76,7 +76,7 @@ def cli(capsys, tmp_path, monkeypatch):
 def predictions(result):
     status, rows, err = result
     assert status == 0, err
-    return [[row[-2], row[-1].replace(",", ".")] for row in rows[1:]]
+    return [[row[-4], row[-3].replace(",", ".")] for row in rows[1:]]
 
 
 def test_ask_prints_open_rows_as_they_are_and_says_how_it_read(cli):
@@ -103,9 +103,9 @@ def test_ask_with_no_labels_and_with_all(cli):
 
 def test_predict_adds_a_label_and_a_probability_to_every_row(cli):
     _, (header, *rows), _ = cli("predict", TEXT, "--ignore", "id", "seen")
-    assert header == ["row", *HEADER, "predicted kind", "probability"]
-    assert [row[1:-1] for row in rows] == [[*r, y] for r, y in zip(ROWS, TRUTH, strict=True)]
-    assert all(0.5 < float(row[-1]) < 1 for row in rows)
+    assert header == ["row", *HEADER, "predicted kind", "probability", "final kind", "source"]
+    assert [row[1:-3] for row in rows] == [[*r, y] for r, y in zip(ROWS, TRUTH, strict=True)]
+    assert all(0.5 < float(row[-3]) < 1 for row in rows)
 
 
 FORMS = {
@@ -316,7 +316,7 @@ def test_text_stays_text(cli, out):
 
 def test_added_columns_do_not_take_the_users_names(cli):
     header = cli("predict", TEXT.replace("id,length", "Row,probability"))[1][0]
-    assert (header[0], header[-1]) == ("row 2", "probability 2")
+    assert (header[0], header[-3]) == ("row 2", "probability 2")
 
 
 def test_a_repeated_warning_is_printed_once_with_a_count(cli):
@@ -420,7 +420,7 @@ def test_bookkeeping_columns_are_named_and_no_others(cli):
     assert "warning" not in cli("ask", TEXT, "--ignore", "id")[2]
     extra = [[*row, 9**9 + 7 * i, f"{i}.5" * bool(row[-1])] for i, row in enumerate(ROWS)]
     err = cli("ask", [[*HEADER, "tweet_id", "lead_time"], *extra])[2]
-    assert "identifiers can mislead the model: 'id', 'tweet_id'." in err
+    assert err.count("id: not used, as it only identifies rows") == 2
     assert "lead_time: not used, as it is filled in only on labelled rows" in err
 
 
@@ -474,16 +474,16 @@ def measured(write=str):
 @pytest.mark.parametrize("write", [str, lambda x: f"{x} kg", lambda x: str(x).replace(".", ",")])
 def test_numeric_labels_give_numbers_with_intervals(cli, write):
     status, rows, _ = cli("predict", measured(write), "--numeric", "--ignore", "id")
-    assert status == 0 and rows[0][-3:] == ["predicted kind", "low", "high"]
-    length, guess, low, high = np.array([[row[2], *row[-3:]] for row in rows[1:]], float).T
+    assert status == 0 and rows[0][-5:-2] == ["predicted kind", "low", "high"]
+    length, guess, low, high = np.array([[row[2], *row[-5:-2]] for row in rows[1:]], float).T
     assert abs(guess - 2 * length).mean() < 0.5 and (low < guess).all() and (guess < high).all()
     err = cli("ask", rows, "--numeric")[2]
-    assert err.count("as 'predict' added it") == 4
+    assert err.count("as 'predict' added it") == 6
 
 
 def test_a_limit_and_a_class_to_find(cli):
     rows = cli("predict", measured(), "--above", "10")[1]
-    assert [row[-2] for row in rows[1:]] == ["below", "above"] * 15
+    assert [row[-4] for row in rows[1:]] == ["below", "above"] * 15
     for content, options in [(TEXT, ["LARGE"]), (measured(), ["above", "--above", "10"])]:
         rows = cli("ask", content, "-n", "5", "--find", *options)[1]
         assert [float(row[2]) > 5 for row in rows[1:]] == [True] * 5

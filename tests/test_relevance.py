@@ -41,6 +41,7 @@ def test_the_bayes_factor_is_a_ratio_of_densities():
     assert _log_bayes_factor(likeness, y) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_the_labels_find_one_text_among_many_and_among_numbers(tmp_path):
     rng = np.random.default_rng(0)
     y, text = (y := rng.integers(4, size=200)), sentences(rng, y)

@@ -407,5 +407,5 @@ def test_penguins_from_no_label_to_accepted_rows_with_a_save_and_a_sort_between(
     assert "180 of 344 rows, 150 of them" in cli("report", label="Species")[0]
     done = [row[1:] for row in cli("predict", "--accept", "0.9", label="Species")[0][1:]]
     assert all(row[at] in ("", truth[name_of(row)]) for row in done)
-    accepted = [row[-3] == truth[name_of(row)] for row in done if row[-1] == "yes"]
+    accepted = [row[-2] == truth[name_of(row)] for row in done if row[-3] == "yes"]
     assert len(accepted) > 100 and np.mean(accepted) >= 0.9

@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import HashingVectorizer
 
 import fastmocu as fm
-from fastmocu._features import free_text, words
+from fastmocu._features import free_text, scripts, words
 from fastmocu.models import GaussianProcess
 
 DIGITS, NAMES = (part[:700] for part in load_digits(return_X_y=True))
@@ -187,11 +187,12 @@ def test_runs_of_letters_are_those_of_the_whole_text():
     plain = HashingVectorizer(
         analyzer="char_wb", ngram_range=(3, 4), n_features=1 << 20, alternate_sign=False, norm=None
     )
-    assert (free_text._counts(texts) != plain.transform(texts)).nnz == 0
+    assert (free_text._counts(texts, True) != plain.transform(texts)).nnz == 0
 
 
 def test_words_and_pairs_are_counted():
-    counts = words.term_counts(pd.Series(["Not good, not GOOD", None, "good not", "bad"]))
+    texts = pd.Series(["Not good, not GOOD", None, "good not", "bad"])
+    counts = words.term_counts(texts, scripts.words)
     assert [sorted(counts[[i]].data) for i in range(4)] == [[1, 2, 2, 2], [], [1, 1, 1], [1]]
     assert (counts @ counts.T).toarray()[0].tolist() == [13, 0, 5, 0]
 

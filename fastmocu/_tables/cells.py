@@ -4,7 +4,6 @@ import inspect
 import re
 import unicodedata
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -105,29 +104,6 @@ def lookalikes(words: Iterable[str]) -> Iterator[tuple[str, str]]:
         bare = re.sub(r"[\s_-]|[.,;!?]+$", "", word)
         if re.search(r"[^\W\d]", bare) and first.setdefault(bare, word) != word:
             yield first[bare], word
-
-
-def warn_of_case(spellings: Counter[str], column: str, kind: str) -> None:
-    """Warn where case is folded that may have a meaning, as in the genotypes AA, Aa and aa."""
-    groups: dict[str, list[str]] = {}
-    for word, times in spellings.most_common():
-        group = groups.setdefault(word.casefold(), [])
-        if not group or times >= max(2, spellings[group[0]] / 10):  # a rarer one is a slip
-            group.append(word)
-    for key, group in groups.items():
-        # A plain word means the same in lower case, in capitals and with one capital.
-        is_code = len(key) <= 2 or not set(group) <= {
-            key,
-            key.upper(),
-            key.title(),
-            key.capitalize(),
-        }
-        if len(group) > 1 and is_code and key not in ("y", "n", "no"):
-            warn(
-                f"in column {column!r}, {' and '.join(map(repr, group))} count as one {kind}, as "
-                "case is ignored. If they differ, give them different names"
-            )
-            return
 
 
 def escaped(characters: re.Pattern[str], written: str) -> str:

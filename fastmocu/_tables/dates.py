@@ -144,6 +144,9 @@ def days(column: Any, form: str | None, local: bool) -> Floats:
     """
     filled, found = column.notna().to_numpy(bool), np.full(len(column), np.nan)
     found[filled] = _days(column[filled].tolist(), form or ISO, local)
+    if form not in (None, ISO):  # a later table may come from another program
+        other = np.isnan(found) & column.astype(str).str.match(r"\d{4}-\d\d-\d\d").to_numpy(bool)
+        found[other] = _days(column[other].tolist(), ISO, local)
     unread = column[np.isnan(found) & filled].astype(object)
     refuse(unread, [not _is_vague(c) for c in unread], "among dates. Correct it or leave it empty")
     return found

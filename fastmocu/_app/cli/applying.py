@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+from fastmocu import _tuning
 from fastmocu._app.cli.command import Command, open_array, path
 from fastmocu._app.cli.labelling import add_prediction_options, check_places
 from fastmocu._app.cli.messages import print_note, print_warning, printing_warnings
@@ -13,8 +14,6 @@ from fastmocu._app.project.finished import FinishedModel
 from fastmocu._app.project.output import laid_out
 from fastmocu._tables import pictures
 from fastmocu._tables.table import Table, table_parts
-
-_PART = 4096  # rows
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +32,8 @@ def _apply(args: argparse.Namespace) -> int:
         if bool(columns) == (vectors is not None):
             advice = "columns. Leave out" if columns else "embeddings. Give the new rows' after"
             raise ValueError(f"{args.model} learned from {advice} --features")
-        parts = table_parts(args.table, columns, model.column, model.is_numeric, _PART)
+        size = _tuning.current().applied_rows
+        parts = table_parts(args.table, columns, model.column, model.is_numeric, size)
         if args.table.is_dir():
             parts = iter([pictures.table_of_folder(args.table, model.column, *columns[:1])])
         first = next(parts)

@@ -23,8 +23,7 @@ _ADDED = re.compile(
 def laid_out(table: Table, positions: Iterable[int], added: Columns) -> Rows:
     """Return a header and these rows, each after its number and before its `added` cells."""
     names = [unused_name("row", table.names), *table.names]
-    for name in added:
-        names.append(unused_name(name, names))
+    names += [unused_name(name, names) for name in added]
     return [
         names,
         *([table.numbers[i], *table.rows[i], *(c[i] for c in added.values())] for i in positions),
