@@ -101,6 +101,102 @@ def test_a_later_table_may_write_its_dates_and_numbers_in_another_way(cli, apply
     assert pd.read_json("done.jsonl", lines=True)["final kind"].tolist() == ["a", "b"]
 
 
+@pytest.mark.parametrize(
+    ("old", "separator", "new", "other"),
+    [
+        (",", ",", ["1.250", "7.125"], "0.5"),
+        (",", ",", ["1.250", "7.125"], "1"),
+        (".", ";", ["1,250", "7,125"], "0,5"),
+        (".", ";", ["1,250", "7,125", "7,5"], "1"),
+        (",", ";", ["1,250", "7,125"], "1"),
+    ],
+)
+def test_the_whole_new_table_shows_its_decimal_mark(cli, apply, tune, old, separator, new, other):
+    rows = [[f"{i / 4}".replace(".", old), "ab"[i > 19]] for i in range(40)]
+    save([["x", "kind"], *rows], separator=";" if old == "," else ",")
+    cli("predict", "--save", "m.zip")
+    tune(applied_rows=2)
+    save([["x", "other"], *([x, other] for x in new)], "new.csv", separator)
+    apply("new.csv", "--out", "done.jsonl")
+    assert pd.read_json("done.jsonl", lines=True)["final kind"].tolist()[:2] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "days",
+    [["02/03/2024", "03/02/2024", "25/02/2024"], ["2 Mar 2024", "3 Feb 2024", "25 Feb 2024"]],
+)
+def test_the_whole_new_table_shows_how_it_writes_dates(cli, apply, tune, days):
+    rows = [[f"0{2 + i % 2}/{1 + i // 2}/2024", "ab"[i % 2]] for i in range(54)]
+    save([["day", "kind"], *rows])
+    cli("predict", "--save", "m.zip")
+    tune(applied_rows=2)
+    iso = ["2024-03-02", "2024-02-03", "2024-02-25"]
+    found = [apply(save([["day"], *zip(own)], "new.csv"))[0] for own in (days, iso)]
+    assert [row | {"day": ""} for row in found[0]] == [row | {"day": ""} for row in found[1]]
+    assert "'soon' in row 3" in apply(save([["day"], days[2:], ["soon"]], "new.csv"), status=1)[1]
+
+
+def test_written_rows_are_predicted_as_they_were(cli, apply):
+    save(
+        [
+            ["sign", "cost", "kind"],
+            *(["+-"[i % 2] + "ve", f"{i - 9} kg", "ab"[i % 2]] for i in range(30)),
+        ]
+    )
+    cli("predict", "--save", "m.zip", "--out", "done.csv")
+    assert all(row["probability"] == row["probability 2"] for row in apply("done.csv")[0])
+
+
+def test_a_short_ris_file_lacks_some_tags(cli, apply):
+    record = "TY  - JOUR\nTI  - on {} number {}\n{}ER  - \n"
+    more = "SP  - 1\nN1  - fastmocu: kind = {}\n"
+    kinds = ["cats", "rivers"] * 5
+    Path("t.ris").write_text(
+        "".join(record.format(y, i, more.format(y)) for i, y in enumerate(kinds))
+    )
+    cli("predict", "--save", "m.zip", table="t.ris")
+    Path("new.ris").write_text(record.format("rivers", 99, ""))
+    found, err = apply("new.ris")
+    assert found[0]["final kind"] == "rivers" and "'start_page'" in err
+
+
+@pytest.mark.parametrize("ignored", [[], ["--ignore", "size"]])
+def test_texts_in_which_no_word_recurs(cli, apply, ignored):
+    rng = np.random.default_rng(0)
+    rows = [
+        ["".join(rng.choice(list(["ACG", "CGT"][i % 2]), 30)), i, "ab"[i % 2]] for i in range(80)
+    ]
+    save([["dna", "size", "kind"], *rows[:60]])
+    cli("predict", "--save", "m.zip", *ignored)
+    found = apply(save([["dna", "size"], *(row[:2] for row in rows[60:])], "new.csv"))[0]
+    assert [row["final kind"] for row in found] == [row[2] for row in rows[60:]]
+    assert ("unfamiliar" in found[0]) != bool(ignored)
+
+
+def test_a_new_table_keeps_the_labels_of_its_log_and_a_class_named_na(cli, apply):
+    cli("predict", "--save", "m.zip", "--classes", *NAMES, "NA")
+    save([HEADER, [1, 0.1, "red", "NA"], [2, 0.2, "red", ""], [3, 0.3, "red", ""]], "new.csv")
+    batch = save([["row", "kind"], [3, "Pear"]], "b.csv")
+    cli("tell", batch, "--classes", *NAMES, "NA", table="new.csv")
+    found = [(own["final kind"], own["source"]) for own in apply("new.csv")[0]]
+    assert found == [("NA", "person"), ("Pear", "person"), ("apple", "model")]
+
+
+def test_output_replaces_no_labels(cli, apply):
+    cli("predict", "--save", "m.zip")
+    save([HEADER, *rows_of(5, 1, 2)[0]], "new.csv")
+    for _ in range(2):
+        apply("new.csv", "--out", "done.csv")
+    done = pd.read_csv("done.csv")
+    done.assign(kind=done["kind"].fillna("Pear")).to_csv("done.csv", index=False)
+    save([HEADER, *rows_of(5, 2)[0]], "other.csv")
+    cli("tell", save([["row", "kind"], [3, "Pear"]], "b.csv"), table="other.csv")
+    for out in map(Path, ("t.csv", "b.csv", "done.csv", "other.csv")):
+        before = out.read_bytes()
+        assert "has labels" in apply("new.csv", "--out", out.name, status=1)[1]
+        assert out.read_bytes() == before
+
+
 def test_a_new_table_keeps_its_own_labels(cli, apply):
     cli("predict", "--save", "m.zip")
     save([HEADER, [1, 0.1, "red", "pear"], [2, 0.1, "red", "?"], [3, 0.1, "red", "Fig"]], "new.csv")

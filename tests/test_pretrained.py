@@ -51,7 +51,7 @@ def test_spelling_serves_where_the_model_cannot_read(cli, letters):
     assert share > 0.85 and "by its spelling" in err
 
 
-def test_a_folder_of_pictures_from_no_labels_to_another_folder(cli, capsys, monkeypatch):
+def test_a_folder_of_pictures_from_no_labels_to_another_folder(cli, capsys, monkeypatch, tune):
     digits = pytest.importorskip("sklearn.datasets").load_digits(n_class=3)
     for i, image in enumerate(digits.images[:66]):
         (folder := Path("old" if i < 54 else "new", "inner")).mkdir(parents=True, exist_ok=True)
@@ -79,6 +79,12 @@ def test_a_folder_of_pictures_from_no_labels_to_another_folder(cli, capsys, monk
     assert "row 2 is missing or damaged" in err
     rows += run("apply", "m.zip", "new")[0]
     assert np.mean([row["predicted digit"] == truth(row) for row in rows]) > 0.85
+
+    tune(applied_rows=1)
+    rows, err = run("apply", "m.zip", save([["picture"], ["gone.png"], ["new/inner/54.png"]]))
+    assert rows[1]["predicted digit"] == truth(rows[1]) and "row 2 is missing" in err
+    assert main(["apply", "m.zip", save([["picture"], ["gone.png"], ["54.png"]])]) == 1
+    capsys.readouterr()
 
     save([["file", "kind"], ["gone.png", ""], ["lost.png", ""]])
     assert "no picture that can be read" in cli("ask", "--embed", status=1)[1]

@@ -340,19 +340,19 @@ def test_rows_that_fail_leave_no_output(capsys, out):
 @pytest.mark.parametrize("name", ["t.csv", "t.jsonl", "t.parquet", "t.xlsx"])
 def test_parts_are_the_whole_table(name):
     write_table([HEADER, *ROWS], path := Path(name))
-    whole, parts = read_table(path, "kind"), list(table_parts(path, ["SIZE"], "kind", False, 8))
+    whole, parts = read_table(path, "kind"), list(table_parts(path, ["SIZE"], "kind", False, 8)())
     assert [len(part.rows) for part in parts] == [8, 8, 4]
     rows, numbers = ([x for part in parts for x in getattr(part, f)] for f in ("rows", "numbers"))
     assert parts[-1]._replace(rows=rows, numbers=numbers) == whole
-    part = next(table_parts(path, ["site", "Text"], "topic", False, 8))
+    part = next(table_parts(path, ["site", "Text"], "topic", False, 8)())
     assert (part.names[part.label :], part.column(4)) == (["topic"], [""] * 8)
     with pytest.raises(ValueError, match="no column is called 'mass' or 'age'"):
-        next(table_parts(path, ["mass", "text", "age"], "topic", False, 8))
+        next(table_parts(path, ["mass", "text", "age"], "topic", False, 8)())
 
 
 def test_a_file_of_one_column_has_parts():
     Path("t.csv").write_text('text\nlate; again\n"lost, twice"\n')
-    assert next(table_parts(Path("t.csv"), ["text"], "kind", False, 8)).rows == [
+    assert next(table_parts(Path("t.csv"), ["text"], "kind", False, 8)()).rows == [
         ["late; again", ""],
         ["lost, twice", ""],
     ]
@@ -363,11 +363,11 @@ def test_a_file_of_one_column_has_parts():
 def test_memory_does_not_grow_with_the_rows(suffix):
     def peak(n):
         write_table([HEADER, *ROWS * (n // 20)], path := Path(f"t{suffix}"))
-        like = next(table_parts(path, ["text"], "kind", False, 500))
+        like = next(table_parts(path, ["text"], "kind", False, 500)())
 
         def rows():
             yield HEADER
-            for part in table_parts(path, ["text"], "kind", False, 500):
+            for part in table_parts(path, ["text"], "kind", False, 500)():
                 yield from part.rows
 
         tracemalloc.start()

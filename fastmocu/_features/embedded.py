@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmocu._features.free_text import NORM, Text, unit_rows
 from fastmocu._features.pretrained import picture_vectors, text_vectors
-from fastmocu._tables import cells
+from fastmocu._tables import cells, pictures
 from fastmocu._types import Floats
 
 _PROBE = "A sentence by which the model is known again."
@@ -68,8 +68,7 @@ class Pictures(NamedTuple):
             picture_vectors(self.model, [*_texts(named), ""]), self.model, self.probe
         )
         _refuse_if_none(column, is_read := vectors.any(axis=1))
-        for row in named.index[~is_read]:
-            cells.warn(f"the picture of row {row} is missing or damaged, so it counts as a gap")
+        pictures.warn_of_unread(named.index[~is_read])
         found[column.notna().to_numpy()] = unit_rows(vectors)
         # Pictures of one collection are much alike, so it is their differences that get the norm.
         spread = np.sqrt(max(1 - float(self.middle @ self.middle), 1e-6))

@@ -87,6 +87,8 @@ def _sentence_model(name: str) -> tuple[Any, Any, int | None]:
     library = require("sentence_transformers", "embed")
     with _loading("sentence", name):
         model = library.SentenceTransformer(name)
+        if model.tokenizer is None:
+            raise ValueError("it reads no text. One for pictures needs a column that names them")
         own = getattr(model.tokenizer, "backend_tokenizer", model.tokenizer)
         tokenizer = own.from_str(own.to_str())
         tokenizer.no_truncation()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from fastmocu._sampling import as_slice, evenly
 from fastmocu._storage import State, saved_array
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints
+
+if TYPE_CHECKING:
+    from fastmocu._features.encoding import Encoding
 
 _CHUNK_ROWS = 1 << 14
 _LONGEST = 1e100  # a length that leaves nothing of a feature, and still does not overflow
@@ -89,6 +92,16 @@ class Preparation(NamedTuple):
             return self
         evidence = parts.evidence(labelled, labels, self.geometry.numeric)
         return self._replace(geometry=parts.weighed(self.geometry, evidence))
+
+    @property
+    def encoding(self) -> "Encoding":
+        """How a frame with the pool's columns is read, if it is not all numbers."""
+        from fastmocu._features.encoding import Encoding  # it needs pandas
+
+        reading = self.reading
+        return reading.encoding or Encoding.of_numbers(
+            reading.columns, self._middle[: reading.plain_width]
+        )
 
     def without_graph(self) -> "Preparation":
         """A quicker preparation, for a pass that does not read the rows' coordinates."""

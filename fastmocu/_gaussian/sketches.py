@@ -13,8 +13,8 @@ from fastmocu._types import Floats
 
 def drift_test(preparation: Preparation, pool: StoredRows) -> DriftTest:
     reading, order = preparation.reading, random_rows(len(pool))
-    if not reading.sparse and reading.is_spelling().any() and not pool.words:
-        raise TypeError("drift compares texts by their words, and this model has kept none")
+    if not reading.sparse and reading.is_spelling().all() and not pool.words:
+        raise TypeError("drift compares texts by their words, and no word recurs in the pool's")
     rows = preparation.without_graph().take(pool, np.sort(order))[order.argsort().argsort()]
     if reading.sparse:
         return DriftTest(sketch(preparation, rows), [], np.empty(0))

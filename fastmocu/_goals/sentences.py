@@ -22,7 +22,7 @@ def percentages(interval: Interval) -> str:
 
 def figures(interval: Interval) -> str:
     """Write an estimate and those ends that are known, with the digits that its width calls for."""
-    estimate, low, high = interval
+    estimate, low, high = (value + 0.0 for value in interval)  # so that none is -0
     if math.isinf(high - low):
         ends = [f"at least {low:.4g}"] * math.isfinite(low) + [f"at most {high:.4g}"] * (
             math.isfinite(high)

@@ -142,11 +142,26 @@ def days(column: Any, form: str | None, local: bool) -> Floats:
 
     A gap is NaN, and so is a date that names no one day.
     """
+    found = _read(column, form, local)
+    refuse(column, _is_unread(column, found), "among dates. Correct it or leave it empty")
+    return found
+
+
+def unread(column: Any, form: str | None) -> Any:
+    """Return the cells that `days` would refuse."""
+    return column[_is_unread(column, _read(column, form, True))]
+
+
+def _read(column: Any, form: str | None, local: bool) -> Floats:
     filled, found = column.notna().to_numpy(bool), np.full(len(column), np.nan)
     found[filled] = _days(column[filled].tolist(), form or ISO, local)
     if form not in (None, ISO):  # a later table may come from another program
         other = np.isnan(found) & column.astype(str).str.match(r"\d{4}-\d\d-\d\d").to_numpy(bool)
         found[other] = _days(column[other].tolist(), ISO, local)
-    unread = column[np.isnan(found) & filled].astype(object)
-    refuse(unread, [not _is_vague(c) for c in unread], "among dates. Correct it or leave it empty")
     return found
+
+
+def _is_unread(column: Any, found: Floats) -> Any:
+    marks = np.isnan(found) & column.notna().to_numpy(bool)
+    marks[marks] = [not _is_vague(cell) for cell in column[marks].astype(object)]
+    return marks

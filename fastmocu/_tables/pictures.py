@@ -1,12 +1,12 @@
 """Cells that name picture files, and a folder of pictures as a table."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from fastmocu._sampling import evenly
-from fastmocu._tables.cells import folded, marks_gap, text
+from fastmocu._tables.cells import folded, marks_gap, text, warn
 from fastmocu._tables.table import Table
 
 # No SVG, which can hold a script.
@@ -45,6 +45,11 @@ def with_files(frame: Any, columns: Sequence[str], folder: Path) -> Any:
     for name in columns:
         frame[name] = [file_of(cell, folder) for cell in frame[name]]
     return frame
+
+
+def warn_of_unread(rows: Iterable[Any]) -> None:
+    for row in rows:
+        warn(f"the picture of row {row} is missing or damaged, so it counts as a gap")
 
 
 def table_of_folder(folder: Path, label: str, column: str = "picture") -> Table:

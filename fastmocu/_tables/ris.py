@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from fastmocu._extras import require
-from fastmocu._tables.cells import letters, text, tidy
+from fastmocu._tables.cells import folded, letters, text, tidy
 from fastmocu._tables.decoding import Lines
 from fastmocu._tables.records import Record
 
@@ -78,6 +78,16 @@ def _cells(record: Record) -> Record:
         cells["notes"] = "\n".join(filter(str.strip, _NOTED.sub("", notes).split("\n")))
     numbers = {name: cell for name, cell in noted.items() if re.fullmatch(r"row( \d+)?", name)}
     return numbers | {name: cell for name, cell in cells.items() if cell} | noted
+
+
+def absent(records: list[Record], columns: Sequence[str]) -> list[str]:
+    """List the columns of tags that no record has, unless that is all of them.
+
+    RIS leaves out an empty field, so a short file lacks some that its database has.
+    """
+    unused = set(map(folded, _names().values())) - set(map(folded, set[str]().union(*records)))
+    found = [name for name in columns if folded(name) in unused]
+    return found if len(found) < len(columns) else []
 
 
 def tags_of(names: Sequence[str], is_ris: bool) -> dict[int, str]:

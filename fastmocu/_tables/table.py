@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from fastmocu._extras import require
 from fastmocu._tables import annotations, ris
-from fastmocu._tables.cells import folded, refuse_all, text, tidy
+from fastmocu._tables.cells import folded, listed, refuse_all, text, tidy, unguarded, warn
 from fastmocu._tables.decoding import Open, lines_of
 from fastmocu._tables.layout import TITLE_ROWS, Layout, Numbered, header_with, likely_header
 from fastmocu._tables.names import distinct, no_column, position_of
@@ -71,10 +71,13 @@ class Table(NamedTuple):
         return require("pandas", "tables").DataFrame(columns, self.numbers, dtype=object)
 
 
+Parts = Callable[[], Iterator[Table]]  # reads them anew
+
+
 def _frame_cell(cell: Any) -> Any:
     """Make a cell text, unless it is a number. Bytes and vectors say nothing as text."""
     if isinstance(cell, str | bool) or cell is None:
-        return text(cell)
+        return unguarded(text(cell))
     if isinstance(cell, bytes) or (isinstance(cell, list) and all(type(x) is float for x in cell)):
         return ""
     if isinstance(cell, list | dict):
@@ -101,22 +104,25 @@ def read_table(path: Path, label: str, numeric: bool = False) -> Table:
         return _part(source, list(source.rows()), label)
 
 
-def table_parts(
-    path: Path, columns: Sequence[str], label: str, numeric: bool, size: int
-) -> Iterator[Table]:
-    """Read a table that has these columns, up to `size` rows at a time.
+def table_parts(path: Path, columns: Sequence[str], label: str, numeric: bool, size: int) -> Parts:
+    """Open a table that has these columns, to be read up to `size` rows at a time.
 
-    If it has no column `label`, the parts end with an empty one. The whole file is checked before
-    the first part is given. Delimited text, JSON Lines and Parquet are never held whole.
+    If it has no column `label`, the parts end with an empty one. The whole file is checked first.
+    Delimited text, JSON Lines and Parquet are never held whole.
     """
     with _naming(path):
         opened: Open = lambda: path.open("rb")  # noqa: E731
         if not path.is_file():  # a pipe cannot be read twice
             opened = partial(io.BytesIO, path.read_bytes())
         source = _source(opened, path, label, columns, numeric)
-        rows = source.rows()
-        while some := list(itertools.islice(rows, size)):
-            yield _part(source, some, label)
+
+    def parts() -> Iterator[Table]:
+        with _naming(path):
+            rows = source.rows()
+            while some := list(itertools.islice(rows, size)):
+                yield _part(source, some, label)
+
+    return parts
 
 
 @contextlib.contextmanager
@@ -150,6 +156,9 @@ def _source(
         is_ris = suffix == ".txt" and re.match(rb"(?s)(\W*|.*\n)TY  - ", file.read(1000))
     if is_ris or suffix == ".ris":
         found = ris.read_records(lines_of(opened))
+        if absent := ris.absent(found, columns or []):
+            warn(f"no record has {listed(list(map(repr, absent)))}, so those cells are empty")
+            found[-1] |= dict.fromkeys(absent)
         place = "(RIS), numbered by record"
         source = _of_records(lambda: enumerate(found, 1), place, label, columns or [])
         return source._replace(table=source.table._replace(is_ris=True))

@@ -1,7 +1,9 @@
 """A saved model, as it predicts other tables a part at a time."""
 
+import contextlib
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +11,15 @@ import numpy as np
 
 from fastmocu._app.project.output import Columns, final, predicted
 from fastmocu._app.project.table_learner import LEVEL
-from fastmocu._features.drift import FEWEST, UNFAMILIAR
+from fastmocu._app.project.task import Task
+from fastmocu._features.drift import FEWEST, UNFAMILIAR, DriftTest
 from fastmocu._goals import sentences
 from fastmocu._goals.goal import Names
 from fastmocu._saving import learners
 from fastmocu._tables import pictures
-from fastmocu._tables.cells import counted, text
-from fastmocu._tables.labels import SKIP, ClassColumn, key_of
+from fastmocu._tables.cells import counted, marks_gap, text
+from fastmocu._tables.labels import SKIP, key_of
 from fastmocu._tables.table import Table
-from fastmocu._tables.values import NumberColumn
 from fastmocu.models._keeper import Keeper
 from fastmocu.models._picker import Picker
 from fastmocu.models._predictor import Predictor
@@ -38,9 +40,19 @@ class FinishedModel:
         if (probabilities or precision) and not self._goal.has_classes:
             raise ValueError("--probabilities and --accept are about classes, and this has numbers")
         self.column, self.is_numeric = saved.column or "label", keeper.outline.is_numeric
-        self.reading = (preparation := model._preparation).reading
-        self._prepare, self._probabilities = preparation.rows, probabilities
-        self._test = self._predictor.drift_test() if self._predictor.n_rows >= FEWEST else None
+        self._preparation, self._probabilities = model._preparation, probabilities
+        self.reading = self._preparation.reading
+        described = self.reading.descriptions().items()
+        self._pictures = [name for name, kind in described if kind == "pictures"]
+        self._found: set[str] = set()  # those of them that name any file that is there
+        # NA is a class only if it is declared.
+        names = [] if self.is_numeric else list(map(text, self._predictor.classes))
+        is_declared = len(names) > 1 and any(map(marks_gap, names))
+        self.task = Task(names * is_declared, self.is_numeric)
+        self._test: DriftTest | None = None
+        if self._predictor.n_rows >= FEWEST:
+            with contextlib.suppress(TypeError):  # its texts have no words to compare
+                self._test = self._predictor.drift_test()
         self._n_unfamiliar = 0
         self._least = None if precision is None else self._least_accepted(precision)
 
@@ -54,18 +66,34 @@ class FinishedModel:
     def _name(self, label: Any) -> Any:
         return ("below", "above")[label] if self.is_numeric else label
 
+    def survey(self, parts: Iterable[Table], folder: Path) -> None:
+        """Learn what only the whole table shows: its notation, and whether it has its pictures."""
+        from fastmocu._features.notation import Notation  # it needs pandas
+
+        notation = Notation(self._preparation.encoding)
+        for part in parts:
+            notation.take(part)
+            for name in self._pictures:
+                files = (pictures.file_of(c, folder) for c in part.column(part.position(name)))
+                if name not in self._found and any(map(os.path.isfile, files)):
+                    self._found.add(name)
+        reading = self.reading._replace(encoding=notation.encoding())
+        self._preparation = self._preparation._replace(reading=reading)
+
     def frame(self, part: Table, folder: Path) -> Any:
         """Take the model's columns, whose pictures are named from this folder."""
         frame = part.frame(list(map(part.position, self.reading.columns)))
         frame.columns = self.reading.columns
-        described = self.reading.descriptions().items()
-        return pictures.with_files(
-            frame, [n for n, kind in described if kind == "pictures"], folder
-        )
+        frame = pictures.with_files(frame, self._pictures, folder)
+        for name in self._found:  # a part with none of them is then no sign of a wrong folder
+            is_missing = (frame[name] != "") & ~frame[name].map(os.path.isfile)
+            pictures.warn_of_unread(frame.index[is_missing])
+            frame.loc[is_missing, name] = ""
+        return frame
 
     def added(self, part: Table, X: Any) -> Columns:
         """Return the columns that `apply` adds to these rows, whose features are `X`."""
-        rows = self._prepare(X, "the table")
+        rows = self._preparation.rows(X, "the table")
         added = predicted(self._predictor, rows, self.column, self._name, self._probabilities)
         is_odd = np.zeros(len(rows), bool)
         if self._test is not None:
@@ -81,8 +109,8 @@ class FinishedModel:
 
     def _given(self, part: Table) -> dict[int, Any]:
         """Read the labels that the rows have of their own, and spell them as the model does."""
-        labels = NumberColumn(-math.inf, math.inf) if self.is_numeric else ClassColumn(())
-        found = {row: y for row, y in labels.column(part)[0].items() if y.value != SKIP}
+        given = self.task.labels.column(part)[0]
+        found = {row: y for row, y in given.items() if y.value != SKIP}
         if not self.is_numeric:
             names = {key_of(text(name)): name for name in self._predictor.classes}
             spelt = {text(name): name for name in self._predictor.classes}
@@ -104,10 +132,10 @@ class FinishedModel:
     def notes(self) -> Iterator[str]:
         """Say what is known of the predictions so far, and what is not."""
         if self._test is None:
-            yield "The model's table was too small to tell whether these rows are like it"
+            yield "The model's table has too few rows or words to tell whether these are like it"
         else:
             yield (
-                f"{self._n_unfamiliar:,} of {counted(self._test.n_rows, 'row')} are marked as "
+                f"Marked {self._n_unfamiliar:,} of {counted(self._test.n_rows, 'row')} as "
                 f"unfamiliar. Of rows like the model's own, about {UNFAMILIAR:.0%} are"
             )
         if self._least is not None:
