@@ -26,6 +26,13 @@ def accuracy(columns, y, n=60):
     return np.mean(learner.predict()[n:] == y[n:])
 
 
+def test_a_text_whose_recurring_words_are_in_every_row():
+    y = np.arange(25) % 2
+    for words in ("привет мир номер", "a note on case number", "see the entry"):
+        columns = {"text": [f"{words} {i}" for i in range(25)], "town": np.array(["x", "y"])[y]}
+        assert accuracy(columns, y, 6) == 1
+
+
 def test_the_bayes_factor_is_a_ratio_of_densities():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(12, 3)), rng.normal(size=(12, 1))

@@ -108,7 +108,9 @@ def _standard(likeness: Floats) -> Floats:
     """Centre a matrix of products, and give its diagonal a mean of 1, or of 0 if nothing varies."""
     means, size = likeness.mean(axis=0), likeness.diagonal().mean()
     centred = likeness - means - means[:, None] + means.mean()
-    return centred / spread if (spread := centred.diagonal().mean()) > 1e-9 * size else 0 * centred
+    # Words that every row has leave products that are nothing but rounding, of either sign.
+    spread = centred.diagonal().mean()
+    return centred / spread if spread > max(1e-9 * size, 1e-13) else 0 * centred
 
 
 def _log_bayes_factor(likeness: Floats, answers: Floats) -> float:
