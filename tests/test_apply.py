@@ -182,6 +182,12 @@ def test_a_new_table_keeps_the_labels_of_its_log_and_a_class_named_na(cli, apply
     assert found == [("NA", "person"), ("Pear", "person"), ("apple", "model")]
 
 
+def test_final_labels_are_not_learned_from_what_they_came_from(cli):
+    cli("predict", "--out", "done.csv")
+    cli("predict", "--save", "m.zip", table="done.csv", label="final kind")
+    assert fm.Learner.load("m.zip").model._preparation.reading.columns == ["size", "shade"]
+
+
 def test_output_replaces_no_labels(cli, apply):
     cli("predict", "--save", "m.zip")
     save([HEADER, *rows_of(5, 1, 2)[0]], "new.csv")

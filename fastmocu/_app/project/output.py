@@ -32,8 +32,9 @@ def laid_out(table: Table, positions: Iterable[int], added: Columns) -> Rows:
 
 def earlier_predictions(table: Table) -> list[int]:
     """Find the columns that `predict` or `apply` added, if one of them wrote the table."""
-    predicted = re.escape(f"predicted {folded(table.names[table.label])}")
     names = [folded(name) for name in table.names]
+    labels = {names[table.label], re.sub(r"^final (.+?)( \d+)?$", r"\1", names[table.label])}
+    predicted = f"predicted ({'|'.join(map(re.escape, labels))})"
     added: list[int] = []
     runs = 0
     for i, (name, after) in enumerate(itertools.pairwise(names)):
@@ -41,6 +42,8 @@ def earlier_predictions(table: Table) -> list[int]:
             following = itertools.takewhile(_ADDED.fullmatch, names[i + 1 :])
             added, runs = [*added, *range(i, i + 1 + len(list(following)))], runs + 1
     numbering = names[:runs]  # each run puts one in front
+    # If the final labels are learned from, the column that they came from gives them away too.
+    added += [i for i, name in enumerate(names) if runs and name in labels and i != table.label]
     return added + [i for i, name in enumerate(numbering) if re.fullmatch(r"row( \d+)?", name)]
 
 
