@@ -1,6 +1,7 @@
 """How often `Learner.drift` is alarmed, with cause and without: ``python -m benchmarks.drift``.
 
 Each run draws a pool of up to 1,000 rows and 200 new ones. An alarm is a p-value under 0.01.
+A shift is by one standard deviation.
 """
 
 import argparse
@@ -21,24 +22,25 @@ POOL, NEW, LEVEL = 1000, 200, 0.01
 
 
 def trials(X: Any, y: Ints, rng: np.random.Generator) -> Iterator[tuple[str, float]]:
-    """One class is kept out of the pool, if there are over two. It is a tenth of some new rows."""
-    take = X.take if hasattr(X, "iloc") else X.__getitem__
-    is_new = (y == rng.choice(y)) & (len(np.unique(y)) > 2)
+    """A quarter of the classes are kept out of the pool, and come among some of the new rows."""
+    take, classes = X.take if hasattr(X, "iloc") else X.__getitem__, np.unique(y)
+    is_new = np.isin(y, rng.permutation(classes)[: (len(classes) + 1) // 4])
     known = rng.permutation(np.flatnonzero(~is_new))
     new, pool = known[: min(NEW, len(known) // 3)], known[min(NEW, len(known) // 3) :][:POOL]
     learner = fm.Learner(fm.models.GaussianProcess(take(pool)), progress=False)
     same = learner.drift(take(new))
     yield "False alarms", same.p_value < LEVEL
     yield "Familiar rows marked", len(same.unfamiliar) / len(new)
-    if len(strangers := rng.permutation(np.flatnonzero(is_new))[: len(new) // 10]):
+    for title, part in (("A tenth are new", 10), ("A third are new", 3)) * bool(is_new.any()):
+        strangers = rng.permutation(np.flatnonzero(is_new))[: len(new) // part]
         found = learner.drift(take(np.r_[strangers, new[len(strangers) :]]))
-        yield "A new class: alarms", found.p_value < LEVEL
-        yield "Its rows marked", np.mean(np.isin(np.arange(len(strangers)), found.unfamiliar))
+        yield title, found.p_value < LEVEL
+        yield "Those marked", np.mean(np.isin(np.arange(len(strangers)), found.unfamiliar))
     if isinstance(X, np.ndarray):
         shifted, spread = X[new].astype(float), X[pool].std(axis=0)
         column = rng.choice(np.flatnonzero(spread > 0))
         shifted[:, column] += spread[column] * rng.choice([-1, 1])
-        yield "One column moves by its deviation: alarms", learner.drift(shifted).p_value < LEVEL
+        yield "A column is shifted", learner.drift(shifted).p_value < LEVEL
 
 
 def main() -> None:
@@ -53,8 +55,8 @@ def main() -> None:
             sets += [
                 (args.texts.stem, lambda: (texts.iloc[:, :1], texts.iloc[:, 1].factorize()[0]))
             ]
-        titles = ["False alarms", "Familiar rows marked", "A new class: alarms", "Its rows marked"]
-        titles += ["One column moves by its deviation: alarms"]
+        titles = ["False alarms", "Familiar rows marked", "A tenth are new", "A third are new"]
+        titles += ["Those marked", "A column is shifted"]
         table(f"Means of {len(seeds)} runs", "Set", *titles)
         for name, load in sets:
             (X, y), found = load(), defaultdict(list)

@@ -71,11 +71,13 @@ class DriftTest:
             # These recur in the reference, so the pool's vocabulary has them whatever the rest is.
             used, times = np.unique(reference.terms.indices, return_counts=True)
             self._kept, self._rarity = used[times > 1], np.log(n / times[times > 1])
-            self._terms = self._sparse(reference).T.tocsr()
+            self._terms = self._sparse(reference, 1).T.tocsr()
             width += len(self._kept)
+            self._words, self._in_pool = np.unique(sample.terms.indices, return_counts=True)
+            self._in_new, self._n_pool = np.zeros(len(self._words), np.int64), n
         self._directions = rng.standard_normal((width, _DIRECTIONS * bool(width)), np.float32)
         usual, far = np.quantile(self._distances(reference, 1), [0.5, 0.95], axis=0)
-        self._usual, self._spread = usual, np.maximum(far - usual, 0.02 * far + _ROUNDING)
+        self._usual, self._spread = usual, np.maximum(far - usual, 0.02 * abs(far) + _ROUNDING)
         self._names = ["", *names, *[""] * self._directions.shape[1]]
 
         measures = self._measures(held)
@@ -88,6 +90,8 @@ class DriftTest:
     def add(self, rows: Sketch) -> Mask:
         """Count these rows in, and mark the unfamiliar ones."""
         marks = [np.zeros(0, bool)]
+        if self._terms is not None:
+            self._in_new += np.bincount(rows.terms[:, self._words].indices, None, len(self._words))
         for start in range(0, len(rows.plain), _CHUNK):
             measures = self._measures(rows.take(slice(start, start + _CHUNK)))
             self._beyond += (_both_ways(measures, self.n_rows) > self._cuts[:, None]).sum(axis=1)
@@ -97,7 +101,20 @@ class DriftTest:
 
     @property
     def p_value(self) -> float:
-        return float(self._p_values().min())
+        if self._terms is None:
+            return float(self._p_values().min())
+        return min(2 * float(min(self._p_values().min(), self._p_value_of_words())), 1.0)
+
+    def _p_value_of_words(self) -> float:
+        """Test whether any word has become more common, as those of a new subject do."""
+        from scipy.stats import hypergeom
+
+        new, total = self._in_new, self._in_new + self._in_pool
+        risen = new * self._n_pool > self.n_rows * self._in_pool
+        chances = hypergeom.sf(
+            new[risen] - 1, self.n_rows + self._n_pool, total[risen], self.n_rows
+        )
+        return float(chances.min(initial=1) * max(len(new), 1))
 
     def shifted(self, level: float) -> list[str]:
         """Name the plain features that differ at this level, the clearest first."""
@@ -125,7 +142,7 @@ class DriftTest:
         width = rows.embedded.shape[1]
         along = rows.embedded @ self._directions[:width]
         if self._terms is not None:
-            along += self._sparse(rows) @ self._directions[width:]
+            along += self._sparse(rows, 1) @ self._directions[width:]
         return np.c_[far, rows.plain, along]
 
     def _distances(self, rows: Sketch, own: int) -> Floats:
@@ -138,9 +155,9 @@ class DriftTest:
         if rows.plain.shape[1]:  # one wild feature hardly shows in a distance over many
             wild = np.abs(rows.plain - self._middle) / self._reach * np.minimum(self._weights, 1)
             found.append(np.maximum(wild.max(axis=1), 1))
-        if self._terms is not None:
+        if self._terms is not None:  # a text with few known words is to count as less alike
             found.append(
-                1 + _least(-(self._sparse(rows) @ self._terms).toarray(), own)[1].mean(axis=1)
+                _least(-(self._sparse(rows, 0.5) @ self._terms).toarray(), own)[1].mean(axis=1)
             )
         return np.column_stack(found)
 
@@ -155,10 +172,13 @@ class DriftTest:
     def _dense(self, rows: Sketch) -> Floats:
         return np.c_[rows.plain * self._weights, rows.embedded]
 
-    def _sparse(self, rows: Sketch) -> Any:
+    def _sparse(self, rows: Sketch, power: float) -> Any:
+        """Weigh the rows' known terms, and divide each row by this power of its length."""
         matrix = rows.terms[:, self._kept]
         matrix.data *= self._rarity[matrix.indices]
-        matrix.data /= np.sqrt(row_sums(matrix, matrix.data**2)).repeat(np.diff(matrix.indptr))
+        matrix.data /= (row_sums(matrix, matrix.data**2) ** (power / 2)).repeat(
+            np.diff(matrix.indptr)
+        )
         return matrix
 
 
