@@ -102,7 +102,7 @@ class Environment:
                 for path, part in [
                     ("", b"main.js"),
                     ("static/main.js", b"import"),
-                    ("api/project", b"t.csv"),
+                    ("static/page.css", b"body"),
                 ]:
                     expect(part in direct.open(address + path).read(), f"the page lacks {path!r}")
             finally:

@@ -1,13 +1,32 @@
 """As many predictions as can be vouched for: the surest first, for as long as the audit agrees."""
 
+import bisect
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fastmocu._goals.evidence import ClassEvidence
+from fastmocu._labels.choices import periods
+from fastmocu._labels.record import Record
 from fastmocu._types import Floats, Ints, Mask
 
 _HEADS = 50  # lengths that are tried
+_MARGIN = 0.5  # rows are safely right if they should make this share of the mistakes allowed
+_SIZES = (20, 40, 60, 80, 100, 120, 150, 180, 220, 260, 300, 400, 500, 700, 1000, 1500, 2000)
+_TRIALS = 4  # audits that are played out, of which one may fail
+
+
+class Acceptance(NamedTuple):
+    rows: Ints
+    needed: int | None  # more audit rows that should vouch for more, as `draws_needed` gives them
+
+    def advice(self) -> str:
+        if self.needed is None:
+            return "Accepting more is likely to take more labels, or a lower precision."
+        return f"An audit of about {self.needed:,} more rows should vouch for more." * bool(
+            self.needed
+        )
 
 
 def accepted(evidence: ClassEvidence, open_: Mask, precision: float, risk: float) -> Ints:
@@ -48,3 +67,39 @@ def _shares(sizes: Ints, expected: Floats, allowed: float) -> Floats:
     return np.bincount(heads, [0.5, 0.1, 0.08, 0.12, *[0.02] * len(ladder)], len(sizes)).astype(
         float
     )
+
+
+def draws_needed(
+    now: ClassEvidence, record: Record, taken: int, precision: float, risk: float
+) -> int | None:
+    """Forecast how many more rows the audit must draw, to accept most of what is safely right.
+
+    `taken` rows are accepted so far. If no audit is likely to do it, the result is None. The
+    forecast plays out audits whose mistakes come as the model expects, corrected by those so far.
+    """
+    predicted, n = now.model.predicted, len(now.truth)
+    doubt, seen = 1 - now.confidence, now.answered
+    doubt *= (np.sum(now.truth[seen] != predicted[seen]) + 2) / (doubt[seen].sum() + 2)
+    order = np.flatnonzero(now.unlabelled)[np.argsort(doubt[now.unlabelled], kind="stable")]
+    safe = order[
+        np.cumsum(doubt[order]) <= _MARGIN * (1 - precision) * np.arange(1, len(order) + 1)
+    ]
+    if taken and 2 * taken >= len(safe):
+        return 0
+    own = record.before(len(record))  # the trials must not share the record's storage
+
+    def succeeds(size: int, rng: np.random.Generator) -> bool:
+        wrong, longer = rng.random(n) < doubt, own.extended(own.draw(size, n, rng))
+        truth, drawn = now.truth.copy(), longer.waiting
+        truth[drawn] = np.where(wrong, -1, predicted)[drawn]
+        later = ClassEvidence(truth, periods(longer)[-1], now.model)
+        found = len(accepted(later, later.unlabelled, precision, risk))
+        return found > taken and 2 * found >= later.unlabelled[safe].sum()
+
+    def is_enough(size: int) -> bool:
+        trials = (succeeds(size, np.random.default_rng(seed)) for seed in range(_TRIALS))
+        return sum(trials) >= _TRIALS - 1
+
+    sizes = [size for size in _SIZES if size <= 0.7 * len(order)] if len(safe) else []
+    first = bisect.bisect_left(sizes, True, key=is_enough)
+    return sizes[first] if first < len(sizes) else None

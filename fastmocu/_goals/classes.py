@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu._goals import sentences, stopping
-from fastmocu._goals.accepting import accepted
+from fastmocu._goals.accepting import Acceptance, accepted, draws_needed
 from fastmocu._goals.betting import Quantity
 from fastmocu._goals.evidence import ClassEvidence
 from fastmocu._goals.goal import Goal, Names, Subject, earlier_half, tested
@@ -30,6 +30,12 @@ class Audited(NamedTuple):
     def errors(self, risk: float) -> Interval:
         """Count the unlabelled rows whose predictions are wrong."""
         return Interval.joined(self._errors_by(each, risk) for each in self.periods)
+
+    def accepted(self, precision: float, risk: float) -> Ints:
+        now = self.now
+        unchanged = ((each, each.model.predicted == now.model.predicted) for each in self.periods)
+        found = (accepted(each, now.unlabelled & same, precision, risk) for each, same in unchanged)
+        return max(found, key=len)
 
     def _errors_by(self, tested: ClassEvidence, risk: float) -> Interval:
         """Each prediction that has changed since a period may be one error more, or one fewer."""
@@ -124,9 +130,10 @@ class Classes(Goal):
         return stopping.advise(report, advice, int(now.unlabelled.sum()), "points")
 
     def accept(self, subject: Subject, precision: float, level: float) -> Ints:
-        now, periods, _ = self.audited(subject)
-        unchanged = ((each, each.model.predicted == now.model.predicted) for each in periods)
-        found = (
-            accepted(each, now.unlabelled & same, precision, 1 - level) for each, same in unchanged
+        return self.audited(subject).accepted(precision, 1 - level)
+
+    def acceptance(self, subject: Subject, precision: float, level: float) -> Acceptance:
+        rows = (audited := self.audited(subject)).accepted(precision, 1 - level)
+        return Acceptance(
+            rows, draws_needed(audited.now, subject.record, len(rows), precision, 1 - level)
         )
-        return max(found, key=len)

@@ -127,4 +127,4 @@ class Finding(Classes):
         found = report.found.get(self.sought)
         is_enough = found is not None and found.estimate > 0 and found.low >= ENOUGH_FOUND
         report.done = is_enough or not audited.now.unlabelled.any()
-        return sentences.of_finding(names.of_class(self.sought), found, report.done)
+        return sentences.of_finding(names.of_class(self.sought), found, report.done, ENOUGH_FOUND)

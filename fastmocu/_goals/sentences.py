@@ -10,12 +10,15 @@ from fastmocu._labels.record import GONE, Record
 from fastmocu._tables.cells import counted
 
 LISTED = 4  # classes
+_NO_NEWS = 0.8  # the width of an interval of shares
 _NAMED = 8  # rows
 
 
 def percentages(interval: Interval) -> str:
-    """The ends are rounded outwards."""
+    """The ends are rounded outwards, and left out if they rule out next to nothing."""
     estimate, low, high = interval
+    if high - low >= _NO_NEWS:
+        return f"about {estimate:.1%}"
     low, high = math.floor(1000 * low + 1e-6) / 1000, math.ceil(1000 * high - 1e-6) / 1000
     return f"{estimate:.1%} ({low:.1%} to {high:.1%})"
 
@@ -106,9 +109,12 @@ def of_audit(record: Record, n_rows: int, halving: int, is_enough: bool = False)
         yield f"Audit {counted(min(left, 100), 'row')} to measure this."
 
 
-def of_finding(label: Any, found: Interval | None, done: bool) -> str:
+def of_finding(label: Any, found: Interval | None, done: bool, goal: float) -> str:
     if found is None or not found[0]:
         return f"Keep labelling: no row of {label!r} has been found yet."
     verdict = "You can stop labelling" if done else "Keep labelling"
     least = math.floor(100 * found[1] + 1e-6)
-    return f"{verdict}: at least {least}% of the rows of {label!r} have been found."
+    return (
+        f"{verdict}: at least {least}% of the rows of {label!r} have been found. The estimate is "
+        f"{found.estimate:.0%}, and the goal is to show {goal:.0%}."
+    )

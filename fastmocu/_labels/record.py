@@ -175,11 +175,38 @@ class Record:
         return list(filter(self.is_open, self.audited.tolist()))
 
     def draw(
-        self, n: int, n_pool: int, rng: np.random.Generator, held: Sequence[int] = ()
+        self,
+        n: int,
+        n_pool: int,
+        rng: np.random.Generator,
+        held: Sequence[int] = (),
+        first: Sequence[int] = (),
     ) -> Drawn:
-        """Draw up to n rows from the open ones that are neither drawn already nor `held`."""
+        """Draw up to n rows from the open ones that are neither drawn already nor `held`.
+
+        `first` is what was left of an earlier draw, which this one goes on with.
+        """
         taken = np.array([*self.by_row, *self.skipped, *held], np.int64)
         draw = Drawn(NO_ROWS, n_pool, np.union1d(taken, self.audited))
         # With one seed, two copies of a project draw the same rows, so their audits can be joined.
         order = rng.permutation(n_pool)
+        order = np.r_[np.array(first, np.int64), order[~np.isin(order, first)]]
         return draw._replace(rows=order[draw.population(n_pool)[order]][:n].copy())
+
+    def without_last_draws(self, count: int) -> tuple["Record", list[int]]:
+        """Return the record as if up to so many rows had not been drawn yet, and those rows.
+
+        Only rows after the last one that was answered can go.
+        """
+        events, released = self.events, list[int]()
+        for place in reversed(range(len(events))):
+            if isinstance(draw := events[place], Drawn):
+                rows = draw.rows.tolist()
+                while rows and len(released) < count and self.is_open(rows[-1]):
+                    released.append(rows.pop())
+                events[place : place + 1] = [draw._replace(rows=draw.rows[: len(rows)])] * bool(
+                    rows
+                )
+                if rows:
+                    break
+        return Record().extended(*events), [row for row in reversed(released) if row != GONE]

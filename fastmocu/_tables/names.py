@@ -7,6 +7,18 @@ from typing import Any
 from fastmocu._tables.cells import folded, tidy
 
 
+class NoColumn(ValueError):
+    """The table lacks its label column."""
+
+
+def near_spellings(name: str, names: Sequence[str]) -> list[str]:
+    """List the names that may have been meant, the closest first."""
+    real = {folded(own): tidy(own) for own in names if tidy(own)}
+    close = difflib.get_close_matches(name := folded(name), real, cutoff=0.72)
+    close += [own for own in real if len(name) > 3 and name in own]
+    return [real[own] for own in dict.fromkeys(close)]
+
+
 def position_of(name: str, names: Sequence[Any]) -> int | None:
     """Case and spacing matter only between names that differ in nothing else."""
     for form in (tidy, folded):

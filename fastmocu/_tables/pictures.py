@@ -63,4 +63,12 @@ def table_of_folder(folder: Path, label: str, column: str = "picture") -> Table:
         raise ValueError(f"{folder} is a folder with no pictures. Name a table, or one with some")
     header = ["file" if folded(label) == folded(column) else column, label]
     rows = [[name, ""] for name in sorted(names)]
-    return Table(header, rows, list(range(2, len(rows) + 2)), 1, "", "(a folder of pictures)")
+    return Table(
+        header,
+        rows,
+        list(range(2, len(rows) + 2)),
+        1,
+        "",
+        "(a folder of pictures)",
+        lacks_label=True,
+    )

@@ -16,7 +16,7 @@ from fastmocu._tables import annotations, ris
 from fastmocu._tables.cells import folded, listed, refuse_all, text, tidy, unguarded, warn
 from fastmocu._tables.decoding import Open, lines_of
 from fastmocu._tables.layout import TITLE_ROWS, Layout, Numbered, header_with, likely_header
-from fastmocu._tables.names import distinct, no_column, position_of
+from fastmocu._tables.names import NoColumn, distinct, no_column, position_of
 from fastmocu._tables.records import Record, Records, json_records, keys_of
 from fastmocu._tables.sheets import Rows, Sheet, read_sheets
 
@@ -32,6 +32,7 @@ class Table(NamedTuple):
     place: str  # where in the file it was found, for a message
     shows_percent: bool = False  # whether a workbook shows its labels as percentages
     is_ris: bool = False
+    lacks_label: bool = False  # whether the file has no label column, so that it is empty here
     unfilled: Rows | None = None  # the rows before merged cells were filled, if any were
 
     def column(self, position: int) -> list[Any]:
@@ -93,14 +94,16 @@ class _Source(NamedTuple):
     merged: dict[int, dict[int, Any]]  # cells to fill in, by row number and position
 
 
-def read_table(path: Path, label: str, numeric: bool = False) -> Table:
+def read_table(path: Path, label: str, numeric: bool = False, begin: bool = False) -> Table:
     """Read the table that has a column called `label`, from the sheet that has one.
 
     If its labels are `numeric`, one that a workbook shows as 37% is read as that, and not as 0.37.
+    To `begin` a label column, a table without one gets an empty one.
     """
     with _naming(path):
         # Its passes then see the same rows, even if the file is being saved.
-        source = _source(partial(io.BytesIO, path.read_bytes()), path, label, None, numeric)
+        opened = partial(io.BytesIO, path.read_bytes())
+        source = _source(opened, path, label, [] if begin else None, numeric)
         return _part(source, list(source.rows()), label)
 
 
@@ -132,13 +135,17 @@ def _naming(path: Path) -> Iterator[None]:
     except OSError as error:
         raise OSError(f"cannot read {path}: {error.strerror or error}") from error
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        raise (NoColumn if isinstance(error, NoColumn) else ValueError)(
+            f"{path}: {error}"
+        ) from error
 
 
 def _part(source: _Source, numbered: list[Numbered], label: str) -> Table:
     table, merged = source.table, source.merged
     if table.label < 0:
-        table = table._replace(names=[*table.names, label], label=len(table.names))
+        table = table._replace(
+            names=[*table.names, label], label=len(table.names), lacks_label=True
+        )
         numbered = [(n, [*row, ""]) for n, row in numbered]
     table = table._replace(rows=[row for _, row in numbered], numbers=[n for n, _ in numbered])
     if not merged:
@@ -197,8 +204,7 @@ def _of_json(given: Records, place: str, label: str, columns: Sequence[str] | No
 
     source = _of_records(records, place, label, columns or [])
     if columns is None and source.table.label < 0 and (has_answers or not has_tasks):
-        advice = ". To start labelling, give one record that key, with null" * (not has_tasks)
-        raise ValueError(no_column([label], source.table.names) + advice)
+        raise NoColumn(no_column([label], source.table.names))
     return source
 
 
@@ -238,9 +244,9 @@ def _sheet_with(
     if columns is not None:
         return sheet, likely
     where = f"row {likely + 1}" + f" of {sheet.place}" * (len(sheets) > 1)
-    raise ValueError(
-        f"{no_column([label], rows[likely])}, in {where}. To start labelling, add an empty "
-        "column of that name. If the names are in a later row, delete the rows above it"
+    raise NoColumn(
+        f"{no_column([label], rows[likely])}, in {where}. If the names are in a later row, delete "
+        "the rows above it"
     )
 
 

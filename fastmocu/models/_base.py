@@ -267,6 +267,10 @@ class Model(ABC, Generic[Fit]):
         """[n]: the same for the class that each label implies."""
         return self._left_out_chances()
 
+    def _left_out_best(self) -> Ints:
+        """[n]: the number of the class that the others make likeliest for each of those rows."""
+        raise NotImplementedError
+
     def _set_aside(self) -> Mask:
         """[n]: which of the labels that the model holds it has left out of its fit as outliers."""
         return np.zeros(len(self._knowledge.labels), bool)

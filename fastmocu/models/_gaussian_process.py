@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from fastmocu import _checks, _tuning
 from fastmocu._gaussian import class_fit
 from fastmocu._gaussian.exact_labels import ExactLabels
+from fastmocu._gaussian.fit import cavities
 from fastmocu._gaussian.likelihoods.base import Likelihood
 from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
@@ -230,6 +231,11 @@ class GaussianProcess(ProcessModel):
         exact = ExactLabels.of(fit.labelled, log.outcomes) if self._noise == 0 else None
         chances = partial(_chances, fit.process.likelihood, self._n_met(), fit.base_rates, exact)
         return fit.predicted(chances, X)
+
+    def _left_out_best(self) -> Ints:
+        process = self._fit.process
+        probs = process.likelihood.forecast(cavities(process, self._fit.labelled)).probs
+        return probs[:, : self._n_met()].argmax(axis=1)
 
     def _predicts_own_labels(self) -> bool:
         return self._level is None

@@ -92,6 +92,11 @@ class Predictor:
         rows = self._model._knowledge.labels.rows
         return rows, self._model._left_out_chances() if len(rows) else np.empty(0)
 
+    def left_out_classes(self) -> tuple[list[int], list[Any]]:
+        """Return those rows, and the class that the other labels make likeliest for each."""
+        labels, _, outline = self._model._knowledge
+        return labels.rows.tolist(), outline.classes[self._model._left_out_best()].tolist()
+
     def check_own_labels(self) -> None:
         """Refuse a model whose predictions no label can check."""
         if not self._model._predicts_own_labels():

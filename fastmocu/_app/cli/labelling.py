@@ -11,7 +11,7 @@ from fastmocu._app.cli.rows_out import write_rows
 from fastmocu._app.cli.table_options import Project, add_table_options
 from fastmocu._app.cli.telling import typed_labels
 from fastmocu._app.project.log import Log
-from fastmocu._app.project.output import acceptance, laid_out, predictions
+from fastmocu._app.project.output import laid_out, predictions
 from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._goals.sentences import LISTED, percentages
 from fastmocu._labels.record import Told
@@ -97,9 +97,9 @@ def _predict(args: argparse.Namespace) -> int:
     with printing_warnings():
         project = _with_output(args)
         table, source = project.table, project.learner()
-        added = predictions(table, source, args.probabilities, args.accept)
-    if verdicts := added.get("accepted"):
-        print_note(acceptance(verdicts))
+        added, summary = predictions(table, source, args.probabilities, args.accept)
+    if summary:
+        print_note(summary)
     write_rows(
         laid_out(project.answers.table(), range(len(table.rows)), added),
         table,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fastmocu._app.cli.command import open_array, path, seed
+from fastmocu._app.cli.label_column import labelled_table
 from fastmocu._app.cli.messages import print_note, print_warning
 from fastmocu._app.cli.table_model import UsedColumns, model_of_embeddings
 from fastmocu._app.project.journal import Journal
@@ -18,8 +19,6 @@ from fastmocu._app.project.task import Task
 from fastmocu._app.project.vectors import in_table_order
 from fastmocu._tables.cells import counted
 from fastmocu._tables.labels import Answer, spellings
-from fastmocu._tables.pictures import table_of_folder
-from fastmocu._tables.table import read_table
 from fastmocu.models._process_model import ProcessModel
 
 _NAMED = 5  # rows with a problem
@@ -35,6 +34,7 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
         help="CSV, xlsx, RIS and so on, or a folder of pictures",
     )
     option("--label", required=True, metavar="COLUMN", help="empty is unlabelled, and ? is skipped")
+    option("--new", action="store_true", help="begin that column, if the table lacks it")
     several("--ignore", metavar="COLUMN", help="columns not to learn from")
     option("--features", type=path, metavar="FILE.npy", help="embeddings, in place of the columns")
     embed_help = (
@@ -67,7 +67,7 @@ def _end(text: str) -> float | None:
 class Project:
     """What the options name. Making one reads the table and its log."""
 
-    def __init__(self, args: argparse.Namespace) -> None:
+    def __init__(self, args: argparse.Namespace, offers_column: bool = False) -> None:
         bounds = args.range and [
             side * math.inf if end is None else end
             for side, end in zip((-1, 1), args.range, strict=True)
@@ -78,13 +78,17 @@ class Project:
             args.features or any(n is not None and not n.strip() for n in args.embed)
         ):
             raise ValueError("--embed takes a model's name, and cannot be given with --features")
-        if args.table.is_dir():
-            self.table = table = table_of_folder(args.table, args.label)
-        else:
-            self.table = table = read_table(args.table, args.label, self.task.is_numeric)
+        self.table = table = labelled_table(
+            args.table, args.label, self.task.is_numeric, args.new, offers_column
+        )
         self.ignored = {i for name in args.ignore for i in table.positions(name)}
         print_note(f"Read {counted(len(table.rows), 'row')} of {args.table.name} {table.place}")
         self.answers = Journal(args.table, table, self.task, self.ignored, args.match_by)
+        if table.lacks_label and not self.answers.is_begun:
+            print_note(
+                f"Began the column {table.names[-1]!r}, which the log beside the table holds"
+            )
+            self.answers.write_if_able(lambda _: {"begun": True})
         if args.match_by:  # a new snapshot keeps what it has found
             self.answers.write(lambda _: None)
         rows = self.answers.rows
@@ -141,7 +145,7 @@ class Project:
 
     def describe(self) -> None:
         """Print what labels there are, and which may be mistakes."""
-        table, record, sought = self.table, self.answers.record, self.task.goal.sought
+        table, record = self.table, self.answers.record
         told, skipped = len(record.by_row), len(record.skipped)
         where = f" and in {self.answers.log.path.name}" * bool(self.answers.logged)
         print_note(
@@ -153,8 +157,8 @@ class Project:
             forms = found.get(key, Counter[str]())
             others = ", ".join(repr(other) for other in forms if other != name)
             print_note(f"  {name}: {forms.total():,}" + f" (also as {others})" * bool(others))
-        if found and sought is not None and sought not in found:
-            print_warning(f"no row has the label {self._args.find!r} yet, so the picks explore")
+        if found and (unfound := self.task.unfound(record)):
+            print_warning(f"{unfound} Until one has, the picks explore")
         self.task.labels.warn_of_slips(self.given())
         problems = self.answers.problems()
         for problem in itertools.islice(problems, _NAMED):

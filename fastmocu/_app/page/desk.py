@@ -1,6 +1,5 @@
 """Which tab has which rows, and what every row's label is. No method waits for the model."""
 
-import re
 import threading
 import time
 from collections.abc import Iterable
@@ -8,15 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmocu._app.page.classes import ClassList
 from fastmocu._app.project.journal import Journal
 from fastmocu._app.project.task import Task
-from fastmocu._labels.record import Asked, Record, Told
-from fastmocu._limits import MAX_CLASSES
-from fastmocu._tables.cells import tidy
+from fastmocu._labels.record import Asked, Record
 from fastmocu._tables.labels import SKIP, Answer
 
 _PATIENCE = 20.0  # seconds of silence, after which a tab's rows go back to the pool
-_LONGEST_NAME = 200
+
+
+class Given(NamedTuple):
+    """A label, a skip, or None to withdraw either, as a tab sends it."""
+
+    name: str  # by which it is known again, if the reply is lost
+    label: Any
+    seen: Any  # what the tab takes the row to have. If that is a label, this one overrules it
+    picked: str | None  # the criterion that chose the row, if one did
+    is_undo: bool
 
 
 class Tab(NamedTuple):
@@ -36,8 +43,7 @@ class Desk:
         self.expected: tuple[int, float] | None = None  # after so many labels
         self.handed_out = 0
         self._tabs: dict[str, Tab] = {}
-        self._names = dict(task.labels.declared)  # by key, in the order of their first use
-        self._named = 0  # events
+        self.classes = ClassList(answers, task)  # unless the labels are numbers
         answers.write(lambda _: None)  # a tab knows its rows by their places in a snapshot
 
     # Labels
@@ -53,82 +59,60 @@ class Desk:
         if self.record is not before:
             self.changed.set()
 
-    def names(self) -> dict[str, str]:
-        """Return the name of each class that there has been. The table's own come in order."""
-        is_known = self.task.is_numeric or self._named == len(self.record)
-        events = () if is_known else self.record.events[self._named :]
-        for event in (event for event in events if isinstance(event, Told)):
-            pairs = list(zip(event.labels, event.typed or (), strict=True))
-            for key, typed in pairs if event.who else sorted(pairs, key=lambda p: _naturally(p[0])):
-                self._names.setdefault(key, tidy(typed))
-        self._named = len(self.record)
-        return self._names
-
-    def classes(self) -> list[str]:
-        """List the names of the classes that are declared, or that some row has."""
-        used = {*self.task.labels.declared, *(y[0].value for y in self.record.by_row.values())}
-        return [name for key, name in self.names().items() if key in used]
-
     def label_of(self, row: int) -> Any:
         """Return a row's label as `answer` takes it."""
         value = self.answers.value(row)
-        return self.names().get(value, value)
+        return value if self.task.is_numeric else self.classes.names().get(value, value)
 
-    def _checked(self, row: int, label: Any) -> Answer:
+    def _checked(self, row: int, label: Any, who: str | None) -> Answer:
         labels = self.task.labels
         if label != SKIP and isinstance(label, str) == self.task.is_numeric:
             raise ValueError(f"{label!r} is not a {'number' if self.task.is_numeric else 'name'}")
+        if label != SKIP and not self.task.is_numeric:
+            label = self.classes.add(label, False, who)["name"]
         if (answer := labels.answer(label)) is None:
-            raise ValueError(f"{label!r} would be read as a missing label. Choose another name")
+            raise ValueError(f"{label!r} would be read as no label")
         if self.task.is_numeric:
             labels.refuse_bad([(self.answers.number_of(row), answer)])
-        elif answer.value != SKIP and answer.typed != self.names().get(answer.value):
-            if len(answer.typed) > _LONGEST_NAME or len(self._names) >= MAX_CLASSES - 1:
-                raise ValueError(
-                    f"there is room for {MAX_CLASSES - 1:,} classes of {_LONGEST_NAME} letters"
-                )
-            others = [y for y in self.record.labels if y.row != row]
-            given = [(self.answers.number_of(y.row), Answer(y.typed, y.value)) for y in others]
-            labels.refuse_bad([(self.answers.number_of(row), answer), *given])
         return answer
 
-    def answer(
-        self, row: int, label: Any, seen: Any, picked: str | None, who: str | None, tab: str
-    ) -> None:
-        """Log a label, a skip, or None to withdraw either. On return it is on disk.
-
-        `seen` is what the tab takes the row to have. If that is a label, this one overrules it.
-        `picked` names the criterion that chose the row, if one did.
-        """
-        new = None if label is None else self._checked(row, label)
-        now, before = self.answers.value(row), self.task.labels.answer(seen)
-        if now != (before and before.value):
-            if now == (new and new.value):
-                return  # it was sent again, as our answer got lost
-            if now not in (None, SKIP):
-                raise ValueError(f"someone else has meanwhile labelled it {self.label_of(row)!r}")
+    def answer(self, row: int, given: Given, who: str | None, tab: str) -> None:
+        """Log what was given for a row. On return it is on disk."""
+        if self.answers.log.has(given.name):
+            return
+        new = None if given.label is None else self._checked(row, given.label, who)
+        now, before = self.answers.value(row), self.task.labels.answer(given.seen)
+        if now not in (None, SKIP, before and before.value, new and new.value):
+            raise ValueError(f"it has meanwhile been labelled {self.label_of(row)!r}")
         asked = None
-        if picked is not None and now is None:
-            held = [own for name, other in self._tabs.items() if name != tab for own in other.rows]
-            sought = self.task.goal.sought if picked == "find" else None
-            asked = Asked([row], picked, sought, held=np.array(held, np.int64))
-        notes = {} if self.expected is None else {"expected": self.expected}
-        self.answers.tell({row: new}, who, seen is not None, asked, notes)
+        if given.picked is not None and now is None:
+            held = list(self.out(tab))
+            sought = self.task.goal.sought if given.picked == "find" else None
+            asked = Asked([row], given.picked, sought, held=np.array(held, np.int64))
+        notes: dict[str, Any] = {"id": given.name} | ({"undo": True} if given.is_undo else {})
+        notes |= {} if self.expected is None else {"expected": self.expected}
+        self.answers.tell({row: new}, who, given.seen is not None, asked, notes)
         self.changed.set()
 
-    def audit(self, n: int, who: str | None) -> None:
-        """Rows that a tab has are left out, as it may have shown their guesses."""
-        self.answers.draw(n, self._seed, list(self.out()), who)
+    def audit(self, n: int, who: str | None, tab: str, has_seen_guesses: bool) -> None:
+        """Draw rows, but none whose guess may have been shown. The tab gives its own back."""
+        self.answers.draw(n, self._seed, list(self.out(None if has_seen_guesses else tab)), who)
+        self.release(tab)
+        self.changed.set()
+
+    def end_audit(self, who: str | None, tab: str) -> None:
+        self.answers.end_audit(list(self.out(tab)), who)
+        self.release(tab)
         self.changed.set()
 
     # Rows
 
-    def out(self) -> set[int]:
-        """Return the rows that tabs have. Those of tabs that have gone quiet come back."""
+    def out(self, but: str | None = None) -> set[int]:
+        """Return the rows that tabs have, `but` for one. A tab that has gone quiet loses its."""
         for name, tab in list(self._tabs.items()):
             if time.monotonic() - tab.seen > _PATIENCE:
                 self.release(name)
-        return {row for tab in self._tabs.values() for row in tab.rows}
+        return {row for name, tab in self._tabs.items() if name != but for row in tab.rows}
 
     def release(self, name: str) -> None:
         if tab := self._tabs.pop(name, None):
@@ -138,9 +122,8 @@ class Desk:
     def stock(self) -> list[int]:
         """List the picks that could be handed out."""
         closed = self.out().union(self.record.audited.tolist())
-        self.queue = [
-            r for r in dict.fromkeys(self.queue) if self.record.is_open(r) and r not in closed
-        ]
+        picks = filter(self.picked.__contains__, dict.fromkeys(self.queue))
+        self.queue = [row for row in picks if self.record.is_open(row) and row not in closed]
         return self.queue
 
     def lend(self, name: str, held: Iterable[int], wanted: int) -> tuple[list[int], list[int]]:
@@ -157,10 +140,3 @@ class Desk:
         if wanted > 0:
             self.changed.set()
         return kept, new
-
-
-def _naturally(name: str) -> list[Any]:
-    """Put 2 before 10."""
-    return [
-        (len(part), part) if part.isdecimal() else (0, part) for part in re.split(r"(\d+)", name)
-    ]

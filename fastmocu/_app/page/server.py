@@ -1,6 +1,7 @@
 """The page's addresses, and who may use them."""
 
 import hmac
+import io
 import re
 import tempfile
 from pathlib import Path
@@ -10,14 +11,13 @@ import flask
 from flask import abort, request
 from werkzeug.exceptions import HTTPException
 
-from fastmocu._app.page.cards import Cards
-from fastmocu._app.page.desk import Desk
+from fastmocu._app.page.desk import Desk, Given
+from fastmocu._app.page.progress import progress
 from fastmocu._app.page.views import Json, Views
-from fastmocu._app.page.worker import Worker
-from fastmocu._app.project.output import acceptance, laid_out, predictions, refuse_unless_trained
+from fastmocu._app.project.output import laid_out, predictions, refuse_unless_trained
+from fastmocu._features.pretrained import opened_picture
 from fastmocu._saving import learners
 from fastmocu._tables.cells import tidy
-from fastmocu._tables.table import Table
 from fastmocu._tables.writing import table_bytes
 
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
@@ -38,6 +38,7 @@ _TYPES = {
     ".svg": "image/svg+xml",
 }
 _MOST_HELD = 10  # rows that a tab is given at once
+_LARGEST = 2048  # pixels along a picture that is converted
 
 
 def _guard(secret: str) -> None:
@@ -64,15 +65,17 @@ def _field(body: Any, name: str, *kinds: type | None) -> Any:
     return value
 
 
-def make_app(
-    path: Path, table: Table, cards: Cards, desk: Desk, worker: Worker, secret: str
-) -> flask.Flask:
+def make_app(path: Path, views: Views, secret: str) -> flask.Flask:
     """Every address starts with the `secret`."""
-    app, views = flask.Flask(__name__, static_folder=None), Views(table, cards, desk, worker)
+    app, table, desk, worker = (
+        flask.Flask(__name__, static_folder=None),
+        views.table,
+        views.desk,
+        views.worker,
+    )
     page = flask.Blueprint("page", __name__, url_prefix=f"/{secret}")
     app.config["MAX_CONTENT_LENGTH"] = 1 << 22
     app.before_request(lambda: _guard(secret))
-    column, goal = tidy(table.names[table.label]), desk.task.goal
 
     @app.after_request
     def protect(response: flask.Response) -> flask.Response:
@@ -88,12 +91,6 @@ def make_app(
     def failed(error: Exception) -> tuple[Json, int]:
         return {"error": str(error)}, 422
 
-    def body() -> Json:
-        return request.get_json()
-
-    def who() -> str | None:
-        return tidy(_field(body(), "who", str, None))[:100] or None
-
     @page.get("/")
     @page.get("/static/<name>")
     def static(name: str = "index.html") -> flask.Response:
@@ -102,116 +99,153 @@ def make_app(
     @page.get("/image/<key>/<int:position>")
     def image(key: str, position: int) -> flask.Response:
         row = desk.answers.rows.row_of(key)
-        if row is None or (found := cards.image(row, position)) is None:
+        if row is None or not isinstance(file := views.cards.picture(row, position), Path):
             abort(404)
-        return flask.send_file(*found)
-
-    @page.get("/api/project")
-    def about() -> Json:
-        measure = "accuracy" if goal.has_classes else "error"
-        return {
-            "id": secret,
-            "table": path.name,
-            "column": column,
-            "rows": len(table.rows),
-            "numeric": desk.task.is_numeric,
-            "hasClasses": goal.has_classes,
-            "closed": bool(desk.task.labels.declared),
-            "measure": measure if goal.sought is None else "found",
-        }
+        return _picture(file)
 
     @page.post("/api/sync")
     def sync() -> Json:
         """Save a tab's labels in order, until one cannot be. Then renew its rows."""
-        tab, held = _field(body(), "tab", str), _field(body(), "held", list)
-        wanted = min(_field(body(), "wanted", int), _MOST_HELD)
+        tab, wanted = _sent("tab", str), min(_sent("wanted", int), _MOST_HELD)
         outcomes: list[str | None] = []  # why each label was refused, or None if it is on disk
         with desk.lock:
             failure = None
             try:
                 desk.refresh()
-                for told in _field(body(), "labels", list):
-                    outcomes.append(_saved(desk, told, who(), tab))
+                for told in _sent("labels", list):
+                    outcomes.append(_saved(desk, told, tab))
             except (OSError, ValueError) as error:
                 failure = str(error)
-            found = {desk.answers.rows.row_of(str(key)): key for key in held}
-            kept, new = desk.lend(tab, [row for row in found if row is not None], wanted)
+            held, stale = (_rows(desk, _sent(name, list)) for name in ("held", "stale"))
+            kept, new = desk.lend(tab, held, wanted)
             audited = set(desk.record.audited.tolist())
             return {
                 "outcomes": outcomes,
                 "failure": failure,
-                "kept": {found[row]: row in audited for row in kept},
-                "rows": views.rows(new),
+                "kept": {key: row in audited for row in kept for key in held[row]},
+                "renewed": {key: views.rows([row], True)[0] for row in stale for key in stale[row]},
+                "rows": views.rows(new, True),
                 "state": views.state(),
             }
 
     @page.post("/api/leave")
     def leave() -> Json:
         with desk.lock:
-            desk.release(_field(body(), "tab", str))
+            desk.release(_sent("tab", str))
         return {}
+
+    @page.post("/api/classes")
+    def classes() -> Json:
+        action, name, who = _sent("action", str), _sent("name", str), _who()
+        with desk.lock:
+            desk.refresh()
+            added, own = None, desk.classes
+            if desk.task.is_numeric:
+                abort(400, "numbers have no classes")
+            elif action in ("add", "keep"):
+                added = own.add(name, action == "keep", who)
+            elif action in ("rename", "merge"):
+                (own.rename if action == "rename" else own.merge)(name, _sent("other", str), who)
+            elif action in ("part", "remove"):
+                (own.part if action == "part" else own.remove)(name, who)
+            desk.changed.set()
+            return {"added": added, "state": views.state()}
 
     @page.post("/api/audit")
     def audit() -> Json:
-        if (n := _field(body(), "n", int)) < 1:
-            abort(400, "an audit needs at least one row")
+        """Draw n rows, or end the audit if that is 0."""
+        n, tab = _sent("n", int), _sent("tab", str)
         with desk.lock:
-            desk.audit(n, who())
-            return views.state()
+            desk.refresh()
+            if n < 1:
+                desk.end_audit(_who(), tab)
+            elif not desk.record.waiting:  # or it has been started already
+                desk.audit(n, _who(), tab, _sent("sawGuesses", bool))
+            return {"state": views.state()}
 
     @page.post("/api/progress")
-    def progress() -> Json:
-        body()
-        return worker.call(views.progress)
+    def standing() -> Json:
+        precision = _sent("precision", int, float)
+        return worker.call(lambda: progress(views, precision))
 
-    @page.post("/api/suspects")
-    def suspects() -> Json:
-        body()
-        return worker.call(views.suspects)
+    @page.post("/api/review")
+    def review() -> Json:
+        most = _sent("most", int)
+        return worker.call(lambda: views.review(most))
 
     @page.post("/api/earlier")
     def earlier() -> Json:
-        with desk.lock:
-            return views.earlier(_field(body(), "start", int), _field(body(), "only", str, None))
+        return views.earlier(_sent("most", int), _sent("only", str, None))
+
+    @page.post("/api/search")
+    def search() -> Json:
+        return views.search(_sent("most", int), _sent("words", str))
 
     @page.post("/api/download")
     def download() -> flask.Response:
-        suffix, precision = (
-            _field(body(), "format", str),
-            _field(body(), "accept", int, float, None),
-        )
-        every_class = _field(body(), "probabilities", bool)
-        added = worker.call(lambda: predictions(table, worker.source, every_class, precision))
+        suffix, precision = _sent("format", str), _sent("accept", int, float, None)
+        each = _sent("probabilities", bool)
+        added, summary = worker.call(lambda: predictions(table, worker.source, each, precision))
         with desk.lock:
             rows = laid_out(desk.answers.table(), range(len(table.rows)), added)
         content = table_bytes(rows, suffix, table)
-        headers = {"Accepted": acceptance(added["accepted"])} if "accepted" in added else {}
-        return flask.Response(content, headers=headers, mimetype="application/octet-stream")
+        return flask.Response(content, 200, {"Accepted": summary}, "application/octet-stream")
 
     @page.post("/api/model")
     def model() -> flask.Response:
         def content() -> bytes:
-            refuse_unless_trained(worker.source, column)
+            refuse_unless_trained(worker.source, column := tidy(table.names[table.label]))
             with tempfile.TemporaryDirectory() as folder:
-                learners.write(
-                    file := Path(folder, "model.zip"), worker.source.finished(column), path
-                )
+                file = Path(folder, "model.zip")
+                learners.write(file, worker.source.finished(column), path)
                 return file.read_bytes()
 
-        body()
+        _sent("tab", str)
         return flask.Response(worker.call(content), mimetype="application/zip")
 
     app.register_blueprint(page)
     return app
 
 
-def _saved(desk: Desk, told: Any, who: str | None, tab: str) -> str | None:
+def _sent(name: str, *kinds: type | None) -> Any:
+    return _field(request.get_json(), name, *kinds)
+
+
+def _who() -> str | None:
+    return tidy(_sent("who", str, None))[:100] or None
+
+
+def _rows(desk: Desk, keys: list[Any]) -> dict[int, list[str]]:
+    """Find the rows that a tab names. After a restart it may have two keys for one."""
+    found: dict[int, list[str]] = {}
+    for key in map(str, keys):
+        if (row := desk.answers.rows.row_of(key)) is not None:
+            found.setdefault(row, []).append(key)
+    return found
+
+
+def _saved(desk: Desk, told: Any, tab: str) -> str | None:
     """Return why this label can never be taken, or None once it is on disk."""
+    name = _field(told, "id", str)
     if (row := desk.answers.rows.row_of(_field(told, "key", str))) is None:
-        return "the row has changed in the table, or is gone"
+        return (
+            None if desk.answers.log.has(name) else "the row has changed in the table, or is gone"
+        )
+    label, seen = (_field(told, own, str, int, float, None) for own in ("label", "seen"))
+    given = Given(name, label, seen, _field(told, "picked", str, None), bool(told.get("undo")))
     try:
-        label, seen = (_field(told, name, str, int, float, None) for name in ("label", "seen"))
-        desk.answer(row, label, seen, _field(told, "picked", str, None), who, tab)
+        desk.answer(row, given, _who(), tab)
     except ValueError as error:
         return str(error)
     return None
+
+
+def _picture(file: Path) -> flask.Response:
+    """Send a picture as it is, or as PNG if browsers cannot show its kind."""
+    if (kind := file.suffix.lower()[1:]) not in ("tif", "tiff"):
+        return flask.send_file(file, f"image/{kind.replace('jpg', 'jpeg')}")
+    if (picture := opened_picture(str(file), _LARGEST)) is None:
+        abort(404)
+    picture.thumbnail((_LARGEST, _LARGEST))
+    picture.save(content := io.BytesIO(), "png", compress_level=1)
+    return flask.Response(content.getvalue(), mimetype="image/png")

@@ -1,106 +1,112 @@
-"""What the page is told: rows, the state of the work, the report and the labels to review."""
+"""What the page is told: the state of the work, and rows to label or to look at again."""
 
-from collections import Counter
+import math
+import secrets
 from typing import Any
-
-import numpy as np
 
 from fastmocu._app.page.cards import Cards
 from fastmocu._app.page.desk import Desk
 from fastmocu._app.page.worker import Worker
-from fastmocu._goals.sentences import percentages
 from fastmocu._labels.record import Skipped, Told
+from fastmocu._tables.cells import tidy
 from fastmocu._tables.table import Table
 
 Json = dict[str, Any]
 
-_LISTED = 30  # rows at a time
-
 
 class Views:
-    def __init__(self, table: Table, cards: Cards, desk: Desk, worker: Worker) -> None:
-        self._table, self._cards, self._desk, self._worker = table, cards, desk, worker
+    def __init__(self, name: str, table: Table, cards: Cards, desk: Desk, worker: Worker) -> None:
+        self.table, self.cards, self.desk, self.worker = table, cards, desk, worker
+        self._name, self._run = name, secrets.token_hex(4)
 
-    def rows(self, rows: list[int]) -> list[Json]:
-        desk = self._desk
+    @property
+    def edition(self) -> str:
+        """A row that a tab got under another one may have another number, or other class names."""
+        return f"{self._run}-{self.desk.answers.n_renamings}"
+
+    def rows(self, rows: list[int], is_picked: bool = False, words: str = "") -> list[Json]:
+        """`is_picked` says that they are handed out, and not listed for a person to choose from."""
+        desk = self.desk
         audited = set(desk.record.audited.tolist())
         return [
             {
                 "key": desk.answers.rows.key_of(row),
-                "number": self._table.numbers[row],
-                "fields": self._cards.fields(row),
+                "edition": self.edition,
+                "number": self.table.numbers[row],
+                "fields": self.cards.fields(row),
+                "excerpt": self.cards.excerpt(row, words),
                 "label": desk.label_of(row),
-                "picked": desk.picked.get(row),
+                "picked": desk.picked.get(row) if is_picked else None,
                 "audit": row in audited,
-                "guess": None if row in audited else desk.guesses.get(row),
+                "guess": desk.guesses.get(row) if is_picked and row not in audited else None,
             }
             for row in rows
         ]
 
     def state(self) -> Json:
-        desk, worker = self._desk, self._worker
+        desk, worker, task, record = self.desk, self.worker, self.desk.task, self.desk.record
+        unfound = task.unfound(record) if record.by_row else None
+        if unfound and unfound.endswith("?"):
+            unfound += " If so, merge the two under Classes."
         return {
-            "classes": desk.classes(),
-            "labelled": len(desk.record.by_row),
-            "skipped": len(desk.record.skipped),
-            "audit": {"size": len(desk.record.audited), "waiting": len(desk.record.waiting)},
+            "table": self._name,
+            "column": tidy(self.table.names[self.table.label]),
+            "rows": len(self.table.rows),
+            "numeric": task.is_numeric,
+            "range": [end if math.isfinite(end) else None for end in task.bounds],
+            "closed": bool(task.labels.declared),
+            "classes": [] if task.is_numeric else desk.classes.offered(),
+            "edition": self.edition,
+            "entries": len(desk.answers.entries),
+            "labelled": len(record.by_row),
+            "skipped": len(record.skipped),
+            "audit": {"size": len(record.audited), "waiting": len(record.waiting)},
             "elsewhere": len(desk.out()),
             "stage": worker.stage,
             "problem": worker.problem,
-            "advice": worker.advice,
+            "advice": unfound or worker.advice,
         }
 
-    def progress(self) -> Json:
+    def doubts(self) -> tuple[dict[int, str], list[int], list[int]]:
+        """For the worker's thread: the conflicts, the suspects, and the audit rows to check.
+
+        A label that was given twice is confirmed, and is left out.
+        """
+        source, answers = self.worker.source, self.desk.answers
+        suspects, checks = source.suspects(), source.audit_checks()
+        with self.desk.lock:
+            conflicts = dict(answers.conflicts())
+            settled = {*conflicts, *(row for row, y in answers.logged.items() if y.is_confirmed)}
+        suspects, checks = ([r for r in rows if r not in settled] for rows in (suspects, checks))
+        return conflicts, suspects, checks
+
+    def review(self, most: int) -> Json:
         """For the worker's thread."""
-        desk, source = self._desk, self._worker.source
-        if not source.record.training:
-            return {"advice": "Label some rows first.", "sentences": [], "classes": [], "curve": []}
-        report, record, goal = self._worker.report(), source.record, source.goal
-        *sentences, advice = str(report).splitlines()
-        told = [goal.class_of(label.value) for label in record.labels]
-        counts = Counter(told)
-        with desk.lock:
-            points = dict(filter(None, [*desk.answers.curve, desk.expected]))
-        curve = sorted(point for point in points.items() if point[0] <= len(record.training))
-        if goal.sought is not None:
-            curve = [(0, 0), *enumerate(np.cumsum([y == goal.sought for y in told]).tolist(), 1)]
-        classes = [
-            {
-                "name": source.name(key),
-                "labels": counts[key],
-                "share": percentages(share),
-                "bar": share,
-            }
-            for key, share in sorted(report.shares.items(), key=lambda item: -item[1].estimate)
-            if source.goal.has_classes
-        ]
-        return {
-            "advice": advice,
-            "done": report.done,
-            "sentences": sentences,
-            "classes": classes,
-            "curve": curve,
-        }
+        conflicts, suspects, checks = self.doubts()
+        rows = [*conflicts, *suspects][:most]
+        likelier = self.worker.source.likelier(rows)
+        with self.desk.lock:
+            found, checked = self.rows(rows), self.rows(checks[:most])
+        for row, view, other in zip(rows, found, likelier, strict=True):
+            reasons = (
+                [f"{conflicts[row][0].upper()}{conflicts[row][1:]}."] if row in conflicts else []
+            )
+            if other is not None and other != view["label"] and not view["audit"]:
+                reasons.append(f"The other labels suggest {other}.")
+            view["note"] = " ".join(reasons)
+        return {"suspects": found, "checks": checked, "total": len(conflicts) + len(suspects)}
 
-    def suspects(self) -> Json:
-        """For the worker's thread. A label that has been confirmed is no longer suspect."""
-        desk, source = self._desk, self._worker.source
-        ranked = source.suspects()
-        with desk.lock:
-            settled = {
-                row for row, told in desk.answers.logged.items() if told.overruled is not None
-            }
-            rows = [row for row in ranked if row not in settled][:_LISTED]
-            return {"rows": self.rows(rows), "conflicts": list(desk.answers.problems())[:_LISTED]}
-
-    def earlier(self, start: int, only: str | None) -> Json:
+    def earlier(self, most: int, only: str | None) -> Json:
         """List answered rows, the latest first. `only` is a class's name, or the mark of a skip."""
-        desk = self._desk
-        events = [e for e in desk.record.events if isinstance(e, Told | Skipped)]
-        latest = dict.fromkeys(row for event in reversed(events) for row in event.rows)
-        answered = (row for row in latest if not desk.record.is_open(row))
-        rows = [row for row in answered if only in (None, desk.label_of(row))]
-        return {
-            "rows": self.rows(rows[start : start + _LISTED]),
-            "more": len(rows) > start + _LISTED,
-        }
+        with (desk := self.desk).lock:
+            events = [e for e in desk.record.events if isinstance(e, Told | Skipped)]
+            latest = dict.fromkeys(row for event in reversed(events) for row in event.rows)
+            wanted = desk.task.labels.answer(only)
+            rows = [row for row in latest if not desk.record.is_open(row)]
+            rows = [row for row in rows if not wanted or desk.answers.value(row) == wanted.value]
+            return {"rows": self.rows(rows[:most]), "total": len(rows)}
+
+    def search(self, most: int, words: str) -> Json:
+        rows = self.cards.search(words)
+        with self.desk.lock:
+            return {"rows": self.rows(rows[:most], words=words), "total": len(rows)}

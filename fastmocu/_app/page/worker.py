@@ -24,7 +24,7 @@ class Worker:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
-        self.stage: tuple[str, float | None] | None = ("reading the table", None)
+        self.stage: tuple[str, float | None] | None = ("choosing rows", None)
         self.problem: str | None = None
         self.advice: str | None = None  # to stop, if that is the advice
         self._handed_out = self._advised_at = 0
@@ -37,9 +37,10 @@ class Worker:
         self._desk.changed.set()
         return future.result()
 
-    def run(self, make_learner: Callable[[], TableLearner]) -> NoReturn:
+    def run(self, source: TableLearner, remake: Callable[[], TableLearner]) -> NoReturn:
+        """`remake` makes the learner anew, as it must be if its fixed classes change."""
+        self.source, self._remake = source, remake
         with watching(self._show):
-            self.source = make_learner()
             while True:
                 self._desk.changed.clear()
                 self._step()
@@ -65,9 +66,13 @@ class Worker:
                 future.set_exception(error)
 
     def _round(self) -> None:
-        desk, source = self._desk, self.source
+        desk = self._desk
         with desk.lock:
-            record, stock = desk.record, len(desk.stock())
+            record, stock, declared = desk.record, len(desk.stock()), desk.task.labels.declared
+        if declared and list(declared) != self.source.model.classes.tolist():
+            self._show("reading the table")
+            self.source = self._remake()
+        source = self.source
         if is_new := record is not source.record:
             self._show("learning from the labels")
             source.follow(record)

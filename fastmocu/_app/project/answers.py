@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmocu._app.project.class_book import ClassBook
 from fastmocu._app.project.log import Entry, Log, unpacked
 from fastmocu._app.project.rows import RowIndex
 from fastmocu._app.project.task import Task
@@ -26,6 +28,7 @@ class Logged(NamedTuple):
     who: str
     rival: "Logged | None"  # someone else's earlier label, if it differs
     overruled: str | None  # the table's own cell, if this label was chosen over an earlier one
+    is_confirmed: bool = False  # whether the row had that label already
 
 
 class Answers:
@@ -38,10 +41,9 @@ class Answers:
         match_by: Sequence[str] = (),
     ) -> None:
         self.ignored = set(ignored)  # the positions of columns that are not learned from
-        self.log, self.record, self.logged = Log(path), Record(), dict[int, Logged]()
-        self.curve: list[tuple[int, float]] = []  # what the page noted of the model, by labels
-        self.numbered: dict[int, int] = {}  # the row that was last handed out under each number
-        self.vectors: Entry | None = None  # the latest entry about --features
+        self.log, self.is_begun = Log(path), False  # whether the log has begun the label column
+        self.entries: list[Entry] = []
+        self.n_renamings = 0  # how often classes were renamed, merged or parted
         self._table, self._task, self._column = table, task, tidy(table.names[table.label])
         task.labels.refuse_unclear(table, table)
         self._own, self.unit = task.labels.column(table)
@@ -51,29 +53,47 @@ class Answers:
         names = [table.distinct_names[table.position(name)] for name in match_by]
         self.rows = RowIndex(stored, has_own, names)
         self._old = OldKeys(stored, self.rows)
+        self._strangers: set[str] = set()  # the log's label columns that the table lacks
+        try:
+            self._new_entries()
+            self._replay()
+        except (KeyError, IndexError, TypeError) as error:
+            raise ValueError(f"{self.log.path} is damaged ({error!r})") from error
+        self._refuse_lost()
+        if not self.logged:
+            self._refuse_other_logs()
+
+    def _new_entries(self) -> list[Entry]:
+        start, begun = len(self.entries), set()
+        for entry in self.log.new_entries():
+            if (column := folded(entry["column"])) == folded(self._column):
+                self.entries.append(entry)
+                self.rows.take(entry)
+                self._old.take(entry)
+                self.is_begun |= "begun" in entry
+                for change in entry.get("classes", ()):
+                    if isinstance(self._task.labels, ClassBook):
+                        self._task.labels.take(change)
+                        self.n_renamings += "into" in change
+            elif "begun" in entry:
+                begun.add(column)
+            elif "labels" in entry and column not in (*map(folded, self._table.names), *begun):
+                self._strangers.add(entry["column"])
+        return self.entries[start:]
+
+    def _replay(self) -> None:
+        """Make the record. A label in the table goes after the last sign that its row had none."""
+        self.record, self.logged = Record(), dict[int, Logged]()
+        self.curve: list[tuple[int, float]] = []  # what the page noted of the model, by labels
+        self.numbered: dict[int, int] = {}  # the row that was last handed out under each number
+        self.vectors: Entry | None = None  # the latest entry about --features
+        self.released: list[int] = []  # the rows that an ended audit had yet to come to, in order
         self._unseen = set(self._own)  # the table's labels that the record has not reached
         self._gone: dict[Any, bool] = {}  # labels with no row, and whether it may be there still
         self._search_starts = 0  # the events before this count towards no search
-        self._strangers: set[str] = set()  # the log's label columns that the table lacks
-        try:
-            self._read_all()
-        except (KeyError, IndexError, TypeError) as error:
-            raise ValueError(f"{self.log.path} is damaged ({error!r})") from error
-
-    def _new_entries(self) -> list[Entry]:
-        entries = []
-        for entry in self.log.new_entries():
-            if (column := folded(entry["column"])) == folded(self._column):
-                entries.append(entry)
-                self.rows.take(entry)
-                self._old.take(entry)
-            elif "labels" in entry and column not in map(folded, self._table.names):
-                self._strangers.add(entry["column"])
-        return entries
-
-    def _read_all(self) -> None:
-        """Take in the log. A label in the table goes after the last sign that its row had none."""
-        entries, after = self._new_entries(), np.full(len(self._table.rows), -1)
+        if self.n_renamings:
+            self._own = {r: self._task.labels.answer(y.typed) or y for r, y in self._own.items()}
+        entries, after = self.entries, np.full(len(self._table.rows), -1)
         for i, entry in enumerate(entries):
             if "asked" in entry or "audit" in entry:
                 after[self._open_at(entry)] = i
@@ -89,14 +109,15 @@ class Answers:
         events, start = self.record.events, self._search_starts
         earlier = (e._replace(sought=None) if isinstance(e, Asked) else e for e in events[:start])
         self.record = Record().extended(*earlier, *events[start:])
-        self._refuse_lost()
-        if not self.logged:
-            self._refuse_other_logs()
 
     def refresh(self) -> None:
         """Take in what has been added to the log."""
-        for entry in self._new_entries():
-            self._take(entry)
+        before, entries = self.n_renamings, self._new_entries()
+        if self.n_renamings > before:
+            self._replay()
+        else:
+            for entry in entries:
+                self._take(entry)
 
     def _rows(self, entry: Entry, places: Any) -> Ints:
         """Find these rows of an entry in the table. One that is not there is GONE."""
@@ -131,6 +152,9 @@ class Answers:
             self._handed_out(entry, entry["again"])
         if "audit" in entry:
             self._take_draw(entry)
+        if "ended" in entry:
+            self.record, released = self.record.without_last_draws(entry["ended"])
+            self.released[:0] = released
         if "labels" in entry:
             self._take_labels(entry)
         match entry.get("expected"):
@@ -164,6 +188,7 @@ class Answers:
         closed = np.union1d(np.setdiff1d(np.arange(n), among), np.array(taken, np.int64))
         if len(rows := rows[~np.isin(rows, closed)]):
             self.record = record.extended(Drawn(rows, n, closed, int((among == GONE).sum())))
+            self.released = list(filterfalse(set(rows.tolist()).__contains__, self.released))
 
     def _take_labels(self, entry: Entry) -> None:
         # Version 1 read a workbook's 37% as 0.37, and its labels were given beside that.
@@ -179,9 +204,10 @@ class Answers:
             if row != GONE:
                 before.setdefault(row, self.answer(row))
                 if is_fraction and isinstance(told["label"], float):
-                    told["label"] = float(f"{100 * told['label']:.15g}")
+                    told = told | {"label": float(f"{100 * told['label']:.15g}")}
                 answer = self._task.labels.logged(told)
-                self._log(row, Logged(answer, entry["who"], None, told.get("over")))
+                is_again = "undo" not in entry and _value(answer) == self.value(row)
+                self._log(row, Logged(answer, entry["who"], None, told.get("over"), is_again))
             elif told["label"] is None:
                 self._gone.pop(name, None)
             else:
@@ -257,7 +283,7 @@ class Answers:
 
     def _refuse_other_logs(self) -> None:
         """With no label in its own log, look for one that the table has been parted from."""
-        if self._strangers:
+        if self._strangers and not self.is_begun:
             raise ValueError(
                 f"{self.log.path.name} has labels for a column {min(self._strangers)!r}, which the "
                 "table lacks. Give the label column that name again. To start on other labels, add "
@@ -274,8 +300,8 @@ class Answers:
         """Return the table with the log's labels in its column."""
         rows, at = list(self._table.rows), self._table.label
         mark = decimal_mark(self._table) if self.unit else ""
-        for row in self.logged:
-            if (answer := self.answer(row)) is not self._own.get(row):
+        for row in {*self.logged, *(self._own if self.n_renamings else ())}:
+            if (answer := self.answer(row)) is not self._own.get(row) or self.n_renamings:
                 cell = self._task.labels.cell(answer, self.unit, mark) if answer else None
                 rows[row] = [*rows[row][:at], cell, *rows[row][at + 1 :]]
         return self._table._replace(rows=rows)
@@ -287,17 +313,27 @@ class Answers:
                 f"the table no longer has {counted(len(self._gone), 'labelled row')}. "
                 "Their labels stay in the log, and count again if the rows come back"
             )
-        for row, (answer, who, rival, _) in self.logged.items():
+        yield from (conflict for _, conflict in self.conflicts())
+
+    def conflicts(self) -> Iterator[tuple[int, str]]:
+        """Find the rows that have two labels, and word each case."""
+        for row, (answer, who, rival, *_) in self.logged.items():
             used, n = self.answer(row), self._table.numbers[row]
             if answer and used and _is_label(answer) and answer.value != used.value:
                 yield (
-                    f"row {n} is {used.typed!r} in the table but {answer.typed!r} in the log. The "
-                    "table's label is used; empty its cell to use the log's"
+                    row,
+                    (
+                        f"row {n} is {used.typed!r} in the table but {answer.typed!r} in the log. "
+                        "The table's label is used; empty its cell to use the log's"
+                    ),
                 )
             elif answer and rival and rival.answer:
                 yield (
-                    f"row {n} is {rival.answer.typed!r} to {rival.who} but {answer.typed!r} to "
-                    f"{who}. The later label is used"
+                    row,
+                    (
+                        f"row {n} is {rival.answer.typed!r} to {rival.who} but {answer.typed!r} to "
+                        f"{who}. The later label is used"
+                    ),
                 )
 
 

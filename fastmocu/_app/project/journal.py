@@ -2,12 +2,13 @@
 
 import getpass
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 import numpy as np
 
 from fastmocu._app.project.answers import Answers
 from fastmocu._app.project.log import Entry, packed
-from fastmocu._labels.record import Asked
+from fastmocu._labels.record import GONE, Asked, Drawn
 from fastmocu._tables.cells import warn
 from fastmocu._tables.labels import Answer, written
 from fastmocu._types import Ints
@@ -92,7 +93,7 @@ class Journal(Answers):
 
         def make(places: Ints) -> Entry | None:
             rng = np.random.default_rng([seed, len(self.record.audited)])
-            draw = self.record.draw(n, len(places), rng, held)
+            draw = self.record.draw(n, len(places), rng, held, self.released)
             among = np.zeros(places.max() + 1, bool)
             among[places[draw.population(len(places))]] = True
             listed = self._listed(draw.rows.tolist(), places)
@@ -100,6 +101,23 @@ class Journal(Answers):
             return {"audit": audit} if len(draw.rows) else None
 
         self.write(make, None, who)
+
+    def end_audit(self, held: Sequence[int] = (), who: str | None = None) -> None:
+        """Release the audit's rows that come after the last one which is answered or `held`.
+
+        Its bounds hold wherever it stops. The next audit begins with those rows, in their order, so
+        no hard row can be avoided by stopping at it.
+        """
+
+        def make(_: Ints) -> Entry | None:
+            record = self.record
+            rows = [r for e in record.events if isinstance(e, Drawn) for r in e.rows.tolist()]
+            tail = list(takewhile(lambda r: record.is_open(r) and r not in held, reversed(rows)))
+            while tail and tail[-1] == GONE:  # it may have been answered before it went
+                tail.pop()
+            return {"ended": len(tail)} if tail else None
+
+        self.write(make, [], who)
 
 
 def _user() -> str:

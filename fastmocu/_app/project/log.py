@@ -64,6 +64,10 @@ class Log:
                 self._seen.update([entry["id"]] if "id" in entry else [])
                 yield entry
 
+    def has(self, name: str) -> bool:
+        """Say whether an entry with this id has been read."""
+        return name in self._seen
+
     def left_behind(self, column: str) -> Path | None:
         """Find a log of labels for this column, of a table whose name differs only in its type."""
         for path in sorted(self.path.parent.glob(f"*{_SUFFIX}")):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from fastmocu._app.project.table_learner import LEVEL, TableLearner
+from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._tables.cells import counted, folded, tidy
 from fastmocu._tables.sheets import Rows
 from fastmocu._tables.table import Table
@@ -49,18 +49,22 @@ def earlier_predictions(table: Table) -> list[int]:
 
 def predictions(
     table: Table, source: TableLearner, probabilities: bool, precision: float | None
-) -> Columns:
-    """Return the columns that `predict` adds."""
+) -> tuple[Columns, str]:
+    """Return the columns that `predict` adds, and a summary of any accepted rows."""
     record, goal, column = source.record, source.goal, tidy(table.names[table.label])
     refuse_unless_trained(source, column)
     added = predicted(source.predictor, None, column, source.name, probabilities)
+    summary = ""
     if precision is not None:
-        verdicts = dict.fromkeys(goal.accept(source.predictor, precision, LEVEL).tolist(), "yes")
+        verdicts = dict.fromkeys((found := source.acceptance(precision)).rows.tolist(), "yes")
         verdicts |= dict.fromkeys(record.by_row, "")
         added["accepted"] = [verdicts.get(row, "no") for row in range(len(table.rows))]
+        left = len(table.rows) - len(verdicts)
+        summary = f"Accepted {counted(len(found.rows), 'row')}, and left {left:,}."
+        summary += f" {found.advice()}".rstrip() * bool(left)
     given = {label.row: goal.class_of(label.value) for label in record.labels}
     given = {row: source.name(y) for row, y in given.items()} if goal.has_classes else given
-    return added | final(added, given, column)
+    return added | final(added, given, column), summary
 
 
 def refuse_unless_trained(source: TableLearner, column: str) -> None:
@@ -97,13 +101,6 @@ def final(added: Columns, given: dict[int, Any], column: str) -> Columns:
         f"final {column}": [given.get(row, label) for row, label in enumerate(own)],
         "source": ["person" if row in given else "model" for row in range(len(own))],
     }
-
-
-def acceptance(verdicts: list[str]) -> str:
-    """Sum up the column of accepted rows."""
-    more = " A larger audit may vouch for more." * ("no" in verdicts)
-    accepted = counted(verdicts.count("yes"), "row")
-    return f"Accepted {accepted}, and left {verdicts.count('no'):,}.{more}"
 
 
 def _digits(values: list[float]) -> int:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastmocu._app.project.task import Task
+from fastmocu._goals.accepting import Acceptance
+from fastmocu._goals.classes import Classes
 from fastmocu._goals.goal import Names
 from fastmocu._goals.report import Report
 from fastmocu._goals.suspects import suspected
@@ -26,11 +28,15 @@ _SAMPLE = 500  # rows that stand for the table in a quick estimate
 
 class TableLearner:
     def __init__(self, model: ProcessModel, table: Table, task: Task, seed: int) -> None:
-        self.task, self.goal, self.model, self._numbers = task, task.goal, model, table.numbers
+        self.task, self.model, self._numbers = task, model, table.numbers
         self._keeper = Keeper(model, None)
-        self._picker = Picker(model, task.goal.criterion, Options(), np.random.default_rng(seed))
-        self.predictor = Predictor(self._keeper, self._picker)
         self._names: dict[Any, str] = {}
+        self._aim(np.random.default_rng(seed))
+
+    def _aim(self, rng: np.random.Generator) -> None:
+        self.goal = self.task.goal
+        self._picker = Picker(self.model, self.goal.criterion, Options(), rng)
+        self.predictor = Predictor(self._keeper, self._picker)
 
     @property
     def record(self) -> Record:
@@ -39,6 +45,8 @@ class TableLearner:
     def follow(self, record: Record) -> None:
         self.task.labels.check(record, self._numbers)
         self._keeper.follow(record)
+        if self.goal is not self.task.goal:
+            self._aim(self._picker.rng)
         self._names = self.task.labels.names(record)
 
     def name(self, label: Any) -> str:
@@ -78,6 +86,11 @@ class TableLearner:
     def report(self) -> Report:
         return self.goal.report(self.predictor, LEVEL, Names(self.name, self._numbers.__getitem__))
 
+    def acceptance(self, precision: float) -> Acceptance:
+        if not isinstance(self.goal, Classes) or not 0 < precision <= 1:
+            raise ValueError("only classes can be accepted, at a precision above 0 and up to 100%")
+        return self.goal.acceptance(self.predictor, precision, LEVEL)
+
     def finished(self, column: str) -> Saved:
         """Return the learner as it is saved, with its classes under the names that are shown."""
         names = {} if self.task.is_numeric else self._names
@@ -106,3 +119,37 @@ class TableLearner:
         rows, chances = self.predictor.left_out()
         is_suspect = suspected(chances, 0 if self.task.is_numeric else len(self.model.classes))
         return rows[is_suspect][np.argsort(chances[is_suspect], kind="stable")].tolist()
+
+    def likelier(self, rows: list[int]) -> list[str | None]:
+        """Word what the other labels make of these rows, which the model has learned from."""
+        if self.task.is_numeric or not rows:
+            return self.guesses(np.array(rows, np.int64))
+        best = dict(zip(*self.predictor.left_out_classes(), strict=True))
+        return [self.name(best.get(row)) for row in rows]
+
+    def audit_checks(self) -> list[int]:
+        """List the audit's rows that may be slips, each with another that is there by chance.
+
+        So that the model's opinion cannot sway the second look, nothing shows which is which.
+        """
+        told = {label.row: label.value for label in self.record.labels}
+        rows = [row for row in self.record.audited.tolist() if row in told]
+        if not rows or not self.record.training:
+            return []
+        inputs, labels = self.predictor.inputs_of(np.array(rows)), [told[row] for row in rows]
+        if self.task.is_numeric:
+            low, high = self.predictor.interval(inputs, 0.998).T
+            is_odd = (labels < low) | (labels > high)
+        else:
+            probs, classes = self.predictor.probabilities(inputs), self.predictor.classes
+            chances = (
+                probs * (np.array(labels, object)[:, None] == np.array(classes, object))
+            ).sum(1)
+            is_odd = suspected(chances, len(classes))
+        others = np.flatnonzero(~is_odd)
+        beside = (
+            np.r_[others, others[:1]][others.searchsorted(np.flatnonzero(is_odd))]
+            if len(others)
+            else []
+        )
+        return sorted({rows[i] for i in (*np.flatnonzero(is_odd), *beside)})

@@ -4,8 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from fastmocu._app.project.class_book import ClassBook
 from fastmocu._goals.choosing import goal_of
-from fastmocu._tables.labels import SKIP, ClassColumn, LabelColumn
+from fastmocu._goals.goal import Goal
+from fastmocu._tables.labels import SKIP, LabelColumn, Labelled
+from fastmocu._tables.names import near_spellings
 from fastmocu._tables.values import NumberColumn
 from fastmocu.criteria import Find, WeightedMOCU
 from fastmocu.models import GaussianProcess, GaussianRegression
@@ -25,16 +28,35 @@ class Task:
     ) -> None:
         """The arguments are the command line's options, with `bounds` for --range."""
         self.is_numeric, self._above = numeric or above is not None or bounds is not None, above
-        low, high = self._bounds = (-math.inf, math.inf) if bounds is None else tuple(bounds)
+        low, high = self.bounds = (
+            (-math.inf, math.inf) if bounds is None else (bounds[0], bounds[1])
+        )
         if classes and self.is_numeric:
             raise ValueError("--classes cannot be given with --numeric, --above or --range")
         if not low < high or not (above is None or low <= above <= high):
             raise ValueError("--range needs a low end, then a higher one, and --above within them")
         self.labels: LabelColumn = (
-            NumberColumn(low, high) if self.is_numeric else ClassColumn(classes)
+            NumberColumn(low, high) if self.is_numeric else ClassBook(classes)
         )
-        criterion = WeightedMOCU() if find is None else Find(self._sought(find))
-        self.goal = goal_of(criterion, self.is_numeric, above, (low, high))
+        self.find, self._goals = find, dict[Any, Goal]()
+
+    @property
+    def goal(self) -> Goal:
+        """It is the same object until the class that is sought gets another name."""
+        sought = None if self.find is None else self._sought(self.find)
+        if sought not in self._goals:
+            criterion = WeightedMOCU() if sought is None else Find(sought)
+            self._goals[sought] = goal_of(criterion, self.is_numeric, self._above, self.bounds)
+        return self._goals[sought]
+
+    def unfound(self, record: Labelled) -> str | None:
+        """Say so if no row has the class that is sought, and name any that may have been meant."""
+        sought = self.goal.sought
+        if sought is None or self.is_numeric or any(y.value == sought for y in record.labels):
+            return None
+        near = near_spellings(str(self.find), list(self.labels.names(record).values()))
+        meant = [f" Did you mean {name!r}?" for name in near if self._sought(name) != sought]
+        return f"No row has the label {self.find!r} yet.{''.join(meant[:1])}"
 
     def _sought(self, name: str) -> Any:
         if self.is_numeric:
@@ -54,10 +76,12 @@ class Task:
 
     def sought_by(self, name: str | None) -> Any:
         """Undo `search_name`, if the search is this task's."""
+        if isinstance(self.labels, ClassBook):
+            return name and self.labels.resolved(name)
         return self.goal.sought if name == self.search_name(self.goal.sought) else name
 
     def model(self, X: Any) -> ProcessModel:
         if self.is_numeric:
-            low, high = self._bounds
+            low, high = self.bounds
             return GaussianRegression(X, threshold=self._above, bounds=(low, high))
         return GaussianProcess(X, list(self.labels.declared) or None)

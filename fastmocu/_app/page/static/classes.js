@@ -1,35 +1,45 @@
-// The classes' keys, and the search among them.
+// The screen on which classes are added, renamed and merged.
 
-const KEYS = "1234567890qwertyuiopasdfghjklzxcvbnm";
+import { $, element, paint, paintSelect } from "./dom.js";
+import { act, onSubmit } from "./forms.js";
+import { edit } from "./link.js";
+import { state } from "./state.js";
 
-const plain = (name) => name.toLowerCase().replace(/\s+/g, " ").trim();
-const words = (name) => plain(name).split(/[\s_-]+/);
-
-export const hasKeysForAll = (classes) => keysOf(classes).size === classes.length;
-// In a genotype such as AA, Aa or aa, the case is the meaning.
-export const sameClass = (a, b) => (/^(([a-z])\2)+$/i.test(a.trim()) ? a.trim() === b.trim() : plain(a) === plain(b));
-
-// A class of one letter or digit has that key, and a number never has another digit.
-// No key moves when a class is added.
-export function keysOf(classes) {
-  const keys = new Map();
-  const free = new Set(KEYS);
-  for (const name of classes) {
-    const fits = (key) => !(/\d/.test(key) && /^[-+]?\d/.test(name));
-    const key = free.has(plain(name)) ? plain(name) : [...free].find(fits);
-    if (free.delete(key)) keys.set(name, key);
-  }
-  return keys;
+function button(text, action, name) {
+  return element("button", { onclick: () => act("class-list", async () => void (await edit("classes", { action, name }))) }, text);
 }
 
-export const startsWith = (name, typed) => plain(name).startsWith(plain(typed));
-
-// Those that hold every word typed: an exact match first, then those that start so, then the shortest.
-export function matching(classes, typed) {
-  if (!plain(typed)) return classes;
-  const rank = (name) =>
-    (name === typed ? 0 : sameClass(name, typed) ? 500 : startsWith(name, typed) ? 1000 : 2000) + name.length;
-  return classes
-    .filter((name) => words(typed).every((word) => plain(name).includes(word)))
-    .sort((a, b) => rank(a) - rank(b));
+function classRow({ name, key, labels, former }) {
+  const actions = former.map((old) => button(`Part from “${old}”`, "part", old));
+  if (!labels && !state.server.closed) actions.push(button("Remove", "remove", name));
+  const cells = [[element("kbd", {}, key)], [element("bdi", {}, name)], [labels.toLocaleString("en")], actions];
+  return element("tr", {}, ...cells.map((cell) => element("td", {}, ...cell)));
 }
+
+export function draw() {
+  const { classes = [], closed } = state.server ?? {};
+  paint($("#class-list tbody"), classes, () => classes.map(classRow));
+  for (const select of document.querySelectorAll("#classes-screen select")) paintSelect(select, classes.map(({ name }) => [name]));
+  [$("#add").hidden, $("#rename").hidden, $("#merge").hidden] = [closed, !classes.length, classes.length < 2];
+}
+
+export const enter = () => $("#classes-screen form:not([hidden]) :is(input, select)")?.focus();
+
+onSubmit("add", async ({ name }) => {
+  const { added } = await edit("classes", { action: "keep", name: name.value });
+  name.value = "";
+  return `“${added.name}” has the key ${added.key}.`;
+});
+
+onSubmit("rename", async ({ name, other }) => {
+  const [before, after] = [name.value, other.value];
+  await edit("classes", { action: "rename", name: before, other: after });
+  other.value = "";
+  return `“${before}” is now “${after}”.`;
+});
+
+onSubmit("merge", async ({ name, other }) => {
+  const [before, after] = [name.value, other.value];
+  await edit("classes", { action: "merge", name: before, other: after });
+  return `“${before}” is now part of “${after}”.`;
+});

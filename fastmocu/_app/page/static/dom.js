@@ -22,18 +22,27 @@ export function setText(node, text) {
 
 export const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 export const shown = (label) => (label === "?" ? "skipped" : String(label));
+export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${/[.?…]$/.test(text) ? "" : "."}`;
 export const imageOf = (row, field) => `image/${row.key}/${field.column}`;
 
-const alerts = new Map();
+const painted = new WeakMap();
 
-// Shows a message under this name, or takes it away if there is none.
-export function alertOf(name, message, canClose = false) {
-  if ((alerts.get(name)?.message ?? null) === (message || null)) return;
-  alerts.get(name)?.node.remove();
-  alerts.delete(name);
-  if (!message) return;
-  const close = canClose && element("button", { onclick: () => alertOf(name, null) }, "Dismiss");
-  const node = element("p", { class: "note bad" }, message, " ", close);
-  $("#alerts").append(node);
-  alerts.set(name, { message, node });
+// Fills a node, but only if its `inputs` have changed. The focus keeps its place among the buttons.
+export function paint(node, inputs, children) {
+  if (painted.get(node) === JSON.stringify(inputs)) return false;
+  painted.set(node, JSON.stringify(inputs));
+  const place = [...node.querySelectorAll("button")].indexOf(document.activeElement);
+  node.replaceChildren(...children().filter((child) => child));
+  if (place >= 0) focusButton(node, place);
+  return true;
+}
+
+export function focusButton(node, place) {
+  const buttons = node.querySelectorAll("button");
+  buttons[Math.min(place, buttons.length - 1)]?.focus();
+}
+
+export function paintSelect(select, options, value = select.value) {
+  paint(select, options, () => options.map(([text, own = text]) => new Option(text, own)));
+  select.value = options.some(([text, own = text]) => own === value) ? value : (options[0]?.at(-1) ?? "");
 }

@@ -1,135 +1,143 @@
-// This tab's rows and unsaved labels, and the one loop that exchanges them with the server.
-// They are kept in the tab's storage, so they outlast a reload and a lost server.
+// What goes to the server and comes back: labels, rows, and the replies that screens show.
 
-import { alertOf, shown } from "./dom.js";
+import { shown } from "./dom.js";
+import { changes, current, state, update } from "./state.js";
 
 const AHEAD = 3; // rows that a tab holds, so that the next needs no request
 const UNDOS = 50;
-
-export const project = await (await fetch("api/project")).json();
-export const events = new EventTarget();
-export const link = { state: null, failure: null, switchedAt: -Infinity };
-
-const stored = JSON.parse(sessionStorage.getItem(project.id));
-const isReload = performance.getEntriesByType("navigation")[0]?.type === "reload";
-export const tab = { rows: [], outbox: [], done: [], ...stored };
-if (!isReload || !tab.name) tab.name = crypto.randomUUID(); // a copy of a tab gets its storage too
+const GONE = `fastmocu does not answer. If it has stopped, start it again with --port ${location.port}`;
 
 let wake = () => {};
-let isAwake = false;
+let nudges = 0; // changes here that the server has yet to hear of
 
-function changed() {
-  try {
-    sessionStorage.setItem(project.id, JSON.stringify(tab));
-  } catch {
-    // Very long rows can fill it. The labels matter most.
-    sessionStorage.setItem(project.id, JSON.stringify({ name: tab.name, outbox: tab.outbox }));
-  }
-  events.dispatchEvent(new Event("change"));
-}
-
-function changedHere() {
-  changed();
-  isAwake = true;
+function nudge(changed) {
+  update(changed);
+  nudges++;
   wake();
 }
 
 export async function post(name, fields = {}, options = {}) {
-  const body = { tab: tab.name, who: localStorage.getItem("who"), ...fields };
   const response = await fetch(`api/${name}`, {
     method: "POST",
     headers: { "Content-Type": "application/json" },
-    body: JSON.stringify(body),
+    body: JSON.stringify({ tab: state.tab, who: localStorage.getItem("who"), ...fields }),
     ...options,
   }).catch(() => {
-    throw new Error("fastmocu does not answer. If it has stopped, start it again on this port");
+    update({ failure: GONE });
+    throw new Error("fastmocu does not answer");
   });
   if (!response.ok) throw new Error((await response.json()).error);
   return response;
 }
 
-const inFlight = new Map();
+// Changes the project in some other way than by a label.
+export async function edit(name, fields, changed = {}) {
+  const reply = await (await post(name, fields)).json();
+  nudge({ server: reply.state, ...changed });
+  return reply;
+}
 
-// Asks for a slow job. Only one of a kind is out at a time, as a browser has few connections.
-export function job(name) {
-  const { request = null, isSent = true } = inFlight.get(name) ?? {};
-  if (!isSent) return request;
-  const next = { isSent: false };
-  next.request = Promise.allSettled([request, settled()]).then(async () => {
-    next.isSent = true;
-    return (await post(name)).json();
+// Returns the last reply to a request, and asks again if the project has changed since.
+export function view(name, fields) {
+  const { edition, entries } = state.server ?? {};
+  const request = JSON.stringify([fields, edition, entries, state.recoveries]);
+  const last = state.views[name] ?? {};
+  const keep = (reply) => update({ views: { ...state.views, [name]: { request, ...reply } } });
+  const isStale = last.request !== request || state.outbox.length > 0;
+  if (isStale && !last.isOut && state.server && !state.outbox.length && !state.failure) {
+    state.views[name] = { ...last, isOut: true };
+    post(name, fields)
+      .then((response) => response.json())
+      .then((data) => keep({ data }), (error) => keep({ error: error.message }));
+  }
+  return { data: last.data, error: isStale ? null : last.error, isStale };
+}
+
+const sent = ({ key, number, picked }, label, seen, undo) => ({ id: crypto.randomUUID(), key, number, picked, label, seen, undo });
+
+export function answer(label, changed) {
+  const row = current();
+  nudge({
+    outbox: [...state.outbox, sent(row, label, row.label, false)],
+    rows: state.rows.filter(({ key }) => key !== row.key),
+    done: [...state.done.slice(1 - UNDOS), { row, label, opened: state.opened }],
+    opened: null,
+    last: `Row ${row.number}: ${shown(label)}`,
+    ...changed,
   });
-  inFlight.set(name, next);
-  return next.request;
 }
 
-function send(row, label, seen) {
-  tab.outbox.push({ key: row.key, number: row.number, picked: row.picked, label, seen });
-}
-
-export function answer(row, label) {
-  send(row, label, row.label);
-  tab.rows = tab.rows.filter((other) => other.key !== row.key);
-  tab.done = [...tab.done.slice(1 - UNDOS), { row, label }];
-  changedHere();
-}
-
+// The row comes back on the screen.
 export function undo() {
-  const last = tab.done.pop();
-  if (!last) return null;
-  send(last.row, last.row.label, last.label);
-  if (last.row.label === null) tab.rows.unshift(last.row);
-  changedHere();
-  return last;
+  if (!state.done.length) return;
+  const { row, label, opened } = state.done.at(-1);
+  nudge({
+    outbox: [...state.outbox, sent(row, row.label, label, true)],
+    rows: opened ? state.rows : [row, ...state.rows],
+    done: state.done.slice(0, -1),
+    opened: opened && { ...opened, row },
+    last: `Undone: “${shown(label)}” for row ${row.number}`,
+  });
 }
 
-export function giveRowsBack() {
-  tab.rows = [];
-  changedHere();
-}
-
-// Resolves once every label so far has been saved, or has failed to be.
+// Resolves once every label so far has been saved, and fails if one cannot be.
 export async function settled() {
-  while (tab.outbox.length && !link.failure) {
-    await new Promise((resolve) => events.addEventListener("change", resolve, { once: true }));
+  while (state.outbox.length) {
+    if (state.failure) throw new Error("some labels are not saved yet");
+    await new Promise((resolve) => changes.addEventListener("change", resolve, { once: true }));
   }
 }
 
 async function sync() {
-  const labels = tab.outbox.slice(0, 100);
-  const held = [...new Set([...tab.rows, ...tab.outbox].map((row) => row.key))];
-  const fields = { labels, held, wanted: AHEAD - tab.rows.length };
+  const keys = (rows) => [...new Set(rows.map((row) => row.key))];
+  const labels = state.outbox.slice(0, 100);
+  const held = keys([...state.rows, ...state.outbox]);
+  const known = [...state.rows, ...state.done.map(({ row }) => row), ...(state.opened ? [state.opened.row] : [])];
+  const stale = keys(known.filter((row) => row.edition !== state.server?.edition));
+  const fields = { labels, held, stale, wanted: AHEAD - state.rows.length };
   const reply = await (await post("sync", fields, { signal: AbortSignal.timeout(40000) })).json();
 
-  tab.outbox.splice(0, reply.outcomes.length);
-  reply.outcomes.forEach((cause, i) => {
-    if (cause === null) return;
-    const { key, number, label } = labels[i];
-    alertOf(key, `Not saved: “${shown(label)}” for row ${number}, because ${cause}.`, true);
-    tab.done = tab.done.filter(({ row }) => row.key !== key);
+  const outbox = state.outbox.slice(reply.outcomes.length);
+  const refused = labels.map((told, i) => ({ ...told, cause: reply.outcomes[i] })).filter(({ cause }) => cause);
+  const isUnsent = ({ key }) => outbox.some((told) => told.key === key);
+  // A row keeps how it was picked, and the label that it had when it was opened.
+  const renewed = (row) => {
+    const { number = row.number, fields = row.fields, guess = row.guess } = reply.renewed[row.key] ?? {};
+    const edition = stale.includes(row.key) ? reply.state.edition : row.edition;
+    return { ...row, number, fields, guess, edition, audit: reply.kept[row.key] ?? row.audit };
+  };
+  const isThere = ({ key }) => key in reply.renewed || !stale.includes(key);
+  const ours = state.rows.filter((row) => row.key in reply.kept || !held.includes(row.key) || isUnsent(row));
+  const rows = [...ours.map(renewed), ...reply.rows.filter((row) => !isUnsent(row) && !keys(ours).includes(row.key))];
+  const opened = state.opened && isThere(state.opened.row) ? { ...state.opened, row: renewed(state.opened.row) } : null;
+  const done = state.done.filter(({ row }) => isThere(row) && !keys(refused).includes(row.key));
+  const isSwapped = current() && current().key !== (opened?.row ?? rows[0])?.key;
+  const isRenumbered = state.server && state.server.edition !== reply.state.edition;
+  if (isRenumbered) nudges++;
+  update({
+    outbox,
+    rows,
+    opened,
+    done: done.map((step) => ({ ...step, row: renewed(step.row) })),
+    server: reply.state,
+    failure: reply.failure,
+    recoveries: state.recoveries + (state.failure && !reply.failure ? 1 : 0),
+    refusals: [...state.refusals, ...refused],
+    swappedAt: isSwapped ? performance.now() : state.swappedAt,
+    last: refused.length || isRenumbered ? "" : state.last,
   });
-
-  const unsent = new Set(tab.outbox.map((told) => told.key));
-  const isOurs = ({ key }) => key in reply.kept || !held.includes(key) || unsent.has(key);
-  if (tab.rows.length && !isOurs(tab.rows[0])) link.switchedAt = performance.now();
-  tab.rows = tab.rows.filter(isOurs);
-  for (const row of tab.rows) row.audit ||= Boolean(reply.kept[row.key]);
-  const known = new Set([...unsent, ...tab.rows.map((row) => row.key)]);
-  tab.rows.push(...reply.rows.filter((row) => !known.has(row.key)));
-  Object.assign(link, { state: reply.state, failure: reply.failure });
 }
 
 export async function keepInStep() {
   addEventListener("pagehide", () => post("leave", {}, { keepalive: true }).catch(() => {}));
   addEventListener("beforeunload", (event) => {
-    if (tab.outbox.length) event.preventDefault();
+    if (state.outbox.length) event.preventDefault();
   });
   for (;;) {
-    isAwake = false;
-    await sync().catch((error) => (link.failure = error.message));
-    changed();
-    if (isAwake || (tab.outbox.length && !link.failure)) continue;
-    const isHungry = tab.rows.length < AHEAD && link.state?.stage && !link.failure;
+    nudges = 0;
+    await sync().catch((error) => update({ failure: error.message.startsWith("fastmocu") ? GONE : error.message }));
+    if (nudges || (state.outbox.length && !state.failure)) continue;
+    const isHungry = state.rows.length < AHEAD && state.server?.stage && !state.failure;
     await new Promise((resolve) => {
       wake = resolve;
       setTimeout(resolve, isHungry ? 100 : 1000);

@@ -1,45 +1,63 @@
-// The header, and which screen is shown.
+// The header, the alerts, and which screen is shown.
 
-import { $, alertOf, counted, setText } from "./dom.js";
-import * as labelling from "./labelling.js";
-import { events, keepInStep, link, project, tab } from "./link.js";
+import * as classes from "./classes.js";
+import { $, counted, element, paint, sentence, setText, shown } from "./dom.js";
+import * as forms from "./forms.js";
+import * as label from "./label.js";
+import { keepInStep } from "./link.js";
+import { review, search } from "./lists.js";
 import * as progress from "./progress.js";
-import * as review from "./review.js";
+import { changes, state, update } from "./state.js";
 
-const SCREENS = { label: labelling.focus, progress: progress.load, review: review.load };
+const SCREENS = { label, search, review, classes, progress };
+
+function alerts() {
+  const { failure, outbox, refusals, server } = state;
+  const rows = [...new Set(outbox.map((told) => told.number))].join(", ");
+  const unsaved = rows ? ` Not saved: row ${rows}. Keep this tab open, and it will go on trying.` : "";
+  const refused = refusals.map(({ label, number, cause, undo }) => `Not saved: ${undo ? "the undo" : `“${shown(label)}”`} for row ${number}, because ${cause}.`);
+  return [failure && `Problem: ${failure}.${unsaved}`, server?.problem && `Problem: ${sentence(server.problem)}`, ...refused];
+}
 
 function draw() {
-  const { state, failure } = link;
-  const unsaved = tab.outbox.length;
-  if (state) setText($("#count"), `${state.labelled.toLocaleString("en")} of ${counted(project.rows, "row")} labelled`);
-  let saved = tab.done.length ? "All saved" : "";
-  if (unsaved) saved = failure ? `${counted(unsaved, "label")} not saved` : "Saving…";
-  setText($("#saved"), saved);
-  $("#saved").classList.toggle("failed", Boolean(unsaved && failure));
+  const { server, failure, outbox, done, refusals, screen } = state;
+  if (server) {
+    document.title = `${server.table} · fastmocu`;
+    setText($("#title"), server.table);
+    setText($("#count"), `${server.labelled.toLocaleString("en")} of ${counted(server.rows, "row")} labelled`);
+  }
+  const saved = outbox.length ? (failure ? `${counted(outbox.length, "label")} not saved` : "Saving…") : done.length || state.last ? "All saved" : "";
+  setText($("#saved"), refusals.length && !outbox.length ? `${counted(refusals.length, "label")} not saved` : saved);
+  $("#saved").classList.toggle("failed", Boolean((outbox.length && failure) || refusals.length));
   $("#saved").ariaLive = failure ? "polite" : "off"; // or it would speak twice for every row
-
-  const rows = [...new Set(tab.outbox.map((told) => told.number))].join(", ");
-  const kept = unsaved ? ` Not saved: row ${rows}. Keep this tab open, and it will go on trying.` : "";
-  alertOf("link", failure && `Problem: ${failure}.${kept}`);
-  alertOf("model", state?.problem && `Problem: ${state.problem}.`);
-  labelling.draw();
-  progress.draw();
+  paint($("#alerts"), alerts(), () => [
+    ...alerts().map((text) => text && element("p", {}, text)),
+    refusals.length && element("button", { onclick: () => update({ refusals: [] }) }, "Dismiss"),
+  ]);
+  for (const name of Object.keys(SCREENS)) {
+    $(`#${name}-screen`).hidden = name !== screen;
+    $(`nav a[href="#${name}"]`).ariaCurrent = name === screen ? "page" : null;
+  }
+  $('nav a[href="#classes"]').hidden = Boolean(server?.numeric);
+  SCREENS[screen].draw();
+  forms.draw();
 }
 
 function show() {
-  const name = Object.hasOwn(SCREENS, location.hash.slice(1)) ? location.hash.slice(1) : "label";
-  if (name !== "label") labelling.close();
-  for (const other of Object.keys(SCREENS)) {
-    $(`#${other}-screen`).hidden = other !== name;
-    $(`nav a[href="#${other}"]`).ariaCurrent = other === name ? "page" : null;
-  }
-  draw();
-  SCREENS[name]();
+  const screen = Object.hasOwn(SCREENS, location.hash.slice(1)) ? location.hash.slice(1) : "label";
+  const opened = screen === "label" ? state.opened : null;
+  update({ screen, opened, forms: {}, typed: "", chosen: null, objection: null });
+  SCREENS[screen].enter();
 }
 
-$("#title").textContent = project.table;
-document.title = `${project.table} · fastmocu`;
-events.addEventListener("change", draw);
+// Alt, Shift and a digit go to a screen.
+addEventListener("keydown", (event) => {
+  const name = event.altKey && !event.ctrlKey && event.shiftKey && Object.keys(SCREENS)[event.code.replace("Digit", "") - 1];
+  if (!name || $(`nav a[href="#${name}"]`).hidden) return;
+  event.preventDefault();
+  location.hash = name;
+});
+changes.addEventListener("change", draw);
 addEventListener("hashchange", show);
 show();
 keepInStep();

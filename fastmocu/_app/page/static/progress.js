@@ -1,92 +1,93 @@
-// The screen with the advice on stopping, the report, the audit and the download.
+// The screen with the next step, the figures, the audit and the downloads.
 
-import { $, alertOf, element, setText } from "./dom.js";
-import { giveRowsBack, job, link, post, project, settled } from "./link.js";
+import { $, counted, element, paint, sentence, setText } from "./dom.js";
+import { act, onSubmit } from "./forms.js";
+import { edit, post, view } from "./link.js";
 import { plot } from "./plot.js";
+import { state, update } from "./state.js";
 
-const OWN_WORD = "This is the model's own opinion, which can be far off. An audit measures it.";
+const OWN_WORD = "This is the model's own opinion, which can be far off.";
 const PLOTS = {
   accuracy: ["Accuracy that the model expects", OWN_WORD],
   error: ["Error that the model expects", OWN_WORD],
   found: ["Rows found", "The line flattens as those left become few."],
 };
 
-let isLoading = false;
+// With 0 rows, it ends the audit. Either way the tab's rows go back.
+const audit = (n) => edit("audit", { n, sawGuesses: state.showsGuess }, { rows: [], opened: null });
+
+async function startAudit(n) {
+  await audit(n);
+  location.hash = "label";
+}
+
+async function save(response, ending) {
+  const name = state.server.table.replace(/\.[^.]*$/, "") + ending;
+  const href = URL.createObjectURL(await response.blob());
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
+  return `Downloaded ${name}. ${response.headers.get("Accepted") ?? ""}`;
+}
+
+async function download({ format, probabilities, accept }) {
+  const precision = accept.checked && !$("#class-options").hidden ? state.precision / 100 : null;
+  const fields = { format: format.value, probabilities: probabilities.checked, accept: precision };
+  return save(await post("download", fields), `-predicted${format.value}`);
+}
+
+function nextStep({ step, size }) {
+  const actions = { audit: () => act("next", () => startAudit(size)), download: () => act("next", () => download($("#download").elements)) };
+  const onclick = actions[step.action] ?? (() => (location.hash = step.action));
+  return [element("button", { class: "primary", onclick }, step.title), element("p", {}, step.why)];
+}
+
+function figure([title, value, meaning]) {
+  return element("div", {}, element("dt", {}, title), element("dd", {}, element("strong", {}, value), element("p", { class: "quiet" }, meaning)));
+}
 
 function classRow({ name, labels, share, bar }) {
   const line = element("div", { class: "bar" });
-  line.style.width = `${100 * bar[0]}%`;
+  line.style.width = `${100 * bar}%`;
   const cells = [[element("bdi", {}, name)], [labels.toLocaleString("en")], [share, line]];
   return element("tr", {}, ...cells.map((cell) => element("td", {}, ...cell)));
 }
 
 export function draw() {
-  if (isLoading) setText($("#verdict"), `One moment: ${link.state?.stage?.[0] ?? "working"}…`);
+  const { data, error, isStale } = view("progress", { precision: state.precision / 100 });
+  const busy = state.failure ? "This will come once the problem above is mended." : `One moment: ${state.server?.stage?.[0] ?? "working"}…`;
+  const text = error ? `There is no report: ${sentence(error)}` : isStale && busy;
+  const isNew = paint($("#step"), text || [data.step, data.size], () => (text ? [element("p", {}, text)] : nextStep(data)));
+  if (isNew && [document.body, $("#progress-screen")].includes(document.activeElement)) $("#step button")?.focus();
+  $("#standing").hidden = !data;
+  $("#standing").ariaBusy = isStale;
+  if (!data) return;
+
+  const { figures, notes, classes, curve, measure, size, canAccept, hasModel } = data;
+  $("#report").hidden = !figures.length;
+  paint($("#report dl"), [figures, notes], () => [...figures.map(figure), ...notes.map((note) => element("p", { class: "note" }, note))]);
+  $("#curve").hidden = curve.length < 2;
+  paint($("#curve"), curve, () => (curve.length < 2 ? [] : [element("h2", {}, PLOTS[measure][0]), plot(curve, measure), element("p", { class: "quiet" }, PLOTS[measure][1])]));
+  $("#counts").hidden = !classes.length;
+  paint($("#counts tbody"), classes, () => classes.map(classRow));
+
+  const { size: drawn, waiting } = state.server.audit;
+  [$("#audit").hidden, $("#auditing").hidden] = [Boolean(waiting) || size < 1, !waiting];
+  setText($("#auditing h2 + p"), `${drawn - waiting} of its ${counted(drawn, "row")} are done.`);
+  $("#audit").elements.n.defaultValue = size;
+  $("#audit").elements.precision.defaultValue = state.precision;
+  setText($("#accepting"), `Mark as accepted the predictions that the audit shows to be ${state.precision}% right`);
+  [$("#class-options").hidden, $("#aim").hidden] = [!canAccept, !canAccept || measure === "found"];
+  $("#download").hidden = $("#model").hidden = !hasModel;
 }
 
-export async function load() {
-  isLoading = true;
-  $("#verdict").classList.remove("good");
-  draw();
-  try {
-    const { advice, done, sentences, classes, curve } = await job("progress");
-    setText($("#verdict"), advice);
-    $("#verdict").classList.toggle("good", Boolean(done));
-    $("#report").replaceChildren(...sentences.map((sentence) => element("p", {}, sentence)));
-    const none = element("p", {}, "The line starts once your labels differ.");
-    $("#plot").replaceChildren(curve.length ? plot(curve, project.measure) : none);
-    $("#counts").hidden = !classes.length;
-    $("#counts tbody").replaceChildren(...classes.map(classRow));
-  } catch (error) {
-    setText($("#verdict"), `There is no report: ${error.message}.`);
-  } finally {
-    isLoading = false;
-  }
-}
+export const enter = () => ($("#step button") ?? $("#progress-screen")).focus();
 
-// Runs a form's action, with its button off meanwhile.
-function onSubmit(form, action) {
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    form.querySelector("button").disabled = true;
-    alertOf(form.id, null);
-    try {
-      await settled();
-      await action(form.elements);
-    } catch (error) {
-      alertOf(form.id, `The ${form.id} failed: ${error.message}.`, true);
-      scrollTo(0, 0);
-    }
-    form.querySelector("button").disabled = false;
-  };
-}
-
-onSubmit($("#audit"), async ({ n }) => {
-  await post("audit", { n: Number(n.value) });
-  giveRowsBack();
-  location.hash = "label";
+$("#audit").elements.precision.onchange = ({ target }) => target.reportValidity() && update({ precision: Number(target.value) });
+$("#end-audit").onclick = () => act("next", async () => (await audit(0), "The audit has ended, and its answers count."));
+onSubmit("audit", async ({ n }) => {
+  await startAudit(Number(n.value));
+  n.form.reset();
 });
-
-onSubmit($("#download"), async ({ format, probabilities, accept, precision }) => {
-  const fields = {
-    format: format.value,
-    probabilities: probabilities.checked,
-    accept: accept.checked ? precision.value / 100 : null,
-  };
-  const response = await post("download", fields);
-  const name = await save(response, `-predicted${format.value}`);
-  setText($("#download [role=status]"), `Downloaded ${name}. ${response.headers.get("Accepted") ?? ""}`);
-});
-
-onSubmit($("#model"), async () => save(await post("model"), "-model.zip"));
-
-async function save(response, ending) {
-  const name = project.table.replace(/\.[^.]*$/, "") + ending;
-  const href = URL.createObjectURL(await response.blob());
-  element("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60000);
-  return name;
-}
-
-[$("#plot-title").textContent, $("#plot-note").textContent] = PLOTS[project.measure];
-$("#class-options").hidden = !project.hasClasses;
+onSubmit("auditing", () => void (location.hash = "label"));
+onSubmit("download", download);
+onSubmit("model", async () => save(await post("model"), "-model.zip"));

@@ -1,0 +1,72 @@
+"""What a table's log says of its classes: their names, their keys, and which are one."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from fastmocu._tables.labels import Answer, ClassColumn, Labelled
+
+Change = dict[str, Any]  # a class's name under "of", and the fields of its `Listing` that change
+
+
+class Listing(NamedTuple):
+    name: str | None = None  # if None, its labels' commonest spelling is shown
+    key: str | None = None  # what is typed for it on the page
+    kept: bool = False  # whether it is offered although no row has it
+    into: str | None = None  # the class that it was renamed to, or merged into
+
+
+class ClassBook(ClassColumn):
+    """Labels stay as they were typed, and an old name leads to its class whenever it was typed."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(names)
+        self._given, self.listings = self.declared, dict[str, Listing]()
+
+    def as_typed(self, name: str) -> str:
+        """Return the class that a name would be, had none been renamed or merged."""
+        return "" if (answer := super().answer(name)) is None else answer.value
+
+    def listing(self, value: str) -> Listing:
+        return self.listings.get(value, Listing())
+
+    def resolved(self, value: str) -> str:
+        seen = {value}  # joined logs could make a circle
+        while (into := self.listing(value).into) is not None and into not in seen:
+            seen.add(value := into)
+        return value if into is None else min(seen)
+
+    def can_part(self, value: str) -> bool:
+        """Say whether a former class and the one that it went into are both declared."""
+        return {value, self.listing(value).into} <= self._given.keys()
+
+    def take(self, change: Change) -> None:
+        value = self.as_typed(change["of"])
+        fields = {field: change[field] for field in Listing._fields if field in change}
+        if fields.get("into") is not None:
+            fields["into"] = self.as_typed(fields["into"])
+        listings = dict(self.listings)  # another thread may be reading them
+        for other, own in self.listings.items():
+            if own.key is not None and own.key == fields.get("key") and other != value:
+                if self.resolved(other) == value:
+                    listings[other] = own._replace(key=None)
+                else:
+                    del fields["key"]
+        self.listings = listings | {value: self.listing(value)._replace(**fields)}
+        now = ((self.resolved(own), name) for own, name in self._given.items())
+        self.declared = {v: self.listing(v).name or self._given.get(v, name) for v, name in now}
+
+    def answer(self, cell: Any) -> Answer | None:
+        if (answer := super().answer(cell)) is None or not self.listings:
+            return answer
+        return answer._replace(value=self.resolved(answer.value))
+
+    def names(self, record: Labelled) -> dict[Any, str]:
+        return {v: self.listing(v).name or name for v, name in super().names(record).items()}
+
+    def refuse_bad(self, answers: Iterable[tuple[int, Answer]]) -> None:
+        super().refuse_bad(
+            (n, Answer(self.listing(y.value).name or y.typed, y.value)) for n, y in answers
+        )
+
+    def cell(self, answer: Answer, unit: str, mark: str) -> Any:
+        return self.listing(answer.value).name or answer.typed
