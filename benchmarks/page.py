@@ -14,7 +14,7 @@ import numpy as np
 
 import fastmocu as fm
 
-from ._browser import chromium, serving
+from ._browser import launched, serving
 from ._markdown import row, table
 from ._sets import Floats, Ints, Source
 from .learner import ask_and_tell, clusters
@@ -33,7 +33,7 @@ _STOPWATCH = """() => {
 
 def in_page(X: Floats, y: Ints, labels: int, pace: float, seed: int) -> tuple[Floats, float]:
     """Each wait in ms, and the error."""
-    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+    with tempfile.TemporaryDirectory() as folder, launched() as browser:
         path, features = Path(folder, "table.csv"), Path(folder, "features.npy")
         path.write_text("id,kind\n" + "".join(f"{i},\n" for i in range(len(y))))
         np.save(features, X)
@@ -45,16 +45,16 @@ def in_page(X: Floats, y: Ints, labels: int, pace: float, seed: int) -> tuple[Fl
             page.locator("#row dd").wait_for()
             due = time.monotonic()
             for _ in range(labels):
-                page.locator("#entry").fill(
-                    f"kind {y[int(page.locator('#row dd:visible').inner_text())]:03}"
-                )
+                name = f"kind {y[int(page.locator('#row dd:visible').inner_text())]:03}"
+                page.locator("#entry").fill(name)
                 due = max(due + 1 / pace, time.monotonic())
                 time.sleep(max(due - time.monotonic(), 0))
-                page.keyboard.press("Enter")
+                page.keyboard.press("Shift+Enter")  # which also adds a class, if it is new
+                page.wait_for_function("() => !document.querySelector('#entry').value")
             page.wait_for_function(f"() => waits.length === {labels}")
             page.get_by_role("link", name="Progress").click()
             with page.expect_download() as download:
-                page.get_by_role("button", name="Download").click()
+                page.get_by_role("button", name="Download", exact=True).click()
             with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
                 rest = [found for found in csv.DictReader(file) if not found["kind"]]
             wrong = [int(found["predicted kind"][5:]) != y[int(found["id"])] for found in rest]

@@ -232,3 +232,19 @@ def test_final_numbers_are_the_mean_of_their_repeats(threshold):
     learner.tell([0, 0, 1], [4.0, 2.0, 1.0])
     own = [3.0, 1.0] if threshold is None else [True, False]
     assert learner.final_labels().tolist() == [*own, *learner.predict()[2:]]
+
+
+def test_the_forecast_size_of_an_audit_is_enough_to_accept_rows():
+    outcomes = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        chances = 1 / (1 + np.exp(-12 * rng.normal(size=1000)))
+        y = (rng.random(1000) < chances) * 1
+        learner = fm.Learner(np.c_[chances, chances], seed=seed)
+        size = learner._picker.goal.acceptance(learner._predictor, 0.95, 0.95).needed
+        learner.tell(rows := learner.audit(size), y[rows])
+        outcomes.append((size, len(learner.accept(0.95)) > 350))
+    sizes, successes = np.transpose(outcomes)
+    assert sizes.max() <= 300 and successes.mean() >= 0.75
+    hopeless = fm.Learner(np.full((1000, 2), 0.7))
+    assert hopeless._picker.goal.acceptance(hopeless._predictor, 0.95, 0.95).needed is None

@@ -443,3 +443,16 @@ def test_long_identifiers_keep_their_labels_through_a_sort(cli):
     assert typed(opened()) == {8: "a"}
     save([["id", "renamed"], *rows])
     assert "a column 'kind', which the table lacks" in cli("ask", label="renamed", status=1)[1]
+
+
+def test_a_begun_column_serves_every_command(cli):
+    assert "add --new" in cli("ask", label="topic", status=1)[1]
+    header, *rows = cli("ask", "--new", label="topic")[0]
+    cli(
+        "tell",
+        save([header, *([*row[:-1], "ab"[i % 2]] for i, row in enumerate(rows))], "b.csv"),
+        label="topic",
+    )
+    assert "Found 10 labels" in cli("predict", label="topic")[1]
+    assert "Did you mean 'topic'?" in cli("ask", label="topik", status=1)[1]
+    assert "Found 0 labels" in cli("ask")[1]

@@ -487,7 +487,7 @@ def test_a_limit_and_a_class_to_find(cli):
     for content, options in [(TEXT, ["LARGE"]), (measured(), ["above", "--above", "10"])]:
         rows = cli("ask", content, "-n", "5", "--find", *options)[1]
         assert [float(row[2]) > 5 for row in rows[1:]] == [True] * 5
-    assert "no row has the label 'huge' yet" in cli("ask", TEXT, "--find", "huge")[2]
+    assert "No row has the label 'huge' yet" in cli("ask", TEXT, "--find", "huge")[2]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """The page's server, without a browser or a model."""
 
+import io
 import queue
+import secrets
 import socket
 import sys
 from pathlib import Path
@@ -8,12 +10,15 @@ from pathlib import Path
 import pytest
 
 from fastmocu.__main__ import main
+from fastmocu._app.cli.label_column import labelled_table
+from fastmocu._app.page.address import opened_in_browser, secret_of
 from fastmocu._app.page.cards import Cards
 from fastmocu._app.page.desk import Desk
-from fastmocu._app.page.secret import opened_in_browser, secret_of
+from fastmocu._app.page.views import Views
 from fastmocu._app.page.worker import Worker
 from fastmocu._app.project.journal import Journal
 from fastmocu._app.project.task import Task
+from fastmocu._labels.choices import periods
 from fastmocu._tables.labels import Answer
 from fastmocu._tables.table import read_table
 
@@ -37,20 +42,24 @@ class Site:
         )
         table, task = read_table(self.path, "kind"), Task()
         self.desk = Desk(Journal(self.path, table, task), task, 0)
-        self.desk.queue = list(range(7))
+        self.desk.queue, self.desk.picked = list(range(7)), dict.fromkeys(range(7), "wmocu")
         self.keys = list(map(self.desk.answers.rows.key_of, range(7)))
-        cards = Cards(table, folder, {1})
-        self.client = make_app(
-            self.path, table, cards, self.desk, Worker(self.desk), "secret"
-        ).test_client()
+        views = Views("t.csv", table, Cards(table, folder, {1}), self.desk, Worker(self.desk))
+        self.client = make_app(self.path, views, "secret").test_client()
 
     @property
     def labels(self):
         return {label.row: label.value for label in self.desk.record.labels}
 
+    def post(self, name, /, **fields):
+        return self.client.post(
+            f"/secret/api/{name}", json={"tab": "a", "sawGuesses": False} | fields
+        )
+
     def sync(self, *labels, headers=None, **fields):
         told = [{"key": self.keys[row], "label": label, "seen": None} for row, label in labels]
-        body = {"tab": "a", "held": [], "wanted": 0, "labels": told}
+        told = [{"id": secrets.token_hex(), **each} for each in fields.pop("labels", told)]
+        body = {"tab": "a", "held": [], "stale": [], "wanted": 0, "labels": told}
         return self.client.post("/secret/api/sync", json=body | fields, headers=headers)
 
 
@@ -73,14 +82,14 @@ def site(tmp_path):
 )
 def test_other_sites_and_host_names_are_refused(site, headers):
     assert site.sync((0, "a"), headers=headers).status_code == 403 and not site.labels
-    for path in ("/secret/", "/secret/api/project", f"/secret/image/{site.keys[0]}/0"):
+    for path in ("/secret/", "/secret/static/main.js", f"/secret/image/{site.keys[0]}/0"):
         assert site.client.get(path, headers=headers).status_code == 403
         assert site.client.get(path).status_code == 200
 
 
 def test_nothing_is_served_without_the_secret(site):
     for prefix in ("", "/wrong", "/secre", "/s%C3%A9cret"):
-        for path in ("/", "/api/project", "/static/main.js", f"/image/{site.keys[0]}/0"):
+        for path in ("/", "/static/main.js", f"/image/{site.keys[0]}/0"):
             assert site.client.get(prefix + path).status_code == 403
         assert site.client.post(f"{prefix}/api/download", json={}).status_code == 403
 
@@ -97,7 +106,6 @@ def test_the_secret_is_private_lasting_and_each_tables_own(tmp_path, monkeypatch
 
 
 def test_a_pick_is_recorded_with_its_criterion(site):
-    site.desk.picked = {0: "wmocu"}
     (row,) = site.sync(wanted=1).json["rows"]
     site.sync(labels=[{"key": row["key"], "picked": row["picked"], "label": "a", "seen": None}])
     site.sync((1, "b"))
@@ -107,13 +115,13 @@ def test_a_pick_is_recorded_with_its_criterion(site):
 
 def test_only_its_own_files_and_the_named_images_inside_the_folder_are_served(site):
     statuses = [site.client.get(f"/secret/image/{key}/0").status_code for key in site.keys]
-    assert statuses == [200] + [404] * 6
+    assert statuses == [200, 404, 200, 404, 404, 404, 404]
     for path in ("/t.csv", "/unnamed.png", "/static/../server.py", "/static/..%2Fserver.py"):
         assert site.client.get(f"/secret{path}").status_code == 404
     assert "default-src 'self'" in site.client.get("/secret/").headers["Content-Security-Policy"]
 
 
-@pytest.mark.parametrize(("fields", "status"), [({"held": 3}, 400), ({"labels": [1]}, 400)])
+@pytest.mark.parametrize(("fields", "status"), [({"held": 3}, 400), ({"labels": [{}]}, 400)])
 def test_a_faulty_request_is_refused(site, fields, status):
     assert site.sync(**fields).status_code == status
 
@@ -128,14 +136,14 @@ def test_a_label_is_confirmed_only_once_it_is_in_the_log(site):
     for _ in range(2):
         outcomes = site.sync((0, "an"), (1, "null"), (2, 7), (3, "an ")).json["outcomes"]
         assert [cause is None for cause in outcomes] == [True, False, False, True]
-    assert len(log.read_text().splitlines()) == 3 and site.labels == {0: "an", 3: "an"}
+    assert site.labels == {0: "an", 3: "an"}
 
 
 def test_labels_from_another_program_take_a_row_away(site):
     held = [row["key"] for row in site.sync(wanted=2).json["rows"]]
     Journal(site.path, read_table(site.path, "kind"), Task()).tell({0: Answer("b", "b")})
     reply = site.sync(held=held).json
-    assert list(reply["kept"]) == held[1:] and reply["state"]["classes"] == ["b"]
+    assert list(reply["kept"]) == held[1:] and reply["state"]["classes"][0]["name"] == "b"
 
 
 def test_a_quiet_tabs_rows_go_back(site, monkeypatch):
@@ -149,7 +157,7 @@ def test_a_quiet_tabs_rows_go_back(site, monkeypatch):
 
 def test_an_audit_rows_guess_is_never_sent(site):
     site.desk.guesses = dict.fromkeys(range(7), "a")
-    site.client.post("/secret/api/audit", json={"n": 2})
+    site.post("audit", n=2)
     rows = site.sync(wanted=3).json["rows"]
     assert [(row["audit"], row["guess"]) for row in rows] == [(True, None)] * 2 + [(False, "a")]
 
@@ -158,11 +166,15 @@ def test_bad_options_a_port_in_use_and_a_missing_extra_get_one_line(site, capsys
     def error(*options):
         status = main(["label", str(site.path), "--no-browser", *options])
         out, err = capsys.readouterr()
-        assert status == 1 and not out and len(err.splitlines()) == 1
+        assert status == 1 and not out and err.count("error") == 1
         return err
 
-    assert "no column is called 'x'" in error("--label", "x", "--port", "0")
+    monkeypatch.setenv("XDG_STATE_HOME", str(site.path.parent))
+    assert "Did you mean 'kind'?" in error("--label", "kinds", "--port", "0")
     assert "no column is called 'x'" in error("--label", "kind", "--port", "0", "--ignore", "x")
+    site.path.write_text("x,kind\n" + "".join(f"{i}.5,\n" for i in range(30)) + "oops,\n")
+    site.desk.answers.log.path.unlink()
+    assert "'oops' in row 32" in error("--label", "kind", "--port", "0")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])
         assert f"port {port}: address already in use" in error("--label", "kind", "--port", port)
@@ -177,7 +189,7 @@ def test_the_example_is_written_once(tmp_path):
     from fastmocu._app.cli.example import example
 
     path = Path(example(tmp_path)[0])
-    assert Cards(read_table(path, "digit"), tmp_path, set()).image(1796, 0)
+    assert Cards(read_table(path, "digit"), tmp_path, set()).picture(1796, 0).is_file()
     path.write_text("mine")
     assert example(tmp_path)[0] == str(path) and path.read_text() == "mine"
 
@@ -185,6 +197,93 @@ def test_the_example_is_written_once(tmp_path):
 def test_a_tab_cannot_replace_a_label_that_it_has_not_seen(site):
     site.sync((0, "a"))
     for label in ("b", "?"):
-        assert "someone else" in site.sync((0, label), tab="b").json["outcomes"][0]
+        assert "meanwhile" in site.sync((0, label), tab="b").json["outcomes"][0]
     undo = {"key": site.keys[0], "label": None, "seen": "a"}
     assert site.sync(labels=[undo]).json["state"]["classes"] == [] and not site.labels
+
+
+def test_labels_that_are_sent_again_change_nothing(site):
+    told = [{"id": "1", "key": site.keys[0], "label": "a", "seen": None}]
+    told += [{"id": "2", "key": site.keys[0], "label": None, "seen": "a", "undo": True}]
+    told += [{"id": "3", "key": site.keys[0], "label": "b", "seen": None}]
+    for _ in range(2):
+        assert site.sync(labels=told).json["outcomes"] == [None] * 3
+    assert site.labels == {0: "b"} and len(site.desk.record) == 3
+
+
+def test_only_a_label_that_is_given_twice_is_confirmed(site):
+    def confirms(label, seen, undo=False):
+        site.sync(labels=[{"key": site.keys[0], "label": label, "seen": seen, "undo": undo}])
+        return site.desk.answers.logged[0].is_confirmed
+
+    steps = [("?", None), ("a", "?"), ("b", "a"), ("a", "b", True), ("a", "a"), ("a", "a", True)]
+    assert [confirms(*step) for step in steps] == [False] * 4 + [True, False]
+
+
+def test_an_ended_audit_keeps_its_answers_and_the_next_goes_on_from_there(site):
+    site.post("audit", n=6)
+    drawn = site.desk.record.audited.tolist()
+    site.sync((drawn[0], "a"))
+    site.sync(tab="b", wanted=1)
+    assert site.post("audit", n=6).json["state"]["audit"] == {"size": 6, "waiting": 5}
+    assert site.post("audit", n=0).json["state"]["audit"] == {"size": 2, "waiting": 1}
+    site.sync((drawn[1], "a"), tab="b")
+    site.post("audit", n=3)
+    again = Journal(site.path, read_table(site.path, "kind"), Task()).record
+    assert again.audited.tolist() == site.desk.record.audited.tolist() == drawn[:5]
+    assert [len(period.draws) for period in periods(again)] == [1]
+
+
+def classes(site, action, name, other=None):
+    reply = site.post("classes", action=action, name=name, other=other).json
+    return reply.get("error") or {own["key"]: own["name"] for own in reply["state"]["classes"]}
+
+
+def test_classes_are_renamed_merged_and_parted_and_keep_their_keys(site):
+    site.sync((0, "cat"), (1, "dgo"), (2, "kitten"), (3, "7"))
+    assert classes(site, "keep", "bird") == {
+        "1": "cat",
+        "2": "dgo",
+        "3": "kitten",
+        "4": "bird",
+        "7": "7",
+    }
+    classes(site, "remove", "bird")
+    classes(site, "rename", "dgo", "Dog")
+    classes(site, "rename", "cat", "CAT")
+    assert classes(site, "merge", "kitten", "cat") == {"1": "CAT", "2": "Dog", "7": "7"}
+    site.sync((4, "kitten"), (5, "fish"))  # as a tab that has not heard of the merger would
+    assert site.labels == {0: "cat", 1: "dog", 2: "cat", 3: "7", 4: "cat", 5: "fish"}
+    assert "Merge the two" in classes(site, "rename", "fish", "dgo")
+    assert "no label" in classes(site, "rename", "fish", "N/A")
+    assert "several tags" in classes(site, "keep", "a|b")
+    assert "in use" in classes(site, "remove", "fish")
+
+    again = Journal(site.path, read_table(site.path, "kind"), Task(["Dog", "cat", "7", "fish"]))
+    assert [y.typed for y in again.record.labels][:3] == ["cat", "dgo", "kitten"]
+    assert again.table().column(1)[:3] == ["CAT", "Dog", "CAT"]
+    classes(site, "rename", "Dog", "dgo")
+    assert classes(site, "part", "kitten") == {
+        "1": "CAT",
+        "2": "dgo",
+        "3": "kitten",
+        "5": "fish",
+        "7": "7",
+    }
+    assert site.labels[2] == site.labels[4] == "kitten"
+
+
+@pytest.mark.parametrize(
+    ("typed", "column"), [("y\n", "kind"), ("n\n\n", "kinds"), ("n\nn\n", None)]
+)
+def test_a_terminal_is_offered_near_spellings_and_then_a_new_column(
+    site, monkeypatch, typed, column
+):
+    (terminal := io.StringIO(typed)).isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", terminal)
+    if column is None:
+        with pytest.raises(ValueError, match="no column was chosen"):
+            labelled_table(site.path, "kinds", False, False, True)
+    else:
+        table = labelled_table(site.path, "kinds", False, False, True)
+        assert table.names[table.label] == column

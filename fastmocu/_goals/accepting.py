@@ -1,6 +1,5 @@
 """As many predictions as can be vouched for: the surest first, for as long as the audit agrees."""
 
-import bisect
 import math
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from fastmocu._types import Floats, Ints, Mask
 _HEADS = 50  # lengths that are tried
 _MARGIN = 0.5  # rows are safely right if they should make this share of the mistakes allowed
 _SIZES = (20, 40, 60, 80, 100, 120, 150, 180, 220, 260, 300, 400, 500, 700, 1000, 1500, 2000)
-_TRIALS = 4  # audits that are played out, of which one may fail
+_BELIEF = 2  # mistakes, which count as much as the model's own word
 
 
 class Acceptance(NamedTuple):
@@ -75,31 +74,38 @@ def draws_needed(
     """Forecast how many more rows the audit must draw, to accept most of what is safely right.
 
     `taken` rows are accepted so far. If no audit is likely to do it, the result is None. The
-    forecast plays out audits whose mistakes come as the model expects, corrected by those so far.
+    forecast plays out an audit with somewhat more mistakes than the model expects, corrected by
+    those so far. If that fails, it allows for a model that is too modest.
     """
-    predicted, n = now.model.predicted, len(now.truth)
-    doubt, seen = 1 - now.confidence, now.answered
-    doubt *= (np.sum(now.truth[seen] != predicted[seen]) + 2) / (doubt[seen].sum() + 2)
+    doubt, seen, n = 1 - now.confidence, now.answered, len(now.truth)
+    wrong = np.sum(now.truth[seen] != now.model.predicted[seen])
     order = np.flatnonzero(now.unlabelled)[np.argsort(doubt[now.unlabelled], kind="stable")]
-    safe = order[
-        np.cumsum(doubt[order]) <= _MARGIN * (1 - precision) * np.arange(1, len(order) + 1)
-    ]
-    if taken and 2 * taken >= len(safe):
-        return 0
-    own = record.before(len(record))  # the trials must not share the record's storage
+    allowed = _MARGIN * (1 - precision) * np.arange(1, len(order) + 1)
+    record = record.before(len(record))  # the trials must not share the record's storage
+    for believed, bad_luck in ((_BELIEF, 0.5), (_BELIEF / 4, 0.0)):
+        chances = doubt * (wrong + believed) / (doubt[seen].sum() + _BELIEF)
+        safe = order[np.cumsum(chances[order]) <= allowed]
+        if taken and 2 * taken >= len(safe):
+            return 0
+        for size in (size for size in _SIZES if len(safe) and size <= 0.7 * len(order)):
+            longer = record.extended(record.draw(size, n, np.random.default_rng(0)))
+            later = ClassEvidence(
+                _played(now, longer.waiting, chances, bad_luck), periods(longer)[-1], now.model
+            )
+            found = len(accepted(later, later.unlabelled, precision, risk))
+            if found > taken and 2 * found >= later.unlabelled[safe].sum():
+                return size
+    return None
 
-    def succeeds(size: int, rng: np.random.Generator) -> bool:
-        wrong, longer = rng.random(n) < doubt, own.extended(own.draw(size, n, rng))
-        truth, drawn = now.truth.copy(), longer.waiting
-        truth[drawn] = np.where(wrong, -1, predicted)[drawn]
-        later = ClassEvidence(truth, periods(longer)[-1], now.model)
-        found = len(accepted(later, later.unlabelled, precision, risk))
-        return found > taken and 2 * found >= later.unlabelled[safe].sum()
 
-    def is_enough(size: int) -> bool:
-        trials = (succeeds(size, np.random.default_rng(seed)) for seed in range(_TRIALS))
-        return sum(trials) >= _TRIALS - 1
+def _played(now: ClassEvidence, drawn: list[int], chances: Floats, bad_luck: float) -> Floats:
+    """Answer these rows, with as many mistakes as expected and `bad_luck` deviations more.
 
-    sizes = [size for size in _SIZES if size <= 0.7 * len(order)] if len(safe) else []
-    first = bisect.bisect_left(sizes, True, key=is_enough)
-    return sizes[first] if first < len(sizes) else None
+    That holds for the surest rows too, however many are taken.
+    """
+    rows = np.array(drawn)[np.argsort(chances[drawn], kind="stable")]
+    expected = np.cumsum(chances[rows])
+    mistakes = np.floor(expected + bad_luck * (np.sqrt(expected) + 1))
+    truth = now.truth.copy()
+    truth[rows] = np.where(np.diff(mistakes, prepend=0) > 0, -1, now.model.predicted[rows])
+    return truth

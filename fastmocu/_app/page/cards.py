@@ -18,6 +18,7 @@ class Cards:
     def __init__(self, table: Table, folder: Path, hidden: set[int]) -> None:
         self._table, self._folder = table, folder.resolve()
         shown = [i for i in range(len(table.names)) if i not in hidden]
+        shown = [i for i in shown if any(text(row[i]).strip() for row in table.rows)]
         # Short cells of a column of sentences are paragraphs too, so that the layout stays still.
         sample = table.rows[:: max(1, len(table.rows) // 200)]
         words = {i: sum(len(spaced(text(row[i])).split()) for row in sample) for i in shown}
@@ -65,4 +66,5 @@ class Cards:
         order = sorted(self._shown, key=lambda i: i not in self._prose)
         whole = " · ".join(filter(None, (tidy(self._table.rows[row][i]) for i in order)))
         start = max(folded(whole).find([*folded(words).split(), ""][0]) - _BEFORE, 0)
+        start = whole.find(" ", start, start + 20) + 1 or start if start else 0
         return "…" * bool(start) + whole[start : start + 300]

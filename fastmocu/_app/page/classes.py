@@ -103,7 +103,8 @@ class ClassList:
         self._write(who, named, *old, {"of": new, "key": own.key})
 
     def merge(self, name: str, into: str, who: str | None) -> None:
-        if self._known(name) == self._known(into):
+        name, into = (self.names()[self._known(each)] for each in (name, into))
+        if name == into:
             raise ValueError("those are one class already")
         if len(self._book.declared) == 2:
             raise ValueError("--classes needs two classes to be left")

@@ -69,7 +69,7 @@ class Desk:
         if label != SKIP and isinstance(label, str) == self.task.is_numeric:
             raise ValueError(f"{label!r} is not a {'number' if self.task.is_numeric else 'name'}")
         if label != SKIP and not self.task.is_numeric:
-            label = self.classes.add(label, False, who)["name"]
+            self.classes.add(label, False, who)
         if (answer := labels.answer(label)) is None:
             raise ValueError(f"{label!r} would be read as no label")
         if self.task.is_numeric:

@@ -39,6 +39,8 @@ class Task:
             NumberColumn(low, high) if self.is_numeric else ClassBook(classes)
         )
         self.find, self._goals = find, dict[Any, Goal]()
+        if find is not None:
+            self._sought(find)  # a bad one is refused at once
 
     @property
     def goal(self) -> Goal:

@@ -44,5 +44,5 @@ export function focusButton(node, place) {
 
 export function paintSelect(select, options, value = select.value) {
   paint(select, options, () => options.map(([text, own = text]) => new Option(text, own)));
-  select.value = options.some(([text, own = text]) => own === value) ? value : (options[0]?.at(-1) ?? "");
+  if (select.value !== value && options.some((option) => option.at(-1) === value)) select.value = value;
 }

@@ -6,6 +6,7 @@ import { numberOf, optionsFor } from "./matching.js";
 import { current, state, update } from "./state.js";
 
 const SETTLING = 700; // ms after a row was taken away, in which a key was meant for that one
+const DOUBLE = 300; // ms between two clicks that are one
 const CLEARED = { typed: "", typedFor: null, chosen: null, objection: null };
 const entry = $("#entry");
 
@@ -71,9 +72,10 @@ function move(step) {
   if (options.length) update({ chosen, typedFor: hasBegun() ? state.typedFor : seenRow(), objection: null });
 }
 
-// A double click counts once, and the focus goes back to where typing goes.
-const once = (action) => (event) => {
-  if (event.detail <= 1 && !state.isAdding) action();
+// A double click or tap counts once, and the focus goes back to where typing goes.
+const once = (action) => ({ detail, timeStamp }) => {
+  if (detail <= 1 && timeStamp - state.clickedAt > DOUBLE && !state.isAdding) action();
+  update({ clickedAt: timeStamp });
   enter();
 };
 const ifSeen = (action) => once(() => seenRow() && action());
@@ -108,12 +110,12 @@ function field(row, own) {
   const onerror = (event) => event.target.replaceWith(problem("the picture cannot be read"));
   const isPicture = own.kind === "image";
   const picture = isPicture && (own.problem ? problem(own.problem) : element("img", { src: imageOf(row, own), alt: own.text, onerror }));
-  return element("div", { class: own.kind }, element("dt", {}, own.name), element("dd", { dir: "auto" }, picture || own.text));
+  return element("div", { class: own.kind }, element("dt", {}, own.name), element("dd", { dir: "auto" }, picture || own.text || "—"));
 }
 
 function card(row) {
   const order = { image: 0, long: 1, short: 2 };
-  const fields = row.fields.filter(({ text }) => text.trim()).sort((a, b) => order[a.kind] - order[b.kind]);
+  const fields = [...row.fields].sort((a, b) => order[a.kind] - order[b.kind]);
   const badge = (text) => element("span", { class: "badge" }, text);
   const guess = state.showsGuess && !row.audit && row.label === null && row.guess;
   const badges = [row.audit && "Audit: drawn at random", row.label !== null && `Now: ${shown(row.label)}`, guess && `Guess: ${guess}`];

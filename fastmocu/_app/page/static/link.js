@@ -112,8 +112,8 @@ async function sync() {
   const opened = state.opened && isThere(state.opened.row) ? { ...state.opened, row: renewed(state.opened.row) } : null;
   const done = state.done.filter(({ row }) => isThere(row) && !keys(refused).includes(row.key));
   const isSwapped = current() && current().key !== (opened?.row ?? rows[0])?.key;
-  const isRenumbered = state.server && state.server.edition !== reply.state.edition;
-  if (isRenumbered) nudges++;
+  const isRenumbered = known.some((row) => renewed(row).number !== row.number);
+  if (state.server && state.server.edition !== reply.state.edition) nudges++; // its rows are stale
   update({
     outbox,
     rows,

@@ -30,7 +30,7 @@ async function save(response, ending) {
 }
 
 async function download({ format, probabilities, accept }) {
-  const precision = accept.checked && !$("#class-options").hidden ? state.precision / 100 : null;
+  const precision = accept.checked && accept.offsetParent ? state.precision / 100 : null;
   const fields = { format: format.value, probabilities: probabilities.checked, accept: precision };
   return save(await post("download", fields), `-predicted${format.value}`);
 }
@@ -73,10 +73,13 @@ export function draw() {
   const { size: drawn, waiting } = state.server.audit;
   [$("#audit").hidden, $("#auditing").hidden] = [Boolean(waiting) || size < 1, !waiting];
   setText($("#auditing h2 + p"), `${drawn - waiting} of its ${counted(drawn, "row")} are done.`);
-  $("#audit").elements.n.defaultValue = size;
-  $("#audit").elements.precision.defaultValue = state.precision;
+  for (const [name, value] of Object.entries({ n: size, precision: state.precision })) {
+    const input = $("#audit").elements[name];
+    if (input !== document.activeElement && input.defaultValue !== String(value)) input.defaultValue = value;
+  }
   setText($("#accepting"), `Mark as accepted the predictions that the audit shows to be ${state.precision}% right`);
   [$("#class-options").hidden, $("#aim").hidden] = [!canAccept, !canAccept || measure === "found"];
+  $("#accepting").parentElement.hidden = drawn === waiting;
   $("#download").hidden = $("#model").hidden = !hasModel;
 }
 

@@ -33,6 +33,7 @@ export const state = {
   objection: null, // to what was typed
   isAdding: false, // whether a new class is being checked
   swappedAt: -Infinity, // when the row on the screen was last taken away
+  clickedAt: -Infinity,
   last: "", // what was given or undone
 };
 
