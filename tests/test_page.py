@@ -7,6 +7,7 @@ import socket
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from fastmocu.__main__ import main
@@ -232,6 +233,34 @@ def test_an_ended_audit_keeps_its_answers_and_the_next_goes_on_from_there(site):
     again = Journal(site.path, read_table(site.path, "kind"), Task()).record
     assert again.audited.tolist() == site.desk.record.audited.tolist() == drawn[:5]
     assert [len(period.draws) for period in periods(again)] == [1]
+
+
+def journal(path, n, labels=None):
+    path.write_text("x,kind\n" + "".join(f"r{i},{(labels or {}).get(i, '')}\n" for i in range(n)))
+    return Journal(path, read_table(path, "kind"), Task())
+
+
+def test_rows_that_are_added_after_an_ended_audit_get_their_share_of_the_next(tmp_path):
+    (answers := journal(tmp_path / "t.csv", 400)).draw(400, 0)
+    first = answers.record.waiting
+    answers.end_audit()
+    answers = journal(tmp_path / "t.csv", 1600)
+    answers.draw(40, 1)
+    second = answers.record.waiting
+    answers.end_audit()
+    answers.draw(200, 2)
+    old = [row for row in answers.record.waiting if row < 400]
+    assert old == first[: len(old)] and answers.record.waiting[:40] == second
+    assert 32 <= len(old) <= 68  # three deviations around a quarter
+
+
+def test_an_audit_stays_ended_when_the_table_gets_a_label_for_a_released_row(tmp_path):
+    (answers := journal(tmp_path / "t.csv", 50)).draw(40, 0)
+    drawn = answers.record.waiting
+    answers.tell({drawn[0]: Answer("a", "a")})
+    answers.end_audit()
+    record = journal(tmp_path / "t.csv", 50, {drawn[-1]: "b"}).record
+    assert record.audited.tolist() == drawn[:1] and record.training[0].row == drawn[-1]
 
 
 def classes(site, action, name, other=None):

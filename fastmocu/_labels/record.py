@@ -180,33 +180,39 @@ class Record:
         n_pool: int,
         rng: np.random.Generator,
         held: Sequence[int] = (),
-        first: Sequence[int] = (),
+        released: Sequence[Drawn] = (),
     ) -> Drawn:
         """Draw up to n rows from the open ones that are neither drawn already nor `held`.
 
-        `first` is what was left of an earlier draw, which this one goes on with.
+        It goes on with what was `released` of earlier draws. Rows that those could not have drawn
+        keep their random places among them, so every row has the same chance.
         """
         taken = np.array([*self.by_row, *self.skipped, *held], np.int64)
         draw = Drawn(NO_ROWS, n_pool, np.union1d(taken, self.audited))
         # With one seed, two copies of a project draw the same rows, so their audits can be joined.
         order = rng.permutation(n_pool)
-        order = np.r_[np.array(first, np.int64), order[~np.isin(order, first)]]
-        return draw._replace(rows=order[draw.population(n_pool)[order]][:n].copy())
+        order = order[draw.population(n_pool)[order]]
+        places = np.arange(len(order))
+        for earlier in released:
+            own = order[places := places[earlier.population(n_pool)[order[places]]]]
+            first = earlier.rows[np.isin(earlier.rows, own)]
+            order[places] = np.r_[first, own[~np.isin(own, first)]]
+            places = places[len(first) :]
+        return draw._replace(rows=order[:n].copy())
 
-    def without_last_draws(self, count: int) -> tuple["Record", list[int]]:
-        """Return the record as if up to so many rows had not been drawn yet, and those rows.
+    def without_last_draws(self, count: int) -> tuple["Record", list[Drawn]]:
+        """Return the record as if up to so many rows had not been drawn yet, and their draws.
 
         Only rows after the last one that was answered can go.
         """
-        events, released = self.events, list[int]()
+        events, released = self.events, list[Drawn]()
         for place in reversed(range(len(events))):
             if isinstance(draw := events[place], Drawn):
-                rows = draw.rows.tolist()
-                while rows and len(released) < count and self.is_open(rows[-1]):
-                    released.append(rows.pop())
-                events[place : place + 1] = [draw._replace(rows=draw.rows[: len(rows)])] * bool(
-                    rows
-                )
-                if rows:
+                end = len(draw.rows)
+                while end and count and self.is_open(int(draw.rows[end - 1])):
+                    end, count = end - 1, count - 1
+                released.insert(0, draw._replace(rows=draw.rows[end:]))
+                events[place : place + 1] = [draw._replace(rows=draw.rows[:end])] * bool(end)
+                if end:
                     break
-        return Record().extended(*events), [row for row in reversed(released) if row != GONE]
+        return Record().extended(*events), [draw for draw in released if len(draw.rows)]

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -87,16 +86,22 @@ class Answers:
         self.curve: list[tuple[int, float]] = []  # what the page noted of the model, by labels
         self.numbered: dict[int, int] = {}  # the row that was last handed out under each number
         self.vectors: Entry | None = None  # the latest entry about --features
-        self.released: list[int] = []  # the rows that an ended audit had yet to come to, in order
+        self.released: list[Drawn] = []  # what ended audits had yet to come to, in order
         self._unseen = set(self._own)  # the table's labels that the record has not reached
         self._gone: dict[Any, bool] = {}  # labels with no row, and whether it may be there still
         self._search_starts = 0  # the events before this count towards no search
         if self.n_renamings:
             self._own = {r: self._task.labels.answer(y.typed) or y for r, y in self._own.items()}
         entries, after = self.entries, np.full(len(self._table.rows), -1)
+        drawn = NO_ROWS
         for i, entry in enumerate(entries):
             if "asked" in entry or "audit" in entry:
                 after[self._open_at(entry)] = i
+            if "audit" in entry:
+                drawn = np.r_[drawn, self._drawn(entry)[0]]
+            if "ended" in entry:
+                drawn, released = np.split(drawn, [-entry["ended"]])
+                after[released[released != GONE]] = i
         arriving: dict[int, list[int]] = {}
         for row in self._own:
             arriving.setdefault(after[row], []).append(row)
@@ -188,7 +193,7 @@ class Answers:
         closed = np.union1d(np.setdiff1d(np.arange(n), among), np.array(taken, np.int64))
         if len(rows := rows[~np.isin(rows, closed)]):
             self.record = record.extended(Drawn(rows, n, closed, int((among == GONE).sum())))
-            self.released = list(filterfalse(set(rows.tolist()).__contains__, self.released))
+            self.released = [d._replace(closed=np.union1d(d.closed, closed)) for d in self.released]
 
     def _take_labels(self, entry: Entry) -> None:
         # Version 1 read a workbook's 37% as 0.37, and its labels were given beside that.
