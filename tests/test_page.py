@@ -263,6 +263,16 @@ def test_an_audit_stays_ended_when_the_table_gets_a_label_for_a_released_row(tmp
     assert record.audited.tolist() == drawn[:1] and record.training[0].row == drawn[-1]
 
 
+def test_an_audits_rows_are_neither_searched_nor_counted_as_picks(site):
+    site.post("audit", n=7)
+    (row,) = site.sync(wanted=1).json["rows"]
+    site.sync(labels=[{"key": row["key"], "picked": "wmocu", "label": "a", "seen": None}])
+    assert [type(event).__name__ for event in site.desk.record.events] == ["Drawn", "Told"]
+    found = site.post("search", most=30, words=".").json
+    assert [own["key"] for own in found["rows"]] == [row["key"]] and found["waiting"] == 6
+    assert site.sync(tab="b", wanted=2).json["state"]["auditOut"] == 2
+
+
 def classes(site, action, name, other=None):
     reply = site.post("classes", action=action, name=name, other=other).json
     return reply.get("error") or {own["key"]: own["name"] for own in reply["state"]["classes"]}

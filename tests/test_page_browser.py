@@ -297,6 +297,8 @@ def test_from_a_review_through_an_audit_to_the_download(visit):
         size = int(tab["#audit [name=n]"].input_value())
         tab["#audit [name=n]"].fill("1000")
         tab.click("Start an audit")
+        tab.row()
+        expect(tab["#undo"]).to_be_disabled()
         tab.label(10)
         tab.go("progress")
         expect(tab["#step button"]).to_contain_text("remaining rows")

@@ -85,7 +85,7 @@ class Desk:
         if now not in (None, SKIP, before and before.value, new and new.value):
             raise ValueError(f"it has meanwhile been labelled {self.label_of(row)!r}")
         asked = None
-        if given.picked is not None and now is None:
+        if given.picked is not None and now is None and row not in self.record.audited:
             held = list(self.out(tab))
             sought = self.task.goal.sought if given.picked == "find" else None
             asked = Asked([row], given.picked, sought, held=np.array(held, np.int64))

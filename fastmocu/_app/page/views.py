@@ -48,6 +48,7 @@ class Views:
         unfound = task.unfound(record) if record.by_row else None
         if unfound and unfound.endswith("?"):
             unfound += " If so, merge the two under Classes."
+        waiting, out = record.waiting, desk.out()
         return {
             "table": self._name,
             "column": tidy(self.table.names[self.table.label]),
@@ -60,8 +61,9 @@ class Views:
             "entries": len(desk.answers.entries),
             "labelled": len(record.by_row),
             "skipped": len(record.skipped),
-            "audit": {"size": len(record.audited), "waiting": len(record.waiting)},
-            "elsewhere": len(desk.out()),
+            "audit": {"size": len(record.audited), "waiting": len(waiting)},
+            "elsewhere": len(out),
+            "auditOut": len(out.intersection(waiting)),
             "stage": worker.stage,
             "problem": worker.problem,
             "advice": unfound or worker.advice,
@@ -107,6 +109,10 @@ class Views:
             return {"rows": self.rows(rows[:most]), "total": len(rows)}
 
     def search(self, most: int, words: str) -> Json:
-        rows = self.cards.search(words)
+        """Leave out the audit's open rows, as it can end only after the last that is answered."""
+        found = self.cards.search(words)
         with self.desk.lock:
-            return {"rows": self.rows(rows[:most], words=words), "total": len(rows)}
+            waiting = set(self.desk.record.waiting)
+            rows = [row for row in found if row not in waiting]
+            listed = self.rows(rows[:most], words=words)
+        return {"rows": listed, "total": len(rows), "waiting": len(found) - len(rows)}

@@ -3,7 +3,7 @@
 import { $, counted, element, imageOf, paint, sentence, setText, shown } from "./dom.js";
 import { answer, edit, undo } from "./link.js";
 import { numberOf, optionsFor } from "./matching.js";
-import { current, state, update } from "./state.js";
+import { auditStanding, current, state, update } from "./state.js";
 
 const SETTLING = 700; // ms after a row was taken away, in which a key was meant for that one
 const DOUBLE = 300; // ms between two clicks that are one
@@ -190,7 +190,7 @@ export function draw() {
   $("#show-guess").checked = state.showsGuess;
   setText($("#last"), state.last);
   const { advice, audit } = state.server ?? {};
-  const auditing = audit?.waiting && `Audit: ${audit.size - audit.waiting} of ${audit.size} rows are done.`;
+  const auditing = audit?.waiting && `Audit: ${auditStanding()}`;
   const note = auditing || (state.done.at(-1)?.row.audit && !row?.audit && "The audit is complete.") || advice;
   $("#advice").hidden = !note;
   setText($("#advice span"), note || "");

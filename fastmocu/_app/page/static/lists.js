@@ -45,9 +45,10 @@ export const search = {
   draw() {
     if ($("#words").value !== state.words) $("#words").value = state.words;
     const reply = listed("search", { words: state.words });
-    const { rows = [], total = 0 } = reply.data ?? {};
-    drawList("found", "search", reply, rows, total, state.words.trim() ? "No row has all those words." : " ");
-    setText($("#matches"), total && !reply.isStale ? counted(total, "row") : "");
+    const { rows = [], total = 0, waiting = 0 } = reply.data ?? {};
+    drawList("found", "search", reply, rows, total, state.words.trim() && !waiting ? "No row has all those words." : " ");
+    const held = waiting ? `, and ${waiting.toLocaleString("en")} more that the audit has yet to come to` : "";
+    setText($("#matches"), total + waiting && !reply.isStale ? counted(total, "row") + held : "");
     $("#after-audit").hidden = !state.server?.audit.size;
   },
 };

@@ -4,7 +4,7 @@ import { $, counted, element, paint, sentence, setText } from "./dom.js";
 import { act, onSubmit } from "./forms.js";
 import { edit, post, view } from "./link.js";
 import { plot } from "./plot.js";
-import { state, update } from "./state.js";
+import { auditStanding, state, update } from "./state.js";
 
 const OWN_WORD = "This is the model's own opinion, which can be far off.";
 const PLOTS = {
@@ -14,11 +14,17 @@ const PLOTS = {
 };
 
 // With 0 rows, it ends the audit. Either way the tab's rows go back.
-const audit = (n) => edit("audit", { n, sawGuesses: state.showsGuess }, { rows: [], opened: null });
+const audit = (n, changed) => edit("audit", { n, sawGuesses: state.showsGuess }, { rows: [], opened: null, ...changed });
 
 async function startAudit(n) {
-  await audit(n);
+  await audit(n, { done: [] }); // one undo too many would change the model that it measures
   location.hash = "label";
+}
+
+async function endAudit() {
+  const { waiting } = (await audit(0)).state.audit;
+  if (!waiting) return "The audit has ended, and its answers count.";
+  return `The audit ends after ${counted(waiting, "more row")}, which it had come to already.`;
 }
 
 async function save(response, ending) {
@@ -72,7 +78,7 @@ export function draw() {
 
   const { size: drawn, waiting } = state.server.audit;
   [$("#audit").hidden, $("#auditing").hidden] = [Boolean(waiting) || size < 1, !waiting];
-  setText($("#auditing h2 + p"), `${drawn - waiting} of its ${counted(drawn, "row")} are done.`);
+  setText($("#auditing h2 + p"), auditStanding());
   for (const [name, value] of Object.entries({ n: size, precision: state.precision })) {
     const input = $("#audit").elements[name];
     if (input !== document.activeElement && input.defaultValue !== String(value)) input.defaultValue = value;
@@ -86,7 +92,7 @@ export function draw() {
 export const enter = () => ($("#step button") ?? $("#progress-screen")).focus();
 
 $("#audit").elements.precision.onchange = ({ target }) => target.reportValidity() && update({ precision: Number(target.value) });
-$("#end-audit").onclick = () => act("next", async () => (await audit(0), "The audit has ended, and its answers count."));
+$("#end-audit").onclick = () => act("next", endAudit);
 onSubmit("audit", async ({ n }) => {
   await startAudit(Number(n.value));
   n.form.reset();

@@ -38,6 +38,14 @@ export const state = {
 };
 
 export const current = () => (state.server && (state.opened?.row ?? state.rows[0])) ?? null;
+
+export function auditStanding() {
+  const { audit, auditOut } = state.server;
+  const away = auditOut - [...state.rows.filter((row) => row.audit), ...state.outbox].length;
+  const others = away > 0 && auditOut === audit.waiting ? ` Other tabs have ${away}: label them there, or close those tabs.` : "";
+  return `${audit.size - audit.waiting} of ${audit.size} rows are done.${others}`;
+}
+
 export const changes = new EventTarget();
 
 export function update(changed = {}) {
