@@ -1,4 +1,4 @@
-"""The page's server, without a browser or a model."""
+"""The page's server, without a browser."""
 
 import io
 import queue
@@ -18,6 +18,7 @@ from fastmocu._app.page.desk import Desk
 from fastmocu._app.page.views import Views
 from fastmocu._app.page.worker import Worker
 from fastmocu._app.project.journal import Journal
+from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._app.project.task import Task
 from fastmocu._labels.choices import periods
 from fastmocu._tables.labels import Answer
@@ -46,6 +47,7 @@ class Site:
         self.desk.queue, self.desk.picked = list(range(7)), dict.fromkeys(range(7), "wmocu")
         self.keys = list(map(self.desk.answers.rows.key_of, range(7)))
         views = Views("t.csv", table, Cards(table, folder, {1}), self.desk, Worker(self.desk))
+        self.views = views
         self.client = make_app(self.path, views, "secret").test_client()
 
     @property
@@ -271,6 +273,29 @@ def test_an_audits_rows_are_neither_searched_nor_counted_as_picks(site):
     found = site.post("search", most=30, words=".").json
     assert [own["key"] for own in found["rows"]] == [row["key"]] and found["waiting"] == 6
     assert site.sync(tab="b", wanted=2).json["state"]["auditOut"] == 2
+
+
+@pytest.mark.parametrize("label", ["a", "?"])
+def test_a_table_that_is_answered_without_teaching_the_model_can_be_downloaded(site, label):
+    worker, task = site.views.worker, site.desk.task
+    worker.source = TableLearner(task.model(np.eye(7)), site.views.table, task, 0)
+    worker.call = lambda job: job()
+    site.post("audit", n=7)
+    site.sync(*((row, label) for row in range(7)))
+    worker.source.follow(site.desk.record)
+    assert site.post("progress", precision=0.95).json["step"]["action"] == "download"
+    lines = site.post("download", format=".csv", probabilities=False).text.splitlines()
+    assert [line.split(",")[-1] for line in lines] == ["kind", *label * 7]
+
+
+def test_no_audit_is_suggested_of_rows_that_were_skipped(tmp_path):
+    answers, task = journal(tmp_path / "t.csv", 150), Task()
+    told = {row: "?" if row % 4 else "ab"[row > 75] for row in range(150)}
+    answers.tell({row: Answer(label, label) for row, label in told.items()})
+    X = np.arange(150.0)[:, None] + 300 * (np.arange(150) > 75)[:, None]
+    learner = TableLearner(task.model(X), read_table(tmp_path / "t.csv", "kind"), task, 0)
+    learner.follow(answers.record)
+    assert learner.acceptance(0.8).needed is None
 
 
 def classes(site, action, name, other=None):

@@ -82,12 +82,13 @@ def draws_needed(
     order = np.flatnonzero(now.unlabelled)[np.argsort(doubt[now.unlabelled], kind="stable")]
     allowed = _MARGIN * (1 - precision) * np.arange(1, len(order) + 1)
     record = record.before(len(record))  # the trials must not share the record's storage
+    n_open = n - len(record.skipped.union(record.by_row, record.audited.tolist()))
     for believed, bad_luck in ((_BELIEF, 0.5), (_BELIEF / 4, 0.0)):
         chances = doubt * (wrong + believed) / (doubt[seen].sum() + _BELIEF)
         safe = order[np.cumsum(chances[order]) <= allowed]
         if taken and 2 * taken >= len(safe):
             return 0
-        for size in (size for size in _SIZES if len(safe) and size <= 0.7 * len(order)):
+        for size in (size for size in _SIZES if len(safe) and size <= 0.7 * n_open):
             longer = record.extended(record.draw(size, n, np.random.default_rng(0)))
             later = ClassEvidence(
                 _played(now, longer.waiting, chances, bad_luck), periods(longer)[-1], now.model

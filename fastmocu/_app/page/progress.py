@@ -38,6 +38,8 @@ def progress(views: Views, precision: float) -> Json:
     step = Step("label", "Label some rows", "The model has nothing to learn from yet.")
     if record.by_row and not record.training:
         step = step._replace(why="The model does not learn from an audit's labels, so it has none.")
+    if not _n_open(source, n):
+        step = Step("download", "Download the table", "Every row is answered.")
     if record.training:
         report = views.worker.report()
         accepts = goal.has_classes and goal.sought is None and len(record.by_row) < n

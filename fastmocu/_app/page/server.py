@@ -185,7 +185,13 @@ def make_app(path: Path, views: Views, secret: str) -> flask.Flask:
     def download() -> flask.Response:
         suffix, precision = _sent("format", str), _sent("accept", int, float, None)
         each = _sent("probabilities", bool)
-        added, summary = worker.call(lambda: predictions(table, worker.source, each, precision))
+        added, summary = worker.call(
+            lambda: (
+                predictions(table, worker.source, each, precision)
+                if worker.source.record.training
+                else ({}, "It has no predictions, as the model has no labels to learn from.")
+            )
+        )
         with desk.lock:
             rows = laid_out(desk.answers.table(), range(len(table.rows)), added)
         content = table_bytes(rows, suffix, table)

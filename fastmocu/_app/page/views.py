@@ -86,7 +86,7 @@ class Views:
         """For the worker's thread."""
         conflicts, suspects, checks = self.doubts()
         rows = [*conflicts, *suspects][:most]
-        likelier = self.worker.source.likelier(rows)
+        likelier, is_numeric = self.worker.source.likelier(rows), self.desk.task.is_numeric
         with self.desk.lock:
             found, checked = self.rows(rows), self.rows(checks[:most])
         for row, view, other in zip(rows, found, likelier, strict=True):
@@ -94,7 +94,8 @@ class Views:
                 [f"{conflicts[row][0].upper()}{conflicts[row][1:]}."] if row in conflicts else []
             )
             if other is not None and other != view["label"] and not view["audit"]:
-                reasons.append(f"The other labels suggest {other}.")
+                basis = "The model expects" if is_numeric else "The other labels suggest"
+                reasons.append(f"{basis} {other}.")
             view["note"] = " ".join(reasons)
         return {"suspects": found, "checks": checked, "total": len(conflicts) + len(suspects)}
 

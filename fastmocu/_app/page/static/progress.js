@@ -84,9 +84,10 @@ export function draw() {
     if (input !== document.activeElement && input.defaultValue !== String(value)) input.defaultValue = value;
   }
   setText($("#accepting"), `Mark as accepted the predictions that the audit shows to be ${state.precision}% right`);
-  [$("#class-options").hidden, $("#aim").hidden] = [!canAccept, !canAccept || measure === "found"];
+  [$("#class-options").hidden, $("#aim").hidden] = [!canAccept || !hasModel, !canAccept || measure === "found"];
   $("#accepting").parentElement.hidden = drawn === waiting;
-  $("#download").hidden = $("#model").hidden = !hasModel;
+  setText($("#download h2 + p"), `It has your labels${hasModel ? ", and a prediction for every row" : ""}.`);
+  [$("#download").hidden, $("#model").hidden] = [!state.server.labelled, !hasModel];
 }
 
 export const enter = () => ($("#step button") ?? $("#progress-screen")).focus();
