@@ -337,6 +337,15 @@ def test_classes_are_renamed_merged_and_parted_and_keep_their_keys(site):
     assert site.labels[2] == site.labels[4] == "kitten"
 
 
+def test_no_key_moves_when_a_renaming_is_undone_or_takes_a_former_name(site):
+    site.sync((0, "cat"), (1, "dog"), (2, "kitten"))
+    classes(site, "rename", "dog", "hound")
+    assert classes(site, "part", "dog") == {"1": "cat", "2": "dog", "3": "kitten"}
+    classes(site, "merge", "kitten", "cat")
+    classes(site, "rename", "cat", "kitten")
+    assert classes(site, "keep", "fish") == {"1": "kitten", "2": "dog", "4": "fish"}
+
+
 @pytest.mark.parametrize(
     ("typed", "column"), [("y\n", "kind"), ("n\n\n", "kinds"), ("n\nn\n", None)]
 )

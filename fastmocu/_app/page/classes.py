@@ -73,7 +73,7 @@ class ClassList:
 
     def _new_keys(self, names: list[str]) -> dict[str, str]:
         """A class that is a number has that key, if no other had it. The rest count up from 1."""
-        taken = {own.key for own in self._book.listings.values()}
+        taken = set(self._book.keys)
         own = {name for name in names if _NUMBER.fullmatch(name)} - taken
         taken |= {*own, *self.names().values()}
         free = (key for key in map(str, itertools.count(1)) if key not in taken)
@@ -117,7 +117,11 @@ class ClassList:
             raise ValueError(f"{former!r} is no former name of a class")
         if book.declared and not book.can_part(value):
             raise ValueError("that would leave labels outside --classes. Rename the class instead")
+        later = book.listing(joined := book.resolved(value))
         self._write(who, {"of": former, "into": None})
+        if book.listing(value).key is None and joined not in self.names():  # it was only renamed
+            back = {"of": later.name or joined, "into": former}
+            self._write(who, back, {"of": former, "key": later.key})
 
     def remove(self, name: str, who: str | None) -> None:
         value = self._known(name)

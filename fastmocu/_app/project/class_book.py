@@ -21,6 +21,7 @@ class ClassBook(ClassColumn):
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__(names)
         self._given, self.listings = self.declared, dict[str, Listing]()
+        self.keys: set[str] = set()  # all that any class has ever had
 
     def as_typed(self, name: str) -> str:
         """Return the class that a name would be, had none been renamed or merged."""
@@ -51,6 +52,7 @@ class ClassBook(ClassColumn):
                     listings[other] = own._replace(key=None)
                 else:
                     del fields["key"]
+        self.keys.update(filter(None, [fields.get("key")]))
         self.listings = listings | {value: self.listing(value)._replace(**fields)}
         now = ((self.resolved(own), name) for own, name in self._given.items())
         self.declared = {v: self.listing(v).name or self._given.get(v, name) for v, name in now}
