@@ -205,6 +205,9 @@ def test_new_classes_are_deliberate_and_keys_never_move(visit):
         assert tab.logged() == expected
         classes = [f"1 {long}", "2 top_up", "3 <i>", "5 King", "6 exchange_rate"]
         assert tab.classes() == classes
+        genotypes = """async () => (await import('./static/matching.js'))
+          .optionsFor('Aa', [{ name: 'AA', key: '1', former: [] }], false)"""
+        assert not tab.page.evaluate(genotypes)["isPlain"]
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
     with serving(*KIND) as (url, _):
@@ -284,8 +287,8 @@ def test_from_a_review_through_an_audit_to_the_download(visit):
         expect(tab["#row"]).to_contain_text("The other labels suggest large")
         assert tab.give("2") == slip
         expect(suspect).to_have_count(0)
-        tab.go("label")
         tab.press("Control+z")
+        assert tab.row() == slip
         tab.press("Escape")
         suspect.click()
         tab.give("2")

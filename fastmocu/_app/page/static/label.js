@@ -80,15 +80,28 @@ const once = (action) => ({ detail, timeStamp }) => {
 };
 const ifSeen = (action) => once(() => seenRow() && action());
 
+// Where the letters are not Latin, it is the key in Z's place.
+const isUndo = ({ key, code, ctrlKey, metaKey, shiftKey, altKey }) =>
+  (ctrlKey || metaKey) && !shiftKey && !altKey && (/^[ -~]$/.test(key) ? key.toLowerCase() === "z" : code === "KeyZ");
+
+// A row that was opened from a list leads back to the list, so its label is undone from there.
+function onKeyInList(event) {
+  if (!isUndo(event) || event.repeat || event.target.matches("input") || state.done.at(-1)?.opened?.from !== state.screen) return;
+  event.preventDefault();
+  undo();
+  location.hash = "label";
+}
+
 function onKey(event) {
-  if (state.screen !== "label" || event.isComposing || event.altKey) return;
+  if (state.screen !== "label") return onKeyInList(event);
+  if (event.isComposing || event.altKey) return;
   const { key, target } = event;
   const inEntry = target === entry;
   let action = null;
   if (target === $("#who")) {
     action = ["Enter", "Escape"].includes(key) && (() => entry.focus());
   } else if (event.ctrlKey || event.metaKey) {
-    action = key.toLowerCase() === "z" && !event.shiftKey && (() => (hasBegun() ? update(CLEARED) : state.isAdding || undo()));
+    action = isUndo(event) && (() => (hasBegun() ? update(CLEARED) : state.isAdding || undo()));
   } else if (key === "Enter" && (inEntry || event.repeat)) {
     action = () => onEnter(event.shiftKey);
   } else if (key === "Escape") {
@@ -159,7 +172,7 @@ function optionButton(option, isChosen, i) {
 }
 
 export function draw() {
-  const [row, found, { classes = [], column = "", numeric } = {}] = [current(), choices(), state.server ?? undefined];
+  const [row, found, { classes = [], column = "" } = {}] = [current(), choices(), state.server ?? undefined];
   [$("#row").hidden, $("#waiting").hidden] = [!row, Boolean(row)];
   if (!row) {
     const { text, isBusy, share } = waiting();
@@ -171,7 +184,6 @@ export function draw() {
   }
 
   if (entry.value !== state.typed) entry.value = state.typed;
-  entry.inputMode = numeric ? "decimal" : "text";
   entry.setAttribute("aria-activedescendant", found.place === null ? "" : `option-${found.place}`);
   setText($("label[for=entry]"), column);
   setText($("#hint"), hint(found));

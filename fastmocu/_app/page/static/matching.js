@@ -3,7 +3,8 @@
 const plain = (name) => name.normalize("NFKC").toLowerCase().replace(/[\s_-]+(?=\p{L})/gu, " ").replace(/\s+/g, " ").trim();
 const bare = (name) => plain(name).replaceAll(" ", "");
 // In a genotype such as AA, Aa or aa, the case is the meaning.
-const isSame = (name, typed) => (/^(([a-z])\2)+$/i.test(name) ? name === typed : plain(name) === plain(typed));
+const isGenotype = (name) => /^(([a-z])\2)+$/i.test(name);
+const isSame = (name, typed) => (isGenotype(name) ? name === typed : plain(name) === plain(typed));
 
 // The fewest letters to add, drop or change.
 function distance(a, b) {
@@ -19,9 +20,9 @@ function distance(a, b) {
 const [EXACT, SAME, RESPELT, START, PART, NEAR, NONE] = [0, 1, 2, 3, 4, 5, 6];
 
 function rank({ name, key, former }, typed) {
-  if (name === typed || key === typed) return EXACT;
+  if (name === typed || key === typed.normalize("NFKC")) return EXACT;
   if ([name, ...former].some((own) => isSame(own, typed))) return SAME;
-  if (bare(name) === bare(typed)) return RESPELT;
+  if (bare(name) === bare(typed)) return isGenotype(name) ? NEAR : RESPELT;
   if (plain(name).startsWith(plain(typed))) return START;
   if (plain(typed).split(" ").every((word) => plain(name).includes(word))) return PART;
   return /\p{L}{3}/u.test(typed) && distance(bare(name), bare(typed)) <= (typed.length > 7 ? 2 : 1) ? NEAR : NONE;
@@ -31,7 +32,7 @@ function rank({ name, key, former }, typed) {
 // Whole words could be a new class's name, and a slip could be any class's, so neither is enough.
 export function optionsFor(typed, classes, isClosed) {
   if (!typed) return { options: classes, isPlain: false };
-  if (typed === "?") return { options: [{ name: "?" }], isPlain: true };
+  if (["?", "？", "؟"].includes(typed)) return { options: [{ name: "?" }], isPlain: true };
   const ranked = classes.map((own) => ({ ...own, rank: rank(own, typed) })).filter((own) => own.rank < NONE);
   const [first, second] = ranked.sort((a, b) => a.rank - b.rank || a.name.length - b.name.length);
   const endsInWord = /\p{L}{2}/u.test(first && plain(first.name).substr(plain(typed).length - 1, 2));
