@@ -1,5 +1,6 @@
 """The page's server, without a browser."""
 
+import csv
 import io
 import queue
 import secrets
@@ -344,6 +345,25 @@ def test_no_key_moves_when_a_renaming_is_undone_or_takes_a_former_name(site):
     classes(site, "merge", "kitten", "cat")
     classes(site, "rename", "cat", "kitten")
     assert classes(site, "keep", "fish") == {"1": "kitten", "2": "dog", "4": "fish"}
+
+
+def test_a_saved_model_knows_the_former_names_of_its_classes(tmp_path, capsys):
+    path, model = tmp_path / "t.csv", str(tmp_path / "m.zip")
+    cells = "".join(f"{i}.5,{['lo', 'mid', 'hi'][i // 4]}\n" for i in range(12))
+    path.write_text(f"x,kind\n{cells}")
+    task = Task()
+    own = Desk(Journal(path, read_table(path, "kind"), task), task, 0).classes
+    own.rename("lo", "Low", None)
+    own.merge("mid", "hi", None)
+    assert main(["report", str(path), "--label", "kind", "--classes", "mid", "hi", "lo"]) == 0
+    assert main(["predict", str(path), "--label", "kind", "--save", model]) == 0
+    capsys.readouterr()
+    assert main(["apply", model, str(path)]) == 0
+    rows = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    assert [row["final kind"] for row in rows] == ["Low"] * 4 + ["hi"] * 8
+    own.merge("Low", "hi", None)
+    assert main(["report", str(path), "--label", "kind", "--classes", "mid", "hi"]) == 1
+    assert "merged into one" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

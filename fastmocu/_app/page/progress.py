@@ -75,7 +75,8 @@ def _step(views: Views, report: Report, accepted: Acceptance | None, precision: 
     if not left or source.goal.sought is not None:
         return Step("download", "Download the table", advice if left else "Every row is answered.")
     if accepted and accepted.needed:
-        why = f"That is likely to be enough to accept the surest predictions as {100 * precision:g}% right."
+        share = f"{100 * precision:g}%"
+        why = f"That is likely to be enough to accept the surest predictions as {share} right."
         return Step("audit", f"Audit {accepted.needed:,}{' more' * is_audited} rows", why)
     if not is_audited:
         why = f"{advice} Rows drawn at random now show how good the predictions really are."

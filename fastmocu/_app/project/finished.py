@@ -112,7 +112,9 @@ class FinishedModel:
         given = self.task.labels.column(part)[0]
         found = {row: y for row, y in given.items() if y.value != SKIP}
         if not self.is_numeric:
-            names = {key_of(text(name)): name for name in self._predictor.classes}
+            # A class that was renamed or merged is still known by what was typed for it.
+            names = {key_of(text(y.typed)): y.value for y in self._predictor.record.labels}
+            names |= {key_of(text(name)): name for name in self._predictor.classes}
             spelt = {text(name): name for name in self._predictor.classes}
             return {r: spelt.get(y.typed, names.get(y.value, y.typed)) for r, y in found.items()}
         sides = {row: self._goal.class_of(y.value) for row, y in found.items()}
