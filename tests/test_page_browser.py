@@ -393,6 +393,10 @@ def test_a_conflict_opens_and_an_audit_can_come_first(visit):
         tab["#suspects button"].filter(has_text="to other").click()
         assert tab.label(1) == [row]
         expect(tab["#suspects"]).to_have_text("No label looks suspect.")
+        other.draw(9, 0)
+        tab.go("progress")
+        tab.click("Continue the audit")
+        expect(tab["#row h2:visible"]).to_contain_text("Audit")
 
 
 def test_numbers_and_pictures(visit):

@@ -10,7 +10,7 @@ const GONE = `fastmocu does not answer. If it has stopped, start it again with -
 let wake = () => {};
 let nudges = 0; // changes here that the server has yet to hear of
 
-function nudge(changed) {
+export function nudge(changed) {
   update(changed);
   nudges++;
   wake();

@@ -60,6 +60,7 @@ export const review = {
     const { suspects = [], checks = [], total = 0 } = doubts.data ?? {};
     drawList("suspects", "review", doubts, suspects, total, "No label looks suspect.");
     drawList("checks", "review", doubts, checks, 0, "There are none.");
+    $("#mend-after-audit").hidden = !state.server?.audit.size;
     $("#checks").parentElement.hidden = !checks.length;
     const classes = (state.server?.classes ?? []).map(({ name }) => [name]);
     paintSelect($("#only"), [["all, the latest first", ""], ["skipped rows", "?"], ...classes], state.only);

@@ -2,7 +2,7 @@
 
 import { $, counted, element, paint, sentence, setText } from "./dom.js";
 import { act, onSubmit } from "./forms.js";
-import { edit, post, view } from "./link.js";
+import { edit, nudge, post, view } from "./link.js";
 import { plot } from "./plot.js";
 import { auditStanding, state, update } from "./state.js";
 
@@ -18,6 +18,12 @@ const audit = (n, changed) => edit("audit", { n, sawGuesses: state.showsGuess },
 
 async function startAudit(n) {
   await audit(n, { done: [] }); // one undo too many would change the model that it measures
+  location.hash = "label";
+}
+
+// The model's picks go back, so that an audit's rows come at once.
+function goOn() {
+  if (state.server.audit.waiting) nudge({ rows: state.rows.filter((row) => row.audit) });
   location.hash = "label";
 }
 
@@ -42,7 +48,7 @@ async function download({ format, probabilities, accept }) {
 }
 
 function nextStep({ step, size }) {
-  const actions = { audit: () => act("next", () => startAudit(size)), download: () => act("next", () => download($("#download").elements)) };
+  const actions = { label: goOn, audit: () => act("next", () => startAudit(size)), download: () => act("next", () => download($("#download").elements)) };
   const onclick = actions[step.action] ?? (() => (location.hash = step.action));
   return [element("button", { class: "primary", onclick }, step.title), element("p", {}, step.why)];
 }
@@ -98,6 +104,6 @@ onSubmit("audit", async ({ n }) => {
   await startAudit(Number(n.value));
   n.form.reset();
 });
-onSubmit("auditing", () => void (location.hash = "label"));
+onSubmit("auditing", goOn);
 onSubmit("download", download);
 onSubmit("model", async () => save(await post("model"), "-model.zip"));
