@@ -7,15 +7,18 @@ import secrets
 import socket
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from commands import save
 
 from fastmocu.__main__ import main
 from fastmocu._app.cli.label_column import labelled_table
 from fastmocu._app.page.address import opened_in_browser, secret_of
 from fastmocu._app.page.cards import Cards
 from fastmocu._app.page.desk import Desk
+from fastmocu._app.page.progress import _step
 from fastmocu._app.page.views import Views
 from fastmocu._app.page.worker import Worker
 from fastmocu._app.project.journal import Journal
@@ -380,3 +383,26 @@ def test_a_terminal_is_offered_near_spellings_and_then_a_new_column(
     else:
         table = labelled_table(site.path, "kinds", False, False, True)
         assert table.names[table.label] == column
+
+
+@pytest.mark.parametrize("n", [150, 200, 260, 600])
+def test_the_suggested_audit_can_succeed_or_the_last_rows_are_labelled(tmp_path, n):
+    sizes = np.random.default_rng(n).uniform(0, 10, n).round(3)
+    kinds = np.where(sizes > 5, "large", "small")
+    rows = [[size, kinds[i] * (i < 70)] for i, size in enumerate(sizes)]
+    table, task = read_table(Path(save([["x", "kind"], *rows], tmp_path / "t.csv")), "kind"), Task()
+    desk = Desk(answers := Journal(tmp_path / "t.csv", table, task), task, 0)
+    (worker := Worker(desk)).source = source = TableLearner(
+        task.model(sizes[:, None]), table, task, 0
+    )
+    views = Views("t.csv", table, Cards(table, tmp_path, set()), desk, worker)
+    source.follow(answers.record)
+    done = SimpleNamespace(done=True)
+    step = _step(views, done, source.acceptance(0.95), 0.95)
+    if step.action == "label":
+        assert step.title == f"Label the last {n - 70} rows" and n <= 200
+        return
+    answers.draw(int(step.title.split()[1]), 0)
+    answers.tell({row: task.labels.answer(str(kinds[row])) for row in answers.record.waiting})
+    source.follow(answers.record)
+    assert len(source.acceptance(0.95).rows) > (n - 70) / 6

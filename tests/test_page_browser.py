@@ -80,6 +80,11 @@ class Tab:
     def click(self, name):
         self.page.get_by_role("button", name=name, exact=isinstance(name, str)).click()
 
+    def audit(self, size):
+        self["#audit [name=n]"].press("Control+a")  # Firefox's driver cannot fill in a number
+        self.page.keyboard.type(str(size))
+        self.click("Start an audit")
+
     def classes(self):
         return [" ".join(text.split()) for text in self["#options button"].all_inner_texts()]
 
@@ -298,8 +303,7 @@ def test_from_a_review_through_an_audit_to_the_download(visit):
         tab.go("progress")
         expect(tab["#standing"]).to_have_attribute("aria-busy", "false")
         size = int(tab["#audit [name=n]"].input_value())
-        tab["#audit [name=n]"].fill("1000")
-        tab.click("Start an audit")
+        tab.audit(1000)
         tab.row()
         expect(tab["#undo"]).to_be_disabled()
         tab.label(10)
@@ -307,8 +311,7 @@ def test_from_a_review_through_an_audit_to_the_download(visit):
         expect(tab["#step button"]).to_contain_text("remaining rows")
         tab.click("End the audit")
         expect(tab["#report"]).to_contain_text(re.compile(r"An audit of about \d+ more rows"))
-        tab["#audit [name=n]"].fill(str(size - 10))
-        tab.click("Start an audit")
+        tab.audit(size - 10)
         wrong = None
         for _ in range(size - 10):
             expect(tab["#row h2:visible"]).to_have_text(re.compile("Audit: drawn at random$"))
@@ -377,8 +380,7 @@ def test_a_new_column_a_search_and_merged_classes_under_find(visit):
 def test_a_conflict_opens_and_an_audit_can_come_first(visit):
     with serving(*KIND, *CLASSES) as (url, _):
         (tab := visit(url)).go("progress")
-        tab["#audit [name=n]"].fill("2")
-        tab.click("Start an audit")
+        tab.audit(2)
         tab.label(2)
         tab.go("progress")
         expect(tab["#step"]).to_contain_text("does not learn from an audit's labels")

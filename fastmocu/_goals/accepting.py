@@ -88,7 +88,7 @@ def draws_needed(
         safe = order[np.cumsum(chances[order]) <= allowed]
         if taken and 2 * taken >= len(safe):
             return 0
-        for size in (size for size in _SIZES if len(safe) and size <= 0.7 * n_open):
+        for size in (size for size in _SIZES if len(safe) and size <= 0.8 * n_open):
             longer = record.extended(record.draw(size, n, np.random.default_rng(0)))
             later = ClassEvidence(
                 _played(now, longer.waiting, chances, bad_luck), periods(longer)[-1], now.model

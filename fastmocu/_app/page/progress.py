@@ -15,7 +15,8 @@ from fastmocu._goals.finding import ENOUGH_FOUND
 from fastmocu._labels.choices import periods
 from fastmocu._tables.cells import counted
 
-_TO_MEASURE = 100  # audit rows
+_TO_MEASURE = 150  # audit rows. If all are right, that is enough to accept at 95%
+_TOO_FEW = 200  # rows, of which an audit would take most
 _OWN_WORD = "This is the model's own opinion, which can be far off. An audit measures it."
 _RANGE = f"The truth lies in the range in brackets, with {LEVEL:.0%} confidence."
 
@@ -78,6 +79,9 @@ def _step(views: Views, report: Report, accepted: Acceptance | None, precision: 
         share = f"{100 * precision:g}%"
         why = f"That is likely to be enough to accept the surest predictions as {share} right."
         return Step("audit", f"Audit {accepted.needed:,}{' more' * is_audited} rows", why)
+    if not is_audited and accepted and left < _TOO_FEW:
+        why = "An audit would take most of them, and labelling them all leaves nothing to doubt."
+        return Step("label", f"Label the last {counted(left, 'row')}", why)
     if not is_audited:
         why = f"{advice} Rows drawn at random now show how good the predictions really are."
         return Step("audit", f"Audit {counted(min(left, _TO_MEASURE), 'row')}", why)
