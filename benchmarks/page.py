@@ -31,8 +31,8 @@ _STOPWATCH = """() => {
 }"""
 
 
-def in_page(X: Floats, y: Ints, labels: int, pace: float, seed: int) -> tuple[Floats, float]:
-    """Each wait in ms, and the error."""
+def in_page(X: Floats, y: Ints, labels: int, pace: float, seed: int) -> tuple[Floats, Ints, float]:
+    """Each wait in ms, the class that was given before it, and the error."""
     with tempfile.TemporaryDirectory() as folder, launched() as browser:
         path, features = Path(folder, "table.csv"), Path(folder, "features.npy")
         path.write_text("id,kind\n" + "".join(f"{i},\n" for i in range(len(y))))
@@ -43,10 +43,10 @@ def in_page(X: Floats, y: Ints, labels: int, pace: float, seed: int) -> tuple[Fl
             page.goto(url)
             page.evaluate(_STOPWATCH)
             page.locator("#row dd").wait_for()
-            due = time.monotonic()
+            due, given = time.monotonic(), []
             for _ in range(labels):
-                name = f"kind {y[int(page.locator('#row dd:visible').inner_text())]:03}"
-                page.locator("#entry").fill(name)
+                given.append(y[int(page.locator("#row dd:visible").inner_text())])
+                page.locator("#entry").fill(f"kind {given[-1]:03}")
                 due = max(due + 1 / pace, time.monotonic())
                 time.sleep(max(due - time.monotonic(), 0))
                 page.keyboard.press("Shift+Enter")  # which also adds a class, if it is new
@@ -58,7 +58,7 @@ def in_page(X: Floats, y: Ints, labels: int, pace: float, seed: int) -> tuple[Fl
             with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
                 rest = [found for found in csv.DictReader(file) if not found["kind"]]
             wrong = [int(found["predicted kind"][5:]) != y[int(found["id"])] for found in rest]
-            return np.array(page.evaluate("() => waits")), float(np.mean(wrong))
+            return np.array(page.evaluate("() => waits")), np.array(given), float(np.mean(wrong))
 
 
 def in_plain_loop(X: Floats, y: Ints, labels: int, seed: int) -> float:
@@ -78,12 +78,15 @@ def main() -> None:
     args = parser.parse_args()
     X, y = Source(args.set.stem, args.set).load() if args.set else clusters(10_000, 384, 77)
     caption = f"{args.labels} labels on {len(X):,} x {X.shape[1]}, {args.pace:g} a second"
-    table(caption, "Seed", "Within 100 ms", "Median", "95%", "Longest", "Error", "Plain loop")
+    table(caption, "Seed", "Class", "Labels", "Median", "95%", "Longest", "Error", "Plain loop")
     for seed in range(args.seeds):
         plain = in_plain_loop(X, y, args.labels, seed)  # first, so that the kernels are compiled
-        waits, error = in_page(X, y, args.labels, args.pace, seed)
-        times = (f"{wait:.0f} ms" for wait in np.quantile(waits, [0.5, 0.95, 1]))
-        row(seed, f"{np.mean(waits <= 100):.1%}", *times, f"{error:.1%}", f"{plain:.1%}")
+        waits, given, error = in_page(X, y, args.labels, args.pace, seed)
+        is_new = np.isin(np.arange(len(given)), np.unique(given, return_index=True)[1])
+        for kind, own in (("Known", waits[~is_new]), ("New", waits[is_new])):
+            if len(own):  # a new class waits for the server, which may refuse its name
+                times = (f"{wait:.0f} ms" for wait in np.quantile(own, [0.5, 0.95, 1]))
+                row(seed, kind, len(own), *times, f"{error:.1%}", f"{plain:.1%}")
 
 
 if __name__ == "__main__":

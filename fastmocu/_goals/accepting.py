@@ -13,6 +13,7 @@ from fastmocu._types import Floats, Ints, Mask
 _HEADS = 50  # lengths that are tried
 _MARGIN = 0.5  # rows are safely right if they should make this share of the mistakes allowed
 _SIZES = (20, 40, 60, 80, 100, 120, 150, 180, 220, 260, 300, 400, 500, 700, 1000, 1500, 2000)
+_DRAWS = 4  # of each size are played out, as it matters which rows they leave
 _BELIEF = 2  # mistakes, which count as much as the model's own word
 
 
@@ -83,18 +84,21 @@ def draws_needed(
     allowed = _MARGIN * (1 - precision) * np.arange(1, len(order) + 1)
     record = record.before(len(record))  # the trials must not share the record's storage
     n_open = n - len(record.skipped.union(record.by_row, record.audited.tolist()))
+
+    def succeeds(size: int, seed: int, chances: Floats, bad_luck: float, safe: Ints) -> bool:
+        longer = record.extended(record.draw(size, n, np.random.default_rng(seed)))
+        truth = _played(now, longer.waiting, chances, bad_luck)
+        later = ClassEvidence(truth, periods(longer)[-1], now.model)
+        found = len(accepted(later, later.unlabelled, precision, risk))
+        return found > taken and 2 * found >= later.unlabelled[safe].sum()
+
     for believed, bad_luck in ((_BELIEF, 0.5), (_BELIEF / 4, 0.0)):
         chances = doubt * (wrong + believed) / (doubt[seen].sum() + _BELIEF)
         safe = order[np.cumsum(chances[order]) <= allowed]
         if taken and 2 * taken >= len(safe):
             return 0
         for size in (size for size in _SIZES if len(safe) and size <= 0.8 * n_open):
-            longer = record.extended(record.draw(size, n, np.random.default_rng(0)))
-            later = ClassEvidence(
-                _played(now, longer.waiting, chances, bad_luck), periods(longer)[-1], now.model
-            )
-            found = len(accepted(later, later.unlabelled, precision, risk))
-            if found > taken and 2 * found >= later.unlabelled[safe].sum():
+            if all(succeeds(size, seed, chances, bad_luck, safe) for seed in range(_DRAWS)):
                 return size
     return None
 

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import logging
+import sys
 import threading
 import time
 
@@ -19,6 +20,7 @@ from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._extras import require
 from fastmocu._tables.pictures import folder_of
 
+_TURN = 5e-4  # seconds for which the model's thread can keep a request waiting, each time
 _BROWSER_START = 5  # seconds, after which the file that leads a browser to the page can go
 
 
@@ -68,6 +70,7 @@ def _label(args: argparse.Namespace) -> int:
             make_app(args.table, views, secret), sockets=[listener], threads=8
         )
         stack.callback(server.close)
+        sys.setswitchinterval(_TURN)
         threading.Thread(target=server.run, daemon=True).start()
         print(address, flush=True)
         print_note(f"Labels go to {project.answers.log.path} as you give them. Ctrl-C stops")
