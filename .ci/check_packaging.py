@@ -23,6 +23,9 @@ ROOT = Path(__file__).resolve().parents[1]
 CORE_TESTS = ["test_kernels.py", "test_scores.py", "test_learner.py"]
 # Sparse matrices, frames, table files and Dask arrays, whose libraries change the most.
 DATA_TESTS = [
+    "test_apply.py::test_the_saved_model_predicts_and_reports_as_the_table_did",
+    "test_drift.py",
+    "test_relevance.py",
     "test_features.py",
     "test_cli_tables.py",
     "test_table_files.py",
