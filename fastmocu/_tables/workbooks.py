@@ -20,7 +20,8 @@ _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 class Worksheet:
     def __init__(self, content: bytes, sheet: Any, is_hidden: bool) -> None:
         self._content, self._name, self.is_hidden = content, sheet.name, is_hidden
-        self._merged = sheet.merged_cell_ranges
+        is_ods = bool(self._part("mimetype", b"opendocument"))
+        self._merged = None if is_ods else sheet.merged_cell_ranges
         self.place = "hidden " * is_hidden + f"sheet {sheet.name!r}"
         self.rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
 

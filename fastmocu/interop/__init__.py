@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-_SUBMODULES = ("modal", "skactiveml", "sklearn")
+_SUBMODULES = ("modal", "skactiveml", "sklearn", "torch")
 
 
 def __getattr__(name: str) -> ModuleType:

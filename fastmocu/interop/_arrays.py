@@ -23,7 +23,7 @@ def as_probs(values: Any, *, layout: str = "nsc", kind: str = "probs") -> Floats
     values : array_like
         A NumPy, xarray, JAX or PyTorch array (on any device, with or without gradients, in any
         floating-point precision), or a list of them. Sample s must be the same function on every
-        row: dropout that draws a new mask for each row does not qualify.
+        row, so for dropout use `fastmocu.interop.torch.from_dropout`.
     layout : str
         One letter per axis. ``n`` is the row axis and ``c`` the class axis. Every ``s`` is a
         sample axis, and several are merged in C order, so chain and draw are ``"ssnc"``. With no
