@@ -146,7 +146,7 @@ def test_rows_that_are_alike_for_a_reason_are_not_taken_for_samples(n):
 def test_a_new_dropout_mask_for_each_row_is_pointed_out(shape):
     probs = dropout(*shape, masks=shape[0])
     for call in (fm.select, fm.score, fm.Learner):
-        with pytest.warns(UserWarning, match="one mask for each sample"):
+        with pytest.warns(UserWarning, match="from_dropout"):
             call(probs)
         call(dropout(*shape, masks=1))
     fm.select(probs, "bald")

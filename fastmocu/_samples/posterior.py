@@ -68,8 +68,7 @@ class Posterior(NamedTuple):
             cells.warn(
                 "the rows of probs vary over the samples independently of one another, so these "
                 "scores are noise. Sample s must be the same function on every row: with dropout, "
-                "draw one mask for each sample and use it for all rows. 'bald' and 'margin' need "
-                "no such link"
+                "use interop.torch.from_dropout. 'bald' and 'margin' need no such link"
             )
 
 

@@ -18,9 +18,10 @@ _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
 class Worksheet:
-    def __init__(self, content: bytes, sheet: Any, is_hidden: bool) -> None:
-        self._content, self._name, self.is_hidden = content, sheet.name, is_hidden
+    def __init__(self, content: bytes, book: Any, name: str, is_hidden: bool) -> None:
+        self._content, self._name, self.is_hidden = content, name, is_hidden
         is_ods = bool(self._part("mimetype", b"opendocument"))
+        sheet = book.get_sheet_by_name(name, load_merged_cells=not is_ods)
         self._merged = None if is_ods else sheet.merged_cell_ranges
         self.place = "hidden " * is_hidden + f"sheet {sheet.name!r}"
         self.rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
@@ -112,7 +113,7 @@ def worksheets(content: bytes) -> list[Worksheet]:
     try:
         book, shown = calamine.load_workbook(io.BytesIO(content)), calamine.SheetVisibleEnum.Visible
         found = [
-            Worksheet(content, book.get_sheet_by_name(sheet.name), sheet.visible != shown)
+            Worksheet(content, book, sheet.name, sheet.visible != shown)
             for sheet in book.sheets_metadata
         ]
     except (KeyboardInterrupt, MemoryError):
