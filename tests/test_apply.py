@@ -273,7 +273,7 @@ def test_memory_does_not_grow_with_the_rows(cli, apply, tune):
     tune(applied_rows=1000)
     cli("predict", "--save", "m.zip")
     peaks = []
-    for n in (100, 3000, 15_000):
+    for n in (100, 12_000, 36_000):  # it takes some parts until garbage is first collected
         save([HEADER, *rows_of(n, 1)[0]], "new.csv")
         tracemalloc.start()
         apply("new.csv", "--out", "done.csv")
