@@ -159,11 +159,9 @@ def _all_or_problems(steps: Iterable[Callable[[], Any]]) -> list[Any]:
             results.append(step())
         except ValueError as error:
             problems.append(str(error))
-    if problems:
-        more = [f"{len(problems) - _LISTED:,} more columns have problems"] * (
-            len(problems) > _LISTED
-        )
-        raise ValueError(". Also, ".join(problems[:_LISTED] + more))
+    if len(problems) > _LISTED:
+        problems[_LISTED:] = [f"{len(problems) - _LISTED:,} more columns have problems"]
+    cells.refuse_all(problems)
     return results
 
 
