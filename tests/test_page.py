@@ -24,6 +24,7 @@ from fastmocu._app.page.worker import Worker
 from fastmocu._app.project.journal import Journal
 from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._app.project.task import Task
+from fastmocu._goals.sentences import rounded_up
 from fastmocu._labels.choices import periods
 from fastmocu._tables.labels import Answer
 from fastmocu._tables.table import read_table
@@ -407,3 +408,10 @@ def test_the_suggested_audit_can_succeed_or_the_last_rows_are_labelled(tmp_path,
     answers.tell({row: task.labels.answer(str(kinds[row])) for row in answers.record.waiting})
     source.follow(answers.record)
     assert len(source.acceptance(0.95).rows) > (n - 70) / 6
+
+
+@pytest.mark.parametrize(
+    ("bound", "shown"), [(1.2341, "1.24"), (0.010001, "0.0101"), (2, "2"), (0, "0")]
+)
+def test_an_upper_bound_is_never_rounded_down(bound, shown):
+    assert rounded_up(bound) == shown

@@ -63,15 +63,20 @@ def of_classes(
         yield f"Of all rows, {', '.join(listed)}{rest}."
 
 
+def rounded_up(bound: float) -> str:
+    """Give an upper bound three digits. Rounded down, it would claim too much."""
+    step = 10.0 ** (math.floor(math.log10(bound or 1)) - 2)
+    return f"{math.ceil(bound / step) * step:.3g}"
+
+
 def of_numbers(error: Interval, mean: Interval, within: float, left: int) -> Iterator[str]:
     if left:
         shown = error if error[1] or math.isfinite(error[2]) else error._replace(low=-math.inf)
         others = counted(left, "row")
         yield f"On the other {others}, the root mean square error is {figures(shown)}."
     if left and math.isfinite(within):
-        step = 10.0 ** (math.floor(math.log10(within or 1)) - 2)
-        most = math.ceil(within / step) * step
-        yield f"The audit shows that nine in ten of those predictions are within {most:.3g}."
+        most = rounded_up(within)
+        yield f"The audit shows that nine in ten of those predictions are within {most}."
     yield f"The mean of all rows is {figures(mean)}."
     if math.isfinite(within) and math.isinf(error[2]):
         yield "Rare extreme values could move both, so their ranges need bounds on the values."

@@ -117,7 +117,8 @@ def _figures(
         error = f"{rows} It is the root of the mean square miss. {basis}"
         found = [("The usual error", sentences.figures(report.accuracy), error)]
         if math.isfinite(within := report.within or 0):
-            found += [("Nine in ten are within", f"{within:.3g}", f"With {LEVEL:.0%} confidence.")]
+            most = sentences.rounded_up(within)
+            found += [("Nine in ten are within", most, f"With {LEVEL:.0%} confidence.")]
         return [*found, ("The mean of all rows", sentences.figures(report.shares["mean"]), "")]
     right = sentences.percentages(report.accuracy)
     basis = (
