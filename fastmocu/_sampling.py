@@ -4,6 +4,7 @@ import numpy as np
 
 from fastmocu._types import Floats, Ints
 
+GOLDEN = 0.6180339887498949  # its multiples' fractions spread as evenly as any can
 _SAMPLE = 1 << 22  # numbers from which the columns' shapes are judged,
 _FEWEST_ROWS = 1024  # or this many rows if that is more
 
@@ -12,7 +13,7 @@ def evenly(n: int, size: int) -> Ints:
     """Up to `size` increasing positions below n, spread with no period that data could share."""
     if n <= size:
         return np.arange(n)
-    return np.unique((np.arange(size) * 0.6180339887498949 % 1 * n).astype(np.int64))
+    return np.unique((np.arange(size) * GOLDEN % 1 * n).astype(np.int64))
 
 
 def as_slice(rows: slice | Ints) -> slice | Ints:

@@ -41,6 +41,7 @@ class Tuning(NamedTuple):
     scored_per_pass: int = 16  # exactly, to raise the score to beat; about as cheap as scoring one
     small_bin_pool: int = 16_384  # up to here, a pass over binned rows beats avoiding one
     worth_tabulating: int = 1 << 17  # rows times samples, from which BALD keeps their entropies
+    rows_for_singles: int = 512  # with fewer, checking float32's scores costs what it saves
     always_use_gram: bool = False  # by default the S x S matrix is used where it saves products
 
     # The Gaussian process
@@ -68,8 +69,8 @@ class Tuning(NamedTuple):
 
     # Greedy batches
     batch_effort: Effort = Effort(64, 512, 2048)
-    batch_scorings: float = 6  # conditioning may cost this many full scorings,
-    batch_small_work: float = 1e10  # or this many multiplications
+    batch_scorings: float = 0.04  # conditioning may cost this many full scorings,
+    batch_small_work: float = 8e8  # or this many multiplications
 
     # Hamiltonian Monte Carlo
     trajectory: float = 1.5  # about a quarter period of a unit Gaussian: an independent draw
@@ -80,6 +81,7 @@ EVERY_SHORTCUT: dict[str, Any] = dict(
     always_use_gram=True,
     worth_pruning=0,
     worth_tabulating=0,
+    rows_for_singles=0,
     first_draw=32,
     idle_share=1e9,
     least_saving=-9,

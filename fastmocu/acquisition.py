@@ -25,6 +25,7 @@ def score(
     probs: Any,
     criterion: str | Criterion = "wmocu",
     *,
+    rtol: float = 0.0,
     weights: ArrayLike | None = None,
     targets: Any = None,
     target_weights: ArrayLike | None = None,
@@ -43,6 +44,9 @@ def score(
     criterion : str or criterion object
         "wmocu", "wmocu2", "smocu", "elr", "epig", "brier", "bald", "entropy", "margin" or "random",
         or an object such as ``SoftMOCU(k=100)`` or ``Find(1)``.
+    rtol : float
+        Each score may be off by this share of the largest. From 1e-5, that allows products in
+        float32, which are up to twice as fast.
     weights : array_like, shape (S,), optional
         The posterior samples' weights. They are normalised, and uniform by default.
     targets : array_like, shape (T, S, C') or (T, S), or ActionCosts, optional
@@ -71,12 +75,13 @@ def score(
     array([0., 0.])
     """
     chosen, progress = _resolve(criterion), _checks.progress(progress)
+    rtol = _checks.rtol(rtol)
     rng = None if seed is None else _checks.generator(seed)  # a fresh one is slow, and seldom used
     posterior = Posterior.checked(probs, weights, targets, target_weights, chosen._check_pool)
     if isinstance(chosen, LookAhead):
         posterior.warn_of_unlinked_rows()
     scoring = _scoring(posterior, chosen, loss, rng, _tuning.current().call_cache_bytes)
-    return all_scores(scoring, posterior, progress)
+    return all_scores(scoring, posterior, progress, rtol)
 
 
 def select(

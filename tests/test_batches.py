@@ -7,10 +7,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmocu as fm
-from fastmocu._samples.scoring.scoring import SweepScorer
+from fastmocu._samples.pool import all_classes
+from fastmocu._samples.posterior import Posterior
+from fastmocu._samples.scoring.path_gains import _Rounds
+from fastmocu._samples.scoring.paths import Paths
+from fastmocu._samples.scoring.scoring import sampled_scoring
 from fastmocu._sampling import thin
 from fastmocu._select.varied import discount_copies
 from fastmocu._tuning import Effort, Tuning
+from fastmocu.criteria import _resolve, _resolve_loss
 
 CONDITIONING = [*naive.LOOK_AHEAD, "bald"]
 
@@ -218,22 +223,49 @@ def test_entropy_takes_the_top_scores():
     assert_array_equal(fm.select(probs, "entropy", batch_size=5).indices, best)
 
 
-def test_work_stays_within_the_budget(monkeypatch, tune):
-    """Counted in pairs of a candidate and a target, against one full scoring."""
-    pairs = []
+def path_gains(probs, name, picks, pairs, seed):
+    """Every row's gain after `picks`, from a round of about so many pairs of path and target."""
+    posterior = Posterior.checked(probs, None, None, None)
+    loss = _resolve_loss(None, posterior.targets.n_classes, _resolve(name), None)
+    scoring = sampled_scoring(_resolve(name), loss, 0, 0, Tuning())
+    rng, after = np.random.default_rng(seed), Paths(np.ones(1), posterior.weights[None])
+    rows = posterior.candidates.read(0, len(probs))
+    for pick in picks:
+        after = after.after(all_classes(rows)[pick], 1000, rng)
 
-    def counted(scorer, rows, progress):
-        pairs.append((scorer.n_candidates if rows is None else len(rows)) * len(scorer.share))
-        return scores(scorer, rows, progress)
+    def task(scorer):
+        return _Rounds(scorer.passes, pairs, None, rng).gains(rows, after, None)[1], 1.0
 
-    scores = SweepScorer.scores
-    monkeypatch.setattr(SweepScorer, "scores", counted)
+    return scoring.run(posterior, task)
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+@pytest.mark.parametrize("name", naive.LOOK_AHEAD)
+def test_gains_along_all_paths_are_the_plain_ones(name, n_classes):
+    probs = pools.wide(np.random.default_rng(10), 30, 37, n_classes)
+    probs[7] = probs[7, 0]  # it teaches nothing
+    plain = [
+        joint_gain(probs, [0, 1, i], name) - joint_gain(probs, [0, 1], name) for i in range(30)
+    ]
+    assert_allclose(path_gains(probs, name, [0, 1], 10**6, 0), plain, atol=1e-14)
+
+
+def test_gains_on_a_sample_of_pairs_are_unbiased():
+    probs = pools.wide(np.random.default_rng(11), 30, 20, 3)
+    exact = path_gains(probs, "wmocu", [0, 1, 2], 10**6, 0)
+    drawn = np.array([path_gains(probs, "wmocu", [0, 1, 2], 100, seed) for seed in range(150)])
+    assert drawn.std(axis=0).min() > 0
+    assert (abs(drawn.mean(axis=0) - exact) < 4 * drawn.std(axis=0) / np.sqrt(150)).all()
+
+
+def test_narrowing_the_shortlist_in_rounds_loses_little(tune):
+    probs = pools.wide(np.random.default_rng(12), 500, 30, 3)
+    picks = fm.select(probs, batch_size=4, seed=0).indices
+    best = max(joint_gain(probs, [*picks[:3], i], "wmocu") for i in range(0, 500, 4))
     tune(batch_small_work=0)
-    probs = pools.wide(np.random.default_rng(10), 20_000, 16)
-    for size, scorings in [(10, 1 + Tuning().batch_scorings), (2000, 2)]:
-        pairs.clear()
-        fm.select(probs, batch_size=size, targets=probs[:400], seed=0)
-        assert 1 < sum(pairs) / (20_000 * 400) <= scorings
+    least = fm.select(probs, batch_size=4, seed=0).indices
+    assert joint_gain(probs, picks, "wmocu") > 0.99 * best
+    assert joint_gain(probs, least, "wmocu") > 0.9 * best
 
 
 def test_thinning_keeps_large_entries_and_is_unbiased():

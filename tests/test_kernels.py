@@ -79,6 +79,9 @@ def test_short_tile_is_exact(count, words):
     assert (out[:count] == (whole * scales)[LANES:] @ (whole * scales)[:LANES].T).all()
 
 
+times_split = split.multiplier(split.GROUP)
+
+
 @Kernel
 def multiply_split(thread, start, stop, panels, columns, index, out):
     width, depth, _ = panels.shape
@@ -86,7 +89,7 @@ def multiply_split(thread, start, stop, panels, columns, index, out):
     split.mark(address(columns[1]), depth, masks)
     targets = address(index[0]), address(index[1]), masks, 1
     first, results = (address(panels), depth * LANES), (address(out), 2 * LANES)
-    split.multiply_split(first, width, address(columns), targets, depth, results)
+    times_split(first, width, address(columns), targets, depth, results)
 
 
 @pytest.mark.parametrize("width", [1, split.GROUP])

@@ -285,3 +285,30 @@ def test_a_step_of_a_baseline_reads_the_pool_once(name, eager):
         reads.clear()
         learner.tell(learner.ask().indices, [1])
     assert 300 <= sum(reads) < 400
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 6])
+@pytest.mark.parametrize("name", ["wmocu", "elr", "smocu"])
+def test_scores_in_float32_keep_to_their_tolerance(name, n_classes, tune):
+    tune(rows_for_singles=0)
+    rng = np.random.default_rng(0)
+    probs, weights = pools.wide(rng, 300, 150, n_classes), rng.random(150) ** 8
+    exact, rough = naive.score(probs, name, weights=weights), {"weights": weights, "rtol": 1e-4}
+    assert 1e-11 < abs(fm.score(probs, name, **rough) - exact).max() / exact.max() < 1e-5
+
+
+def test_scores_that_float32_would_lose_are_worked_out_exactly(tune):
+    tune(rows_for_singles=0)
+    probs = pools.wide(np.random.default_rng(1), 100, 20)
+    weights = np.r_[1, np.full(19, 1e-25)]
+    exact = fm.score(probs, weights=weights)
+    assert exact.max() > 0
+    np.testing.assert_array_equal(fm.score(probs, weights=weights, rtol=0.01), exact)
+
+
+@pytest.mark.parametrize("name", ["bald", "margin", "brier"])
+def test_criteria_with_no_sweep_ignore_the_tolerance(name):
+    probs = pools.wide(np.random.default_rng(2), 600, 10)
+    np.testing.assert_array_equal(fm.score(probs, name, rtol=0.1), fm.score(probs, name))
+    with pytest.raises(ValueError, match="rtol must be"):
+        fm.score(probs, name, rtol=1)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmocu._features.sparse_rows import row_sums
+from fastmocu._sampling import GOLDEN
 from fastmocu._types import Floats, Ints, Mask
 
 _SAMPLE = 4000  # of the pool's rows
@@ -187,7 +188,7 @@ def _both_ways(measures: Floats, first: int) -> Floats:
 
     The nudges are spread evenly. Random ones from one fixed seed could be unlucky for every user.
     """
-    nudges = (first + np.arange(len(measures))) * 0.6180339887498949 % 1
+    nudges = (first + np.arange(len(measures))) * GOLDEN % 1
     untied = measures + _ROUNDING * nudges[:, None]
     return np.c_[untied, -untied]
 

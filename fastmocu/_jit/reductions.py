@@ -49,6 +49,19 @@ def moments(w: Pointer, a: Pointer, n: int, centre: float, scale: float) -> tupl
     return lane_sum(first + weighted), lane_sum(fma(weighted, v, second))
 
 
+@inline
+def total(a: Pointer, n: int) -> float:
+    if n < LANES:
+        alone = 0.0
+        for s in range(n):
+            alone += a[s]
+        return alone
+    lanes = last_weights(a, n)
+    for i in range(n // LANES):
+        lanes += load(a, i)
+    return lane_sum(lanes)
+
+
 @device
 def lowest(a: Pointer, n: int, sign: float) -> float:
     """Return the least of the n values sign * a."""

@@ -1,4 +1,4 @@
-"""The matrix product of `tile.py` in float32, which is twice as fast but less accurate."""
+"""The matrix product of `tile.py` in float32, on panels with twice the lanes."""
 
 from typing import Any
 
@@ -9,22 +9,12 @@ from fastmocu._jit.compile import device, intrinsic
 from fastmocu._jit.numba_private import cgutils
 from fastmocu._jit.pointers import emit_cast, emit_item, emit_load, emit_offset
 from fastmocu._jit.tile import emit_rows
-from fastmocu._jit.vector import DOUBLE, LANES, TILE, Pointer, advance
+from fastmocu._jit.vector import DOUBLE, LANES, TILE, Pointer, advance, emit_fma
 
 WIDE = 2 * LANES
 _BLOCK = 2048 // LANES
 _I32, _I64, _SINGLE = ir.IntType(32), ir.IntType(64), ir.FloatType()
 _SINGLES, _WIDENED = ir.VectorType(_SINGLE, WIDE), ir.VectorType(DOUBLE, WIDE)
-
-
-@intrinsic
-def as_singles(_: Any, pointer: Any) -> Any:
-    """Cast a pointer to one that reads float32."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return emit_cast(builder, args[0], _SINGLE)
-
-    return types.CPointer(types.float32)(pointer), emit
 
 
 def _emit_slot(builder: Any, pointer: Any, index: Any, vector: Any) -> Any:
@@ -38,8 +28,6 @@ def _tile(_: Any, panel: Any, source: Any, starts: Any, depth: Any, out: Any, ad
         panel, source, starts, depth, out, add = args
         rows = emit_rows(builder, source, starts, _SINGLE)
         sums = [cgutils.alloca_once_value(builder, _SINGLES(None)) for _ in rows]
-        kind = ir.FunctionType(_SINGLES, [_SINGLES] * 3)
-        fma = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDE}f32")
         with cgutils.for_range(builder, depth) as loop:
             lanes = emit_load(
                 builder, _emit_slot(builder, panel, loop.index, _SINGLES), _SINGLES, 4
@@ -49,7 +37,7 @@ def _tile(_: Any, panel: Any, source: Any, starts: Any, depth: Any, out: Any, ad
                 factor = builder.insert_element(_SINGLES(ir.Undefined), factor, _I32(0))
                 factor = builder.shuffle_vector(factor, factor, ir.VectorType(_I32, WIDE)(None))
                 so_far = emit_load(builder, total, _SINGLES)
-                builder.store(builder.call(fma, [lanes, factor, so_far]), total)
+                builder.store(emit_fma(builder, lanes, factor, so_far), total)
         for i, total in enumerate(sums):
             slot = _emit_slot(builder, out, _I64(i), _WIDENED)
             before = builder.select(add, emit_load(builder, slot, _WIDENED, 8), _WIDENED(None))

@@ -5,6 +5,7 @@ part of the gap g, never to both. This tile walks the two sets of samples by bit
 differ in their sets, so it gets its reuse from several panels of candidates instead.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -12,7 +13,7 @@ from numba import types
 
 from fastmocu._jit.compile import device, intrinsic
 from fastmocu._jit.numba_private import cgutils
-from fastmocu._jit.pointers import emit_item, emit_load, emit_offset
+from fastmocu._jit.pointers import emit_cast, emit_item, emit_load, emit_offset
 from fastmocu._jit.vector import (
     DOUBLE,
     DOUBLES,
@@ -20,6 +21,7 @@ from fastmocu._jit.vector import (
     TILE,
     Pointer,
     advance,
+    element_of,
     emit_fma,
     emit_slot,
     emit_splat,
@@ -61,7 +63,9 @@ def mark(gap: Pointer, depth: int, masks: Pointer) -> None:
         masks[block] = bits
 
 
-def _emit_walk(builder: Any, sums: list[Any], panels: list[Any], row: Any, mask: Any) -> None:
+def _emit_walk(
+    builder: Any, sums: list[Any], panels: list[Any], row: Any, mask: Any, element: Any
+) -> None:
     """Emit a loop that adds panels[p][s] * row[s] to sums[p], for each set bit s of `mask`."""
     before = builder.block
     body, after = builder.append_basic_block(), builder.append_basic_block()
@@ -69,10 +73,11 @@ def _emit_walk(builder: Any, sums: list[Any], panels: list[Any], row: Any, mask:
     builder.position_at_end(body)
     bits = builder.phi(_I64)
     s = builder.cttz(bits, cgutils.true_bit)
-    factor = emit_splat(builder, emit_item(builder, row, s, DOUBLE))
+    factor = emit_splat(builder, emit_item(builder, row, s, element))
     for total, panel in zip(sums, panels, strict=True):
-        lanes = emit_vector(builder, emit_slot(builder, panel, s))
-        builder.store(emit_fma(builder, lanes, factor, emit_load(builder, total, DOUBLES)), total)
+        lanes = emit_vector(builder, emit_slot(builder, panel, s, element), element)
+        so_far = emit_load(builder, total, lanes.type)
+        builder.store(emit_fma(builder, lanes, factor, so_far), total)
     rest = builder.and_(bits, builder.sub(bits, _I64(1)))
     bits.add_incoming(mask, before)
     bits.add_incoming(rest, body)
@@ -84,16 +89,20 @@ def _emit_walk(builder: Any, sums: list[Any], panels: list[Any], row: Any, mask:
 def _tile(_: Any, width: Any, panels: Any, target: Any, out: Any) -> Any:
     """Add one target's products over one mask's samples, for a constant `width` of panels.
 
-    `panels` and `out` are (pointer, distance between panels). `target` is (gap row, mask of the
-    samples with regret, mask of the others, whether to do the gap, whether to add to `out`).
+    `panels` and `out` are (pointer, distance between panels in doubles). `target` is (gap row, mask
+    of the samples with regret, mask of the others, whether to do the gap, whether to add to `out`).
     """
     if not isinstance(width, types.IntegerLiteral):
         return None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = element_of(signature.args[1][0])
+        kind = ir.VectorType(element, LANES)
+
         def per_panel(pair: Any) -> list[Any]:
             first, stride = cgutils.unpack_tuple(builder, pair)
             steps = range(width.literal_value)
+            first = emit_cast(builder, first, DOUBLE)
             return [
                 emit_offset(builder, first, builder.mul(stride, _I64(p)), DOUBLE) for p in steps
             ]
@@ -105,48 +114,56 @@ def _tile(_: Any, width: Any, panels: Any, target: Any, out: Any) -> Any:
                     with branch:
                         for slot, total in zip(slots, sums, strict=True):
                             old = emit_vector(builder, slot) if branch is adding else _MINUS_ZERO
-                            new = combine(old, emit_load(builder, total, DOUBLES))
+                            new = combine(
+                                old, builder.fpext(emit_load(builder, total, kind), DOUBLES)
+                            )
                             builder.store(new, slot, align=8)
 
-        panels, results = per_panel(args[1]), per_panel(args[3])
+        panels = [emit_cast(builder, panel, element) for panel in per_panel(args[1])]
+        results = per_panel(args[3])
         row, negative, positive, both, add = cgutils.unpack_tuple(builder, args[2])
-        sums = [cgutils.alloca_once_value(builder, DOUBLES(None)) for _ in panels]
-        _emit_walk(builder, sums, panels, row, negative)
+        sums = [cgutils.alloca_once_value(builder, kind(None)) for _ in panels]
+        _emit_walk(builder, sums, panels, row, negative, element)
         save(0, builder.fsub)
         with builder.if_then(both):
-            _emit_walk(builder, sums, panels, row, positive)
+            _emit_walk(builder, sums, panels, row, positive, element)
             save(1, builder.fadd)
 
     return types.void(width, panels, target, out), emit
 
 
-@device
-def multiply_split(
-    panels: tuple[Pointer, int],
-    width: int,
-    source: Pointer,
-    targets: tuple[Pointer, Pointer, Pointer, int],
-    depth: int,
-    out: tuple[Pointer, int],
-) -> None:
-    """Do what `tile.multiply` does, for two-class targets and `width` panels: 1 or `GROUP`.
+def multiplier(group: int) -> Callable[..., None]:
+    """Return the routine for this many panels at a time."""
 
-    `targets` is (column starts, each target's end among them, their masks, their number).
-    """
-    starts, ends, masks, n_targets = targets
-    count, size = _blocks(depth)
-    for block in range(count):
-        first = block * size
-        unused = 64 - min(size, depth - first)
-        in_block = ~(-2 << (63 - unused))
-        part = advance(panels[0], first * LANES), panels[1]
-        begin = 0
-        for i in range(n_targets):
-            row, mask = advance(source, starts[begin] + depth + first), masks[i * count + block]
-            target = row, mask, in_block & ~mask, ends[i] - begin > 1, block > 0
-            result = advance(out[0], begin * LANES), out[1]
-            if width == 1:
-                _tile(1, part, target, result)
-            else:
-                _tile(GROUP, part, target, result)
-            begin = ends[i]
+    @device
+    def multiply_split(
+        panels: tuple[Pointer, int],
+        width: int,
+        source: Pointer,
+        targets: tuple[Pointer, Pointer, Pointer, int],
+        depth: int,
+        out: tuple[Pointer, int],
+    ) -> None:
+        """Do what `tile.multiply` does, for two-class targets and `width` panels: 1 or `group`.
+
+        `targets` is (column starts, each target's end among them, their masks, their number).
+        """
+        starts, ends, masks, n_targets = targets
+        count, size = _blocks(depth)
+        for block in range(count):
+            first = block * size
+            unused = 64 - min(size, depth - first)
+            in_block = ~(-2 << (63 - unused))
+            part = advance(panels[0], first * LANES), panels[1]
+            begin = 0
+            for i in range(n_targets):
+                row, mask = advance(source, starts[begin] + depth + first), masks[i * count + block]
+                target = row, mask, in_block & ~mask, ends[i] - begin > 1, block > 0
+                result = advance(out[0], begin * LANES), out[1]
+                if width == 1:
+                    _tile(1, part, target, result)
+                else:
+                    _tile(group, part, target, result)
+                begin = ends[i]
+
+    return multiply_split

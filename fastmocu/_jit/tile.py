@@ -1,6 +1,7 @@
 """The inner loop of every matrix product: `LANES` x `TILE` dot products, summed in registers.
 
-A *panel* is `LANES` rows stored transposed, so that one vector holds item k of each row.
+A *panel* is `LANES` rows stored transposed, so that one vector holds item k of each row. If a
+panel is in float32, so are the rows that it is multiplied by, and the sums, but not `out`.
 """
 
 from typing import Any
@@ -12,12 +13,12 @@ from fastmocu._jit.compile import device, inline, intrinsic
 from fastmocu._jit.numba_private import cgutils
 from fastmocu._jit.pointers import emit_item, emit_load, emit_offset
 from fastmocu._jit.vector import (
-    DOUBLE,
     DOUBLES,
     LANES,
     TILE,
     Pointer,
     advance,
+    element_of,
     emit_fma,
     emit_slot,
     emit_splat,
@@ -45,21 +46,22 @@ def _tile(
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         panel, source, starts, step, depth, out, add = args
-        rows = emit_rows(builder, source, starts, DOUBLE)
+        element = element_of(signature.args[0])
+        rows, kind = emit_rows(builder, source, starts, element), ir.VectorType(element, LANES)
         slots = [emit_slot(builder, out, _I64(i)) for i in range(TILE)]
-        sums = [cgutils.alloca_once_value(builder, DOUBLES(None)) for _ in rows]
+        sums = [cgutils.alloca_once_value(builder, kind(None)) for _ in rows]
         with builder.if_then(add):
             for total, slot in zip(sums, slots, strict=True):
-                builder.store(emit_vector(builder, slot), total)
+                builder.store(builder.fptrunc(emit_vector(builder, slot), kind), total)
         with cgutils.for_range(builder, depth) as loop:
-            lanes = emit_vector(builder, emit_slot(builder, panel, loop.index))
+            lanes = emit_vector(builder, emit_slot(builder, panel, loop.index, element), element)
             place = builder.mul(loop.index, step)
             for total, row in zip(sums, rows, strict=True):
-                factor = emit_splat(builder, emit_item(builder, row, place, DOUBLE))
-                so_far = emit_load(builder, total, DOUBLES)
+                factor = emit_splat(builder, emit_item(builder, row, place, element))
+                so_far = emit_load(builder, total, kind)
                 builder.store(emit_fma(builder, lanes, factor, so_far), total)
         for total, slot in zip(sums, slots, strict=True):
-            builder.store(emit_load(builder, total, DOUBLES), slot, align=8)
+            builder.store(builder.fpext(emit_load(builder, total, kind), DOUBLES), slot, align=8)
 
     return types.void(panel, source, starts, types.int64, types.int64, out, types.boolean), emit
 

@@ -60,26 +60,31 @@ def padded(rows: Floats) -> Floats:
     return out
 
 
+def element_of(pointer: Any) -> Any:
+    """Return the LLVM type of the floats that a pointer of this Numba type reads."""
+    return ir.FloatType() if pointer.dtype == types.float32 else DOUBLE
+
+
 def emit_splat(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(DOUBLES(ir.Undefined), scalar, _I32(0))
+    first = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, _I32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_I32, LANES)(None))
 
 
 def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    kind = ir.FunctionType(DOUBLES, [DOUBLES] * 3)
-    fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f64")
-    return builder.call(fused, [a, b, c])
+    name = f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}"
+    kind = ir.FunctionType(a.type, [a.type] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b, c])
 
 
-def emit_slot(builder: Any, pointer: Any, index: Any) -> Any:
+def emit_slot(builder: Any, pointer: Any, index: Any, element: Any = DOUBLE) -> Any:
     """Emit the address of the `index`-th vector after `pointer`."""
-    start = emit_offset(builder, pointer, builder.mul(index, index.type(LANES)), DOUBLE)
-    return emit_cast(builder, start, DOUBLES)
+    start = emit_offset(builder, pointer, builder.mul(index, index.type(LANES)), element)
+    return emit_cast(builder, start, ir.VectorType(element, LANES))
 
 
-def emit_vector(builder: Any, slot: Any) -> Any:
+def emit_vector(builder: Any, slot: Any, element: Any = DOUBLE) -> Any:
     """Emit a load of a vector from an address that need not be a multiple of its size."""
-    return emit_load(builder, slot, DOUBLES, align=8)
+    return emit_load(builder, slot, ir.VectorType(element, LANES), 8 if element is DOUBLE else 4)
 
 
 def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -270,6 +275,16 @@ def advance(_: Any, pointer: Any, count: Any) -> Any:
 
 
 @intrinsic
+def as_singles(_: Any, pointer: Any) -> Any:
+    """Cast a pointer to one that reads float32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit_cast(builder, args[0], ir.FloatType())
+
+    return types.CPointer(types.float32)(pointer), emit
+
+
+@intrinsic
 def align(_: Any, pointer: Any) -> Any:
     """Return the first cache-line boundary at or after `pointer`, at most 7 doubles on."""
 
@@ -283,10 +298,12 @@ def align(_: Any, pointer: Any) -> Any:
 
 @intrinsic
 def load(_: Any, pointer: Any, index: Any) -> Any:
-    """Read the `index`-th vector after `pointer`."""
+    """Read the `index`-th vector after `pointer`, which may point to float32."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return emit_vector(builder, emit_slot(builder, *args))
+        element = element_of(pointer)
+        vector = emit_vector(builder, emit_slot(builder, *args, element), element)
+        return builder.fpext(vector, DOUBLES)
 
     return _vector(pointer, types.int64), emit
 

@@ -43,7 +43,7 @@ def greedy(
 
     # Where the best was found without scoring everyone, estimates are enough to rank the rest.
     estimated = len(found) < (n if open_ is None else len(open_))
-    if estimates is not None:
+    if estimated and estimates is not None:
         scores = estimates
     elif estimated and sums is not None:
         targets = sample or TargetSample(np.arange(len(sums.share)), sums.share)
@@ -69,7 +69,7 @@ def greedy(
     if len(request.pending):
         chosen = np.r_[chosen[len(request.pending) :], first]
 
-    if estimated or estimates is not None:
+    if estimated:
         scores[np.unique(chosen)] = scorer.scores(np.unique(chosen), progress)
     return chosen, scores[chosen]
 

@@ -20,12 +20,12 @@ AnyPosterior = TypeVar("AnyPosterior")
 
 
 def all_scores(
-    scoring: Scoring[AnyPosterior], posterior: AnyPosterior, shown: bool | None
+    scoring: Scoring[AnyPosterior], posterior: AnyPosterior, shown: bool | None, rtol: float = 0.0
 ) -> Floats:
     """Every candidate's score. `shown` is the user's `progress`."""
 
     def task(scorer: Scorer) -> tuple[Floats, float]:
-        scores = scorer.scores(None, progress)
+        scores = scorer.scores_within(rtol, progress)
         return scores, float(np.abs(scores).max())
 
     with Progress(shown, scoring.quicker) as progress:

@@ -57,6 +57,11 @@ class Contest:
             return np.arange(len(rows))
         return np.sort(np.argpartition(-self.request.per_cost(promise, rows), count)[:count])
 
+    def note_estimates(self, rows: Ints, scores: Floats) -> None:
+        if self.estimates is None:
+            self.estimates = np.full(self.n_candidates, -np.inf)
+        self.estimates[rows] = scores
+
     def score_leaders(self, rows: Ints, promise: Floats, times: int = 1) -> None:
         """Raise the score to beat, by scoring exactly the most promising of these candidates.
 

@@ -22,6 +22,7 @@ _GROWTH = np.array(
 )  # by which a round may multiply the draws so far
 _JUDGED = 4096  # candidates from which the next round is planned
 _TIED = 1e-3  # about the slack of a bound
+_PILOT = 16  # where the first round is dear, one candidate in so many shows whether it will pay
 _SCOUTED = 512  # leaders of the first round, who get a closer look
 _SCOUTING_SHARE = 0.2  # of the work of that round
 
@@ -62,6 +63,9 @@ def race(bounds: Bounds, share: Floats, contest: Contest) -> bool:
         4 * first_round <= allowed and one_pass < 0.25 and _scores_differ(bounds, share, contest)
     ):
         return _Race(bounds, share, contest).run(first)
+    if 2 * first_round / _PILOT + one_pass <= allowed:
+        trial = _Race(bounds, share, contest)
+        return trial.is_promising(2 * first) and trial.run(first)
     return False
 
 
@@ -84,12 +88,25 @@ class _Race:
         risk = self._tuning.rtol_risk if contest.request.rtol else self._tuning.risk
         self._risk = risk / contest.keep
 
+    def is_promising(self, size: int) -> bool:
+        """Whether a few candidates, on so many targets, suggest that most could be discarded."""
+        contest, n = self._contest, len(self._contest.alive)
+        if not self._unit > 1e-100:
+            return False
+        rows = contest.alive[evenly(n, n // _PILOT + contest.keep)]
+        tally = self._draw(rows, size)
+        merit = np.sort(contest.request.per_cost(self._unit * tally.total / size, rows))
+        needed = self._draws_needed(rows, tally, float(merit[-1 - contest.keep // _PILOT]))
+        costs = self._bounds.costs(n)
+        return bool(np.median(needed) < min(costs.exact, costs.bounded) / 2)
+
     def run(self, first: int) -> bool:
         """Race to the end. Returns whether it gave up, having found nearly all candidates tied."""
         contest = self._contest
         if not self._unit > 1e-100:
             return False
         tally = self._draw(contest.alive, first)
+        contest.note_estimates(contest.alive, self._unit * tally.total / tally.drawn)
         merit = np.sort(contest.request.per_cost(tally.total, contest.alive))
         if merit[len(merit) // 10] > (1 - _TIED) * merit[-1] > 0 and not contest.request.rtol:
             return True
@@ -105,6 +122,7 @@ class _Race:
             if contest.decided or not (size := self._next_draws(tally, contest.to_beat)):
                 return False
             tally = tally.plus(self._draw(contest.alive, size))
+            contest.note_estimates(contest.alive, self._unit * tally.total / tally.drawn)
             self._look_for_a_new_leader(tally)
 
     def _draw(self, rows: Ints, size: int) -> betting.Tally:
@@ -134,12 +152,16 @@ class _Race:
         if np.count_nonzero(ahead) >= contest.keep:
             contest.score_leaders(contest.alive, self._unit * mean)
 
+    def _draws_needed(self, rows: Ints, tally: betting.Tally, to_beat: float) -> Floats:
+        """How many draws it would take to discard each of some of these candidates, sorted."""
+        some = slice(None, None, len(rows) // _JUDGED + 1)
+        u = self._contest.needed(rows[some], to_beat) / self._unit
+        return np.sort(betting.draws_needed(tally.of(some), u, self._risk))
+
     def _next_draws(self, tally: betting.Tally, to_beat: float) -> int:
         """How many targets to draw next, or 0 if finishing the rest would cost less."""
         contest, n = self._contest, len(self._contest.alive)
-        some = slice(None, None, n // _JUDGED + 1)
-        u = contest.needed(contest.alive[some], to_beat) / self._unit
-        needed = np.sort(betting.draws_needed(tally.of(some), u, self._risk))
+        needed = self._draws_needed(contest.alive, tally, to_beat)
         costs = self._bounds.costs(n)
         # A drawn target has to be read too, which counts when few candidates are left.
         draw = 1 + 2 * self._tuning.candidates_per_pass / n

@@ -119,6 +119,10 @@ class Scorer(Protocol):
     def scores(self, rows: Ints | None, progress: Progress) -> Floats:
         """These candidates' exact scores, in a new array."""
 
+    def scores_within(self, rtol: float, progress: Progress) -> Floats:
+        """All scores, each of which may be off by `rtol` times the largest."""
+        return self.scores(None, progress)
+
     def target_sums(self) -> TargetSums | None:
         """The scores as sums, or None if they are not worked out target by target."""
         return None

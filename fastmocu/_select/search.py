@@ -87,6 +87,7 @@ def _sift(bounds: Bounds, contest: Contest, trusted: bool) -> None:
         progress.start("bounding", int(left.sum()))
     if left.any():
         upper[left] = bounds.on_all(rows[left], progress)
+    contest.note_estimates(rows, upper)
     # Enough that the finalists are usually among them, and need no pass of their own.
     contest.score_leaders(rows, upper, times=4)
     contest.alive = rows[contest.could_win(rows, upper)]

@@ -93,16 +93,18 @@ def _traverse(points: Floats, appeal: Floats, size: int, start: Ints) -> tuple[I
 
     Each further head is the point with the largest appeal times distance from the heads so far.
     """
-    distance, groups = np.full(len(appeal), np.inf), np.zeros(len(appeal), np.int64)
+    points = (points / (np.abs(points).max() or 1)).astype(np.float32)
+    weight, offsets = np.square(appeal / (appeal.max() or 1)), np.empty_like(points)
+    distance, groups = np.full(len(appeal), np.inf, np.float32), np.zeros(len(appeal), np.int64)
     heads = start.tolist()
     for group in range(size):
         if group == len(heads):
-            priority = appeal * np.sqrt(distance)
-            if not priority.any():
+            priority = weight * distance
+            if not priority[head := int(priority.argmax())]:
                 break
-            heads.append(int(priority.argmax()))
-        offsets = points - points[:, heads[group], None]
+            heads.append(head)
+        np.subtract(points, points[:, heads[group], None], out=offsets)
         squared = np.einsum("dn,dn->n", offsets, offsets)
-        closer = squared < distance
-        distance[closer], groups[closer] = squared[closer], group
+        groups[squared < distance] = group
+        np.minimum(distance, squared, out=distance)
     return np.array(heads), groups

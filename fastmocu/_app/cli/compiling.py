@@ -51,7 +51,9 @@ def _calls(rng: np.random.Generator) -> Iterator[tuple[_tuning.Tuning, Callable[
         deep = probs[:80].repeat(gram.MAX_SAMPLES // _SAMPLES + 1, axis=1)
         yield _SHORTCUTS, partial(_rounds, deep, "brier")
     for name in _BY_NAME:
-        yield usual, partial(select, two, name, batch_size=2, progress=False)
+        for probs in (two, three):
+            yield usual, partial(select, probs, name, batch_size=2, progress=False)
+            yield _SHORTCUTS, partial(score, probs, name, rtol=0.01, progress=False)
         for probs, targets in ((two, three), (three, two)):
             yield usual, partial(score, probs, name, targets=targets, progress=False)
             yield _SHORTCUTS, partial(select, probs, name, targets=targets, progress=False)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastmocu import _tuning
 from fastmocu._jit.compile import Kernel, inline, threads_for
 from fastmocu._jit.scratch import floats_at, ints_at, scratch
-from fastmocu._jit.single_tile import WIDE, as_singles, multiply_singles
+from fastmocu._jit.single_tile import WIDE, multiply_singles
 from fastmocu._jit.special import exp
 from fastmocu._jit.tile import multiply
 from fastmocu._jit.vector import (
@@ -18,6 +18,7 @@ from fastmocu._jit.vector import (
     Pointer,
     address,
     advance,
+    as_singles,
     fma,
     load,
     maximum,

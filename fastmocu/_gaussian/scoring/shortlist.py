@@ -40,9 +40,7 @@ class Shortlisting:
         while len(contest.alive) > finalists:
             rows = contest.alive
             estimates = self._estimates(rows, min(size, n_targets), contest)
-            if contest.estimates is None:
-                contest.estimates = np.full(contest.n_candidates, -np.inf)
-            contest.estimates[rows] = estimates
+            contest.note_estimates(rows, estimates)
             # In random order first, or ties would favour one end of the pool.
             order = contest.rng.permutation(len(rows))
             merit = contest.request.per_cost(estimates, rows)[order]

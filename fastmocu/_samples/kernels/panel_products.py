@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from numba import types
 
 from fastmocu._jit import sparse, split
-from fastmocu._jit.compile import device, native
+from fastmocu._jit.compile import device, inline, native
 from fastmocu._jit.scratch import as_ints
 from fastmocu._jit.short_tile import multiply_shorts
 from fastmocu._jit.tile import multiply
-from fastmocu._jit.vector import Pointer, advance, splat, store
+from fastmocu._jit.vector import Pointer, advance, as_singles, splat, store
 
 # What is known about the columns.
 DENSE = 0
@@ -24,6 +24,7 @@ SPARSE = 2  # most entries are 0
 SPARSE_GAPS = 3  # or they add up to 1 with those of the target's first column, its regret
 NARROW = 4  # both sides come from `narrow`
 LISTED = (SPARSE, SPARSE_GAPS)
+IN_SINGLES = {DENSE: 5, SPLIT: 6}  # the same layouts, with both sides in float32
 
 
 class Operands(NamedTuple):
@@ -53,14 +54,30 @@ def _narrow(x: Operands) -> None:
     multiply_shorts(x.panels, x.source, x.starts, x.n_columns, x.depth - 1, x.out)
 
 
-def _split(x: Operands) -> None:
+def _dense_singles(x: Operands) -> None:
+    multiply(as_singles(x.panels), as_singles(x.source), x.starts, x.n_columns, x.depth, x.out)
+
+
+@inline
+def _split_of(x: Operands, panels: Pointer, source: Pointer, times: Callable[..., None]) -> None:
     masks = as_ints(x.notes)
     if x.is_new:
         for i in range(x.n_targets):
-            gap = advance(x.source, x.bases[i] + x.depth)
+            gap = advance(source, x.bases[i] + x.depth)
             split.mark(gap, x.depth, advance(masks, i * split.n_masks(x.depth)))
-    targets, panels = (x.starts, x.ends, masks, x.n_targets), (x.panels, x.panel_size)
-    split.multiply_split(panels, x.n_panels, x.source, targets, x.depth, (x.out, x.span))
+    targets = x.starts, x.ends, masks, x.n_targets
+    times((panels, x.panel_size), x.n_panels, source, targets, x.depth, (x.out, x.span))
+
+
+_times_doubles, _times_singles = split.multiplier(split.GROUP), split.multiplier(2 * split.GROUP)
+
+
+def _split(x: Operands) -> None:
+    _split_of(x, x.panels, x.source, _times_doubles)
+
+
+def _split_singles(x: Operands) -> None:
+    _split_of(x, as_singles(x.panels), as_singles(x.source), _times_singles)
 
 
 @device
@@ -112,6 +129,10 @@ def _sparse_gaps(x: Operands) -> None:
     _listed(x, True)
 
 
+def _mask_size(columns: int, depth: int) -> int:
+    return columns * split.n_masks(depth)
+
+
 def _list_size(columns: int, depth: int) -> int:
     return 4 * columns * (depth + 2)
 
@@ -124,10 +145,12 @@ class Multiplier(NamedTuple):
 
 MULTIPLIERS = {
     DENSE: Multiplier(_dense, 1, lambda columns, depth: 0),
-    SPLIT: Multiplier(_split, split.GROUP, lambda columns, depth: columns * split.n_masks(depth)),
+    SPLIT: Multiplier(_split, split.GROUP, _mask_size),
     SPARSE: Multiplier(_sparse, sparse.GROUP, _list_size),
     SPARSE_GAPS: Multiplier(_sparse_gaps, sparse.GROUP, _list_size),
     NARROW: Multiplier(_narrow, 1, lambda columns, depth: 0),
+    IN_SINGLES[DENSE]: Multiplier(_dense_singles, 1, lambda columns, depth: 0),
+    IN_SINGLES[SPLIT]: Multiplier(_split_singles, 2 * split.GROUP, _mask_size),
 }
 
 

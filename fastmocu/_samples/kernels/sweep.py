@@ -8,6 +8,8 @@ place, through an index, with only the columns that can matter.
 import functools
 from typing import NamedTuple
 
+import numpy as np
+
 from fastmocu import _tuning
 from fastmocu._epilogues.interface import (
     APART,
@@ -31,6 +33,7 @@ from fastmocu._jit.vector import (
     Pointer,
     address,
     advance,
+    as_singles,
     lane_bits,
     load,
     where,
@@ -40,9 +43,10 @@ from fastmocu._samples.kernels.panel_products import Operands
 from fastmocu._types import Floats, Ints
 
 SMALLEST = 1e-280  # a probability below this has no usable reciprocal, and counts as impossible
+_FAINT = 2.0**-63  # less counts as 0 in float32, where its products would be subnormal and slow
 
-_BLOCK = 96  # target columns multiplied before their epilogues run; the products stay in L1
-_TASK_BYTES = 192 * 1024  # a task's packed candidates stay in L2. Sparse lists need more reuse
+BLOCK = 96  # target columns multiplied before their epilogues run; the products stay in L1
+_TASK_BYTES = 512 * 1024  # a task's packed candidates stay in L2. Sparse lists need more reuse
 
 
 class Centred(NamedTuple):
@@ -75,6 +79,17 @@ class Columns(NamedTuple):
     order: Ints  # the targets to visit, by falling priority
     layout: int  # which of the multipliers suits them
 
+    def in_singles(self) -> "Columns":
+        """Return columns to be multiplied in float32, or these if their layout has no such form."""
+        if self.layout not in panel_products.IN_SINGLES:
+            return self
+        room = np.empty(self.values.shape)  # the kernel's type and shape; half of it is used
+        singles = room.reshape(-1).view(np.float32)[: room.size]
+        with np.errstate(all="ignore"):  # unused rows may hold anything
+            np.add(self.values.reshape(-1), 2.0**24 * _FAINT, out=singles, casting="same_kind")
+            singles -= np.float32(2.0**24 * _FAINT)  # which has rounded faint values away
+        return self._replace(values=room, layout=panel_products.IN_SINGLES[self.layout])
+
 
 class Blocking(NamedTuple):
     """How the work is cut up to fit the caches. A panel is `LANES` candidates, transposed."""
@@ -85,6 +100,7 @@ class Blocking(NamedTuple):
     capacity: int  # columns per block of targets
     room: int  # the same, with space to round up to a whole tile
     span: int  # numbers in one panel's products with a block
+    singles: bool  # whether the panels' rows are in float32
 
 
 class _SweepScratch(NamedTuple):
@@ -109,24 +125,24 @@ def _blocking(
     panel = LANES * (free * depth + 3 * (free + 1) + STATE)
     multiplier = panel_products.MULTIPLIERS[layout]
     group = multiplier.group
-    panels = min(_TASK_BYTES // (8 * panel), 24)
+    panels = min(_TASK_BYTES // (8 * panel), 48)
     if layout in panel_products.LISTED:
         # Each task makes the lists anew, so there are few tasks, and as many for each thread.
-        tasks = threads * -(-n_panels // (threads * max(4 * panels, 1)))
+        tasks = threads * -(-n_panels // (threads * max(2 * panels, 1)))
         panels = -(-n_panels // (tasks * group)) * group
     else:
-        panels = min(panels, n_panels // 20)
+        panels = min(panels, n_panels // 10)
         panels = max(group, panels - panels % group)
-    capacity = max(_BLOCK, n_columns)
+    capacity = max(BLOCK, n_columns)
     room = capacity + TILE
     span = (free + 2) * room * LANES
-    notes = multiplier.notes(room, depth)
+    notes, singles = multiplier.notes(room, depth), layout in panel_products.IN_SINGLES.values()
     sizes = _SweepScratch._make([panels * panel, group * span, *[room] * 7, notes])
-    return Blocking(panels, panel, group, capacity, room, span), sizes
+    return Blocking(panels, panel, group, capacity, room, span, singles), sizes
 
 
 @inline
-def _load_panel(candidates: Centred, start: int, panel: Pointer) -> None:
+def _load_panel(candidates: Centred, start: int, panel: Pointer, singles: bool) -> None:
     """Transpose the candidates from position `start` of their order into lanes."""
     _, free, depth = candidates.rows.shape
     lanes = advance(panel, LANES * free * depth)
@@ -134,7 +150,10 @@ def _load_panel(candidates: Centred, start: int, panel: Pointer) -> None:
         i = candidates.order[min(start + lane, len(candidates.order) - 1)]
         for y in range(free):
             row = advance(address(candidates.rows), (i * free + y) * depth)
-            pack(row, depth, advance(panel, y * depth * LANES), lane)
+            own = advance(panel, y * depth * LANES)
+            pack(row, 0 if singles else depth, own, lane)
+            for k in range(depth if singles else 0):
+                as_singles(own)[k * LANES + lane] = row[k] if abs(row[k]) > _FAINT else 0.0
         lanes[lane] = lanes[LANES + lane] = lanes[3 * LANES + lane] = 0.0
         lanes[2 * LANES + lane] = candidates.reach[i]
         for y in range(candidates.mass.shape[1]):
@@ -143,6 +162,23 @@ def _load_panel(candidates: Centred, start: int, panel: Pointer) -> None:
             lanes[place] = mass
             lanes[place + LANES] = 1 / mass if mass > SMALLEST else 0.0
             lanes[place + 2 * LANES] = candidates.error[i, y]
+
+
+@inline
+def gather(
+    columns: Columns, t: int, reach: float, settings: Settings, count: int, out: tuple[Pointer, ...]
+) -> int:
+    """List the columns of target t that matter at this reach, after the `count` listed before.
+
+    `out` takes their starts, means, extras and errors. Returns the new count.
+    """
+    (starts, means, extras, errors), depth = out, columns.values.shape[1]
+    for j in range(settings.first, columns.width[t]):
+        if j < settings.screened or columns.spread[t, j] * reach > 1:
+            starts[count], means[count] = (columns.first[t] + j) * depth, columns.mean[t, j]
+            extras[count], errors[count] = columns.extra[t, j], columns.error[t, j]
+            count += 1
+    return count
 
 
 @Kernel
@@ -178,7 +214,9 @@ def _sweep(
     if settings.stop == STAIRCASE and not columns.priority[columns.order[0]] * reach > 1:
         return
     for p in range(n_panels):
-        _load_panel(candidates, start + p * LANES, advance(panels, p * panel_size))
+        _load_panel(
+            candidates, start + p * LANES, advance(panels, p * panel_size), blocking.singles
+        )
 
     position = 0
     while position < n_targets:
@@ -192,14 +230,11 @@ def _sweep(
             if settings.stop == STAIRCASE and not columns.priority[t] * reach > 1:
                 position = n_targets
                 break
-            before, base = count, columns.first[t] * depth
-            for j in range(settings.first, columns.width[t]):
-                if j < settings.screened or columns.spread[t, j] * reach > 1:
-                    starts[count], means[count] = base + j * depth, columns.mean[t, j]
-                    extras[count], errors[count] = columns.extra[t, j], columns.error[t, j]
-                    count += 1
+            before = count
+            count = gather(columns, t, reach, settings, count, (starts, means, extras, errors))
             if count > before:
-                bases[size], ends[size], weights[size] = base, count, columns.weight[t]
+                bases[size] = columns.first[t] * depth
+                ends[size], weights[size] = count, columns.weight[t]
                 size += 1
             position += 1
 
@@ -238,6 +273,15 @@ def _sweep(
             out[3, i] = max(out[3, i], lanes[3 * LANES])
 
 
+def epilogue_form(outcomes: int, width: int, settings: Settings) -> str:
+    """Return what an epilogue may assume of lanes with so many outcomes, and targets so wide."""
+    if outcomes == 1:
+        return APART
+    if outcomes == 2 and width <= 2:
+        return SINGLE if width - settings.first == 1 else BINARY
+    return GENERAL
+
+
 def sweep(
     gain: Gain, candidates: Centred, columns: Columns, settings: Settings, out: Floats
 ) -> None:
@@ -256,11 +300,7 @@ def sweep(
     threads = threads_for(n * each)
     blocking, sizes = _blocking(-(-n // LANES), (free, depth), width, columns.layout, threads)
     work = scratch(threads, sizes)
-    outcomes, form = candidates.mass.shape[1], GENERAL
-    if outcomes == 1:
-        form = APART
-    elif outcomes == 2 and width <= 2:
-        form = SINGLE if width - settings.first == 1 else BINARY
+    form = epilogue_form(candidates.mass.shape[1], width, settings)
     code = panel_products.compiled(columns.layout).address, compiled_epilogue(gain, form).address
     order, step = candidates.order, blocking.panels * LANES
     size = max(1, int(_tuning.current().slice_nanoseconds / (each * step))) * step * threads

@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 from fastmocu._jit.compile import Kernel, device, inline
-from fastmocu._jit.reductions import lowest, moments
+from fastmocu._jit.reductions import lowest, moments, total
 from fastmocu._jit.scratch import floats_at
 from fastmocu._jit.vector import (
     LANES,
@@ -13,11 +13,9 @@ from fastmocu._jit.vector import (
     address,
     advance,
     lane_bits,
-    lane_sum,
     load,
     maximum,
     prefetch,
-    splat,
     store,
 )
 from fastmocu._types import Floats, Ints
@@ -101,22 +99,18 @@ def _contenders(utilities: Pointer, n_classes: int, size: int, out: Pointer) -> 
 
     They are the class with the best unweighted mean, and all that beat it under some sample.
     """
-    top, strong, whole = -math.inf, 0, size - size % LANES
+    top, strong = -math.inf, 0
     for j in range(n_classes):
-        row, lanes = advance(utilities, j * size), splat(0.0)
-        for i in range(size // LANES):
-            lanes += load(row, i)
-        total = lane_sum(lanes)
-        for s in range(whole, size):
-            total += row[s]
-        if total > top:
-            top, strong = total, j
+        own = total(advance(utilities, j * size), size)
+        if own > top:
+            top, strong = own, j
     count, rival = 0, advance(utilities, strong * size)
     for j in range(n_classes):
         row, wins = advance(utilities, j * size), int(j == strong)
-        for i in range(size // LANES):
-            wins |= lane_bits(load(row, i) > load(rival, i))
-        for s in range(whole, size):
+        for start in range(0, size if size >= LANES else 0, LANES):
+            s = min(start, size - LANES)
+            wins |= lane_bits(load(advance(row, s), 0) > load(advance(rival, s), 0))
+        for s in range(size if size < LANES else 0):
             wins |= int(row[s] > rival[s])
         out[count] = j
         count += wins != 0
@@ -146,14 +140,17 @@ def _write(utilities: Pointer, t: int, kind: int, out: Summary) -> None:
     values = advance(address(out.values), out.first[t] * size)
     if kind == GAPS:
         chosen = advance(utilities, out.classes[t, label] * size)
-        for s in range(size):
-            values[s] = 0.0
-        for j in range(1, width):
-            rival = advance(utilities, out.classes[t, j - 1 if j <= label else j] * size)
-            row = advance(values, j * size)
-            for s in range(size):
-                gap = chosen[s] - rival[s]
-                row[s] = gap
+        for j in range(width):
+            place = label if j == 0 else j - 1 if j <= label else j
+            rival, row = advance(utilities, out.classes[t, place] * size), advance(values, j * size)
+            # The gap to the label itself is 0, which is where the regret starts.
+            for start in range(0, size if size >= LANES else 0, LANES):
+                s = min(start, size - LANES)
+                gaps = load(advance(chosen, s), 0) - load(advance(rival, s), 0)
+                store(advance(row, s), 0, gaps)
+                store(advance(values, s), 0, maximum(0.0 - gaps, load(advance(values, s), 0)))
+            for s in range(size if size < LANES else 0):
+                row[s] = gap = chosen[s] - rival[s]
                 values[s] = -gap if -gap > values[s] else values[s]
     else:
         source = advance(utilities, (1 - label) * size if width == 1 else 0)
@@ -236,6 +233,7 @@ def _summariser(direct: bool) -> Kernel:
         stop: int,
         probs: Floats,
         weights: Floats,
+        pairs: Ints,
         utility: Floats,
         recipe: Recipe,
         mode: int,
@@ -245,11 +243,14 @@ def _summariser(direct: bool) -> Kernel:
     ) -> None:
         """Bring `out` up to date. With REWEIGHT, only targets whose label flips are rewritten.
 
-        REBUILD and REPLAY take a summary that is all 0 but for its labels and `first`.
+        REBUILD and REPLAY take a summary that is all 0 but for its labels and `first`. Unless
+        `pairs` [2, t] is empty, it names each target's row of `weights` and its row of `probs`.
         """
         _, stored, size = probs.shape
-        n_classes, kind, w = len(utility), recipe.kind, address(weights)
+        n_classes, kind = len(utility), recipe.kind
         for t in range(start, stop):
+            path, row = (pairs[0, t], pairs[1, t]) if pairs.shape[1] else (0, t)
+            w = advance(address(weights), path * size)
             label = out.labels[t]
             if label == SETTLED:
                 continue
@@ -257,7 +258,7 @@ def _summariser(direct: bool) -> Kernel:
                 label = _measure(w, t, kind, out)
                 if label == out.labels[t]:
                     continue
-            utilities = advance(address(probs), t * stored * size)
+            utilities = advance(address(probs), row * stored * size)
             if direct and label < 0:
                 if recipe.settle and recipe.zero_one and _all_agree(utilities, size):
                     out.labels[t] = SETTLED

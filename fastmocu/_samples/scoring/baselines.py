@@ -20,7 +20,7 @@ from fastmocu._samples.pool import Pool, rows_per_task
 from fastmocu._samples.posterior import Posterior
 from fastmocu._samples.scoring import paths, rules
 from fastmocu._samples.scoring.cache import passes_over
-from fastmocu._samples.scoring.centring import bald, on_centred_chunks
+from fastmocu._samples.scoring.centring import bald, centre, on_centred_chunks
 from fastmocu._samples.scoring.passes import Passes, PassScorer
 from fastmocu._samples.scoring.target_cache import TargetCache
 from fastmocu._select.contest import Contest
@@ -172,7 +172,12 @@ class SampledBaldScorer(PassScorer):
 
     def conditioning(self, request: Request) -> Conditioning:
         effort = paths.useful_effort(self.passes, request)._replace(targets=0)
-        return paths.conditioning(self.passes, SampledBaldScorer, effort)
+        return paths.conditioning(self.passes, request, effort, lambda *_: _bald_gains)
+
+
+def _bald_gains(probs: Floats, after: paths.Paths, _: paths.Rank) -> tuple[Ints, Floats]:
+    gains = (chance * bald(centre(probs, w), w) for chance, w in zip(*after, strict=True))
+    return np.arange(len(probs)), sum(gains, np.zeros(len(probs)))
 
 
 class BaldScorerCache:

@@ -29,6 +29,8 @@ SMALL = 3e7  # N T S below which planning would cost more than it could save
 # top score. The pairwise form has no such cancellation.
 GRAM_ERROR = 2.0**-49
 ACCURACY = 5e-11
+_LEAST_RTOL = 1e-5  # float32 seldom passes the check for less
+_CHECKED, _MARGIN = 16, 20  # of each kind of candidate; the factor on their largest error
 _CANDIDATES, _TARGETS = 64, 256
 _MOST_NUMBERS = 1 << 21  # that are read of each pool
 
@@ -75,29 +77,56 @@ def _describe(targets: TargetCache) -> Floats:
     return np.concatenate(parts, axis=1)
 
 
-def exact_scores(passes: Passes, rows: Ints | None, progress: Progress = SILENT) -> Floats:
-    """Return the scores of the candidates at `rows`, or of all, in the loss's units."""
+def scores_within(passes: Passes, rtol: float, progress: Progress) -> Floats:
+    """Return all scores, each off by at most `rtol` times the largest.
+
+    They come from products in float32, if the leaders and a spread of the others show those to be
+    good enough by a wide margin.
+    """
+    n, pool = len(passes.candidates), passes.candidates
+    if rtol >= _LEAST_RTOL and n >= passes.tuning.rows_for_singles and not pool.has_long_rows:
+        scores = exact_scores(passes, None, progress, singles=True)
+        checked = np.union1d(np.abs(scores).argsort()[-_CHECKED:], evenly(n, _CHECKED))
+        exact = exact_scores(passes, checked)
+        if _MARGIN * np.abs(scores[checked] - exact).max() < rtol * np.abs(exact).max():
+            return scores
+    return exact_scores(passes, None, progress)
+
+
+def exact_scores(
+    passes: Passes, rows: Ints | None, progress: Progress = SILENT, singles: bool = False
+) -> Floats:
+    """Return the scores of the candidates at `rows`, or of all, in the loss's units.
+
+    With `singles`, the sweep multiplies in float32.
+    """
     n = len(passes.candidates) if rows is None else len(rows)
+    job = partial(sums, singles=singles)
     if gram_pays(passes, n):
         smooth = passes.rule.settings.smooth
         for rebuild in (False, True):
             gram = passes.gram(rebuild)
             progress.start("scoring", n)
             if passes.rule.flips:
-                scores, _, scale = passes.over_pairs(partial(sums, gram), rows, progress)
+                scores, _, scale = passes.over_pairs(partial(job, gram), rows, progress)
             else:
-                job = partial(on_centred_chunks, gram.apply, passes.weights)
-                scores, scale = smooth * passes.over_candidates(job, rows, progress)
+                quadratic = partial(on_centred_chunks, gram.apply, passes.weights)
+                scores, scale = smooth * passes.over_candidates(quadratic, rows, progress)
             if GRAM_ERROR * scale.max() <= ACCURACY * np.abs(scores).max():
                 return scores * passes.loss.scale
             if not gram.has_drifted:
                 break
     progress.start("scoring", n)
-    return passes.over_pairs(pairwise_sums, rows, progress)[0] * passes.loss.scale
+    return passes.over_pairs(partial(job, None), rows, progress)[0] * passes.loss.scale
 
 
 def sums(
-    gram: Gram | None, pool: Pool, targets: TargetCache, first: bool, progress: Progress
+    gram: Gram | None,
+    pool: Pool,
+    targets: TargetCache,
+    first: bool,
+    progress: Progress,
+    singles: bool = False,
 ) -> Floats:
     """Return [3, n]: each candidate's sums of weighted gains and their squares, and an error.
 
@@ -117,7 +146,8 @@ def sums(
         if has_twins := chunk.mass.shape[1] == 1 and len(chunk.order) > len(targets.weights):
             chunk, left_out, twins = without_twins(chunk, targets.weights)
         for block in targets.blocks(least_priority(chunk) if settings.stop == STAIRCASE else 0.0):
-            sweep(rule.gain, chunk, block.columns, settings, out)
+            columns = block.columns.in_singles() if singles else block.columns
+            sweep(rule.gain, chunk, columns, settings, out)
             done = len(probs) * len(block.columns.weight) / len(targets)
             progress.advance(done)
             left -= done

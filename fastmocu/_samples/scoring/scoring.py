@@ -8,10 +8,10 @@ import numpy as np
 from fastmocu._loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._samples.posterior import Posterior
-from fastmocu._samples.scoring import baselines, diagnosis, gram, paths, rules
+from fastmocu._samples.scoring import baselines, diagnosis, gram, path_gains, rules
 from fastmocu._samples.scoring.bounds import NarrowBounds
 from fastmocu._samples.scoring.cache import PassCache
-from fastmocu._samples.scoring.exact import exact_scores, pairwise_sums
+from fastmocu._samples.scoring.exact import exact_scores, pairwise_sums, scores_within
 from fastmocu._samples.scoring.passes import Passes, PassScorer
 from fastmocu._samples.scoring.target_cache import TargetCache
 from fastmocu._select.race import ExactBounds
@@ -37,12 +37,14 @@ class SweepScorer(PassScorer, TargetSums):
     def scores(self, rows: Ints | None, progress: Progress) -> Floats:
         return exact_scores(self.passes, rows, progress)
 
+    def scores_within(self, rtol: float, progress: Progress) -> Floats:
+        return scores_within(self.passes, rtol if self.cost else 0.0, progress)
+
     def target_sums(self) -> TargetSums:
         return self
 
     def conditioning(self, request: Request) -> Conditioning:
-        effort = paths.affordable_effort(self.passes, request)
-        return paths.conditioning(self.passes, SweepScorer, effort)
+        return path_gains.conditioning(self.passes, request)
 
     @property
     def share(self) -> Floats:
@@ -57,7 +59,9 @@ class SweepScorer(PassScorer, TargetSums):
         return len(pool) * len(passes.share) * size * (pool.n_classes - 1)
 
     def ceilings(self) -> Floats:
-        return np.concatenate(self.passes.over_targets(_ceilings)) * self.passes.loss.scale
+        return (
+            np.concatenate(self.passes.over_targets(TargetCache.ceilings)) * self.passes.loss.scale
+        )
 
     def estimates(self, rows: Ints | None, sample: TargetSample, progress: Progress) -> Floats:
         few = SweepScorer(self.passes.with_targets(*sample))
@@ -75,10 +79,6 @@ class SweepScorer(PassScorer, TargetSums):
     def _moments(self, rows: Ints, sample: TargetSample, progress: Progress) -> Floats:
         scaled = self.passes.with_targets(sample.rows, sample.share * self.passes.loss.scale)
         return scaled.over_pairs(pairwise_sums, rows, progress)[:2]
-
-
-def _ceilings(targets: TargetCache) -> Floats:
-    return np.concatenate([targets.rule.ceiling(block.summary) for block in targets.blocks()])
 
 
 class _SweepScoring:

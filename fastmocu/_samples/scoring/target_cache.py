@@ -30,6 +30,7 @@ from fastmocu._samples.scoring.gram import Gram
 from fastmocu._samples.scoring.rules import SweepRule
 from fastmocu._types import Floats, Ints
 
+_NO_PAIRS = np.empty((2, 0), np.int64)
 _SPARSE_SHARE = 0.25  # of the probabilities are not 0
 _SPARSE_SAMPLES = 2048  # with more, the lists of entries would outgrow the caches
 
@@ -133,6 +134,10 @@ class TargetCache:
             total += slot.regret
         return total
 
+    def ceilings(self) -> Floats:
+        """Return the most that any candidate can gain on each target."""
+        return np.concatenate([self.rule.ceiling(block.summary) for block in self.blocks()])
+
     @property
     def has_gram(self) -> bool:
         return self._gram is not None
@@ -227,14 +232,30 @@ class TargetCache:
         self._summarise(probs, PART, summary._replace(values=values))
         return values
 
-    def _summarise(self, probs: Floats, mode: int, summary: Summary) -> None:
+    def columns_under(self, probs: Floats, weights: Floats, pairs: Ints, share: Floats) -> Columns:
+        """Return the columns of the targets probs[pairs[1]], under weights[pairs[0]], in order."""
+        summary = self._blank(np.full(len(share), -1), self._spare_rows(len(share)))
+        self._summarise(probs, REBUILD, summary, weights, pairs)
+        columns = self.columns(summary, share, DENSE)
+        return columns._replace(order=np.flatnonzero(columns.priority))
+
+    def _summarise(
+        self,
+        probs: Floats,
+        mode: int,
+        summary: Summary,
+        weights: Floats | None = None,
+        pairs: Ints = _NO_PAIRS,
+    ) -> None:
         threads = threads_for(summary.values.size * (0.6 if mode == REWEIGHT else 1.5))
         size, n_classes = summary.values.shape[1], self.loss.n_classes
         if probs.shape[2] != size or max(probs.shape[1], 2) != n_classes:
             raise ValueError(f"a chunk of targets has shape {probs.shape}, unlike the rest")
         work = scratch(threads, self._scratch_sizes)
-        arguments = (probs, self.weights, self.loss.utility, self._recipe, mode, *work, summary)
-        summariser(probs, self.rule.kind)(threads, len(probs), rows_per_task(probs), *arguments)
+        under = self.weights[None] if weights is None else weights, pairs
+        arguments = (probs, *under, self.loss.utility, self._recipe, mode, *work, summary)
+        n = len(summary.labels)
+        summariser(probs, self.rule.kind)(threads, n, rows_per_task(probs), *arguments)
 
     def columns(self, summary: Summary, share: Floats, layout: int) -> Columns:
         rule = self.rule
