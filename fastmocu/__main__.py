@@ -1,5 +1,6 @@
 """The entry point of ``fastmocu`` and ``python -m fastmocu``."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     That is 0 for success, 1 for bad input, 2 for bad usage and 130 after Ctrl-C.
     """
+    if argv is None:  # a table's million cells would be searched for cycles again and again
+        gc.set_threshold(200_000)
     return program.run(argv)
 
 

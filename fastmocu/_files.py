@@ -9,12 +9,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from fastmocu._extras import require
+
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str], source: Path | None = None) -> Iterator[IO[bytes]]:
+def replacing(
+    path: str | os.PathLike[str], source: Path | None = None, durable: bool = True
+) -> Iterator[IO[bytes]]:
     """A file to write in place of `path`. Stopped at any point, this leaves `path` old or new.
 
-    A new file is no more open than the `source` of its contents.
+    A new file is no more open than the `source` of its contents. A `durable` one also outlasts a
+    power cut.
     """
     target = Path(os.path.realpath(path))  # write through a link, and keep the link
     if not target.parent.is_dir():
@@ -29,11 +34,23 @@ def replacing(path: str | os.PathLike[str], source: Path | None = None) -> Itera
                     shutil.copymode(target, draft)
             yield file
             file.flush()
-            sync(file.fileno())
+            if durable:
+                sync(file.fileno())
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
-    sync_folder(target.parent)
+    if durable:
+        sync_folder(target.parent)
+
+
+def private_cache() -> Path:
+    """Return the package's folder in the user's cache. Nobody else can read it or write to it."""
+    folder: Path = require("platformdirs", "tables").user_cache_path("fastmocu", appauthor=False)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if hasattr(os, "geteuid") and folder.stat().st_uid != os.geteuid():
+        raise PermissionError(f"the cache {folder} belongs to another user")
+    folder.chmod(0o700)
+    return folder
 
 
 def opened_like(path: Path, mode: str, source: Path | None) -> IO[bytes]:

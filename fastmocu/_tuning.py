@@ -34,6 +34,7 @@ class Tuning(NamedTuple):
     parallel_nanoseconds: float = 4e5  # less work than this is not worth waking a thread pool for
     slice_nanoseconds: float = 1.5e8  # Python gets control this often, to act on Ctrl-C
     progress_delay_seconds: float = 2.0
+    worth_keeping_seconds: float = 0.5  # a table's model that takes less is not put in the cache
     long_call_seconds: float = 60.0  # a call that is heading for more than this warns
 
     # The search
@@ -48,6 +49,7 @@ class Tuning(NamedTuple):
     gaussian_sweep_work: float = 1e9  # multiplications, past which candidates are shortlisted
     applied_rows: int = 4096  # that `fastmocu apply` holds at a time
     working_rows: int = 1 << 14  # a larger pool is stood in for by a sample of this many
+    refitted_labels: int = 500  # up to here, each command fits all of a table's labels anew
     exact_labels: int = 2048  # more are condensed on this many
 
     # The race and the bounds

@@ -13,9 +13,12 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fastmocu as fm
-from fastmocu import _limits
-from fastmocu._gaussian import condensed, fit, graph
+from fastmocu import _limits, _tuning
+from fastmocu._features.kernels.nearest import nearest
+from fastmocu._features.warping import SparseWarp
+from fastmocu._gaussian import condensed, fit
 from fastmocu._gaussian.likelihoods.base import Sites
+from fastmocu._jit.threads import in_threads
 from fastmocu.models import GaussianProcess
 
 RNG = np.random.default_rng(0)
@@ -221,10 +224,13 @@ def test_labels_that_cannot_fit_are_refused_and_none_is_taken():
     assert not len(learner.history.indices)
 
 
-@pytest.mark.parametrize("width", [11, 200, 1003])
-def test_the_least_of_each_row(width):
-    values = RNG.normal(size=(20, width))
-    assert (np.sort(graph._least(values, 11)) == np.sort(values.argsort()[:, :11])).all()
+@pytest.mark.parametrize(("n", "count", "width"), [(1, 11, 1), (150, 200, 3), (37, 1003, 50)])
+def test_the_nearest_landmarks_are_the_plain_ones(n, count, width):
+    rows, landmarks = RNG.normal(size=(n, width)), RNG.normal(size=(count, width))
+    every = np.square(rows[:, None] - landmarks).sum(axis=2)
+    found, squares = nearest(rows, landmarks, 11)
+    assert (found == every.argsort()[:, :11]).all()
+    np.testing.assert_allclose(squares, np.sort(every)[:, :11], atol=1e-12)
 
 
 def test_distinct_rows_are_asked_before_copies_wherever_they_are(small):
@@ -251,3 +257,36 @@ def test_an_hdf5_pool_can_be_copied_and_must_stay_open(small, tmp_path):
 
 def test_a_large_frame_may_have_a_column_named_dtype(small):
     assert fm.Learner(GaussianProcess(pd.DataFrame(X, columns=["dtype", *"abc"]))).ask()
+
+
+@pytest.mark.parametrize("n_classes", [2, 7])
+@pytest.mark.parametrize("is_open", [False, True])
+def test_predictions_from_the_means_are_the_likeliest_classes(n_classes, is_open):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, n_classes))
+    learner = fm.Learner(GaussianProcess(X, None if is_open else n_classes))
+    learner.tell(np.arange(60), (X[:60] + np.linspace(1.5, 0, n_classes)).argmax(axis=1))
+    new = rng.normal(size=(20_000, n_classes))
+    best = learner.predict_proba(new).argmax(axis=1)
+    assert (learner.predict(new) == learner.model.classes[best]).all()
+
+
+def test_remembered_products_of_sparse_rows_are_the_plain_ones():
+    from scipy.sparse import csr_array
+
+    dense = RNG.normal(size=(40, 30)) * (RNG.random((40, 30)) < 0.2)
+    rows = SparseWarp.of(csr_array(dense), standardize=False).apply(csr_array(dense))
+    centred, some = dense - dense.mean(axis=0), np.array([7, 3, 3, 20])
+    before = (2 * rows[5:30]).dots(rows[some])
+    rows[some].remember()
+    assert len(rows.whole.remembered) == 3
+    np.testing.assert_array_equal((2 * rows[5:30]).dots(rows[some]), before)
+    np.testing.assert_allclose(before, 2 * centred[5:30] @ centred[some].T, atol=1e-12)
+
+
+def test_work_in_threads_keeps_its_order_its_settings_and_its_errors(tune):
+    tune(applied_rows=5)
+    found = in_threads(lambda i: i * _tuning.current().applied_rows, range(100), 100)
+    assert list(found) == list(range(0, 500, 5))
+    with pytest.raises(ZeroDivisionError):
+        list(in_threads(lambda i: 1 / (i - 50), range(100), 100))

@@ -47,8 +47,8 @@ LAYERS = [
     ["_jit", "_tables"],
     ["_dask_blocks", "_limits", "_loss", "_progress", "_storage"],
     ["_sampling"],
-    ["_checks", "_extras", "_files", "_tuning"],
-    ["_types"],
+    ["_checks", "_files", "_tuning"],
+    ["_extras", "_types"],
 ]
 KERNELS = ("_jit", "_epilogues", "_samples.kernels", "_gaussian.kernels", "_features.kernels")
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}

@@ -1,6 +1,6 @@
 """A whole table's encoding, which is fitted once and then serves for all new rows."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -66,16 +66,14 @@ class Encoding(NamedTuple):
         return {i: kind.share for i, kind in enumerate(self.columns) if isinstance(kind, wide)}
 
     def encode(self, X: Any, name: str) -> Floats:
-        parts = zip(self.columns, self._series(X, name), strict=True)
+        read = self._reader(X, name)
+        parts = [(kind, read(i)) for i, kind in enumerate(self.columns)]
         return np.hstack(_all_or_problems(partial(kind.encode, column) for kind, column in parts))
 
     def term_counts(self, X: Any, name: str) -> dict[int, Any]:
         """The words of each column that is read by its spelling, by the column's place."""
-        kinds = (getattr(kind, "spelling", kind) for kind in self.columns)
-        parts = enumerate(zip(kinds, self._series(X, name), strict=True))
-        return {
-            i: kind.term_counts(column) for i, (kind, column) in parts if isinstance(kind, Text)
-        }
+        kinds, read = (getattr(k, "spelling", k) for k in self.columns), self._reader(X, name)
+        return {i: k.term_counts(read(i)) for i, k in enumerate(kinds) if isinstance(k, Text)}
 
     def is_spelling(self) -> Mask:
         """Mark the features that come from runs of letters, which are the last of their column."""
@@ -90,15 +88,21 @@ class Encoding(NamedTuple):
         """[features]: the place of the column that each comes from."""
         return np.arange(len(self.columns)).repeat([len(c.measures()) for c in self.columns])
 
-    def _series(self, X: Any, name: str) -> Iterator[Any]:
-        """Find the columns by name, and ignore any others."""
+    def _reader(self, X: Any, name: str) -> Callable[[int], Any]:
+        """Return what takes the pool's i-th column from `X`, by its name."""
         if not hasattr(X, "columns"):
             X = self._named(X, name)
         given = _names(X, name)
         if missing := [column for column in self.names if column not in given]:
             raise ValueError(f"{name} has no column {missing[0]!r}; its columns are {given}")
-        for own, kind in zip(self.names, self.columns, strict=True):
-            yield series.column_of(X, given.index(own), self.tidied, isinstance(kind, Categories))
+
+        def read(i: int) -> Any:
+            kind, position = self.columns[i], given.index(self.names[i])
+            if isinstance(kind, Numbers) and (plain := numbers.plain_numbers(X, position)):
+                return plain[0]
+            return series.column_of(X, position, self.tidied, isinstance(kind, Categories))
+
+        return read
 
     def _named(self, X: Any, name: str) -> Any:
         """Give an array the columns' names, if all of them hold numbers or numbered categories."""
@@ -113,8 +117,9 @@ class Encoding(NamedTuple):
 
     def warn_of_strangers(self, X: Any) -> None:
         """For rows that join the pool: of a column that tells almost nothing about them."""
-        for own, kind, column in zip(self.names, self.columns, self._series(X, "X"), strict=True):
-            if isinstance(kind, Categories) and kind.levels and kind.unknown(column).mean() > 0.5:
+        read = self._reader(X, "X")
+        for i, (own, kind) in enumerate(zip(self.names, self.columns, strict=True)):
+            if isinstance(kind, Categories) and kind.levels and kind.unknown(read(i)).mean() > 0.5:
                 cells.warn(
                     f"most of the new values in column {own!r} were not in the first pool, so "
                     "the model cannot tell them apart. To use them, make a new model"
@@ -133,9 +138,17 @@ class Encoding(NamedTuple):
 
 def read_columns(X: Any, separator: str | None) -> tuple[list[Any], list[Any]]:
     """Return a frame's columns, and what `kind_of` makes of each. An error names all problems."""
-    columns = _all_or_problems(partial(series.column_of, X, i, True) for i in range(X.shape[1]))
-    marked = zip(columns, numbers.usual_marks(columns, separator), strict=True)
+    read = _all_or_problems(partial(_column_and_marks, X, i) for i in range(X.shape[1]))
+    columns, shown = map(list, zip(*read, strict=True))
+    marked = zip(columns, numbers.usual_marks(shown, separator), strict=True)
     return columns, _all_or_problems(partial(kind_of, column, mark) for column, mark in marked)
+
+
+def _column_and_marks(X: Any, position: int) -> tuple[Any, set[str]]:
+    if plain := numbers.plain_numbers(X, position):
+        return plain
+    column = series.column_of(X, position, True)
+    return column, numbers.marks_shown(column)
 
 
 def _saved(column: Column) -> State:

@@ -14,7 +14,7 @@ _RUNS = 16_384  # the commonest are kept
 _HASHES = 1 << 20
 _FITTED_TEXTS = 20_000
 _CHUNK = 4096
-_DENSE_SHARE, _DENSE_BLOCK = 0.04, 1 << 22
+_DENSE_SHARE, _DENSE_BLOCK = 0.04, 1 << 23
 NORM = 2.0  # so a text counts as much as four columns of numbers
 
 
@@ -52,15 +52,6 @@ def _counts(texts: list[str], any_script: bool) -> Any:
     return tokens.counts(tokens.numbers, len(tokens.distinct)) @ of_words
 
 
-def _times(matrix: Any, dense: NDArray[np.float32]) -> NDArray[np.float32]:
-    """matrix @ dense. Long texts have so many runs that dense blocks of rows are quicker."""
-    n, width = matrix.shape
-    if matrix.nnz < _DENSE_SHARE * n * width:
-        return matrix @ dense
-    step = max(1, _DENSE_BLOCK // width)
-    return np.concatenate([matrix[i : i + step].toarray() @ dense for i in range(0, n, step)])
-
-
 def _main_directions(matrix: Any, count: int) -> NDArray[np.float32]:
     """[columns, count]: the leading right singular vectors, by randomised subspace iteration.
 
@@ -68,16 +59,42 @@ def _main_directions(matrix: Any, count: int) -> NDArray[np.float32]:
     factorisation. Directions beyond the matrix's rank are zero.
     """
     left = np.random.default_rng(0).standard_normal((matrix.shape[0], count + 10), np.float32)
-    turned = matrix.T.tocsr()
+    split = _Split.of(matrix)
     for _ in range(3):
-        wide = _times(matrix, _times(turned, left)).astype(np.float64)
+        wide = split.times(split.turned_times(left)).astype(np.float64)
         gram = wide.T @ wide
         factor = np.linalg.cholesky(gram + 1e-13 * gram.trace() * np.eye(len(gram)))
         left = (wide @ np.linalg.inv(factor).T).astype(np.float32)
-    right = _times(turned, left).astype(np.float64)
+    right = split.turned_times(left).astype(np.float64)
     values, vectors = np.linalg.eigh(right.T @ right)
     lengths = np.sqrt(np.where(values > 1e-10 * values[-1], values, np.inf))
     return (right @ (vectors / lengths)[:, ::-1][:, :count]).astype(np.float32)
+
+
+class _Split(NamedTuple):
+    """A sparse matrix whose fullest columns are held dense, as those multiply far faster so."""
+
+    full: Ints
+    dense: NDArray[np.float32]
+    rest: Any
+
+    @classmethod
+    def of(cls, matrix: Any) -> "_Split":
+        (n, width), rest = matrix.shape, matrix.copy()
+        entries = np.bincount(matrix.indices, minlength=width)
+        full = np.argsort(-entries, kind="stable")[: _DENSE_BLOCK // n]
+        full = np.sort(full[entries[full] > _DENSE_SHARE * n])
+        rest.data[np.isin(rest.indices, full)] = 0
+        rest.eliminate_zeros()
+        return cls(full, matrix[:, full].toarray(), rest)
+
+    def times(self, other: NDArray[np.float32]) -> NDArray[np.float32]:
+        return self.rest @ other + self.dense @ other[self.full]
+
+    def turned_times(self, other: NDArray[np.float32]) -> NDArray[np.float32]:
+        out = self.rest.T @ other
+        out[self.full] = self.dense.T @ other
+        return out
 
 
 def unit_rows(rows: Floats) -> Floats:

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from fastmocu import _checks
 from fastmocu._dask_blocks import as_source, dask_rows, in_whole_rows, is_dask
+from fastmocu._jit.threads import in_threads
 from fastmocu._limits import check_memory
 from fastmocu._progress import SILENT, Progress
 from fastmocu._types import Floats, Ints
 
 Result = TypeVar("Result")
 
-_CHUNK = 1 << 20  # numbers
+_CHUNK = 1 << 19  # numbers
 _MOST_ROWS = 1 << 14  # in a chunk
 
 
@@ -118,9 +119,12 @@ class LargeArray(NamedTuple):
             parts = dask.compute(*map(shared, starts, source.to_delayed().ravel()))
             return [result for part in parts for result in part]
         results, step = [], self._step
+        starts = range(0, self.n_rows, step)
+        chunks = ((start, self.source[start : start + step]) for start in starts)
         progress.start("reading", self.n_rows)
-        for start in range(0, self.n_rows, step):
-            results += task(start, self.source[start : start + step])
+        found = in_threads(lambda chunk: task(*chunk), chunks, len(starts))
+        for start, own in zip(starts, found, strict=True):
+            results += own
             self._release()
             progress.advance(min(step, self.n_rows - start))
         return results

@@ -2,16 +2,19 @@
 with dense ones.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastmocu import _checks
 from fastmocu._features.kernels.covariance import product
+from fastmocu._sampling import as_slice
 from fastmocu._types import Floats, Ints
 
 _PRODUCT_COST = 500  # a sparse dot product takes as long as a dense one of so many entries
+_MOST_REMEMBERED = 1 << 21  # products
 
 
 def is_sparse(X: Any) -> bool:
@@ -46,26 +49,50 @@ def row_sums(matrix: Any, values: Floats) -> Floats:
     return np.bincount(rows, values, matrix.shape[0]).astype(np.float64)
 
 
-@dataclass(frozen=True)
-class SparseRows:
-    """The rows of factor * (matrix - centre), kept in parts so that they stay sparse."""
+@dataclass(frozen=True, eq=False)
+class CentredMatrix:
+    """matrix - centre, kept in parts so that it stays sparse."""
 
     matrix: Any
     centre_norm: float  # squared
     overlaps: Floats  # [n]: matrix @ centre
+    remembered: dict[int, Floats] = field(default_factory=dict)  # some rows' products with all
+
+    @cached_property
+    def squared_norms(self) -> Floats:
+        own = row_sums(self.matrix, np.square(self.matrix.data))
+        return np.maximum(own - 2 * self.overlaps + self.centre_norm, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseRows:
+    """Some rows of a `CentredMatrix`, times a factor. They are copied out only when needed."""
+
+    whole: CentredMatrix
+    places: Ints
     factor: float = 1.0
 
     __array_ufunc__ = None  # so that a NumPy number times these rows comes to `__rmul__`
 
+    @classmethod
+    def of(cls, matrix: Any, centre_norm: float, overlaps: Floats) -> "SparseRows":
+        return cls(CentredMatrix(matrix, centre_norm, overlaps), np.arange(len(overlaps)))
+
+    @cached_property
+    def matrix(self) -> Any:
+        """The rows before the centre and the factor."""
+        every, rows = self.whole.matrix, as_slice(self.places)
+        return every if isinstance(rows, slice) and len(self) == every.shape[0] else every[rows]
+
     @property
     def shape(self) -> tuple[int, int]:
-        return self.matrix.shape
+        return len(self), self.whole.matrix.shape[1]
 
     def __len__(self) -> int:
-        return len(self.overlaps)
+        return len(self.places)
 
     def __getitem__(self, rows: slice | Ints) -> "SparseRows":
-        return replace(self, matrix=self.matrix[rows], overlaps=self.overlaps[rows])
+        return replace(self, places=self.places[rows])
 
     def __rmul__(self, factor: float) -> "SparseRows":
         return replace(self, factor=self.factor * float(factor))
@@ -73,12 +100,24 @@ class SparseRows:
     def __truediv__(self, divisor: float) -> "SparseRows":
         return replace(self, factor=self.factor / float(divisor))
 
+    def remember(self) -> None:
+        """Keep these rows' products with all rows of their matrix, for as long as there is room."""
+        known, n = self.whole.remembered, len(self.whole.overlaps)
+        new = np.array([row for row in self.places.tolist() if row not in known], np.int64)
+        if len(new) and (len(known) + len(new)) * n <= _MOST_REMEMBERED:
+            every, some = (SparseRows(self.whole, rows) for rows in (np.arange(n), new))
+            known.update(zip(new.tolist(), every.dots(some).T.copy(), strict=True))
+
     def dots(self, other: "SparseRows") -> Floats:
         """Return the dot product of every pair of rows, [len(self), len(other)]."""
-        ours, theirs = _on_used_columns(self.matrix, other.matrix)
-        dots = (ours @ theirs.T).toarray()
-        dots -= (self.overlaps - self.centre_norm)[:, None]
-        dots -= other.overlaps
+        known, rows = self.whole.remembered, other.places.tolist()
+        if other.whole is self.whole and rows and all(row in known for row in rows):
+            dots = np.array([known[row][self.places] for row in rows]).T.copy()
+        else:
+            ours, theirs = _on_used_columns(self.matrix, other.matrix)
+            dots = (ours @ theirs.T).toarray()
+            dots -= (self.whole.overlaps[self.places] - self.whole.centre_norm)[:, None]
+            dots -= other.whole.overlaps[other.places]
         dots *= self.factor * other.factor
         return dots
 
@@ -102,8 +141,7 @@ def _on_used_columns(*matrices: Any) -> list[Any]:
 def squared_norms(rows: Any) -> Floats:
     if not isinstance(rows, SparseRows):
         return np.einsum("nd,nd->n", rows, rows)
-    own = row_sums(rows.matrix, np.square(rows.matrix.data))
-    return rows.factor**2 * np.maximum(own - 2 * rows.overlaps + rows.centre_norm, 0)
+    return rows.factor**2 * rows.whole.squared_norms[rows.places]
 
 
 def dots(first: Any, second: Any) -> Floats:
@@ -115,10 +153,13 @@ def stacked(first: Any, second: Any) -> Any:
     """The rows of one and then of the other."""
     if not isinstance(first, SparseRows):
         return np.concatenate([first, second])
+    if second.whole is first.whole:
+        return replace(first, places=np.r_[first.places, second.places])
     from scipy.sparse import csr_array, vstack
 
     matrix = csr_array(vstack([first.matrix, second.matrix], format="csr"))  # SciPy 1.11 needs it
-    return replace(first, matrix=matrix, overlaps=np.r_[first.overlaps, second.overlaps])
+    overlaps = np.concatenate([rows.whole.overlaps[rows.places] for rows in (first, second)])
+    return first.factor * SparseRows.of(matrix, first.whole.centre_norm, overlaps)
 
 
 def product_cost(rows: Any) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmocu._extras import require
+from fastmocu._files import private_cache
 from fastmocu._progress import Progress
 from fastmocu._types import Floats
 
@@ -24,13 +24,10 @@ def cached(
     chunk: int,
 ) -> Floats:
     """Return each item's vector. `embed` gets only new items, `chunk` at a time."""
-    folder = require("platformdirs", "embed").user_cache_path("fastmocu", appauthor=False)
-    path = folder / f"embeddings-{digest(f'{_READER} {_identity(model)}').hex()}.sqlite"
+    path = private_cache() / f"embeddings-{digest(f'{_READER} {identity(model)}').hex()}.sqlite"
     keys = {item: key_of(item) for item in dict.fromkeys(items)}
-    folder.mkdir(0o700, parents=True, exist_ok=True)
     path.touch(0o600)
-    for own, mode in ((folder, 0o700), (path, 0o600)):  # a vector gives its text away
-        own.chmod(mode)
+    path.chmod(0o600)  # a vector gives its text away
     try:
         with contextlib.closing(sqlite3.connect(path, timeout=60)) as cache, Progress(None) as bar:
             cache.execute("create table if not exists vectors (key primary key, vector)")
@@ -55,8 +52,8 @@ def digest(content: str | bytes) -> bytes:
     return hashlib.sha256(content).digest()[:16]
 
 
-def _identity(name: str) -> str:
-    """A folder's model may be trained further, so its files count too."""
+def identity(name: str) -> str:
+    """Name a model. One in a folder may be trained further, so its files count too."""
     if not (folder := Path(name).resolve()).is_dir():
         return name.removeprefix("sentence-transformers/")
     files = sorted(path for path in folder.rglob("*") if path.is_file())

@@ -12,7 +12,7 @@ from fastmocu._storage import State, saved_array
 from fastmocu._types import Floats, Ints, Mask
 
 _EPS = float(np.finfo(np.float64).eps)
-_CHUNK = 1 << 20
+_CHUNK = 1 << 15  # numbers, which stay in the cache through all the steps
 
 _KURTOSIS = 4.0  # a normal column has 3; tails heavier than this are drawn in
 _WIDTHS = (4, 2, 1, 0.5, 0.25, 0.125)  # in deviations: the ever narrower range that stays linear
@@ -36,13 +36,18 @@ class Warp(NamedTuple):
     def apply(self, features: Floats) -> Floats:
         out, step = np.empty(features.shape), max(1, _CHUNK // features.shape[1])
         bent = self.width > 0
-        for start in range(0, len(features), step):
-            with np.errstate(over="ignore", invalid="ignore"):
-                part = features[start : start + step] - self.centre
+        bends, width = True if bent.all() else bent, np.where(bent, self.width, 1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for start in range(0, len(features), step):
+                part = out[start : start + step]
+                np.subtract(features[start : start + step], self.centre, out=part)
                 if bent.any():
-                    ratio = np.clip(part / np.where(bent, self.width, 1), -1e300, 1e300)
-                    part = np.where(bent, np.arcsinh(ratio), part)
-                out[start : start + step] = (part - self.shift) / self.scale
+                    part /= width
+                    if np.isinf(part).any():
+                        np.clip(part, -1e300, 1e300, out=part, where=bends)
+                    np.arcsinh(part, out=part, where=bends)
+                part -= self.shift
+                part /= self.scale
         return out
 
     def undo(self, rows: Floats) -> Floats:
@@ -82,7 +87,8 @@ class Warp(NamedTuple):
     @classmethod
     def robust(cls, features: Floats) -> "Warp":
         """Like `standard`, but heavy tails are drawn in, and rare values are not blown up."""
-        low, high, sample = features.min(axis=0), features.max(axis=0), sample_rows(features)
+        low, high = features.min(axis=0), features.max(axis=0)
+        sample = np.asfortranarray(sample_rows(features))  # all its statistics are by column
         size = np.maximum(np.maximum(-low, high), np.finfo(np.float64).tiny)
         # Dividing by a range that is only rounding would turn that rounding into a feature.
         varies = high / size - low / size > 4 * _EPS
@@ -97,7 +103,7 @@ class Warp(NamedTuple):
             width[heavy] = narrower
         unit = np.arcsinh(unit / width)
         ends = np.arcsinh((np.array([low, high]) / size - centre / size) / deviation / width)
-        inner = np.ptp(np.quantile(unit, [0.001, 0.999], axis=0), axis=0)
+        inner = _range_within(unit, 0.001)
         scale = np.maximum(unit.std(axis=0), np.where(inner > 0, inner, ends[1] - ends[0]) / _RANGE)
         two_valued = ((sample == low) | (sample == high)).all(axis=0)
         scale = np.maximum(scale, unit.std(axis=0) * _shortfall(deviation * size, varies))
@@ -154,7 +160,7 @@ class SparseWarp(NamedTuple):
         """The rows of a matrix that is already divided by the scales."""
         centre = self.shift / self.scale
         overlaps = row_sums(scaled, scaled.data * self._at(scaled.indices, centre, 0.0))
-        return SparseRows(scaled, float(np.square(centre).sum()), overlaps)
+        return SparseRows.of(scaled, float(np.square(centre).sum()), overlaps)
 
     def _at(self, columns: Ints, listed: Floats, otherwise: float) -> Floats:
         places = np.minimum(self.columns.searchsorted(columns), len(listed) - 1)
@@ -162,12 +168,20 @@ class SparseWarp(NamedTuple):
 
 
 def _middle(sample: Floats) -> Floats:
-    return np.quantile(sample, 0.5, axis=0, method="lower")
+    return np.sort(sample, axis=0)[(len(sample) - 1) // 2].copy()
+
+
+def _range_within(sample: Floats, share: float) -> Floats:
+    """Each column's range between two quantiles. NumPy sorts far faster than it selects two."""
+    ordered, place = np.sort(sample, axis=0), share * (len(sample) - 1)
+    k, rest = int(place), place % 1
+    ranges = ordered[::-1][k : k + 2] - ordered[k : k + 2]
+    return (1 - rest) * ranges[0] + rest * ranges[-1]
 
 
 def _deviation(unit: Floats, whole_range: Floats) -> Floats:
     """Each column's standard deviation, unless a few wild values make up most of it."""
-    bulk = np.ptp(np.quantile(unit, [0.01, 0.99], axis=0), axis=0)
+    bulk = _range_within(unit, 0.01)
     deviation = np.where(bulk > 0, np.minimum(unit.std(axis=0), bulk), unit.std(axis=0))
     return np.where(deviation > 1e-100 * whole_range, deviation, whole_range)
 

@@ -196,9 +196,9 @@ class Covariance:
         self._words = strengths.overall * np.exp(hyperparameters[self._worded])
         # The blocks of columns that do not matter would take most of the time.
         relevance = geometry.relevance[len(geometry.variances) :]
-        self._blocks = list(range(geometry.word_blocks))
+        self.blocks = list(range(geometry.word_blocks))  # those in use
         if len(relevance):
-            self._blocks = np.flatnonzero(relevance > np.log(_NEGLIGIBLE)).tolist()
+            self.blocks = np.flatnonzero(relevance > np.log(_NEGLIGIBLE)).tolist()
         weights = np.exp(hyperparameters[self._weighted])
         self._weights = weights / np.sqrt(weights**2 @ geometry.variances)
         self._metric: Floats | None = None  # [D, D]; a place is metric @ x
@@ -228,7 +228,7 @@ class Covariance:
         if len(groups):
             x *= self._weights[groups]
         place = x if self._metric is None else product(x, self._metric)
-        words = tuple(np.sqrt(self._words[i]) * features.words[i] for i in self._blocks)
+        words = tuple(np.sqrt(self._words[i]) * features.words[i] for i in self.blocks)
         return Placed(Points(place, factors, np.ones(len(x))), words)
 
     def between(self, rows: Placed, columns: Placed) -> Floats:
@@ -249,7 +249,7 @@ class Covariance:
         """[n, n]: the covariances of these rows with one another."""
         placed = self.placed(features)._replace(words=())
         out = self.between(placed, placed)
-        for i in self._blocks:
+        for i in self.blocks:
             out += self._words[i] * features.word_dots(i)
         return out
 
@@ -284,7 +284,7 @@ class Covariance:
             gradient[-2:] = bell.sum(), -rate * (bell * distance**2).sum()
             decay += 2 * rate * bell  # both are now minus the slope in the distance, over it
         gradient[LENGTH] = (decay * distance**2).sum()
-        for i in self._blocks:
+        for i in self.blocks:
             gradient[self._worded][i] = self._words[i] * (effect * features.word_dots(i)).sum()
         if not len(self._weights):
             return gradient

@@ -12,6 +12,7 @@ import numpy as np
 
 from fastmocu._features.copies import row_keys
 from fastmocu._features.kernels.covariance import product
+from fastmocu._features.kernels.nearest import nearest
 from fastmocu._features.sparse_rows import SparseRows, squared_norms
 from fastmocu._gaussian.covariance import Geometry
 from fastmocu._sampling import evenly
@@ -25,7 +26,6 @@ _MODES = 150
 _RESTART = 0.02  # the rate at which the walk ends. Slower modes than this weigh alike
 _FILTER_DEGREE, _FILTER_PASSES = 12, 3
 _MOVED = 0.3  # the share of the variance that must have gone to other columns, for a new graph
-_GROUP = 16
 _CHUNK = 1 << 20  # distances at a time
 
 
@@ -73,8 +73,8 @@ class Graph(NamedTuple):
         """The rows' coordinates [n, G], and the log distances of their last neighbours [n]."""
         if not (len(self.landmarks) and len(rows)):
             return np.zeros((len(rows), self.coordinates.shape[1])), np.zeros(len(rows))
-        nearest, squares = self._neighbours(self._projected(rows))
-        mean = _matrix(nearest, _weights(squares), len(self.landmarks)) @ self.coordinates
+        found, squares = self._neighbours(self._projected(rows))
+        mean = _matrix(found, _weights(squares), len(self.landmarks)) @ self.coordinates
         mean /= np.sqrt(np.maximum(squared_norms(mean), 1e-300))[:, None]
         return mean, np.log(np.maximum(squares.max(axis=1), 1e-300)) / 2
 
@@ -83,36 +83,18 @@ class Graph(NamedTuple):
 
     def _neighbours(self, places: Any) -> tuple[Ints, Floats]:
         """Each place's nearest landmarks [n, k], itself included, and their squared distances."""
+        if not isinstance(places, SparseRows):
+            return nearest(places, self.places, _NEIGHBOURS + 1)
         theirs, step = squared_norms(self.places), max(1, _CHUNK // len(self.places))
-        nearest = np.empty((len(places), _NEIGHBOURS + 1), np.int64)
-        squares = np.empty(nearest.shape)
-        for start in range(0, len(places), step):
+        found = np.empty((len(places), _NEIGHBOURS + 1), np.int64)
+        gaps = np.empty(found.shape)
+        for start in range(0, len(places), step):  # by angle, or short texts would be near all
             rows, part = slice(start, start + step), places[start : start + step]
-            if isinstance(part, SparseRows):  # by angle, or short texts would be near every other
-                sizes = np.sqrt(np.maximum(squared_norms(part)[:, None] * theirs, 1e-300))
-                gaps, ours = part.dots(self.places) / -sizes, np.ones((len(part), 1))
-            else:
-                gaps = product(np.c_[-2 * part, np.ones(len(part))], np.c_[self.places, theirs])
-                ours = squared_norms(part)[:, None]
-            nearest[rows] = _least(gaps, _NEIGHBOURS + 1)
-            squares[rows] = np.maximum(np.take_along_axis(gaps, nearest[rows], 1) + ours, 0)
-        return nearest, squares
-
-
-def _least(values: Floats, count: int) -> Ints:
-    """[n, count]: the columns of each row's least values.
-
-    They lie in the `count` groups of columns whose own least values are least, or in no group.
-    """
-    (n, width), groups = values.shape, values.shape[1] // _GROUP
-    if groups <= count:
-        return np.argpartition(values, count - 1)[:, :count]
-    lowest = values[:, : _GROUP * groups].reshape(n, _GROUP, groups).min(axis=1)
-    best = np.argpartition(lowest, count - 1)[:, :count, None] + groups * np.arange(_GROUP)
-    rest = np.broadcast_to(np.arange(_GROUP * groups, width), (n, width % _GROUP))
-    columns = np.c_[best.reshape(n, -1), rest]
-    places = np.argpartition(np.take_along_axis(values, columns, 1), count - 1)[:, :count]
-    return np.take_along_axis(columns, places, 1)
+            sizes = np.sqrt(np.maximum(squared_norms(part)[:, None] * theirs, 1e-300))
+            every = 1 - part.dots(self.places) / sizes
+            found[rows] = np.argpartition(every, _NEIGHBOURS)[:, : _NEIGHBOURS + 1]
+            gaps[rows] = np.maximum(np.take_along_axis(every, found[rows], 1), 0)
+        return found, gaps
 
 
 def _weights(squares: Floats) -> Floats:
@@ -131,17 +113,17 @@ def _principal_directions(rows: Any) -> Floats:
     )
 
 
-def _matrix(nearest: Ints, weights: Floats, width: int) -> Any:
+def _matrix(found: Ints, weights: Floats, width: int) -> Any:
     from scipy.sparse import csr_array
 
-    starts = np.arange(len(nearest) + 1) * nearest.shape[1]
-    return csr_array((weights.ravel(), nearest.ravel(), starts), shape=(len(nearest), width))
+    starts = np.arange(len(found) + 1) * found.shape[1]
+    return csr_array((weights.ravel(), found.ravel(), starts), shape=(len(found), width))
 
 
-def _modes(nearest: Ints, squares: Floats) -> Floats:
+def _modes(found: Ints, squares: Floats) -> Floats:
     """[n, G]: the walk's slowest modes, each scaled by the square root of how long it lasts."""
-    n = len(nearest)
-    edges = _matrix(nearest, np.where(nearest == np.arange(n)[:, None], 0, _weights(squares)), n)
+    n = len(found)
+    edges = _matrix(found, np.where(found == np.arange(n)[:, None], 0, _weights(squares)), n)
     edges = edges + edges.T
     root = 1 / np.sqrt(edges.sum(axis=1))
     values, vectors = _leading(

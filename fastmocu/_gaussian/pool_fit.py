@@ -85,16 +85,15 @@ class PoolFit(NamedTuple):
         check_memory(
             n * each + 4 * loadings, f"Fitting {n:,} labels", "Tell a random part of them."
         )
-        return self._replace(
-            labelled=self.labelled.followed_by(self.pool.features_of(self.preparation, rows))
-        )
+        new = self.pool.features_of(self.preparation, rows)
+        if self.pool.is_whole:  # every fit needs their products with the pool again
+            for block in self.process.prior.blocks:
+                new.words[block].remember()
+        return self._replace(labelled=self.labelled.followed_by(new))
 
     def is_due(self) -> bool:
         """Whether the labels have grown enough for a full fit. Until then, `extended` adds them."""
-        n = len(self.labelled)
-        return (
-            n > _GROWTH * self.refitted_at or 2 * (n - self.refitted_at) > self.tuning.exact_labels
-        )
+        return is_due(len(self.labelled), self.refitted_at, self.tuning)
 
     @property
     def unfitted_rows(self) -> Features:
@@ -179,26 +178,24 @@ class PoolFit(NamedTuple):
 
         `X` is new rows, prepared ones, `pool`, or None for the targets.
         """
-        if isinstance(X, Features):
-            return _of_features(function, self.process, X)
-        if X is self.pool:
-            is_known = self.pool.is_whole
-            return (
-                function(self.posterior.candidates)
-                if is_known
-                else self.over_rows(function, X.stored)
-            )
-        if X is None and self.targets.is_whole:
-            return function(self.posterior.targets)
-        stored = self.targets.stored if X is None else self.preparation.passing(X, "X", self.tuning)
-        return self.over_rows(function, stored)
+        if self.knows_moments(X):
+            return function(self.posterior.targets if X is None else self.posterior.candidates)
+        return self.over_features(partial(_of_features, function, self.process), X)
 
-    def over_rows(self, function: Callable[[LatentRows], Floats], stored: StoredRows) -> Floats:
-        """Do what `predicted` does, for stored rows, a chunk at a time."""
-        preparation = self.preparation
+    def knows_moments(self, X: Any) -> bool:
+        """Say whether `predicted` has the moments of these rows at hand."""
+        return self.pool.is_whole if X is self.pool else X is None and self.targets.is_whole
+
+    def over_features(self, function: Callable[[Features], Any], X: Any) -> Any:
+        """Apply `function` to the features of the rows that `predicted` takes, in chunks."""
+        if isinstance(X, Features):
+            return function(X)
+        preparation, known = self.preparation, self.targets if X is None else X
+        is_known = isinstance(known, WorkingSet)
+        stored = known.stored if is_known else preparation.passing(X, "X", self.tuning)
         if not self.process.prior.strengths.graph:
             preparation = preparation.without_graph()
-        return preparation.map(partial(_of_features, function, self.process), stored)
+        return preparation.map(function, stored)
 
     def state(self) -> State:
         process = self.process
@@ -253,6 +250,11 @@ class PoolFit(NamedTuple):
         rates = saved_array(state, "base_rates", len(state["base_rates"]) and likelihood.n_columns)
         posterior = _posterior(process, pool, targets, SILENT)
         return cls(preparation, pool, targets, labelled, posterior, tuning, n, rates)
+
+
+def is_due(n: int, refitted_at: int, tuning: Tuning) -> bool:
+    """Whether n labels call for a full fit, if the last one had `refitted_at` of them."""
+    return n > _GROWTH * refitted_at or 2 * (n - refitted_at) > tuning.exact_labels
 
 
 def _unfitted(

@@ -1,6 +1,5 @@
 """A Gaussian process given its labels: the means, variances and covariances of latent functions."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from fastmocu._gaussian.covariance import Covariance, Placed
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.likelihoods.forecast import Moments
+from fastmocu._jit.threads import in_threads
 from fastmocu._progress import SILENT, Progress
 from fastmocu._sampling import as_slice, evenly
 from fastmocu._types import Floats, Ints
@@ -73,8 +73,8 @@ class Process(NamedTuple):
     def chunk_rows(self) -> int:
         return max(256, _CHUNK // self.row_size // 64 * 64)
 
-    def chunks(self, n: int) -> Iterator[slice]:
-        return (slice(i, min(i + self.chunk_rows, n)) for i in range(0, n, self.chunk_rows))
+    def chunks(self, n: int) -> list[slice]:
+        return [slice(i, min(i + self.chunk_rows, n)) for i in range(0, n, self.chunk_rows)]
 
     def whitened(self, links: Floats, first: int = 0) -> Floats:
         """Each row's v = whitener @ k, given its k in `links`, without its `first` entries."""
@@ -101,8 +101,8 @@ class Process(NamedTuple):
         means = np.ascontiguousarray(self.whitened_means[first:].T)
         known = np.empty((n, 0)) if before is None else before.links
         labelled = self.labelled.take(slice(known.shape[1], None))
-        progress.start("predicting", n)
-        for rows in self.chunks(n):
+
+        def work_out(rows: slice) -> int:
             points = self.prior.placed(features[rows])
             links = self.prior.between(points, labelled)
             if known.shape[1]:
@@ -117,8 +117,30 @@ class Process(NamedTuple):
             moments.variance[rows] = np.maximum(variance, _LEAST_VARIANCE * prior_variance)
             bold = self.likelihood.emboldening(self.boldness, moments.variance[rows])
             moments.mean[rows] = bold[:, None] * (mean + product(v, means))
-            progress.advance(len(v))
+            return len(v)
+
+        chunks = self.chunks(n)
+        progress.start("predicting", n)
+        for count in in_threads(work_out, chunks, len(chunks)):
+            progress.advance(count)
         return out
+
+    def rough_moments(self, features: Features, weights: Floats) -> Moments:
+        """The rows' latent means before the boldness, and their variances before any label.
+
+        Given the `mean_weights`, that is linear in the labels, where `rows` is quadratic.
+        """
+        n = len(features)
+        out = Moments(np.empty((n, self.likelihood.n_latent)), np.empty(n))
+        for rows in self.chunks(n):
+            points = self.prior.placed(features[rows])
+            out.mean[rows] = product(self.prior.between(points, self.labelled), weights)
+            out.variance[rows] = self.prior.variances(points)
+        return out
+
+    def mean_weights(self) -> Floats:
+        """[latent functions, k]: by which a row's links give its means before the boldness."""
+        return product(self.whitened_means.T, self.whitener.T)
 
     def side(self, rows: LatentRows, scale: Floats, solved: bool, rough: bool = False) -> Placed:
         """Prepare rows so that `prior.between` of two such sides is their posterior covariance.

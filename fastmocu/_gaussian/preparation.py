@@ -10,7 +10,7 @@ from fastmocu import _checks
 from fastmocu._features.fences import Fences
 from fastmocu._features.large_arrays import LargeArray, is_large_array
 from fastmocu._features.reading import Reading
-from fastmocu._features.sparse_rows import SparseRows, is_sparse, position_of
+from fastmocu._features.sparse_rows import SparseRows, is_sparse, position_of, product_cost
 from fastmocu._features.vocabulary import Vocabulary
 from fastmocu._features.warping import SparseWarp, Warp
 from fastmocu._gaussian.covariance import MAX_METRIC_FEATURES, Geometry
@@ -18,6 +18,7 @@ from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.graph import Graph
 from fastmocu._gaussian.relevance import Parts
 from fastmocu._gaussian.stored import StoredRows
+from fastmocu._jit.threads import in_threads
 from fastmocu._limits import BYTES_PER_ROW, check_memory
 from fastmocu._sampling import as_slice, evenly
 from fastmocu._storage import State, saved_array
@@ -27,7 +28,7 @@ from fastmocu._types import Floats, Ints
 if TYPE_CHECKING:
     from fastmocu._features.encoding import Encoding
 
-_CHUNK_ROWS = 1 << 14
+_CHUNK = 1 << 21  # numbers in the prepared rows that are worked on at a time
 _LONGEST = 1e100  # a length that leaves nothing of a feature, and still does not overflow
 _ROUNDING = 1e-12  # of a constant feature: a smaller change is no variation
 _FARTHEST = 1e5  # lengths from the pool's middle; rounding would swamp distances further out
@@ -209,10 +210,13 @@ class Preparation(NamedTuple):
             if stored.array is None
             else stored.array.map(partial(self._on_chunk, function, stored.array.name))
         )
-        for start in range(stored.n_unprepared, len(stored), _CHUNK_ROWS) if len(stored) else [0]:
-            parts.append(
-                function(self.take(stored, np.arange(start, min(start + _CHUNK_ROWS, len(stored)))))
-            )
+        n, step = len(stored), max(256, _CHUNK // (product_cost(stored.main) + 256))
+        starts = range(stored.n_unprepared, n, step) if n else range(1)
+
+        def on_rows(start: int) -> Floats:
+            return function(self.take(stored, np.arange(start, min(start + step, n))))
+
+        parts += in_threads(on_rows, starts, len(starts))
         return np.concatenate(parts)
 
     def _on_chunk(

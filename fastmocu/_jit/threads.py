@@ -1,15 +1,22 @@
-"""Decides how many threads a kernel gets, and keeps Numba's thread pool to one caller at a time."""
+"""Decides how many threads work gets, and keeps Numba's thread pool to one caller at a time."""
 
 import multiprocessing
 import os
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from typing import TypeVar
 
 import numba
+import numpy as np
 
 from fastmocu import _tuning
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # The workqueue layer aborts if two threads enter it, and GNU OpenMP does not survive a fork.
 # Whoever cannot take this lock works on one thread, and a forked child never can.
@@ -47,3 +54,29 @@ def threads_for(nanoseconds: float) -> int:
     if nanoseconds < _tuning.current().parallel_nanoseconds or _serial.get() or pool_lock.locked():
         return 1
     return numba.get_num_threads()
+
+
+def in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], count: int
+) -> Iterator[Result]:
+    """Yield the results for these `count` items in order, with one at a time on each thread.
+
+    It suits work that is partly NumPy's, which would leave all cores but one idle. Items are drawn
+    on the caller's thread, and only as they are needed.
+    """
+    if count < 2 * (threads := threads_for(np.inf)) or threads == 1:  # the kernels do better
+        yield from map(function, items)
+        return
+
+    def alone(item: Item) -> Result:
+        with one_thread():
+            return function(item)
+
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Result]] = deque()
+        for item in items:
+            running.append(pool.submit(copy_context().run, alone, item))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -302,7 +302,7 @@ def load(_: Any, pointer: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         element = element_of(pointer)
-        vector = emit_vector(builder, emit_slot(builder, *args, element), element)
+        vector = emit_vector(builder, emit_slot(builder, args[0], args[1], element), element)
         return builder.fpext(vector, DOUBLES)
 
     return _vector(pointer, types.int64), emit

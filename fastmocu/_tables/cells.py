@@ -54,6 +54,15 @@ def tidy(cell: Any) -> str:
     )
 
 
+def all_tidy(column: list[Any]) -> list[str]:
+    """Do what `tidy` does to each cell. A column that needs no tidying is seen at once."""
+    if set(map(type, column)) == {str}:
+        joined = "".join(column)
+        if joined.isascii() and joined.isprintable() and " " not in joined:
+            return column
+    return list(map(tidy, column))
+
+
 def caseless(word: str) -> str:
     return word.lower() if word.isascii() else word.translate(_CURLED).casefold()
 
@@ -75,6 +84,12 @@ def letters(cell: Any) -> str:
 
 def marks_gap(word: str) -> bool:
     return bool(_GAP.fullmatch(word))
+
+
+def gap_marks(words: list[str]) -> set[str]:
+    """Find the marks of gaps among tidy words."""
+    joined = "".join(words)
+    return set(filter(marks_gap, set(words) if any(c in joined for c in "nN#") else ()))
 
 
 def decimal_marks(word: str) -> list[str]:

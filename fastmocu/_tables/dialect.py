@@ -109,7 +109,9 @@ def decimal_mark(table: Table | None) -> str:
         if any(re.match(r"\D{0,4}\d*[.,]\d", word) for word in words):
             column = series.pd.Series(words, dtype=object)
             shown |= numbers.marks_shown(units.without_unit(column, units.only_unit(column)))
-    return "." if "." in shown and table.separator != ";" else min(shown, default="")
+        if "." in shown and table.separator != ";":
+            return "."
+    return min(shown, default="")
 
 
 def inert(cell: Any) -> str:

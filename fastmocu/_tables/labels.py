@@ -107,7 +107,8 @@ class ClassColumn(LabelColumn):
 
     def column(self, table: Table) -> tuple[dict[int, Answer], str]:
         cells = table.column(table.label)
-        found = {row: answer for row, cell in enumerate(cells) if (answer := self.answer(cell))}
+        filled = ((row, cell) for row, cell in enumerate(cells) if cell != "")
+        found = {row: answer for row, cell in filled if (answer := self.answer(cell))}
         gaps = (row for row, cell in enumerate(cells) if cell and row not in found)
         if (gap := next((row for row in gaps if tidy(written(cells[row]))), None)) is not None:
             warn(

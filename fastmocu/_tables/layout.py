@@ -21,7 +21,7 @@ _FIGURE = re.compile(r"[-+]?[\d.,\s]+")
 
 
 def _is_filled(cell: Any) -> bool:
-    return bool(text(cell).strip())
+    return bool((cell if type(cell) is str else text(cell)).strip())
 
 
 def _filled(row: list[Any]) -> int:
@@ -55,15 +55,16 @@ class Layout:
         first = list(itertools.islice(self._below(), _FIRST_ROWS))
         splits = _Splits(header, self._label, sheet.separator, [row for _, row in first])
         unused = {i for i, name in enumerate(header) if not name}
-        can_repeat = len(header) - len(unused) > 1
+        can_repeat, names = len(header) - len(unused) > 1, list(map(folded, header))
         left_out, last, count = dict[int, str](), deque[Numbered](maxlen=TITLE_ROWS), 0
         for n, row in self._below():
             count += 1
             if sheet.separator:
                 splits.take(n, row)
             whole = self._padded(row)
-            unused -= {i for i in unused if tidy(whole[i])}
-            if can_repeat and all(map(_same, whole, header)):
+            if unused:
+                unused -= {i for i in unused if tidy(whole[i])}
+            if can_repeat and folded(whole[0]) == names[0] and list(map(folded, whole)) == names:
                 left_out[n] = "the header again"
             else:
                 last.append((n, whole))
@@ -83,13 +84,15 @@ class Layout:
         return ((n, row) for n, row in rows if any(map(_is_filled, row)))
 
     def _padded(self, row: list[Any]) -> list[Any]:
-        return row[: len(self._header)] + [""] * (len(self._header) - len(row))
+        missing = len(self._header) - len(row)
+        return row[: len(self._header)] + [""] * missing if missing else row
 
     def rows(self) -> Iterator[Numbered]:
+        is_all = len(self._used) == len(self._header)
         for n, row in self._below():
             if n not in self._left_out:
                 whole = self._padded(row)
-                yield n, [whole[i] for i in self._used]
+                yield n, whole if is_all else [whole[i] for i in self._used]
 
     def merged_cells(self) -> dict[int, dict[int, Any]]:
         """Return the value of each cell that is merged with an earlier one, by row and column."""
@@ -160,10 +163,6 @@ class _Splits:
                 f"row {n} has only {size} cells of {self._named}{others(sorted(short))}. Add a "
                 f"{self._separator!r} for each cell that is missing, in its place"
             )
-
-
-def _same(cell: Any, name: str) -> bool:
-    return folded(cell) == folded(name)
 
 
 def _second_headers(first: list[Numbered]) -> Iterator[int]:

@@ -12,7 +12,27 @@ from fastmocu._types import Floats
 
 EITHER = "?"  # as a table's decimal mark: even a point may part thousands
 _OTHER_NOTATION = r"[-+(−]?[$€£¥]?\s?[-+]?\d[\d.,'\s]*(?:%|[$€£¥]|\)|-)?"  # noqa: RUF001
+_PLAIN_LINES = re.compile(r"(?:(?:-?[0-9]{1,15}+(?:\.[0-9]++)?+(?:e[-+][0-9]{2})?+)?+\n)*+")
 _STRAY_WORDS = 5  # more kinds than this among numbers are codes, and not slips
+
+
+def plain_numbers(X: Any, position: int) -> tuple[Any, set[str]] | None:
+    """Read at once a frame's column of text that is all numbers as Python writes them, or empty.
+
+    Also return the decimal marks that it shows. None leaves the column to the full rules.
+    """
+    if not hasattr(X, "iloc") or not holds_words(column := X.iloc[:, position]):
+        return None
+    if set(map(type, written := column.tolist())) != {str}:
+        return None
+    joined = "\n".join(written) + "\n"
+    if not _PLAIN_LINES.fullmatch(joined) or joined.count("\n") > len(written) or joined.isspace():
+        return None
+    shows_point = any(cells.decimal_marks(cell) == ["."] for cell in written if "." in cell)
+    if ("." in joined and not shows_point) or ("e" in joined and codes.is_named_so(column)):
+        return None
+    values = pd.to_numeric(column.astype(object), errors="coerce").astype(np.float64)
+    return values, {"."} if shows_point else set()
 
 
 def _written(column: Any) -> dict[str, list[str]]:
@@ -44,9 +64,8 @@ def marks_shown(column: Any) -> set[str]:
     return set() if _lists_choices(column) else shown
 
 
-def usual_marks(columns: list[Any], separator: str | None) -> list[str]:
-    """Choose the decimal mark to assume in each column: its own, or else that of the others."""
-    shown = list(map(marks_shown, columns))
+def usual_marks(shown: list[set[str]], separator: str | None) -> list[str]:
+    """Choose the decimal mark to assume in each column: the one it shows, or else the others'."""
     anywhere = set[str]().union(*shown)
     # Where semicolons separated the cells of a file, a point is as likely to mark thousands.
     unknown = EITHER if separator == ";" else ""

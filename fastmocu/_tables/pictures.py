@@ -19,7 +19,7 @@ def is_picture(cell: Any) -> bool:
 
 def names_pictures(cells: Sequence[Any]) -> bool:
     """Say whether most of a column's filled cells are the names of picture files."""
-    filled = [cell for cell in cells if cell not in ("", None)]
+    filled = list(filter(None, cells))
     sample = [filled[i] for i in evenly(len(filled), 200)]
     return sum(map(is_picture, sample)) > 0.8 * len(sample)
 

@@ -8,6 +8,7 @@ import numbers
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,7 +37,7 @@ class Table(NamedTuple):
     unfilled: Rows | None = None  # the rows before merged cells were filled, if any were
 
     def column(self, position: int) -> list[Any]:
-        return [row[position] for row in self.rows]
+        return list(map(itemgetter(position), self.rows))
 
     @property
     def distinct_names(self) -> list[str]:
@@ -65,14 +66,16 @@ class Table(NamedTuple):
     def frame(self, positions: Sequence[int]) -> Any:
         """Return these columns as a pandas frame for a model, with the row numbers as its index."""
         names, blank = self.distinct_names, self.bookkeeping
-        columns = {
-            names[i]: "" if i in blank else list(map(_frame_cell, self.column(i)))
-            for i in positions
-        }
+        columns = {names[i]: "" if i in blank else _frame_cells(self.column(i)) for i in positions}
         return require("pandas", "tables").DataFrame(columns, self.numbers, dtype=object)
 
 
 Parts = Callable[[], Iterator[Table]]  # reads them anew
+
+
+def _frame_cells(column: list[Any]) -> list[Any]:
+    is_bare = set(map(type, column)) == {str} and "'" not in "".join(column)
+    return column if is_bare else list(map(_frame_cell, column))
 
 
 def _frame_cell(cell: Any) -> Any:
@@ -103,7 +106,7 @@ def read_table(path: Path, label: str, numeric: bool = False, begin: bool = Fals
     with _naming(path):
         # Its passes then see the same rows, even if the file is being saved.
         opened = partial(io.BytesIO, path.read_bytes())
-        source = _source(opened, path, label, [] if begin else None, numeric)
+        source = _source(opened, path, label, [] if begin else None, numeric, held=True)
         return _part(source, list(source.rows()), label)
 
 
@@ -155,9 +158,17 @@ def _part(source: _Source, numbered: list[Numbered], label: str) -> Table:
 
 
 def _source(
-    opened: Open, path: Path, label: str, columns: Sequence[str] | None, numeric: bool
+    opened: Open,
+    path: Path,
+    label: str,
+    columns: Sequence[str] | None,
+    numeric: bool,
+    held: bool = False,
 ) -> _Source:
-    """Find the table with these `columns`, or for None, the one with the label's."""
+    """Find the table with these `columns`, or for None, the one with the label's.
+
+    If its rows are to be `held`, they are split only once.
+    """
     suffix = path.suffix.casefold()
     with opened() as file:
         is_ris = suffix == ".txt" and re.match(rb"(?s)(\W*|.*\n)TY  - ", file.read(1000))
@@ -174,6 +185,8 @@ def _source(
     find_header = partial(header_with, [label, *(columns or [])])
     sheets = read_sheets(opened, suffix, find_header)
     sheet, top = _sheet_with(sheets, find_header, label, columns)
+    if held and sheet.worksheet is None:
+        sheet = sheet._replace(rows=list(sheet.rows()).__iter__)
     return _of_sheet(sheet, top, label, columns or [], numeric)
 
 

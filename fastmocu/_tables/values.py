@@ -40,7 +40,7 @@ class NumberColumn(LabelColumn):
             others = (i for i in range(len(table.names)) if i != table.label)
             texts = ([tidy(cell) or None for cell in table.column(i)] for i in others)
             columns += [series.pd.Series(own, dtype=object) for own in texts]
-        mark = numbers.usual_marks(columns, table.separator)[0]
+        mark = numbers.usual_marks(list(map(numbers.marks_shown, columns)), table.separator)[0]
         is_text = column.map(lambda cell: isinstance(cell, str)).astype(bool)
         values = numbers.numbers(column, mark, numbers.holds_times(column[is_text]), True)
         rows = np.flatnonzero(is_skipped | ~np.isnan(values)).tolist()

@@ -6,32 +6,29 @@ from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fastmocu import _checks, _tuning
 from fastmocu._gaussian import class_fit
+from fastmocu._gaussian.class_predictions import LikeliestClass, class_chances, of_met
 from fastmocu._gaussian.exact_labels import ExactLabels
 from fastmocu._gaussian.fit import cavities
-from fastmocu._gaussian.likelihoods.base import Likelihood
 from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
 from fastmocu._gaussian.likelihoods.two_classes import Threshold, TwoClasses
 from fastmocu._gaussian.pool_fit import PoolFit
-from fastmocu._gaussian.posterior import LatentRows, Process
+from fastmocu._gaussian.posterior import Process
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.screening import has_long_texts, screening, word_variances
 from fastmocu._labels.classes import class_labels, met_classes, warn_of_new_classes
 from fastmocu._labels.training import Training, checked_counts, count_table
+from fastmocu._loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._sampling import evenly
 from fastmocu._storage import State
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.models._base import Knowledge, Outline
 from fastmocu.models._process_model import ProcessModel
-
-# Asked labels lie near the borders, so they never show the odd rows far inside. This share of rows
-# is taken to have a class that has nothing to do with their features.
-_UNRELATED = 0.02
 
 
 class GaussianProcess(ProcessModel):
@@ -132,7 +129,7 @@ class GaussianProcess(ProcessModel):
         (3, 100, 2)
         """
         probs, weights = self._draws(X, n_samples, seed)
-        return _of_met(probs, self._n_met()), weights
+        return of_met(probs, self._n_met()), weights
 
     def _n_met(self) -> int:
         if not len(self._outline.classes):
@@ -229,8 +226,15 @@ class GaussianProcess(ProcessModel):
     def _predict_proba(self, X: Any) -> Floats:
         log, fit, _ = self._knowledge
         exact = ExactLabels.of(fit.labelled, log.outcomes) if self._noise == 0 else None
-        chances = partial(_chances, fit.process.likelihood, self._n_met(), fit.base_rates, exact)
-        return fit.predicted(chances, X)
+        own = partial(class_chances, fit.process.likelihood, self._n_met(), fit.base_rates, exact)
+        return fit.predicted(own, X)
+
+    def _predict(self, X: Any, loss: Loss) -> NDArray[Any]:
+        fit, is_plain = self._fit, loss.zero_one and self._level is None and self._noise != 0
+        if not is_plain or fit.knows_moments(X):
+            return super()._predict(X, loss)
+        predicted = LikeliestClass.of(fit.process, self._n_met(), fit.base_rates)
+        return self._outline.classes[fit.over_features(predicted.among, X)]
 
     def _left_out_best(self) -> Ints:
         process = self._fit.process
@@ -269,28 +273,6 @@ class GaussianProcess(ProcessModel):
             history, fit, replace(outline, n_candidates=len(fit.pool.stored))
         )
         return model
-
-
-def _chances(
-    likelihood: Likelihood, n_met: int, rates: Floats, exact: ExactLabels | None, rows: LatentRows
-) -> Floats:
-    probs = _of_met(
-        rows.moments.in_chunks(lambda part: likelihood.target_forecast(part).probs), n_met
-    )
-    if len(rates):
-        probs += _UNRELATED * (_of_met(rates, n_met) - probs)
-    if exact is not None:
-        known, labels = exact.among(rows.features)
-        probs[known] = np.eye(n_met)[labels]
-    return probs
-
-
-def _of_met(probs: Floats, n_met: int) -> Floats:
-    """These chances, given that the label is one of the classes met so far."""
-    if n_met == probs.shape[-1]:
-        return probs
-    met = np.maximum(probs[..., :n_met], 1e-300)
-    return met / met.sum(axis=-1, keepdims=True)
 
 
 def _level(threshold: Any, n_classes: int) -> float | None:

@@ -163,7 +163,7 @@ class ProcessModel(Model[PoolFit]):
 
         if sought is not None:
             chance = partial(_chance_of, fit.process.likelihood, sought)
-            merit = request.merit(fit.over_rows(chance, pool.stored))
+            merit = request.merit(fit.predicted(chance, pool))
             wanted.append(np.argsort(-merit, kind="stable")[:enough])
         if request.costs is not None and n > _CHEAPEST:
             costs = np.where(open_, request.costs, np.inf)

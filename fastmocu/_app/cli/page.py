@@ -6,6 +6,7 @@ import logging
 import sys
 import threading
 import time
+from functools import partial
 
 from fastmocu._app.cli.command import Command
 from fastmocu._app.cli.messages import print_note, printing_warnings
@@ -16,7 +17,6 @@ from fastmocu._app.page.desk import Desk
 from fastmocu._app.page.views import Views
 from fastmocu._app.page.worker import Worker
 from fastmocu._app.project.output import earlier_predictions
-from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._extras import require
 from fastmocu._tables.pictures import folder_of
 
@@ -55,11 +55,7 @@ def _label(args: argparse.Namespace) -> int:
                     time.sleep(_BROWSER_START)
             return 0
         with printing_warnings():
-            make_model = project.model_maker()
-
-            def make_learner() -> TableLearner:
-                return TableLearner(make_model(), table, task, args.seed)
-
+            make_learner = partial(project.learner_maker(), ())
             source = make_learner()  # any error in the table comes before the address
             project.describe()
         desk = Desk(project.answers, task, args.seed)

@@ -3,20 +3,25 @@
 import math
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
 
 from fastmocu._app.cli.messages import print_note, print_warning
+from fastmocu._app.project.model_cache import digest
 from fastmocu._app.project.output import earlier_predictions
+from fastmocu._app.project.vectors import Vectors
 from fastmocu._features.pretrained import Pretrained, reads_pictures
 from fastmocu._features.reading import FileFrame
+from fastmocu._features.vector_cache import identity
 from fastmocu._labels.record import Asked, Record
+from fastmocu._sampling import evenly
 from fastmocu._tables import pictures
-from fastmocu._tables.cells import folded, lookalikes, marks_gap, tidy, warn
+from fastmocu._tables.cells import all_tidy, folded, gap_marks, lookalikes, marks_gap, tidy, warn
 from fastmocu._tables.table import Table
 from fastmocu.models._process_model import ProcessModel
 
@@ -29,20 +34,37 @@ _COUNTER_NAME = re.compile(r"(^|[\W_])(n|no|nr|num|number|idx|index|unnamed)($|[
 _FOR_PICTURES = (
     'To learn from them, run pip install ".[embed]" in a clone of fastmocu, and add --embed'
 )
+_SAMPLE = 2000  # unlabelled rows, that show what most of them have in a column
 _HASH = re.compile(r"[0-9a-f-]{24,}", re.I)
 
 
-def model_of_embeddings(array: Any, path: Path, make: MakeModel) -> ProcessModel:
-    try:
-        model = make(array)
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{path}: {error}") from error
-    print_note(f"  {path.name}: {array.shape[1]:,} features, in place of the columns")
-    return model
+class GivenVectors:
+    """The vectors that a table's model learns from, in place of its columns."""
+
+    def __init__(self, vectors: Vectors, path: Path) -> None:
+        self.array, self._path = vectors.array, path
+        about = path.stat()
+        self.digest = digest(vectors.prints.tolist(), about.st_size, about.st_mtime_ns)
+
+    def problems(self) -> list[str]:
+        return []
+
+    def model(self, make: MakeModel) -> ProcessModel:
+        try:
+            return make(self.array)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{self._path}: {error}") from error
+
+    def describe(self, model: ProcessModel) -> None:
+        print_note(
+            f"  {self._path.name}: {self.array.shape[1]:,} features, in place of the columns"
+        )
 
 
 class UsedColumns:
     """The columns that a table's model learns from, and why it does not learn from the others."""
+
+    array = None
 
     def __init__(
         self, table: Table, ignored: set[int], record: Record, path: Path, embed: list[Any] | None
@@ -53,7 +75,8 @@ class UsedColumns:
         unused |= dict.fromkeys(earlier_predictions(table), "as 'predict' added it")
         unused |= dict.fromkeys(table.bookkeeping, "as a labelling tool added it")
         others = set(range(len(names))) - unused.keys() - ignored - {table.label}
-        words = {i: list(map(tidy, table.column(i))) for i in sorted(others)}
+        cells = {i: table.column(i) for i in sorted(others)}
+        words = {i: all_tidy(column) for i, column in cells.items()}
         traces = _traces_of_labelling(words, record)
         unused |= dict.fromkeys(traces, "as it is filled in only on labelled rows")
         filled = {i for i in words if i not in unused and any(map(_is_value, words[i]))}
@@ -72,36 +95,48 @@ class UsedColumns:
         self._remarks = {i: f"not used, {why}" for i, why in unused.items()}
         self._remarks |= dict.fromkeys(ignored, "ignored") | {table.label: "the labels"}
         self._words = {i: own for i, own in words.items() if i not in unused}
-        files = [names[i] for i in shown if i not in unused]
-        frame = pictures.with_files(table.frame(list(self._words)), files, pictures.folder_of(path))
-        self._frame = FileFrame(
-            frame, table.separator, _models(embed, bool(files)) if embed else None
+        self._files, self._folder = [i for i in shown if i not in unused], pictures.folder_of(path)
+        self._models = _models(embed, bool(self._files)) if embed else None
+        files = (pictures.file_of(cell, self._folder) for i in self._files for cell in cells[i])
+        self.digest = digest(
+            [table.separator, list(map(identity, self._models or ())), list(map(_about, files))],
+            *(
+                [names[i], "\n".join(own) if own is cells[i] else cells[i]]
+                for i, own in self._words.items()
+            ),
         )
+
+    @property
+    def _frame(self) -> FileFrame:
+        table = self._table
+        files = [table.distinct_names[i] for i in self._files]
+        frame = pictures.with_files(table.frame(list(self._words)), files, self._folder)
+        return FileFrame(frame, table.separator, self._models)
 
     def problems(self) -> list[str]:
         """Name the cells that no model can be made with."""
         from fastmocu._features.encoding import read_columns  # it needs pandas
 
         try:
-            read_columns(self._frame.frame, self._frame.separator)
+            read_columns(self._frame.frame, self._table.separator)
         except ValueError as error:
             return [_with_advice(error)]
         return []
 
     def model(self, make: MakeModel) -> ProcessModel:
         try:
-            model = make(self._frame)
+            return make(self._frame)
         except ValueError as error:
             raise ValueError(_with_advice(error)) from error
-        table, remarks, described = (
-            self._table,
-            self._remarks,
-            model._preparation.reading.descriptions(),
-        )
+
+    def describe(self, model: ProcessModel) -> None:
+        """Print how the model reads each column, and what may be amiss there."""
+        table, remarks = self._table, self._remarks
+        described = model._preparation.reading.descriptions()
         for (i, words), (name, description) in zip(
             self._words.items(), described.items(), strict=True
         ):
-            marks = sorted(word for word in set(words) if marks_gap(word))
+            marks = sorted(gap_marks(words))
             notes = "; ".join(f"{word!r} is a gap" for word in marks)
             remarks[i] = description + f" ({notes})" * bool(notes)
             for word in (word for word in marks if word.startswith("#") and word.upper() != "#N/A"):
@@ -110,11 +145,19 @@ class UsedColumns:
                 break
             if "categories" in description:
                 _warn_of_lookalikes(name, dict(zip(table.numbers, words, strict=True)))
-        if self._frame.models and not re.search("embedded|pictures", str(described.values())):
+        if self._models and not re.search("embedded|pictures", str(described.values())):
             print_warning("--embed has no effect, as no column has free text or pictures")
         for i, name in enumerate(table.names):
             print_note(f"  {tidy(name) or f'column {i + 1}'}: {remarks[i]}")
-        return model
+
+
+def _about(file: str) -> Any:
+    """Return what shows whether a file has changed."""
+    try:
+        about = os.stat(file)
+    except (OSError, ValueError):
+        return None
+    return file, about.st_size, about.st_mtime_ns
 
 
 def _is_value(word: str) -> bool:
@@ -145,13 +188,14 @@ def _traces_of_labelling(columns: dict[int, list[str]], record: Record) -> Itera
     answered = record.skipped.union(record.by_row)
     picked = {row for event in record.events if isinstance(event, Asked) for row in event.rows}
     audited = answered.intersection(record.audited.tolist())
-    for place, column in columns.items():
-        rest = Counter(word for row, word in enumerate(column) if row not in answered)
-        if not answered or not rest:
-            return
-        usual, times = rest.most_common(1)[0]
-        filled, strays = {row for row in answered if column[row] != usual}, rest.total() - times
-        if _stand_out(len(filled & audited), len(audited), strays, rest.total()):
+    n = len(next(iter(columns.values()), ()))
+    rest = np.setdiff1d(np.arange(n), list(answered))
+    some = rest[evenly(len(rest), _SAMPLE)].tolist()
+    for place, column in columns.items() if answered and some else ():
+        usual = mode(map(column.__getitem__, some))
+        filled = {row for row in answered if column[row] != usual}
+        strays = n - column.count(usual) - len(filled)
+        if _stand_out(len(filled & audited), len(audited), strays, len(rest)):
             yield place
             continue
         # The model may rightly pick most rows of some rare kind, so its picks prove nothing.
@@ -173,6 +217,9 @@ def _stand_out(filled: int, audited: int, strays: int, others: int) -> bool:
 
 def _is_identifier(name: str, column: list[str]) -> bool:
     """Say whether a column numbers or names the rows. Later tables would have other values."""
+    first = next(filter(_is_value, column), "")
+    if not (_IDENTIFIER_NAME.search(name) or _COUNTER_NAME.search(name) or _HASH.fullmatch(first)):
+        return False
     words = list(filter(_is_value, column))
     if len(set(words)) < max(10, len(words) / 2):
         return False
@@ -185,8 +232,9 @@ def _is_identifier(name: str, column: list[str]) -> bool:
 
 def _warn_of_lookalikes(name: str, column: dict[int, str]) -> None:
     rows: dict[str, int] = {}
+    form = cache(folded)
     for n, cell in column.items():
-        rows.setdefault(folded(cell), n)
+        rows.setdefault(form(cell), n)
     for pair in lookalikes(word for word in rows if not marks_gap(word)):
         both = " and ".join(f"{column[rows[word]]!r} (row {rows[word]})" for word in pair)
         print_warning(

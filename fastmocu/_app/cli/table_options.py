@@ -4,21 +4,24 @@ import argparse
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from fastmocu._app.cli.command import open_array, path, seed
 from fastmocu._app.cli.label_column import labelled_table
 from fastmocu._app.cli.messages import print_note, print_warning
-from fastmocu._app.cli.table_model import UsedColumns, model_of_embeddings
+from fastmocu._app.cli.table_model import GivenVectors, UsedColumns
 from fastmocu._app.project.journal import Journal
-from fastmocu._app.project.table_learner import TableLearner
+from fastmocu._app.project.model_cache import Entry, digest
+from fastmocu._app.project.table_learner import TableLearner, fitted_first
 from fastmocu._app.project.task import Task
 from fastmocu._app.project.vectors import in_table_order
-from fastmocu._tables.cells import counted
+from fastmocu._labels.record import Label
+from fastmocu._tables.cells import counted, folded, refuse_all
 from fastmocu._tables.labels import Answer, spellings
+from fastmocu.models._keeper import Keeper
 from fastmocu.models._process_model import ProcessModel
 
 _NAMED = 5  # rows with a problem
@@ -96,7 +99,7 @@ class Project:
             print_note(f"  {name}: changed since rows were last handed out or labelled")
         self._vectors = None if args.features is None else self._read_vectors(args.features)
 
-    def _read_vectors(self, path: Path) -> Any:
+    def _read_vectors(self, path: Path) -> GivenVectors:
         array, answers = open_array(path), self.answers
         try:
             if array.ndim != 2 or array.dtype.kind not in "biuf":
@@ -107,7 +110,7 @@ class Project:
                     "it is older than the table, whose rows have moved. Save it again, in the "
                     "table's order"
                 )
-            return in_table_order(array, answers)
+            return GivenVectors(in_table_order(array, answers), path)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
 
@@ -124,21 +127,35 @@ class Project:
             advice = " (if that label is in the log, 'tell' the right one)"
             raise ValueError(f"{error}{advice * bool(self.answers.logged)}") from None
 
-    def model_maker(self) -> Callable[[], ProcessModel]:
-        """Check what can be checked at once, and return the slow rest."""
-        args, make = self._args, self.task.model
-        if args.features is not None:
-            self.check()
-            return partial(model_of_embeddings, self._vectors, args.features, make)
-        columns = UsedColumns(self.table, self.ignored, self.answers.record, args.table, args.embed)
+    def _features(self) -> GivenVectors | UsedColumns:
+        """Say what the model learns from, if the labels can be learned."""
+        args, record = self._args, self.answers.record
+        features = self._vectors or UsedColumns(
+            self.table, self.ignored, record, args.table, args.embed
+        )
         try:
             self.check()
         except ValueError as error:
-            raise ValueError(". Also, ".join([str(error), *columns.problems()])) from None
-        return partial(columns.model, make)
+            refuse_all([str(error), *features.problems()])
+        return features
+
+    def learner_maker(self) -> Callable[[Sequence[Label]], TableLearner]:
+        """Check what can be checked at once. Return what makes a learner of the first labels."""
+        features, task = self._features(), self.task
+        place = f"{self.path.resolve()} {folded(self.table.names[self.table.label])}"
+
+        def make(first: Sequence[Label]) -> TableLearner:
+            entry = Entry(place, digest(features.digest, task.settings), features.array)
+            bare = partial(entry.kept, partial(features.model, task.model))
+            fitted = entry.then("fitted", [label[:2] for label in first])
+            model = fitted.kept(lambda: _told(bare(), first)) if first else bare()
+            features.describe(model)
+            return TableLearner(model, self.table, task, self._args.seed)
+
+        return make
 
     def learner(self) -> TableLearner:
-        learner = TableLearner(self.model_maker()(), self.table, self.task, self._args.seed)
+        learner = self.learner_maker()(fitted_first(self.answers.record))
         self.describe()
         learner.follow(self.answers.record)
         return learner
@@ -165,3 +182,7 @@ class Project:
             print_warning(problem)
         if more := sum(1 for _ in problems):
             print_warning(f"{counted(more, 'more row')} have labels that conflict")
+
+
+def _told(model: ProcessModel, labels: Sequence[Label]) -> ProcessModel:
+    return cast(ProcessModel, Keeper(model, None).model_of(labels))

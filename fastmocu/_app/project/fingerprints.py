@@ -38,6 +38,7 @@ class Fingerprints:
         names = [name or next(unnamed) for name in table.distinct_names]
         self.positions = {name: i for i, name in enumerate(names) if i != table.label}
         self._texts: dict[str, list[str]] = {}
+        self._of_rows: dict[tuple[str, ...], Hashes] = {}
 
     def __len__(self) -> int:
         return len(self.table.rows)
@@ -49,7 +50,8 @@ class Fingerprints:
 
     def texts(self, name: str) -> list[str]:
         if name not in self._texts:
-            self._texts[name] = list(map(cells.text, self.table.column(self.positions[name])))
+            own = self.table.column(self.positions[name])
+            self._texts[name] = own if set(map(type, own)) == {str} else list(map(cells.text, own))
         return self._texts[name]
 
     @cached_property
@@ -59,10 +61,12 @@ class Fingerprints:
 
     def of_rows(self, names: list[str]) -> Hashes:
         """Hash each row's cells in these columns, just as they are written."""
-        rows = zip(*map(self.texts, names), strict=True) if names else [()] * len(self)
-        written = ("\x1f".join(row).encode(errors="replace") for row in rows)
-        digests = (hashlib.blake2b(row, digest_size=8).digest() for row in written)
-        return np.frombuffer(b"".join(digests), "<u8")
+        if (key := tuple(names)) not in self._of_rows:
+            rows = zip(*map(self.texts, names), strict=True) if names else [()] * len(self)
+            written = (row.encode(errors="replace") for row in map("\x1f".join, rows))
+            digests = [hashlib.blake2b(row, digest_size=8).digest() for row in written]
+            self._of_rows[key] = np.frombuffer(b"".join(digests), "<u8")
+        return self._of_rows[key]
 
     def of_column(self, name: str) -> Prints:
         if name not in self._known:

@@ -1,17 +1,20 @@
 """A model that follows a table's record, and what the commands and the page want of it."""
 
 from collections.abc import Sequence
+from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
 
+from fastmocu import _tuning
 from fastmocu._app.project.task import Task
+from fastmocu._gaussian.pool_fit import is_due
 from fastmocu._goals.accepting import Acceptance
 from fastmocu._goals.classes import Classes
 from fastmocu._goals.goal import Names
 from fastmocu._goals.report import Report
 from fastmocu._goals.suspects import suspected
-from fastmocu._labels.record import Asked, Event, Record, Told
+from fastmocu._labels.record import Asked, Event, Label, Record, Told
 from fastmocu._sampling import evenly
 from fastmocu._saving.learners import Saved
 from fastmocu._tables.table import Table
@@ -24,6 +27,17 @@ from fastmocu.models._process_model import ProcessModel
 
 LEVEL = 0.95
 _SAMPLE = 500  # rows that stand for the table in a quick estimate
+
+
+def fitted_first(record: Record) -> list[Label]:
+    """Return the labels that a learner which was told them batch by batch last fitted in full.
+
+    The rest are quickly added to that fit. Where labels are few, none are set apart.
+    """
+    labels, tuning, size = record.training, _tuning.current(), 0
+    for n in accumulate(len(list(batch)) for _, batch in groupby(y.batch for y in labels)):
+        size = n if is_due(n, size, tuning) else size
+    return labels[:size] if size > tuning.refitted_labels else []
 
 
 class TableLearner:

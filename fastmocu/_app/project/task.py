@@ -82,6 +82,11 @@ class Task:
             return name and self.labels.resolved(name)
         return self.goal.sought if name == self.search_name(self.goal.sought) else name
 
+    @property
+    def settings(self) -> list[Any]:
+        """All that `model` depends on, but for the features."""
+        return [self.is_numeric, self._above, self.bounds, list(self.labels.declared)]
+
     def model(self, X: Any) -> ProcessModel:
         if self.is_numeric:
             low, high = self.bounds

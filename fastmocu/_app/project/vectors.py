@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,12 @@ from fastmocu._types import Ints
 _CHUNK = 4096
 
 
-def in_table_order(array: Any, answers: Journal) -> Any:
+class Vectors(NamedTuple):
+    array: Any
+    prints: Ints  # of each row
+
+
+def in_table_order(array: Any, answers: Journal) -> Vectors:
     """Return a vector for each row. The log says which each had. New rows take the rest."""
     n, prints, known = len(answers.rows.prints), _fingerprints(array), None
     if (entry := answers.vectors) is not None:
@@ -39,7 +44,7 @@ def in_table_order(array: Any, answers: Journal) -> Any:
             return {"vectors": packed(by_place, "<u4")}
 
         answers.write_if_able(make)
-    return array
+    return Vectors(array, prints)
 
 
 def _fingerprints(array: Any) -> Ints:

@@ -119,7 +119,7 @@ class Decision(NamedTuple):
 
 def leading(values: Floats, count: int) -> Ints:
     """[n, up to count]: the columns of each row's largest values, largest first."""
-    if count >= values.shape[1] // 4:
+    if count >= values.shape[1] // 2:
         return np.argsort(-values, axis=1, kind="stable")[:, :count]
     rest, rows = values.copy(), np.arange(len(values))
     order = np.empty((len(values), count), np.int64)

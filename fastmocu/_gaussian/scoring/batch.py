@@ -61,7 +61,7 @@ class _Shortlisted:
             pull = self._among[place].copy()
             self._condition(place, pull, 1 / np.sqrt(np.maximum(1 - pull**2, 1e-12)))
         else:
-            self._condition(place, _INFORMATION * self._among[place], np.ones(len(self._open)))
+            self._condition(place, _INFORMATION * self._among[place], None)
 
     def _begin(self) -> None:
         process, rows = self._posterior.process, self._posterior.candidates.take(self._rows)
@@ -70,10 +70,11 @@ class _Shortlisted:
             sd = process.likelihood.forecast(rows.moments).noisy_sd
         self._among = process.among(rows, 1 / sd)
 
-    def _condition(self, place: int, pull: Floats, shrunk: Floats) -> None:
-        """`shrunk` is each noisy value's deviation before the pick, over that after it."""
+    def _condition(self, place: int, pull: Floats, shrunk: Floats | None) -> None:
+        """`shrunk` is each noisy value's deviation before the pick over that after, if it moves."""
         self._among -= np.outer(self._among[:, place], pull)
-        self._among *= np.outer(shrunk, shrunk)
+        if shrunk is not None:
+            self._among *= np.outer(shrunk, shrunk)
 
 
 class _LookAheadBatch(_Shortlisted):
@@ -90,7 +91,7 @@ class _LookAheadBatch(_Shortlisted):
         prior = self._posterior.process.prior
         self._rho = prior.between(self._targets.points, self._candidates.points)
 
-    def _condition(self, place: int, pull: Floats, shrunk: Floats) -> None:
+    def _condition(self, place: int, pull: Floats, shrunk: Floats | None) -> None:
         super()._condition(place, pull, shrunk)
         self._rho[:, : len(pull)] -= np.outer(self._rho[:, place], pull)
 
@@ -127,11 +128,11 @@ class _NumberBatch(_LookAheadBatch):
         super()._begin()
         self._explained, self._gained = np.zeros((len(self._rho), 1)), 0.0
 
-    def _condition(self, place: int, pull: Floats, shrunk: Floats) -> None:
+    def _condition(self, place: int, pull: Floats, shrunk: Floats | None) -> None:
         self._gained += float(self._gains_of(np.array([place]))[0])
         self._explained += np.square(self._rho[:, [place]])
         super()._condition(place, pull, shrunk)
-        self._rho[:, : len(pull)] *= shrunk
+        self._rho[:, : len(pull)] *= 1 if shrunk is None else shrunk
 
     def _sums(self, places: Ints, rho: Floats) -> Floats:
         return super()._sums(places, np.sqrt(self._explained + rho * rho)) - self._gained

@@ -14,6 +14,7 @@ from fastmocu._gaussian.kernels.gains import (
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
 from fastmocu._gaussian.scoring.rules import Rule, nearby
 from fastmocu._gaussian.scoring.view import View, taken
+from fastmocu._jit.threads import in_threads
 from fastmocu._jit.vector import LANES
 from fastmocu._progress import Progress
 from fastmocu._select.scorer import TargetSample
@@ -141,14 +142,13 @@ class Pairs:
             return self.candidates(rows[part], few_candidates, rough)
 
         def make_targets(part: slice) -> Targets:
-            number = part.start // process.chunk_rows
-            if keep and number < len(self.view.target_chunks):
-                return self.view.target_chunks[number]
-            targets = self.targets(taken(sample, part), not few_candidates, rough)
-            if keep:
-                self.view.target_chunks.append(targets)
-            return targets
+            if keep and self.view.target_chunks:
+                return self.view.target_chunks[part.start // process.chunk_rows]
+            return self.targets(taken(sample, part), not few_candidates, rough)
 
+        if keep and not self.view.target_chunks:
+            self.view.of_targets(slice(0))  # so that the threads do not each work out all
+            self.view.target_chunks += list(in_threads(make_targets, theirs, len(theirs)))
         held = max(1, _HELD_NUMBERS // (process.row_size * process.chunk_rows))
         if few_candidates:
             held = max(1, held * process.chunk_rows // ours[0].stop)

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
 from fastmocu._gaussian.posterior import GaussianPosterior
+from fastmocu._jit.threads import in_threads
 from fastmocu._loss import Loss
 from fastmocu._sampling import as_slice
 from fastmocu._types import Floats, Ints
@@ -42,7 +43,8 @@ class View:
     def _kept(self) -> tuple[Forecast, Decision] | None:
         if len(self.share) * self.loss.n_classes > _KEPT:
             return None
-        return _joined([self._work_out(part) for part in self.targets.moments.chunks()])
+        parts = self.targets.moments.chunks()
+        return _joined(list(in_threads(self._work_out, parts, len(parts))))
 
     def _work_out(self, rows: slice | Ints) -> tuple[Forecast, Decision]:
         forecast = self.likelihood.target_forecast(self.targets.moments.take(rows))

@@ -86,7 +86,8 @@ def sweep_paths(
     paths = weights, weights.argmax(axis=1), path
     tasks = len(out) * -(-n_panels // _TASK_PANELS)
     _sweep_paths(threads, tasks, 1, *code, outcomes.panels, columns, settings, *paths, *work, out)
-    return np.bincount(outcomes.owners, out.sum(axis=0)[: len(outcomes.owners)], outcomes.n)
+    totals = out.sum(axis=0)[: len(outcomes.owners)]
+    return np.bincount(outcomes.owners, totals, outcomes.n).astype(np.float64)
 
 
 @inline
@@ -127,6 +128,7 @@ def _sweep_paths(
 ) -> None:
     """Add the gains of some panels on the k-th few targets to out[k], for the task `start`."""
     n_panels, depth, _ = panels.shape
+    one = min(n_panels, 1)  # a literal would have a type of its own
     room = max(BLOCK, columns.mean.shape[1]) + TILE
     panel, lanes = floats_at(work, thread, at.panel), floats_at(work, thread, at.lanes)
     products, shares = floats_at(work, thread, at.products), floats_at(work, thread, at.weights)
@@ -156,9 +158,9 @@ def _sweep_paths(
             like = advance(address(panels), i * depth * LANES)
             _centre(like, w, depth, heaviest[p], panel, lanes)
             pointers = panel, source, products, products, starts, starts, ends
-            sizes = np.int64(1), depth, room, size, count, depth
+            sizes = one, depth, room, size, count, depth
             call(multiplier, (panel_products.Operands(*pointers, *sizes, i == first),))
             store(lanes, 0, load(totals, i))
-            block = Products(products, means, extras, errors, shares, ends, size, np.int64(1), room)
+            block = Products(products, means, extras, errors, shares, ends, size, one, room)
             call(epilogue, (block, lanes, settings))
             store(totals, i, load(lanes, 0))
