@@ -1,4 +1,4 @@
-"""The criteria as a careful user of NumPy, JAX or PyTorch would write them, to float64's accuracy.
+"""The criteria as a careful user of NumPy, JAX or PyTorch would write them.
 
 The sweep works a tile at a time, gets the last outcome and class by subtraction, uses a single
 margin column for two classes, and drops every term that cancels over the outcomes. Each sample
@@ -62,7 +62,7 @@ def _risk(xp: Any, criterion: str, mass: Array, sums: Array) -> Array:
         top = xp.maximum(xp.amax(sums[:-1], 0), mass[:, None] - sums[:-1].sum(0))
     gap = sums[-1] - top
     linear, square = gap.sum(1), (gap * gap).sum(1)
-    if mass.dtype == xp.float32:  # counts of votes, exact up to here
+    if mass.dtype == xp.float32:  # what is left of the sums is a small difference
         linear, square = (xp.asarray(x, dtype=xp.float64) for x in (linear, square))
     if len(sums) > 2:
         square = square * (len(sums) / (2 * len(sums) - 2))  # the default c
@@ -142,14 +142,14 @@ def score(
     tile: tuple[int, int],
     votes: bool = False,
 ) -> Floats:
-    """What `fastmocu.score` gives with uniform weights.
+    """What `fastmocu.score` gives with uniform weights, in the precision of `probs`.
 
     `votes` says that both pools `are_votes`. Weighted MOCU's sums are then whole or half numbers,
     which float32 holds exactly, and multiplies twice as fast.
     """
     n_samples = probs.shape[1]
     counted = votes and criterion == "wmocu" and tile[1] * n_samples**2 <= 1 << 24
-    dtype = np.float32 if counted else np.float64
+    dtype = np.float32 if counted else probs.dtype
     outcomes = probs[None] if probs.ndim == 2 else probs.transpose(2, 0, 1)[:-1]
     chunks = []
     for start in range(0, len(probs), tile[0]):

@@ -13,12 +13,13 @@ from ._measure import timed
 from ._pools import Floats
 
 AGREEMENT = 1e-9  # of the top score
+AGREEMENT_IN_SINGLES = 1e-3
 _RIVALS = 31  # candidates that are checked beside the best
 
 
-def check(scores: Floats, expected: Floats, what: str) -> float:
+def check(scores: Floats, expected: Floats, what: str, agreement: float = AGREEMENT) -> float:
     error = float(np.abs(scores - expected).max() / (np.abs(expected).max() or 1))
-    if not error <= AGREEMENT:
+    if not error <= agreement:
         sys.exit(f"{what} differ by {error:.1e} of the top score")
     return error
 

@@ -26,10 +26,11 @@ class Sizes(NamedTuple):
     forest: int = 20_000  # at most
     many_samples: tuple[int, int] = (500, 100_000)
     bald: tuple[int, int, int] = (1000, 50_000, 50)  # rows, hypotheses, steps
+    batch: tuple[int, int] = (10_000, 100)  # rows, picks
     slice_work: float = 4e10  # multiplications, at most, in a slice that a baseline is timed on
 
 
-QUICK = Sizes(256, 2500, 300, (32, 5000), (64, 5000, 5), 2e8)
+QUICK = Sizes(256, 2500, 300, (32, 5000), (64, 5000, 5), (300, 5), 2e8)
 
 
 class Result(NamedTuple):
@@ -56,6 +57,27 @@ def _dense(rivals: Rivals, sizes: Sizes, criterion: str, name: str) -> Result:
     ours, scores = _scores(rivals, pool(), criterion)
     problem = partial(_rivals.sweep, pool, criterion, (sizes.dense, sizes.dense))
     return Result(task, ours, rivals.times(problem, scores, task))
+
+
+def _in_singles(rivals: Rivals, n: int) -> Result:
+    pool = partial(_pools.singles, _pools.noise, n, 100)
+    task = "The weighted-MOCU ones in float32, with `rtol=1e-4`"
+    ours, scores = timed(partial(fm.score, pool(), rtol=1e-4, progress=False), rivals.budget)
+    problem = partial(_rivals.sweep, pool, "wmocu", (n, n))
+    return Result(task, ours, rivals.times(problem, scores, task, singles=True))
+
+
+def _batch(rivals: Rivals, sizes: Sizes) -> Result:
+    """A baseline only scores the pool once, in float32, and would take the top rows."""
+    make, (total, size) = partial(_pools.singles, _pools.dropout), sizes.batch
+    probs = make(total, 20)
+    task = f"A greedy batch of {size} from {total:,} rows, 10 classes, 20 float32 samples"
+    call = partial(fm.select, probs, batch_size=size, seed=0, progress=False)
+    ours, (n, t) = timed(call, rivals.budget)[0], _slice(probs, sizes.slice_work / 10)
+    scores = fm.score(probs[:n], targets=probs[:t], progress=False)
+    problem = partial(_rivals.sweep, partial(make, max(n, t), 20), "wmocu", (n, t))
+    times, factor = rivals.times(problem, scores, task, singles=True), total**2 / (n * t)
+    return Result(task, ours, {name: factor * time for name, time in times.items()}, factor > 1)
 
 
 def _slice(probs: Floats, work: float) -> tuple[int, int]:
@@ -121,6 +143,8 @@ def headline(quick: bool, source: Source | None) -> None:
     with _rivals.started(quick) as rivals:
         _print(_dense(rivals, sizes, "wmocu", "weighted-MOCU"))
         _print(_dense(rivals, sizes, "smocu", "soft-MOCU"))
+        _print(_in_singles(rivals, sizes.dense))
+        _print(_batch(rivals, sizes))
         for search in searches:
             _print(_best(rivals, sizes, *search))
         _print(_many_samples(rivals, *sizes.many_samples))

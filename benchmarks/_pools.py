@@ -3,6 +3,8 @@
 A smaller pool is the first rows of a larger one.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -87,3 +89,8 @@ def classes(probs: Floats) -> int:
 
 
 BY_NAME = {make.__name__: make for make in (noise, grid, wide, dropout, forest)}
+
+
+def singles(make: Callable[..., Floats], *sizes: int) -> Floats:
+    """A pool in float32, as a network gives it."""
+    return make(*sizes).astype(np.float32)

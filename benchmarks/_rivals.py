@@ -14,7 +14,7 @@ import numpy as np
 
 from . import _baselines, _pools
 from ._baselines import Library
-from ._checked import check
+from ._checked import AGREEMENT, AGREEMENT_IN_SINGLES, check
 from ._measure import Call, best_seconds, timed
 from ._pools import Floats
 
@@ -90,17 +90,23 @@ class Rivals(NamedTuple):
     budget: float  # seconds of repeated calls
     errors: list[float]
 
-    def times(self, problem: Problem, expected: Floats, what: str) -> dict[str, float]:
+    def times(
+        self, problem: Problem, expected: Floats, what: str, singles: bool = False
+    ) -> dict[str, float]:
         """Each baseline's seconds. Its result must be fastmocu's, which is `expected`."""
         times = {}
         for name, process in self.processes.items():
             job = process.submit(_best_trial, BASELINES[name], problem, self.budget)
             times[name], result = job.result()
-            self.errors.append(check(expected, result, f"{what}: fastmocu and {name}"))
+            agreement = AGREEMENT_IN_SINGLES if singles else AGREEMENT
+            error = check(expected, result, f"{what}: fastmocu and {name}", agreement)
+            self.errors.extend([] if singles else [error])
         return times
 
     def report(self) -> None:
-        print(f"\nThe libraries' scores agree to {max(self.errors):.0e} of the top score.")
+        print(
+            f"\nIn float64, the libraries' scores agree to {max(self.errors):.0e} of the top score."
+        )
         if missing := [p for name, p in BASELINES.items() if name not in self.processes]:
             print(f"Not installed, and so left out: {', '.join(missing)}.")
 

@@ -1,8 +1,8 @@
-"""shapes.py, shortcuts.py and learner.py, continued up to a million rows. CI leaves these out."""
+"""The other suites, continued up to a million rows. CI leaves these out."""
 
 from typing import ClassVar
 
-from . import learner, shapes, shortcuts
+from . import calls, learner, shapes, shortcuts
 
 
 class _Once:
@@ -62,3 +62,31 @@ class MillionRows(_Once, learner.ManyClasses):
 
 class ManyLabels(_Once, learner.ManyClasses):
     shape = learner.Shape(rows=200_000, features=16, classes=3, labels=30_000, batch=100)
+
+
+class Letters(_Once, learner.ManyClasses):
+    shape = learner.Shape(rows=20_000, features=16, classes=26, labels=200, batch=20)
+
+
+class Batches(_Once, calls.Batches):
+    params: ClassVar = ["network", "many classes"]
+
+
+class RoughScores(_Once, calls.RoughScores):
+    params: ClassVar = [1000]
+
+
+class Start(_Once, calls.Start):
+    params: ClassVar = [[300_000], [384]]
+
+
+class Predict(_Once, calls.Predict):
+    params: ClassVar = [[300_000], [64, 384], [5, 77]]
+
+
+class Review(_Once, calls.Review):
+    params: ClassVar = [[1700], [30]]
+
+
+class TableRound(_Once, calls.TableRound):
+    params: ClassVar = [100_000]

@@ -41,9 +41,10 @@ def by_margin(network: Any, X: Any, known: Ints, y: Ints, seed: int) -> Ints:
     return np.argsort(gaps)[:BATCH]
 
 
-def by_samples(criterion: str, rule: str) -> Choose:
+def by_samples(criterion: str, rule: str, n_samples: int = 20, power: int = 1) -> Choose:
     def choose(network: Any, X: Any, known: Ints, y: Ints, seed: int) -> Ints:
-        probs, batch = from_dropout(network, X, seed=seed), {"batch_rule": rule}
+        probs, batch = from_dropout(network, X, n_samples, seed=seed) ** power, {"batch_rule": rule}
+        probs /= probs.sum(axis=2, keepdims=True)
         return fm.select(
             probs, criterion, batch_size=BATCH, exclude=known, seed=seed, **batch
         ).indices
@@ -61,7 +62,8 @@ def by_process(network: Any, X: Any, known: Ints, y: Ints, seed: int) -> Ints:
 METHODS: dict[str, Choose] = {
     "Margin": by_margin,
     "BALD": by_samples("bald", "top"),
-    "`select` on dropout": by_samples("wmocu", "greedy"),
+    "`select` on 20 samples": by_samples("wmocu", "greedy"),
+    "On 200 sharpened ones": by_samples("wmocu", "greedy", 200, 10),
     "`GaussianProcess` on the last layer": by_process,
 }
 

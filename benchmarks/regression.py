@@ -27,7 +27,7 @@ from typing import Any
 
 SUITE = Path(__file__).resolve().parent
 PACKAGES = SUITE.parent / ".asv" / "commits"  # kept, so that each commit compiles only once
-CORE = r"^(score|shapes|shortcuts|learner)\.(?!Threads)"
+CORE = r"^(score|shapes|shortcuts|learner|calls)\.(?!Threads)"
 ROUNDS = 3
 PAIRS = 12
 TURN_SECONDS = 0.03

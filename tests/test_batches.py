@@ -223,8 +223,8 @@ def test_entropy_takes_the_top_scores():
     assert_array_equal(fm.select(probs, "entropy", batch_size=5).indices, best)
 
 
-def path_gains(probs, name, picks, pairs, seed):
-    """Every row's gain after `picks`, from a round of about so many pairs of path and target."""
+def path_gains(probs, name, picks, work, seed):
+    """Every row's gain after `picks`, from one round with this much work."""
     posterior = Posterior.checked(probs, None, None, None)
     loss = _resolve_loss(None, posterior.targets.n_classes, _resolve(name), None)
     scoring = sampled_scoring(_resolve(name), loss, 0, 0, Tuning())
@@ -234,7 +234,7 @@ def path_gains(probs, name, picks, pairs, seed):
         after = after.after(all_classes(rows)[pick], 1000, rng)
 
     def task(scorer):
-        return _Rounds(scorer.passes, pairs, None, rng).gains(rows, after, None)[1], 1.0
+        return _Rounds(scorer.passes, work, None, rng).gains(rows, after, None)[1], 1.0
 
     return scoring.run(posterior, task)
 
@@ -247,12 +247,12 @@ def test_gains_along_all_paths_are_the_plain_ones(name, n_classes):
     plain = [
         joint_gain(probs, [0, 1, i], name) - joint_gain(probs, [0, 1], name) for i in range(30)
     ]
-    assert_allclose(path_gains(probs, name, [0, 1], 10**6, 0), plain, atol=1e-14)
+    assert_allclose(path_gains(probs, name, [0, 1], 1e9, 0), plain, atol=1e-14)
 
 
 def test_gains_on_a_sample_of_pairs_are_unbiased():
     probs = pools.wide(np.random.default_rng(11), 30, 20, 3)
-    exact = path_gains(probs, "wmocu", [0, 1, 2], 10**6, 0)
+    exact = path_gains(probs, "wmocu", [0, 1, 2], 1e9, 0)
     drawn = np.array([path_gains(probs, "wmocu", [0, 1, 2], 100, seed) for seed in range(150)])
     assert drawn.std(axis=0).min() > 0
     assert (abs(drawn.mean(axis=0) - exact) < 4 * drawn.std(axis=0) / np.sqrt(150)).all()

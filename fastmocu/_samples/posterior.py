@@ -134,5 +134,8 @@ def _are_unlinked(probs: Any) -> bool:
     odds = odds[odds.std(axis=1) > 1e-6]
     if (n := len(odds)) < 64:
         return False
-    excess = (np.square(np.corrcoef(odds)).sum() - n) / (n * (n - 1)) * (n_samples - 1)
+    unit = (odds - odds.mean(axis=1, keepdims=True)) / odds.std(axis=1, keepdims=True)
+    # Not by BLAS, whose threads would spin on through the sweep.
+    squares = np.square(np.einsum("ns,nt->st", unit, unit) / n_samples).sum()
+    excess = (squares - n) / (n * (n - 1)) * (n_samples - 1)
     return bool(excess < 1.12 and odds.mean(axis=1).var() > 4 * odds.var(axis=1).mean() / n_samples)

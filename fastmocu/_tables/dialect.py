@@ -18,6 +18,7 @@ _SAMPLE = 2000  # rows that show the decimal mark
 # 007, +44123 and 12E3 are codes, and a float would round a longer number.
 _CODE = re.compile(r"-?0\d.*|\+\d+|\d+[eE]\d+|-?\d{16,}|.*[eE][-+]?\d{3,}")
 _FORMULA_WITHIN = re.compile(r"[,;\t|]\s*[-=+@]")  # to a spreadsheet that splits at another mark
+_HARMLESS = re.compile(r"-?[0-9]+(?:\.[0-9]+)?|[\w.]*", re.ASCII)  # most cells, seen at once
 _MOST_CLASSES = 20
 
 
@@ -46,6 +47,8 @@ class Output:
         special = re.compile(rf'^ |[{separator}"\r\n]|{_FORMULA_WITHIN.pattern}')
 
         def written(cell: Any) -> str:
+            if type(cell) is str and _HARMLESS.fullmatch(cell):
+                return cell
             word = text(cell).replace(".", mark) if isinstance(cell, float) else inert(cell)
             return '"' + word.replace('"', '""') + '"' if special.search(word) else word
 

@@ -20,6 +20,7 @@ from fastmocu._types import Floats, Ints
 _GROWTH = 4  # the factor by which a round has more pairs than the one before, and fewer candidates
 _FINALISTS = 32
 _FEWEST_PAIRS, _MOST_PAIRS = 128, 4096  # in a round. With more, the error is that of the paths
+_PAIR_COST = 32  # making a pair's columns takes as long as so many candidates' gains on it
 _CHUNK_BYTES = 8 << 20  # of the pairs' columns
 
 
@@ -34,29 +35,31 @@ def conditioning(passes: Passes, request: Request) -> Conditioning:
     per_round = budget / (size - 1) / 2  # of two, or of three where the last is cheap
     affordable = max(int(per_round / _FEWEST_PAIRS / 2), paths.FEWEST_CANDIDATES)
     effort = effort._replace(candidates=min(effort.candidates, affordable))
-    pairs = int(np.clip(per_round / effort.candidates, _FEWEST_PAIRS, _MOST_PAIRS // _GROWTH))
     return paths.conditioning(
-        passes, request, effort, lambda sample, rng: _Rounds(passes, pairs, sample, rng).gains
+        passes, request, effort, lambda sample, rng: _Rounds(passes, per_round, sample, rng).gains
     )
 
 
 class _Rounds:
+    """`work` is that of one round, in gains of a candidate on a pair."""
+
     def __init__(
-        self, passes: Passes, pairs: int, sample: TargetSample | None, rng: np.random.Generator
+        self, passes: Passes, work: float, sample: TargetSample | None, rng: np.random.Generator
     ) -> None:
         rows, self._share = sample or (np.arange(len(passes.targets)), passes.share)
-        self._probs, self._pairs, self._rng = read_rows(passes.targets, rows), pairs, rng
+        self._probs, self._work, self._rng = read_rows(passes.targets, rows), work, rng
         pool, rule = held_pool(self._probs), passes.rule
         self._targets = TargetCache(pool, self._share, passes.weights, rule, passes.loss, 0)
         self._stakes = self._share * self._targets.ceilings()
 
     def gains(self, probs: Floats, after: paths.Paths, rank: paths.Rank) -> tuple[Ints, Floats]:
-        places, size = np.arange(len(probs)), self._pairs
+        places = np.arange(len(probs))
+        size = int(np.clip(self._work / max(len(probs), 1), _FEWEST_PAIRS, _MOST_PAIRS // _GROWTH))
         # The fewer samples a path leaves, the less there is to gain on it.
         doubt = after.chance * np.maximum(1 - np.square(after.weights).sum(axis=1), 1e-16)
         every = np.count_nonzero(doubt) * np.count_nonzero(self._stakes)
         while True:
-            if is_exact := every <= 2 * size:
+            if is_exact := every <= max(2 * size, self._work / (len(places) + _PAIR_COST)):
                 pairs = np.array(np.outer(doubt > 0, self._stakes > 0).nonzero())
                 counts: Floats | float = 1.0
             else:

@@ -1,0 +1,123 @@
+"""The calls of a whole project: batches, rough scores, the start, predicting, and the commands."""
+
+import contextlib
+import io
+import itertools
+import os
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+import fastmocu as fm
+from fastmocu.__main__ import main
+
+from . import _pools
+from ._measure import Call, Workload
+from .learner import Shape, ask_and_tell, clusters, started
+
+# The pool, its rows, samples and classes, and the size of the batch.
+BATCHES = {
+    "small": (partial(_pools.dropout, 1000, 20), 10),
+    "grid": (partial(_pools.grid, 10_000, 100), 10),
+    "network": (partial(_pools.dropout, 10_000, 20), 100),
+    "many classes": (partial(_pools.dropout, 10_000, 20, 77), 100),
+}
+
+
+class Batches(Workload):
+    """A greedy batch from float32 samples."""
+
+    params: ClassVar = ["small", "grid"]
+    param_names: ClassVar = ["pool"]
+
+    def build(self, name: str) -> Call:
+        pool, size = BATCHES[name]
+        return partial(fm.select, pool().astype(np.float32), batch_size=size, seed=0)
+
+
+class RoughScores(Workload):
+    params: ClassVar = [100]
+    param_names: ClassVar = ["S"]
+
+    def build(self, n_samples: int) -> Call:
+        return partial(fm.score, _pools.noise(4096, n_samples).astype(np.float32), rtol=1e-4)
+
+
+class Start(Workload):
+    """From the features to the first batch, with 200 labels."""
+
+    params: ClassVar = [[2000], [64]]
+    param_names: ClassVar = ["N", "D"]
+
+    def build(self, n: int, width: int) -> Call:
+        X, y = clusters(n, width, 77)
+
+        def call() -> None:
+            learner = fm.Learner(fm.models.GaussianProcess(X), seed=0, progress=False)
+            learner.tell(np.arange(200), y[:200])
+            learner.ask(20)
+
+        return call
+
+
+class Predict(Workload):
+    params: ClassVar = [[30_000], [64], [5]]
+    param_names: ClassVar = ["N", "D", "C"]
+
+    def build(self, n: int, width: int, classes: int) -> Call:
+        return started(Shape(n, width, classes, labels=200, batch=0))[0].predict
+
+
+class Review(Workload):
+    """Rounds of ten under `Find`, from the texts on. One in twenty has words of a topic."""
+
+    params: ClassVar = [[300], [3]]
+    param_names: ClassVar = ["N", "rounds"]
+
+    def build(self, n: int, rounds: int) -> Call:
+        import pandas as pd
+
+        rng, y = np.random.default_rng(0), (np.arange(n) % 20 == 0).astype(int)
+        words = np.array(["".join(rng.choice(list("aeiostnrld"), 7)) for _ in range(9000)])
+        places = rng.zipf(1.2, (n, 180)) % 8000
+        places[y == 1, 5::10] = rng.integers(8000, 8050, (y.sum(), 18))
+        texts = {"title": places[:, :10], "abstract": places[:, 10:]}
+        table = pd.DataFrame({k: list(map(" ".join, words[v])) for k, v in texts.items()})
+
+        def call() -> None:
+            model = fm.models.GaussianProcess(table, 2)
+            learner = fm.Learner(model, fm.Find(1), seed=0, progress=False)
+            learner.tell([0, 1], y[:2])
+            for _ in range(rounds):
+                ask_and_tell(learner, y, 10)
+
+        return call
+
+
+class TableRound(Workload):
+    """`tell` one more label and `ask`, on a CSV file that has labels for one row in twenty."""
+
+    params: ClassVar = [2000]
+    param_names: ClassVar = ["N"]
+
+    def build(self, n: int) -> Call:
+        import pandas as pd
+
+        X, y = clusters(n, 16, 3)
+        folder, rows = tempfile.TemporaryDirectory(), itertools.count(n // 20)
+        os.environ["XDG_CACHE_HOME"] = folder.name
+        table = pd.DataFrame(X.astype(float).round(4)).add_prefix("x").assign(y=y)
+        table.assign(y="").to_csv(Path(folder.name, "table.csv"), index=False)
+
+        def call(part: slice | None = None) -> None:
+            whole, batch = (str(Path(folder.name, name)) for name in ("table.csv", "batch.csv"))
+            table[part or slice(row := next(rows), row + 1)].to_csv(batch, index=False)
+            with contextlib.redirect_stdout(out := io.StringIO()), contextlib.redirect_stderr(out):
+                if main(["tell", whole, batch, "--label=y"]) or main(["ask", whole, "--label=y"]):
+                    raise RuntimeError(out.getvalue())
+
+        call(slice(n // 20))
+        return call
