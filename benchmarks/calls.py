@@ -1,6 +1,7 @@
 """The calls of a whole project: batches, rough scores, the start, predicting, and the commands."""
 
 import contextlib
+import copy
 import io
 import itertools
 import os
@@ -69,6 +70,27 @@ class Predict(Workload):
 
     def build(self, n: int, width: int, classes: int) -> Call:
         return started(Shape(n, width, classes, labels=200, batch=0))[0].predict
+
+
+class GuidedRounds(Workload):
+    """Four rounds of 20, with three machines' guesses or none, and under `Certify` or not."""
+
+    params: ClassVar = [[2000], [0, 3], [False, True]]
+    param_names: ClassVar = ["N", "machines", "certify"]
+
+    def build(self, n: int, n_machines: int, certify: bool) -> Call:
+        (X, y), rng = clusters(n, 64, 5), np.random.default_rng(0)
+        guesses = {f"m{i}": np.where(rng.random(n) < 0.7, y, y[::-1]) for i in range(n_machines)}
+        model = fm.models.GaussianProcess(X, 5, guesses=guesses)
+        fm.Learner(model).tell(np.arange(200), y[:200])
+
+        def call() -> None:
+            criterion = fm.Certify(0.99) if certify else "wmocu"
+            learner = fm.Learner(copy.copy(model), criterion, seed=0, progress=False)
+            for _ in range(4):
+                ask_and_tell(learner, y, 20)
+
+        return call
 
 
 class Review(Workload):

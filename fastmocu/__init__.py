@@ -10,7 +10,16 @@ from fastmocu._samples.action_costs import ActionCosts
 from fastmocu._samples.lazy import LazyProbs
 from fastmocu._select.request import Selection
 from fastmocu.acquisition import mocu, score, select
-from fastmocu.criteria import ELR, EPIG, Brier, Find, SoftmaxWeightedMOCU, SoftMOCU, WeightedMOCU
+from fastmocu.criteria import (
+    ELR,
+    EPIG,
+    Brier,
+    Certify,
+    Find,
+    SoftmaxWeightedMOCU,
+    SoftMOCU,
+    WeightedMOCU,
+)
 from fastmocu.interop._arrays import as_probs
 from fastmocu.interop._ensembles import from_ensemble
 from fastmocu.learner import Learner
@@ -22,6 +31,7 @@ __all__ = [
     "EPIG",
     "ActionCosts",
     "Brier",
+    "Certify",
     "Drift",
     "Find",
     "LazyProbs",

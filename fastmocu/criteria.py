@@ -16,7 +16,16 @@ from fastmocu import _checks, _limits
 from fastmocu._loss import Loss
 from fastmocu._types import Floats
 
-__all__ = ["ELR", "EPIG", "Brier", "Find", "SoftMOCU", "SoftmaxWeightedMOCU", "WeightedMOCU"]
+__all__ = [
+    "ELR",
+    "EPIG",
+    "Brier",
+    "Certify",
+    "Find",
+    "SoftMOCU",
+    "SoftmaxWeightedMOCU",
+    "WeightedMOCU",
+]
 
 _LARGEST = 1e15  # c and k multiply the reciprocal of a probability, which must not overflow
 
@@ -305,6 +314,50 @@ class Find(Criterion):
 
     def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
         return forms.chance_of(int(self.label))
+
+
+@dataclass(frozen=True)
+class Certify(Criterion):
+    """Ask for the fewest labels that show `Learner.final_labels` to be accurate enough.
+
+    `ask` hands over the doubtful rows, and then draws others at random, until `report().done`. The
+    chance that it is ever done with a worse table is at most 1 - `level`, whatever the model
+    believes. The scores of its picks are their chances of being predicted wrongly.
+
+    Parameters
+    ----------
+    accuracy : float
+        The share of all rows that must be right. The labels that you tell are taken as the truth.
+    level : float
+
+    Examples
+    --------
+    >>> import numpy as np, fastmocu as fm
+    >>> x = np.linspace(0, 1, 1000)
+    >>> learner = fm.Learner(fm.models.GaussianProcess(x[:, None]), fm.Certify(0.95), seed=0)
+    >>> while not learner.report().done:
+    ...     rows = learner.ask(10).indices
+    ...     learner.tell(rows, x[rows] > 0.3)
+    >>> len(learner.history.indices) < 200, int(np.sum(learner.final_labels() != (x > 0.3))) <= 50
+    (True, True)
+    """
+
+    accuracy: float = 0.95
+    level: float = 0.95
+
+    _name = "certify"
+
+    def __post_init__(self) -> None:
+        if not 0 < (accuracy := float(_checks.number(self.accuracy, "accuracy"))) <= 1:
+            raise ValueError(f"accuracy is a share above 0, such as 0.95, not {self.accuracy}")
+        object.__setattr__(self, "accuracy", accuracy)
+        object.__setattr__(self, "level", _checks.level(self.level, "level"))
+
+    def _check_pool(self, name: str, shape: tuple[int, ...]) -> None:
+        raise ValueError("Certify needs the record of what was asked and told, so use a Learner")
+
+    def _form(self, forms: _Forms[_Form], loss: Loss) -> _Form:
+        raise ValueError("Certify needs the record of what was asked and told, so use a Learner")
 
 
 def _chance_of(code: int, probs: Floats) -> Floats:

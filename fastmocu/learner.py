@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastmocu import _checks, _storage
 from fastmocu._features.drift import Drift
 from fastmocu._goals.goal import Names
-from fastmocu._goals.report import Report
+from fastmocu._goals.report import Report, Source
 from fastmocu._labels.classes import told_labels
 from fastmocu._labels.record import Told
 from fastmocu._saving import learners
@@ -43,7 +43,8 @@ class Learner:
         It is updated in place, and holds the labels: a learner on a used model has those told
         before. An array stands for ``models.Particles(array)``.
     criterion, rtol, loss, query_costs, seed, progress
-        As for `fastmocu.select`. `loss` also applies to `mocu` and `predict`.
+        As for `fastmocu.select`. `loss` also applies to `mocu` and `predict`. The criterion may
+        also be `Certify`.
     repeats : bool
         Whether a candidate can be labelled again, as a noisy experiment can be repeated. If not, a
         model of features asks copies of a row that is labelled, skipped or in the same batch last.
@@ -123,6 +124,15 @@ class Learner:
         """The candidates as an array [N, D], in the user's units, wherever `propose` works."""
         return self._picker.points()
 
+    @property
+    def sources(self) -> dict[str, Source]:
+        """Each machine's accuracy on the rows that it has guessed, as (estimate, low, high).
+
+        If one's attribute `audited` is true, its ends hold with 95% confidence, on the terms of
+        `report`. If not, they are the model's own word.
+        """
+        return self._picker.goal.sources(self._predictor, 0.95)
+
     def scores(self) -> Floats:
         """Every candidate's score, labelled or not."""
         return self._picker.scores()
@@ -138,10 +148,11 @@ class Learner:
         """The candidates to label next; see `fastmocu.select`.
 
         The model does not change, so a pick can be ignored. Pass the picks that are still out as
-        `pending`, and the new ones will not repeat what those are going to teach.
+        `pending`, and the new ones will not repeat what those are going to teach. Under
+        `Certify`, a row that was drawn at random is asked again until it is answered or `pending`.
         """
-        picks, asked = self._picker.ask(batch_size, batch_rule, exclude, pending)
-        self._keeper.note(asked)
+        picks, *events = self._picker.ask(self._predictor, batch_size, batch_rule, exclude, pending)
+        self._keeper.note(*events)
         return picks
 
     def propose(
@@ -180,7 +191,13 @@ class Learner:
         size = _checks.count(batch_size, "batch_size")
         return self._picker.propose(bounds, size, pending, allowed)
 
-    def add(self, X: Any, *, query_costs: ArrayLike | None = None) -> Ints:
+    def add(
+        self,
+        X: Any,
+        *,
+        query_costs: ArrayLike | None = None,
+        guesses: Mapping[str, Any] | None = None,
+    ) -> Ints:
         """Take new candidates, and return their positions.
 
         Unless the model was given targets, they become targets too, each of the mean weight.
@@ -191,6 +208,8 @@ class Learner:
             Feature rows, bin numbers, or probabilities under the model's samples.
         query_costs : array_like, optional
             Their costs, if the learner has costs. The default is the mean of those.
+        guesses : dict, optional
+            Those of any of the model's machines, for these rows.
 
         Examples
         --------
@@ -204,6 +223,7 @@ class Learner:
             raise ValueError("query_costs was given, but this learner was made without any")
         if getattr(X, "shape", (1,))[:1] == (0,) or (isinstance(X, list | tuple) and not X):
             return np.empty(0, np.int64)
+        X = self._predictor.with_guesses(X, guesses)
         self._keeper.add(X, lambda count: _checks.query_costs(query_costs, count))
         if query_costs is not None:
             costs = np.r_[costs, _checks.query_costs(query_costs, self._n_rows - n)]
@@ -310,7 +330,9 @@ class Learner:
         2
         """
         rows, chances = self._predictor.left_out()
-        rows = np.r_[rows[np.argsort(chances, kind="stable")], self.history.indices]
+        rows = rows[np.argsort(chances, kind="stable")]
+        is_drawn = np.isin(rows, self._keeper.record.drawn_for_certificate)
+        rows = np.r_[rows[~is_drawn], self.history.indices]
         return rows[np.sort(np.unique(rows, return_index=True)[1])]
 
     def final_labels(self) -> NDArray[Any]:
@@ -330,13 +352,16 @@ class Learner:
         """
         return self._predictor.final_labels()
 
-    def predict_proba(self, X: Any = None) -> Floats:
-        """Posterior mean class probabilities, [n, C], of new inputs or else of the targets."""
-        return self._predictor.probabilities(X)
+    def predict_proba(self, X: Any = None, guesses: Mapping[str, Any] | None = None) -> Floats:
+        """Posterior mean class probabilities, [n, C], of new inputs or else of the targets.
 
-    def predict(self, X: Any = None) -> NDArray[Any]:
+        `guesses` are those of any of the model's machines, for the new inputs.
+        """
+        return self._predictor.probabilities(self._predictor.with_guesses(X, guesses))
+
+    def predict(self, X: Any = None, guesses: Mapping[str, Any] | None = None) -> NDArray[Any]:
         """The labels, numbers or actions of least expected loss. A tie goes to the first class."""
-        return self._predictor.best(X)
+        return self._predictor.best(self._predictor.with_guesses(X, guesses))
 
     def predict_interval(self, X: Any = None, level: float = 0.9) -> tuple[Floats, Floats]:
         """The ends between which a new measurement of each row lies, with the chance `level`.

@@ -141,7 +141,9 @@ def test_forecasts_are_those_of_a_fit_that_grows_by_one_label(n_classes):
         expected.append(moments.mean[0] / np.sqrt(1 + moments.variance))
         new = likelihood.sites(moments, labels[i : i + 1])
         sites = Sites(*map(np.concatenate, zip(sites, new, strict=True)))
-    found = forecasting._forecasts(likelihood, PRIOR.among(X[:15])[None], labels)
+    found = forecasting._forecasts(
+        likelihood, np.zeros((1, 15, 1)), PRIOR.among(X[:15])[None], labels
+    )
     assert_allclose(found[0][0], expected, atol=1e-5)
 
 

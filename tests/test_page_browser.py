@@ -487,3 +487,27 @@ def test_after_random_keys_the_log_holds_what_the_screen_confirmed(visit, browse
     with serving(*KIND):
         assert tab.logged() == confirmed and len(confirmed) > 15
         expect(tab["#alerts"]).to_be_empty()
+
+
+def test_one_bar_leads_to_a_certified_table_and_no_draw_shows_a_guess(visit):
+    guesses = [size_of(i if i % 50 else 1).title() + "." for i in range(400)]
+    save([["size", "llm", "kind"], *([SIZES[i], guesses[i], ""] for i in range(400))])
+    with serving(*KIND, *CLASSES, "--guess", "llm", "--certify", "0.9") as (url, _):
+        tab, kinds = visit(url), set()
+        tab["#show-guess"].check()
+        expect(tab["#goal"]).to_contain_text("labels to go")
+        for _ in range(150):
+            if tab["#goal"].inner_text() == "Certified":
+                break
+            card = tab["#row:visible"].inner_text()
+            kinds.add(("Audit" in card, "Guess" in card))
+            assert "llm" not in card
+            tab.label(1)
+            tab.page.wait_for_timeout(100)
+        assert kinds == {(True, False), (False, True)}
+        tab.go("progress")
+        expect(tab["#report"]).to_contain_text("Right guesses of “llm”")
+        expect(tab["#audit"]).to_be_hidden()
+        final = [row["final kind"] for row in tab.downloaded("Download the table")]
+        assert np.mean([own == size_of(i) for i, own in enumerate(final)]) >= 0.9
+        assert "You can stop" in tab["#next"].inner_text()

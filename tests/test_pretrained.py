@@ -99,3 +99,20 @@ def test_pictures_are_upright_on_white_and_keep_their_depth(tmp_path):
     (exif := Image.Exif())[0x0112] = 6
     Image.new("RGB", (3, 2)).save(tmp_path / "turned.jpg", exif=exif)
     assert opened_picture(str(tmp_path / "turned.jpg"), 9).size == (2, 3)
+
+
+def test_the_names_of_classes_are_a_first_guess(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    texts = {
+        "lost_card": ["I cannot find my card anywhere", "My wallet with the card went missing"],
+        "exchange_rate": ["How many euros do I get for a dollar", "What is the rate for yen now"],
+    }
+    rows = [
+        (f"{text}, case {i}", name) for i in range(15) for name in texts for text in texts[name]
+    ]
+    save([["text", "kind"], *([text, ""] for text, _ in rows)])
+    options = ["--label", "kind", "--embed", "--classes", *texts, "--save", "m.zip"]
+    for command in (["predict", "t.csv", *options], ["apply", "m.zip", "t.csv"]):
+        assert main(command) == 0
+        found = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
+        assert [row["final kind"] for row in found] == [name for _, name in rows]

@@ -1,5 +1,6 @@
 """The kinds of column that a pretrained model reads: texts by their meaning, and pictures."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,12 @@ class Embedded(NamedTuple):
         return np.c_[
             NORM * np.sqrt(self.share) * found, np.sqrt(unread) * self.spelling.encode(column)
         ]
+
+    def likeness(self, column: Any, names: Sequence[str]) -> Floats:
+        """[rows, names]: the cosines of their meanings, or 0 for a row with no text."""
+        texts = _texts(column)
+        ours, theirs = (unit_rows(text_vectors(self.model, own)) for own in (texts, names))
+        return (ours @ theirs.T) * np.array([[bool(text.strip())] for text in texts])
 
     def describe(self) -> str:
         rest = ", and by its spelling where the model cannot read it"

@@ -1,6 +1,6 @@
 """A whole table's encoding, which is fitted once and then serves for all new rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -74,6 +74,13 @@ class Encoding(NamedTuple):
         """The words of each column that is read by its spelling, by the column's place."""
         kinds, read = (getattr(k, "spelling", k) for k in self.columns), self._reader(X, name)
         return {i: k.term_counts(read(i)) for i, k in enumerate(kinds) if isinstance(k, Text)}
+
+    def likeness(self, X: Any, names: Sequence[str]) -> Floats | None:
+        """[rows, names]: how like each name the embedded texts are, or None if there are none."""
+        texts = {i: kind for i, kind in enumerate(self.columns) if isinstance(kind, Embedded)}
+        read = self._reader(X, "X")
+        each = [kind.likeness(read(i), names) for i, kind in texts.items()]
+        return np.average(each, 0, [kind.share for kind in texts.values()]) if each else None
 
     def is_spelling(self) -> Mask:
         """Mark the features that come from runs of letters, which are the last of their column."""

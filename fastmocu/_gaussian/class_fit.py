@@ -6,6 +6,7 @@ hyperparameters then move to where those sites, held fixed, are likeliest.
 
 import numpy as np
 
+from fastmocu._features.kernels.covariance import product
 from fastmocu._features.sparse_rows import dots, squared_norms, stacked
 from fastmocu._gaussian import ep, fit
 from fastmocu._gaussian.condensed import condensed
@@ -46,7 +47,7 @@ def refitted(
     assert isinstance(likelihood, ClassLikelihood)
     labels, boldness = log.outcomes, EXACT_BOLDNESS if wrong == 0 else 1.0
     sites = Sites(*map(stacked, start.sites, Sites.blank(n - known, likelihood.n_latent)))
-    alike = n and not np.ptp(labels)
+    alike = n and not np.ptp(labels) and prior.trust is None  # guesses show where to look
     strengths = prior.strengths._replace(covering=0.0, trend=1.0)
     prior = prior.with_strengths(_covering(prior, features, pool) if alike else strengths)
     order = log.shuffled_within_tells() if _is_sorted(labels) else np.arange(n)
@@ -69,23 +70,26 @@ def refitted(
     judging = len(some) < n and not alike and not prior.geometry.graded
     held = order[n - judging * min(n // 8, _HELD_OUT) :]
     if n > exact:
-        solution = ep.propagate(likelihood, prior.among(theirs), labels[some], their_sites)
+        solution = ep.propagate(
+            likelihood, prior.among(theirs), labels[some], their_sites, prior.mean(theirs)
+        )
         pilot = Process(prior, likelihood, prior.placed(theirs), *solution, boldness)
         return condensed(pilot, features, labels, held, exact, progress)
     if len(some) == n:
         sites.precision[some], sites.shift[some] = their_sites
     elif len(held):
         kept = order[: -len(held)]
-        matrix = prior.among(features[kept])
+        matrix, mean = prior.among(features[kept]), prior.mean(features[kept])
         solution = ep.propagate(
-            likelihood, matrix, labels[kept], sites.take(kept), 0.0, _ROUGHLY, progress
+            likelihood, matrix, labels[kept], sites.take(kept), mean, _ROUGHLY, progress
         )
         sites.precision[kept], sites.shift[kept] = solution.sites
         moments = Process(prior, likelihood, prior.placed(features[kept]), *solution).moments(
             features[held]
         )
         boldness = boldness_of(likelihood, moments, labels[held])
-    solution = ep.propagate(likelihood, prior.among(features), labels, sites, progress=progress)
+    matrix, mean = prior.among(features), prior.mean(features)
+    solution = ep.propagate(likelihood, matrix, labels, sites, mean, progress=progress)
     return Process(prior, likelihood, prior.placed(features), *solution, boldness)
 
 
@@ -120,14 +124,25 @@ def _learned(
     prior: Covariance, likelihood: ClassLikelihood, features: Features, labels: Ints, sites: Sites
 ) -> tuple[Covariance, Sites]:
     """Find the labels' sites under this prior, and then a prior under which they are likelier."""
-    solution = ep.propagate(likelihood, prior.among(features), labels, sites, tolerance=_ROUGHLY)
-    scalar = likelihood.scalar_sites(solution.sites, solution.cavities(), labels)
-    geometry = prior.geometry
+    matrix, geometry = prior.among(features), prior.geometry
+    solution = ep.propagate(likelihood, matrix, labels, sites, prior.mean(features), _ROUGHLY)
+    # Each site counts along its label's direction alone, so two covary by their cosine.
+    directions, precision = likelihood.directions(solution.cavities(), labels), solution.sites[0]
+    cosines, along = (
+        product(directions, directions),
+        (directions * solution.sites.shift).sum(axis=1),
+    )
+    if prior.trust is not None and features.hints is not None:
+        whitener = ep.solve(matrix * cosines, Sites(precision, along[:, None])).whitener
+        measured = directions, whitener, along / precision
+        prior = prior.with_trust(prior.trust.learned(features.hints, prior.noisy_sd, *measured))
+        along = along - precision * (directions * prior.mean(features)).sum(axis=1)
+    scalar = Sites(precision, along[:, None])
 
     def value(hyperparameters: Floats) -> tuple[float, Floats]:
-        trial = Covariance(geometry, hyperparameters, prior.strengths)
-        return fit.log_marginal_likelihood(trial, features, *scalar)[:2]
+        trial = Covariance(geometry, hyperparameters, prior.strengths, prior.trust)
+        return fit.log_marginal_likelihood(trial, features, scalar, cosines)[:2]
 
     deviations = geometry.deviations(likelihood.prior_spread)
     best = fit.likeliest(value, [prior.hyperparameters], geometry.usual(), deviations, _STEPS)
-    return Covariance(geometry, best, prior.strengths), solution.sites
+    return Covariance(geometry, best, prior.strengths, prior.trust), solution.sites

@@ -1,5 +1,6 @@
 """From a process of classes to what users see: each class's chance, and the likeliest class."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,23 @@ def class_chances(
         known, labels = exact.among(rows.features)
         probs[known] = np.eye(n_met)[labels]
     return probs
+
+
+def with_doubts(
+    chances: Callable[[LatentRows], Floats],
+    likelihood: Likelihood,
+    n_met: int,
+    variance: float,
+    rows: LatentRows,
+) -> Floats:
+    """Return the rows' `chances`, and in a last column their doubts at this one variance.
+
+    The variance is least where labels were asked for, which is where they are hard to predict. So
+    the means alone rank the mistakes better than the chances do.
+    """
+    even = rows.moments._replace(variance=np.full(len(rows.features), variance))
+    best = even.in_chunks(lambda part: of_met(likelihood.forecast(part).probs, n_met).max(axis=1))
+    return np.c_[chances(rows), 1 - best]
 
 
 def of_met(probs: Floats, n_met: int) -> Floats:

@@ -96,10 +96,11 @@ def condensed(
     )[0]
     progress.start("fitting", 2 + _RESTARTS)
     span = _Span.of(pilot.prior, features, basis, progress)
-    weights = span.root @ guess.mean[basis]
+    prior_mean = pilot.prior.mean(features)
+    weights = span.root @ (guess.mean - prior_mean)[basis]
 
     def at(weights: Floats) -> Moments:
-        return Moments((span.loadings @ weights.astype(np.float32)).astype(np.float64), span.left)
+        return Moments(prior_mean + span.loadings @ weights.astype(np.float32), span.left)
 
     def cost(offsets: Floats, start: Floats, root: Floats) -> tuple[float, Floats]:
         weights = start + root.T @ offsets.reshape(start.shape)
@@ -152,7 +153,8 @@ def _process(
     gram, identity = span.gram(sites.precision), np.eye(len(basis))
     half = inverse_root(gram + (1e-6 + 1e-13 * gram.trace()) * identity)
     noise = half.T @ half
-    shift = sum(span.loadings[rows].T @ sites.shift[rows] for rows in _chunks(len(features)))
+    centred = sites.shift - sites.precision[:, None] * prior.mean(features)
+    shift = sum(span.loadings[rows].T @ centred[rows] for rows in _chunks(len(features)))
     root = inverse_root(identity + noise)
     whitener, means = np.tril(root @ span.root), root @ (noise @ shift)
     return Process(

@@ -11,7 +11,8 @@ A covariance adds these terms. With x a row, scaled so that the pool's mean squa
     gentle    for numbers alone, a squared exponential in the distance between their places
 
 A row's place is x under a metric, which has a weight for each feature and a degree of whitening.
-With many features it has only a weight for each group of them.
+With many features it has only a weight for each group of them. Machines' guesses give the prior a
+mean. Their marks join the place, so that the labels can show where and how a machine goes wrong.
 """
 
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ from fastmocu._features.kernels.covariance import (
 )
 from fastmocu._features.sparse_rows import SparseRows, dots, squared_norms, stacked
 from fastmocu._gaussian.features import Features
+from fastmocu._gaussian.trust import Trust
 from fastmocu._sampling import sample_rows
 from fastmocu._types import Floats, Ints
 
@@ -59,6 +61,7 @@ _SIMULATED = _Hyperprior((0.3, 0.3, 0.3, 1, 2.2), (2, 1.5, 2, 1, 0.5), 0.0, 0.9,
 _WORDS_DEVIATION, _GENTLE_DEVIATION, _RATE_DEVIATION = 1.0, 2.0, 0.7
 
 _LONGEST = 1e8  # radii. At this length the smooth term is already a constant
+_MARKED = 0.3  # the length of a row's marks of guesses, against that of its features
 _RADIAL_OFFSET = 0.3
 _OUTLYING = 10  # times the norm of an ordinary row
 _NEGLIGIBLE = 0.02  # of its usual variance, below which a block of words is left out
@@ -179,9 +182,13 @@ class Covariance:
     """The covariance at given hyperparameters. Its metric about preserves the rows' norms."""
 
     def __init__(
-        self, geometry: Geometry, hyperparameters: Floats, strengths: Strengths | None = None
+        self,
+        geometry: Geometry,
+        hyperparameters: Floats,
+        strengths: Strengths | None = None,
+        trust: Trust | None = None,
     ) -> None:
-        self.geometry, self.hyperparameters = geometry, hyperparameters
+        self.geometry, self.hyperparameters, self.trust = geometry, hyperparameters, trust
         self.strengths = strengths = strengths or Strengths()
         sizes, length = np.exp(hyperparameters[:LENGTH]), np.exp(hyperparameters[LENGTH])
         if strengths.covering:
@@ -210,7 +217,21 @@ class Covariance:
             self._metric = self._metric_of(self._axis_scales)
 
     def with_strengths(self, strengths: Strengths) -> "Covariance":
-        return Covariance(self.geometry, self.hyperparameters, strengths)
+        return Covariance(self.geometry, self.hyperparameters, strengths, self.trust)
+
+    def with_trust(self, trust: Trust | None) -> "Covariance":
+        return Covariance(self.geometry, self.hyperparameters, self.strengths, trust)
+
+    @property
+    def noisy_sd(self) -> float:
+        """The deviation of a typical row's latent value plus a class label's noise."""
+        return float(np.sqrt(1 + self.size + self.strengths.graph * self.strengths.overall))
+
+    def mean(self, features: Features) -> Floats:
+        """[n, latent functions or 1]: the prior means, which are 0 unless machines have guessed."""
+        if self.trust is None or features.hints is None:
+            return np.zeros((len(features), 1))
+        return self.trust.mean(features.hints, self.noisy_sd)
 
     def _metric_of(self, axis_scales: Floats) -> Floats:
         axes = self.geometry.axes
@@ -228,6 +249,12 @@ class Covariance:
         if len(groups):
             x *= self._weights[groups]
         place = x if self._metric is None else product(x, self._metric)
+        if self.trust is not None and features.hints is not None:
+            marks = _MARKED * self._stretch * features.hints.marks
+            if isinstance(place, SparseRows):
+                factors = np.c_[factors, np.sqrt(self.terms.linear) * marks]
+            else:
+                place = np.c_[place, marks]
         words = tuple(np.sqrt(self._words[i]) * features.words[i] for i in self.blocks)
         return Placed(Points(place, factors, np.ones(len(x))), words)
 
@@ -291,6 +318,7 @@ class Covariance:
         # The gradient in the places, through the terms in the distance and through the linear one.
         pushes = 2 * product(decay + linear * effect, place.T)
         pushes -= 2 * decay.sum(axis=1)[:, None] * place
+        pushes, place = (own[:, : features.main.shape[1]] for own in (pushes, place))  # no marks
         each = (pushes * place).sum(axis=0)
         if self._metric is None:
             each = np.bincount(self.geometry.groups, each)

@@ -27,7 +27,7 @@ _FARTHEST = 5.0  # prior standard deviations
 
 def solved(prior: Covariance, likelihood: Likelihood, features: Features, sites: Sites) -> Process:
     """The process whose labelled rows have these sites."""
-    solution = ep.solve(prior.among(features), sites)
+    solution = ep.solve(prior.among(features), sites, prior.mean(features))
     return Process(prior, likelihood, prior.placed(features), *solution)
 
 
@@ -37,7 +37,7 @@ def extended(old: Process, features: Features, labels: Ints | Sites) -> Process:
     v = old.whitened(old.prior.between(points, old.labelled))
     matrix, mean = (
         old.prior.between(points, points) - product(v, v),
-        product(v, old.whitened_means.T),
+        old.prior.mean(features) + product(v, old.whitened_means.T),
     )
     if isinstance(labels, Sites):
         new = ep.solve(matrix, labels, mean)
@@ -71,6 +71,7 @@ def cavities(process: Process, features: Features) -> Moments:
         mean[own] -= variance[own, None] * (sites.shift - sites.precision[:, None] * mean)[own]
     elif likelihood.n_latent > 1 and n:
         mean, variance = _class_cavities(process, process.prior.among(features))
+        mean += process.prior.mean(features)
     else:
         mean, variance = ep.Solution(sites, process.whitener, process.whitened_means).cavities()
     mean *= likelihood.emboldening(process.boldness, variance)[:, None]

@@ -57,7 +57,9 @@ def judged(
     tried = slice(len(_GRAPHS) if features.graph.size else 1)
     plain = prior.with_strengths(prior.strengths._replace(graph=0.0)).among(features)
     graph = prior.strengths.overall * product(features.graph, features.graph)
-    z, variances = _forecasts(likelihood, plain + _GRAPHS[tried, None, None] * graph, labels)
+    priors = (prior.with_strengths(prior.strengths._replace(graph=g)) for g in _GRAPHS[tried])
+    means = np.array([own.mean(features) for own in priors])
+    z, variances = _forecasts(likelihood, means, plain + _GRAPHS[tried, None, None] * graph, labels)
 
     bold = likelihood.emboldening(np.exp(_LOG_BOLDNESS)[:, None, None], variances)[..., None] * z
     shape, every = bold.shape[:3], np.resize(labels, bold.size // z.shape[2])
@@ -134,11 +136,11 @@ def _chances(logs: Floats) -> Floats:
 
 
 def _forecasts(
-    likelihood: ClassLikelihood, covariances: Floats, labels: Ints
+    likelihood: ClassLikelihood, means: Floats, covariances: Floats, labels: Ints
 ) -> tuple[Floats, Floats]:
     """Each row's standardised means [k, n, K] and variance [k, n], given the earlier labels alone.
 
-    `covariances` [k, n, n] are those of the priors that are compared.
+    `means` [k, n, K or 1] and `covariances` [k, n, n] are those of the priors that are compared.
     """
     k, n, _ = covariances.shape
     z, pushes = np.empty((2, k, n, likelihood.n_latent))
@@ -149,7 +151,7 @@ def _forecasts(
         explained = (own * shrinks[..., :i]) @ loadings[:, :i, i:]
         loadings[:, i, i:] = covariances[:, i, i:] - explained[:, 0]
         s = likelihood.noisy_sd(np.maximum(loadings[:, i, i], 0))
-        z[:, i] = (own @ pushes[:, :i])[:, 0] / s[:, None]
+        z[:, i] = (means[:, i] + (own @ pushes[:, :i])[:, 0]) / s[:, None]
         gradient, curvature, _ = likelihood.told_pull(z[:, i], np.full(k, label))
         pushes[:, i], shrinks[:, 0, i] = gradient / s[:, None], np.clip(curvature, 0, 1) / s**2
     return z, np.maximum(loadings.diagonal(axis1=1, axis2=2), 0)

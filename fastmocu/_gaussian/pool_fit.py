@@ -18,7 +18,9 @@ from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.posterior import GaussianPosterior, LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.stored import StoredRows
+from fastmocu._gaussian.trust import Trust
 from fastmocu._gaussian.working_set import WorkingSet
+from fastmocu._labels.guesses import WithGuesses
 from fastmocu._labels.training import Training
 from fastmocu._limits import check_memory
 from fastmocu._progress import SILENT, Progress
@@ -50,6 +52,7 @@ class PoolFit(NamedTuple):
         likelihood: Likelihood,
         exact: bool,
         tuning: Tuning,
+        trust: Trust | None = None,
     ) -> "PoolFit":
         """The fit before any label. `targets` and their weights are as the user gave them."""
         rows = stored if targets is None else preparation.kept(targets, "targets", tuning)
@@ -61,7 +64,7 @@ class PoolFit(NamedTuple):
         pool = targets = WorkingSet.of(preparation, rows, weights, tuning.working_rows)
         if rows is not stored:
             pool = WorkingSet.of(preparation, stored, None, tuning.working_rows)
-        process = _unfitted(preparation, pool.features[:0], likelihood, exact)
+        process = _unfitted(preparation, pool.features[:0], likelihood, exact, trust)
         posterior = _posterior(process, pool, targets, SILENT)
         return cls(preparation, pool, targets, pool.features[:0], posterior, tuning)
 
@@ -69,12 +72,19 @@ class PoolFit(NamedTuple):
     def process(self) -> Process:
         return self.posterior.process
 
-    def unfitted(self, likelihood: Likelihood, exact: bool) -> Process:
-        return _unfitted(self.preparation, self.labelled[:0], likelihood, exact)
+    def unfitted(self, likelihood: Likelihood, exact: bool, trust: Trust | None = None) -> Process:
+        return _unfitted(self.preparation, self.labelled[:0], likelihood, exact, trust)
 
     def under(self, process: Process) -> "PoolFit":
         """The same rows under another process."""
         return self._replace(posterior=_posterior(process, self.pool, self.targets, SILENT))
+
+    def with_classes_of_guesses(self, classes: list[Any]) -> "PoolFit":
+        """The same fit, with new names for the classes that the machines guess."""
+        guessing = self.preparation.guessing
+        assert guessing is not None
+        guessing = guessing._replace(machines=guessing.machines._replace(classes=classes))
+        return self._replace(preparation=self.preparation._replace(guessing=guessing))
 
     def with_labelled(self, rows: Ints) -> "PoolFit":
         """The fit with these rows among the labelled ones. `refitted` or `extended` must follow."""
@@ -120,7 +130,7 @@ class PoolFit(NamedTuple):
         geometry, prior = new.preparation.geometry, start.prior
         if geometry is not prior.geometry:
             moved = prior.hyperparameters + (geometry.usual() - prior.geometry.usual())
-            start = start._replace(prior=Covariance(geometry, moved, prior.strengths))
+            start = start._replace(prior=Covariance(geometry, moved, prior.strengths, prior.trust))
         process = learn(new, start)
         pool, candidates = targets, rows = new._renewed(new.pool, process, progress)
         if new.targets is not new.pool:
@@ -150,7 +160,9 @@ class PoolFit(NamedTuple):
 
     def with_rows(self, X: Any, progress: Progress) -> "PoolFit":
         """The fit with more candidates, which are targets too if the pool is."""
+        X, guesses = X if isinstance(X, WithGuesses) else (X, None)
         size, (preparation, stored) = self.tuning.working_rows, self.preparation.joined_by(X)
+        stored = preparation.guessed(stored, guesses)
         if self.targets is not self.pool and preparation is not self.preparation:
             self._refuse_lost_features(preparation)
         pool, new = (
@@ -190,9 +202,12 @@ class PoolFit(NamedTuple):
         """Apply `function` to the features of the rows that `predicted` takes, in chunks."""
         if isinstance(X, Features):
             return function(X)
-        preparation, known = self.preparation, self.targets if X is None else X
-        is_known = isinstance(known, WorkingSet)
-        stored = known.stored if is_known else preparation.passing(X, "X", self.tuning)
+        preparation, X = self.preparation, self.targets if X is None else X
+        if isinstance(X, WorkingSet):
+            stored = X.stored
+        else:
+            X, guesses = X if isinstance(X, WithGuesses) else (X, None)
+            stored = preparation.guessed(preparation.passing(X, "X", self.tuning), guesses)
         if not self.process.prior.strengths.graph:
             preparation = preparation.without_graph()
         return preparation.map(function, stored)
@@ -206,6 +221,7 @@ class PoolFit(NamedTuple):
             "parameters": process.prior.hyperparameters,
             "strengths": process.prior.strengths._asdict(),
             **process.likelihood.state(),
+            "trust": None if process.prior.trust is None else process.prior.trust.weights,
             "boldness": process.boldness,
             "sites": process.sites._asdict(),
             "basis": process.basis,
@@ -215,9 +231,14 @@ class PoolFit(NamedTuple):
 
     @classmethod
     def from_state(
-        cls, state: State, rows: Ints, likelihood: Likelihood, tuning: Tuning
+        cls,
+        state: State,
+        rows: Ints,
+        likelihood: Likelihood,
+        tuning: Tuning,
+        trust: Trust | None = None,
     ) -> "PoolFit":
-        """The saved fit, whose labels are on these rows."""
+        """The saved fit, whose labels are on these rows. `trust` is that before any label."""
         preparation, stored = Preparation.from_state(state)
         pool = targets = WorkingSet.from_state(
             state["pool"], preparation, stored, tuning.working_rows
@@ -232,7 +253,9 @@ class PoolFit(NamedTuple):
 
         strengths = Strengths(**{k: _checks.number(v, k) for k, v in state["strengths"].items()})
         parameters = saved_array(state, "parameters", len(preparation.geometry.usual()))
-        prior = Covariance(preparation.geometry, parameters, strengths)
+        if trust is not None:
+            trust = trust._replace(weights=saved_array(state, "trust", len(trust.weights)))
+        prior = Covariance(preparation.geometry, parameters, strengths, trust)
         likelihood = likelihood.as_saved(state)
         shift = saved_array(state["sites"], "shift", len(rows), likelihood.n_latent)
         sites = Sites(saved_array(state["sites"], "precision", len(rows)), shift)
@@ -258,13 +281,17 @@ def is_due(n: int, refitted_at: int, tuning: Tuning) -> bool:
 
 
 def _unfitted(
-    preparation: Preparation, none: Features, likelihood: Likelihood, exact: bool
+    preparation: Preparation,
+    none: Features,
+    likelihood: Likelihood,
+    exact: bool,
+    trust: Trust | None,
 ) -> Process:
     geometry, strengths = (
         preparation.geometry,
         Strengths(usual_graph(none), _EXACT if exact else 1.0),
     )
-    prior = Covariance(geometry, geometry.usual(), strengths)
+    prior = Covariance(geometry, geometry.usual(), strengths, trust)
     return fit.solved(prior, likelihood, none, Sites.blank(0, likelihood.n_latent))
 
 

@@ -39,8 +39,8 @@ class Process(NamedTuple):
     """The posterior over latent functions, at any rows.
 
     With k a row's prior covariances with the labelled points, and v = whitener @ k, the row's mean
-    is v @ whitened_means, and two rows' covariance is the prior's less v . v'. More labels can add
-    rows to the three fields of an `ep.Solution`, and leave the earlier ones alone.
+    is the prior's plus v @ whitened_means, and two rows' covariance is the prior's less v . v'.
+    More labels can add rows to the three fields of an `ep.Solution`, and leave the others alone.
     """
 
     prior: Covariance
@@ -103,15 +103,17 @@ class Process(NamedTuple):
         labelled = self.labelled.take(slice(known.shape[1], None))
 
         def work_out(rows: slice) -> int:
-            points = self.prior.placed(features[rows])
+            points = self.prior.placed(own := features[rows])
             links = self.prior.between(points, labelled)
             if known.shape[1]:
                 links = np.c_[known[rows], links]
             if kept:
                 out.links[rows] = links
             v, prior_variance = self.whitened(links, first), self.prior.variances(points)
-            mean, variance = (0.0, prior_variance) if before is None else before.moments.take(rows)
-            if before is not None:
+            if before is None:
+                mean, variance = self.prior.mean(own), prior_variance
+            else:
+                mean, variance = before.moments.take(rows)
                 mean = mean / self.likelihood.emboldening(self.boldness, variance)[:, None]
             variance = variance - np.einsum("nk,nk->n", v, v)
             moments.variance[rows] = np.maximum(variance, _LEAST_VARIANCE * prior_variance)
@@ -133,8 +135,9 @@ class Process(NamedTuple):
         n = len(features)
         out = Moments(np.empty((n, self.likelihood.n_latent)), np.empty(n))
         for rows in self.chunks(n):
-            points = self.prior.placed(features[rows])
-            out.mean[rows] = product(self.prior.between(points, self.labelled), weights)
+            points = self.prior.placed(own := features[rows])
+            links = self.prior.between(points, self.labelled)
+            out.mean[rows] = self.prior.mean(own) + product(links, weights)
             out.variance[rows] = self.prior.variances(points)
         return out
 

@@ -1,6 +1,7 @@
 """The steps that turn a user's rows into the features that a Gaussian process's kernel reads."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -16,9 +17,11 @@ from fastmocu._features.warping import SparseWarp, Warp
 from fastmocu._gaussian.covariance import MAX_METRIC_FEATURES, Geometry
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.graph import Graph
+from fastmocu._gaussian.guessing import Guessing
 from fastmocu._gaussian.relevance import Parts
 from fastmocu._gaussian.stored import StoredRows
 from fastmocu._jit.threads import in_threads
+from fastmocu._labels.guesses import Guesses, Machines, refuse_guesses
 from fastmocu._limits import BYTES_PER_ROW, check_memory
 from fastmocu._sampling import as_slice, evenly
 from fastmocu._storage import State, saved_array
@@ -43,6 +46,7 @@ class Preparation(NamedTuple):
     vocabulary: Vocabulary
     geometry: Geometry
     graph: Graph
+    guessing: Guessing | None = None
 
     @classmethod
     def of(
@@ -73,6 +77,21 @@ class Preparation(NamedTuple):
             _refuse_far(main, preparation._reach, "X", reading)
         stored = preparation._checked(array) if array else StoredRows(None, main, words)
         return preparation.for_pool(stored), stored
+
+    def with_guesses(
+        self, pool: StoredRows, machines: Machines, guesses: Guesses
+    ) -> tuple["Preparation", StoredRows]:
+        """Return the preparation and the pool, once they have the pool's guesses."""
+        take = partial(self.take, pool)
+        guessing = Guessing.of(machines, guesses, take, self.geometry)
+        return self._replace(guessing=guessing), replace(pool, guesses=guesses)
+
+    def guessed(self, rows: StoredRows, guesses: Any) -> StoredRows:
+        """Return new rows with the user's `guesses` for them, which may be None."""
+        if self.guessing is None:
+            refuse_guesses(guesses)
+            return rows
+        return replace(rows, guesses=self.guessing.machines.read(guesses, len(rows)))
 
     def for_pool(self, pool: StoredRows) -> "Preparation":
         """This preparation, or one with a new graph if the old one is outdated.
@@ -108,6 +127,10 @@ class Preparation(NamedTuple):
         """A quicker preparation, for a pass that does not read the rows' coordinates."""
         return self._replace(graph=Graph())
 
+    def of_features_alone(self) -> "Preparation":
+        """A still quicker one, for a pass that does not read their hints either."""
+        return self._replace(graph=Graph(), guessing=None)
+
     @property
     def _reach(self) -> float:
         return _FARTHEST * min(self.geometry.length or np.inf, self.geometry.radius)
@@ -121,11 +144,11 @@ class Preparation(NamedTuple):
         assert isinstance(self.warp, Warp)
         return self.reading.points(self.fences.undo(self.warp.undo(main)))
 
-    def rows(self, X: Any, name: str, joining: bool = False) -> Features:
+    def rows(self, X: Any, name: str, joining: bool = False, guesses: Any = None) -> Features:
         """Prepare new rows. `joining` says that they may be added to the pool."""
         _check_room(X)
         stored = self._stored(X, self.reading.read(X, name, self._middle, joining), name)
-        return self._located(stored.main, stored.words)
+        return self._located(stored.main, stored.words, self.guessed(stored, guesses).guesses)
 
     def stored(self, X: Any, name: str) -> StoredRows:
         """New rows, prepared but for their place on the graph."""
@@ -188,8 +211,11 @@ class Preparation(NamedTuple):
         _refuse_far(main, self._reach, name, self.reading, first)
         return main
 
-    def _located(self, main: Any, words: tuple[SparseRows, ...]) -> Features:
-        return Features(main, words, *self.graph.locate(main))
+    def _located(
+        self, main: Any, words: tuple[SparseRows, ...], guesses: Guesses | None
+    ) -> Features:
+        features = Features(main, words, *self.graph.locate(main))
+        return features if self.guessing is None else self.guessing.hinted(features, guesses)
 
     def main_of(self, stored: StoredRows, rows: Ints) -> Any:
         if stored.array is None:
@@ -201,14 +227,17 @@ class Preparation(NamedTuple):
 
     def take(self, stored: StoredRows, rows: Ints) -> Features:
         words = tuple(block[as_slice(rows)] for block in stored.words)
-        return self._located(self.main_of(stored, rows), words)
+        guesses = None if stored.guesses is None else stored.guesses[rows]
+        return self._located(self.main_of(stored, rows), words, guesses)
 
     def map(self, function: Callable[[Features], Floats], stored: StoredRows) -> Floats:
         """A function of every row, worked out a chunk at a time."""
         parts = (
             []
             if stored.array is None
-            else stored.array.map(partial(self._on_chunk, function, stored.array.name))
+            else stored.array.map(
+                partial(self._on_chunk, function, stored.array.name, stored.guesses)
+            )
         )
         n, step = len(stored), max(256, _CHUNK // (product_cost(stored.main) + 256))
         starts = range(stored.n_unprepared, n, step) if n else range(1)
@@ -220,9 +249,15 @@ class Preparation(NamedTuple):
         return np.concatenate(parts)
 
     def _on_chunk(
-        self, function: Callable[[Features], Floats], name: str, first: int, chunk: Any
+        self,
+        function: Callable[[Features], Floats],
+        name: str,
+        guesses: Guesses | None,
+        first: int,
+        chunk: Any,
     ) -> Floats:
-        return function(self._located(self._from_array(chunk, name, first), ()))
+        own = None if guesses is None else guesses[first : first + len(chunk)]
+        return function(self._located(self._from_array(chunk, name, first), (), own))
 
     def state(self) -> State:
         graph = self.graph._replace(coordinates=self.graph.coordinates.astype(np.float32))
@@ -234,6 +269,7 @@ class Preparation(NamedTuple):
             "vocabulary": self.vocabulary.state(),
             "geometry": self.geometry._asdict(),
             "graph": {key: getattr(graph, key) for key in Graph._fields[:-1]},
+            "guessing": None if self.guessing is None else self.guessing.state(),
         }
 
     @classmethod
@@ -251,12 +287,16 @@ class Preparation(NamedTuple):
         geometry = _loaded_geometry(state["geometry"], width, len(vocabulary.blocks))
         fences = Fences.from_state(state["fences"], width)
         preparation = cls(reading, fences, warp, vocabulary, geometry, Graph())
-        if state["graph"] is None:
-            return preparation, pool
-        graph = _loaded_graph(state["graph"], len(pool), width)
-        return preparation._replace(
-            graph=graph.over(preparation.main_of(pool, graph.landmarks))
-        ), pool
+        if state["graph"] is not None:
+            graph = _loaded_graph(state["graph"], len(pool), width)
+            graph = graph.over(preparation.main_of(pool, graph.landmarks))
+            preparation = preparation._replace(graph=graph)
+        if state.get("guessing") is not None:
+            take = partial(preparation.without_graph().take, pool)
+            guessing = Guessing.from_state(state["guessing"], len(pool), take, geometry)
+            guesses = guessing.machines.saved_guesses(state["pool"]["guesses"], len(pool))
+            return preparation._replace(guessing=guessing), replace(pool, guesses=guesses)
+        return preparation, pool
 
 
 def _surveyed(X: Any, name: str, tuning: Tuning) -> LargeArray | None:

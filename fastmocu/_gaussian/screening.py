@@ -20,6 +20,7 @@ _LONG = 50  # terms in a usual text
 _MOST = 1500  # finds, and as many misses, that are learned from
 _VARIANCES = np.array([0.01, 0.01, 1e-6, 9])  # smooth, linear, radial and constant
 _WORDS, _JOINED, _GRAPH = 0.25, 2.5, 0.03
+_GUESSES = 0.1  # of the log odds that machines give, as these means span so much less
 _SURE = 1e-3  # times every variance. That keeps the means, and lets them alone decide the order
 
 
@@ -53,5 +54,8 @@ def screening(
 
     parameters = geometry.usual()
     parameters[:LENGTH], parameters[-len(words) :] = np.log(_VARIANCES), np.log(words)
-    prior = Covariance(geometry, parameters, Strengths(_GRAPH, _SURE))
+    trust = full.prior.trust and full.prior.trust._replace(
+        weights=_GUESSES * full.prior.trust.weights
+    )
+    prior = Covariance(geometry, parameters, Strengths(_GRAPH, _SURE), trust)
     return fit.solved(prior, full.likelihood, labelled[np.r_[finds, misses]], sites)

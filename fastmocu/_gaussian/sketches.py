@@ -15,7 +15,7 @@ def drift_test(preparation: Preparation, pool: StoredRows) -> DriftTest:
     reading, order = preparation.reading, random_rows(len(pool))
     if not reading.sparse and reading.is_spelling().all() and not pool.words:
         raise TypeError("drift compares texts by their words, and no word recurs in the pool's")
-    rows = preparation.without_graph().take(pool, np.sort(order))[order.argsort().argsort()]
+    rows = preparation.of_features_alone().take(pool, np.sort(order))[order.argsort().argsort()]
     if reading.sparse:
         return DriftTest(sketch(preparation, rows), [], np.empty(0))
     plain = np.flatnonzero(reading.is_plain())

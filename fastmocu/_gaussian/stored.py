@@ -11,6 +11,7 @@ from fastmocu._features.matrices import feature_matrix
 from fastmocu._features.sparse_rows import SparseRows, sparse_matrix, stacked
 from fastmocu._features.vocabulary import Vocabulary
 from fastmocu._features.warping import SparseWarp, Warp
+from fastmocu._labels.guesses import Guesses
 from fastmocu._storage import State
 from fastmocu._types import Ints
 
@@ -22,6 +23,7 @@ class StoredRows:
     array: LargeArray | None
     main: Any
     words: tuple[SparseRows, ...] = ()
+    guesses: Guesses | None = None  # of all the rows, if the model has machines
 
     def __len__(self) -> int:
         return self.n_unprepared + len(self.main)
@@ -37,7 +39,10 @@ class StoredRows:
     def followed_by(self, other: "StoredRows") -> "StoredRows":
         """These rows, and then others that are all prepared."""
         words = tuple(map(stacked, self.words, other.words))
-        return StoredRows(self.array, stacked(self.main, other.main), words)
+        guesses = None
+        if self.guesses is not None and other.guesses is not None:
+            guesses = self.guesses.followed_by(other.guesses)
+        return StoredRows(self.array, stacked(self.main, other.main), words, guesses)
 
     def state(self) -> State:
         array = None
@@ -46,7 +51,8 @@ class StoredRows:
             array = {"shape": list(self.array.shape), "fingerprint": fingerprint}
             array["values"] = None if self.is_outside else values
         words = {str(i): _saved(block) for i, block in enumerate(self.words)}
-        return {"array": array, "features": _saved(self.main), "words": words}
+        guesses = None if self.guesses is None else vars(self.guesses)
+        return {"array": array, "features": _saved(self.main), "words": words, "guesses": guesses}
 
     @classmethod
     def from_state(

@@ -79,7 +79,8 @@ class WorkingSet:
             weights = with_new_share(weights, len(new))
         features = self.features.followed_by(part.features)
         if self.is_whole and part.is_whole and self.stored.array is None:
-            stored = StoredRows(None, features.main, features.words)
+            guesses = None if features.hints is None else features.hints.guesses
+            stored = StoredRows(None, features.main, features.words, guesses)
         else:
             stored = self.stored.followed_by(new)
         rows, stands_for = np.r_[self.rows, n + part.rows], np.r_[self.stands_for, part.stands_for]

@@ -1,10 +1,11 @@
 """Which goal a learner has."""
 
+from fastmocu._goals.certifying import Certifying
 from fastmocu._goals.classes import Classes
 from fastmocu._goals.finding import Finding
 from fastmocu._goals.goal import Goal
 from fastmocu._goals.measurements import Measurements
-from fastmocu.criteria import Criterion, Find
+from fastmocu.criteria import Certify, Criterion, Find
 
 
 def goal_of(
@@ -12,7 +13,14 @@ def goal_of(
 ) -> Goal:
     """Return the goal of a learner with this criterion, whose labels are classes or numbers."""
     if is_numeric and threshold is None:
+        if isinstance(criterion, Certify):
+            raise ValueError(
+                "Certify counts the rows that are right, which has no meaning for plain numbers. "
+                "Give the model a threshold"
+            )
         return Measurements(criterion, bounds)
+    if isinstance(criterion, Certify):
+        return Certifying(criterion, threshold)
     if isinstance(criterion, Find):
         return Finding(criterion, threshold)
     return Classes(criterion, threshold)

@@ -1,6 +1,8 @@
 """The goal of predicting each row's class, or on which side of a threshold its value lies."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +12,10 @@ from fastmocu._goals.accepting import Acceptance, accepted, draws_needed
 from fastmocu._goals.betting import Quantity
 from fastmocu._goals.evidence import ClassEvidence
 from fastmocu._goals.goal import Goal, Names, Subject, earlier_half, tested
-from fastmocu._goals.report import Interval, Report, rows_to_halve
+from fastmocu._goals.report import Interval, Report, Source, rows_to_halve
+from fastmocu._goals.sources import machines_of
 from fastmocu._labels.choices import Period
-from fastmocu._types import Ints
+from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion
 
 
@@ -26,6 +29,10 @@ class Audited(NamedTuple):
     def members(self, code: int, risk: float) -> Interval:
         """Count the unlabelled rows of a class."""
         return Interval.joined(_count(each, each.members(code), risk) for each in self.periods)
+
+    def matching(self, codes: Ints, risk: float) -> Interval:
+        """Count the unlabelled rows whose class is their own among `codes`."""
+        return Interval.joined(_count(each, each.matching(codes), risk) for each in self.periods)
 
     def errors(self, risk: float) -> Interval:
         """Count the unlabelled rows whose predictions are wrong."""
@@ -57,6 +64,43 @@ def _count(evidence: ClassEvidence, quantity: Quantity, risk: float) -> Interval
     return Interval.between(estimate, math.ceil(low - 1e-6), math.floor(high + 1e-6))
 
 
+def _sources(audited: Audited, subject: Subject, risk: float) -> dict[str, Source]:
+    now, is_audited = audited.now, any(len(each.answered) for each in audited.periods)
+    matching = partial(audited.matching, risk=risk)
+    return machines_of(subject, now.model.classes, now.truth, matching, is_audited)
+
+
+def numbered_truth(told: dict[int, Any], met: list[Any], n_rows: int) -> tuple[list[Any], Floats]:
+    """Return the classes, those `met` first, and each row's place among them or NaN."""
+    codes = {label: i for i, label in enumerate(dict.fromkeys([*met, *told.values()]))}
+    truth = np.full(n_rows, np.nan)
+    truth[list(told)] = [codes[label] for label in told.values()]
+    return list(codes), truth
+
+
+def class_figures(
+    classes: list[Any],
+    n_met: int,
+    truth: Floats,
+    errors: Interval,
+    members: list[Interval],
+    unfound: Callable[[int, Interval], Interval] = lambda _, members: members,
+) -> Report:
+    """Make a report from counts of the unlabelled rows: their errors, and each class's members."""
+    left = int(np.isnan(truth).sum())
+    report = Report(Interval.between(*(1 - wrong / max(left, 1) for wrong in errors)), {}, {})
+    known = np.bincount(truth[~np.isnan(truth)].astype(int), None, len(classes))
+    codes = [code for code, count in enumerate(known) if count or code < n_met]
+    scale = left / (sum(members[code].estimate for code in codes) or 1)
+    for code in codes:
+        label, told, (estimate, low, high) = classes[code], int(known[code]), members[code]
+        own = Interval.between(scale * estimate, low, high)
+        report.shares[label] = Interval(*((told + more) / len(truth) for more in own))
+        own = unfound(code, own)
+        report.found[label] = Interval.between(*(told / (told + m) if m else 1.0 for m in own))
+    return report
+
+
 class Classes(Goal):
     has_classes = True
 
@@ -73,11 +117,8 @@ class Classes(Goal):
             (period, today if labels is None else subject.class_predictions(labels))
             for period, labels in tested(record)
         ]
-        told = {label.row: self.class_of(label.value) for label in record.labels}
-        earlier = (label for _, model in models for label in model.classes)
-        classes = list(dict.fromkeys([*today.classes, *told.values(), *earlier]))
-        truth, codes = np.full(subject.n_rows, np.nan), {y: i for i, y in enumerate(classes)}
-        truth[list(told)] = [codes[label] for label in told.values()]
+        classes, truth = numbered_truth(self.agreed(subject), today.classes, subject.n_rows)
+        classes = list(dict.fromkeys([*classes, *(y for _, own in models for y in own.classes)]))
         found = [ClassEvidence(truth, period, model.among(classes)) for period, model in models]
         now = found[-1]
         if now.period.end is not None:
@@ -87,34 +128,26 @@ class Classes(Goal):
     def report(self, subject: Subject, level: float, names: Names) -> Report:
         audited, record, risk = self.audited(subject), subject.record, 1 - level
         now, n = audited.now, subject.n_rows
-        left = int(now.unlabelled.sum())
-        accuracy = Interval.between(*(1 - wrong / max(left, 1) for wrong in audited.errors(risk)))
-        known = np.bincount(now.truth[~now.unlabelled].astype(int), None, len(now.model.classes))
-        codes = [code for code, count in enumerate(known) if count or code < audited.n_met]
-        counts = [audited.members(code, risk) for code in codes]
-        scale = left / (sum(own.estimate for own in counts) or 1)
-        report = Report(accuracy, {}, {})
-        for code, own in zip(codes, counts, strict=True):
-            label, told = now.model.classes[code], int(known[code])
-            own = Interval.between(scale * own.estimate, own.low, own.high)
-            report.shares[label] = Interval(*((told + more) / n for more in own))
-            own = self._unfound(subject, audited, code, own, risk)
-            report.found[label] = Interval.between(*(told / (told + m) if m else 1.0 for m in own))
+        left, classes = int(now.unlabelled.sum()), now.model.classes
+        counts = audited.errors(risk), [audited.members(code, risk) for code in range(len(classes))]
+        unfound = partial(self._unfound, subject, audited, risk)
+        report = class_figures(classes, audited.n_met, now.truth, *counts, unfound)
+        report.sources, accuracy = _sources(audited, subject, risk), report.accuracy
 
         spread = math.sqrt(accuracy.estimate * (1 - accuracy.estimate))
         half_width = (accuracy.high - accuracy.low) / 2
         halving = rows_to_halve(len(now.answered), len(now.sample.rows), left, half_width, spread)
-        shares = {names.of_class(label): share for label, share in report.shares.items()}
         report._text = (
             sentences.of_labels(record, n, level),
-            *sentences.of_classes(accuracy, shares, left, bool(audited.n_met)),
+            *sentences.of_classes(report, names, left, bool(audited.n_met)),
+            *sentences.of_sources(report.sources),
             *sentences.of_audit(record, n, halving),
             self._advise(report, subject, audited, names),
         )
         return report
 
     def _unfound(
-        self, subject: Subject, audited: Audited, code: int, members: Interval, risk: float
+        self, subject: Subject, audited: Audited, risk: float, code: int, members: Interval
     ) -> Interval:
         """Count the unlabelled rows of a class, given what the audit says of its `members`."""
         return members
@@ -128,6 +161,9 @@ class Classes(Goal):
                 now, audited.n_met, half.predicted, subject.mocu, subject.loss
             )
         return stopping.advise(report, advice, int(now.unlabelled.sum()), "points")
+
+    def sources(self, subject: Subject, level: float) -> dict[str, Source]:
+        return _sources(self.audited(subject), subject, 1 - level) if subject.machines() else {}
 
     def accept(self, subject: Subject, precision: float, level: float) -> Ints:
         return self.audited(subject).accepted(precision, 1 - level)

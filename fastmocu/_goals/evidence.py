@@ -31,6 +31,15 @@ class ClassPredictions(NamedTuple):
         return self._replace(classes=classes, probs=probs, **numbered)
 
 
+class Outlook(NamedTuple):
+    """Today's predictions alone, which take less work than `ClassPredictions`."""
+
+    classes: list[Any]
+    probs: Floats
+    predicted: Ints
+    doubts: Floats  # [N]: the chance of a mistake, as the model best ranks it
+
+
 class NumberPredictions(NamedTuple):
     predicted: Floats  # [N]
     variances: Floats  # [N], of a new measurement
@@ -104,6 +113,12 @@ class ClassEvidence(Evidence):
         guess[self.model.learned] = self.model.left_out < 0.5
         wrong = 1.0 * (self.model.predicted != self.truth)
         return self.losses(wrong, guess, 1.0, rate * (1 - rate))
+
+    def matching(self, codes: Ints) -> Quantity:
+        """1 for a row whose class is its own among `codes`. -1 is none."""
+        ends = _bounded(1.0 * (self.truth == codes), ~self.unlabelled | (codes < 0), 0.0, 1.0)
+        guess = self.model.probs[np.arange(len(codes)), codes] * (codes >= 0)
+        return Quantity(*ends, guess, 0.0, 1.0, float(np.mean(guess * (1 - guess))), 1.0)
 
     def members(self, code: int) -> Quantity:
         """1 for a row of this class. A learned row's guess leaves out its own label."""

@@ -107,7 +107,7 @@ class Finding(Classes):
         return Asking(numbered, numbered.label, self.sought)
 
     def _unfound(
-        self, subject: Subject, audited: Audited, code: int, members: Interval, risk: float
+        self, subject: Subject, audited: Audited, risk: float, code: int, members: Interval
     ) -> Interval:
         """For the class that is sought, the audit shares its risk with the test of the picks."""
         now, record = audited.now, subject.record

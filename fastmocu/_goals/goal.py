@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastmocu._goals.evidence import ClassPredictions, NumberPredictions
-from fastmocu._goals.report import Report
+from fastmocu._goals.evidence import ClassPredictions, NumberPredictions, Outlook
+from fastmocu._goals.report import Report, Source
 from fastmocu._labels.choices import Period, periods
-from fastmocu._labels.record import Label, Record
+from fastmocu._labels.record import Asked, Label, Record, Staked
 from fastmocu._labels.training import Training
 from fastmocu._loss import Loss
+from fastmocu._select.request import Request, Selection
 from fastmocu._types import Ints
 from fastmocu.criteria import Criterion
 
@@ -29,6 +30,9 @@ class Subject(Protocol):
     def loss(self) -> Loss: ...
     @property
     def n_rows(self) -> int: ...
+    def agreed(self) -> dict[int, Any]: ...
+    def machines(self) -> dict[str, tuple[list[Any], Ints]]: ...
+    def outlook(self) -> Outlook: ...
     def class_predictions(self, labels: Sequence[Label] | None = None) -> ClassPredictions: ...
     def number_predictions(self, labels: Sequence[Label] | None = None) -> NumberPredictions: ...
 
@@ -46,6 +50,14 @@ class Asking(NamedTuple):
     criterion: Criterion
     code: int | None = None  # the number of the class that is sought, if they are ranked by it
     sought: Any = None  # that class
+
+
+class Round(NamedTuple):
+    """One ask's rows, and what the record is to keep of them."""
+
+    picks: Selection
+    asked: Asked | None = None  # None if the criterion's scores alone chose them
+    staked: Staked | None = None
 
 
 class Goal(ABC):
@@ -70,6 +82,23 @@ class Goal(ABC):
         a class is until it is told one.
         """
         return Asking(self.criterion)
+
+    def round(
+        self,
+        subject: Subject,
+        request: Request,
+        pick: Callable[[Request], Selection],
+        rng: np.random.Generator,
+    ) -> Round:
+        """Choose the rows of one ask. `pick` does so by the criterion of `asking`."""
+        return Round(pick(request))
+
+    def agreed(self, subject: Subject) -> dict[int, Any]:
+        """Return what is taken to be right for each row that has a label."""
+        return {row: self.class_of(label) for row, label in subject.agreed().items()}
+
+    def sources(self, subject: Subject, level: float) -> dict[str, Source]:
+        return {}
 
     @abstractmethod
     def report(self, subject: Subject, level: float, names: Names) -> Report: ...

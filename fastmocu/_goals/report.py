@@ -1,7 +1,8 @@
 """How good the predictions are, as numbers with intervals."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 
@@ -22,6 +23,18 @@ class Interval(NamedTuple):
         estimates, lows, highs = zip(*reversed(list(parts)), strict=True)
         widths = [high - low for low, high in zip(lows, highs, strict=True)]
         return cls.between(estimates[widths.index(min(widths))], max(lows), min(highs))
+
+
+class Source(Interval):
+    """The accuracy of a machine or a person. `audited` says whether the ends rest on an audit."""
+
+    audited = False
+
+    @classmethod
+    def of(cls, accuracy: Interval, audited: bool) -> "Source":
+        source = cls(*map(float, accuracy))
+        source.audited = audited
+        return source
 
 
 class _Figures(NamedTuple):
@@ -46,15 +59,21 @@ class Report(_Figures):
     within : float or None
         For numbers: nine in ten of those predictions are off by no more than this. It is infinite
         until an audit shows as much, and None for classes.
+    sources : dict
+        As `Learner.sources`.
     done : bool
-        The advice to stop labelling.
+        The advice to stop labelling. Under `Certify`, whether the accuracy is shown.
+    labels_to_go : int or None
+        Under `Certify`, a forecast of the labels that are still needed.
     next_hundred : float or None
         About how much a hundred more labels would lower the error: in the units of `accuracy` for
         classes, and as a share of it for numbers. It is None with too few labels, and under `Find`.
     """
 
     within: float | None = None
+    sources: Mapping[str, Source] = MappingProxyType({})
     done: bool = False
+    labels_to_go: int | None = None
     next_hundred: float | None = None
     _text: tuple[str, ...] = ()
 

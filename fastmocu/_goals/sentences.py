@@ -1,13 +1,15 @@
 """A report in plain words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from fastmocu._goals.report import Interval
+from fastmocu._goals.goal import Names
+from fastmocu._goals.report import Interval, Report, Source
 from fastmocu._labels.choices import periods
 from fastmocu._labels.record import GONE, Record
 from fastmocu._tables.cells import counted
+from fastmocu.criteria import Certify
 
 LISTED = 4  # classes
 _NO_NEWS = 0.8  # the width of an interval of shares
@@ -36,8 +38,10 @@ def figures(interval: Interval) -> str:
     return f"{estimate:.{digits}g} ({low:.{digits}g} to {high:.{digits}g})"
 
 
-def of_labels(record: Record, n_rows: int, level: float) -> str:
-    known, audited = len(record.by_row), len(record.by_row.keys() & record.audited.tolist())
+def of_labels(record: Record, n_rows: int, level: float, drawn: Sequence[int] = ()) -> str:
+    """`drawn` are the random rows that count, if they are not those of `Learner.audit`."""
+    drawn = drawn or record.audited.tolist()
+    known, audited = len(record.by_row), len(record.by_row.keys() & drawn)
     start = f"Labels are known for {known:,} of {counted(n_rows, 'row')}"
     if audited:
         return (
@@ -49,9 +53,9 @@ def of_labels(record: Record, n_rows: int, level: float) -> str:
     )
 
 
-def of_classes(
-    accuracy: Interval, shares: dict[Any, Any], left: int, can_predict: bool
-) -> Iterator[str]:
+def of_classes(report: Report, names: Names, left: int, can_predict: bool) -> Iterator[str]:
+    accuracy = report.accuracy
+    shares = {names.of_class(label): share for label, share in report.shares.items()}
     if left and not can_predict:
         yield "The model has no labels yet, as it does not learn from an audit's."
     elif left:
@@ -61,6 +65,25 @@ def of_classes(
     if listed := [f"{label!r} is {percentages(shares[label])}" for label in largest[:LISTED]]:
         rest = f", and {len(largest) - LISTED:,} more are rarer" * (len(largest) > LISTED)
         yield f"Of all rows, {', '.join(listed)}{rest}."
+
+
+def of_sources(sources: Mapping[str, Source]) -> Iterator[str]:
+    """Give each a line, the most accurate first."""
+    for name, own in sorted(sources.items(), key=lambda item: -item[1].estimate):
+        basis = "by the audit" if own.audited else "by the model's estimate, with no audit"
+        yield f"Of the guesses of {name!r}, {percentages(own)} are right, {basis}."
+
+
+def of_certificate(aim: Certify, labels_to_go: int, skipped: int, allowed: int) -> str:
+    claim = f"at least {100 * aim.accuracy:.6g}% of all rows are right"
+    if not labels_to_go:
+        return f"You can stop labelling: {claim}, with {100 * aim.level:.6g}% confidence."
+    if skipped > allowed:
+        return (
+            f"Label some of the {counted(skipped, 'skipped row')}: each may be wrong, and with "
+            f"more than {allowed:,} it cannot be shown that {claim}."
+        )
+    return f"Keep labelling: about {counted(labels_to_go, 'more label')} should show that {claim}."
 
 
 def rounded_up(bound: float) -> str:

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastmocu._types import Ints, Mask
+from fastmocu._types import Floats, Ints, Mask
 
 GONE = -1  # in place of a drawn row that has since left the table
+OUT = -1  # in place of the prediction for a row that is not in play
 NO_ROWS = np.empty(0, np.int64)
 
 
@@ -26,6 +27,7 @@ class Asked(NamedTuple):
     is_free: bool = True  # false if the user narrowed the choice, and so had a hand in it
     held: Ints = NO_ROWS  # under `Find`, open rows that it could not pick, such as pending ones
     n_pool: int | None = None  # the pool's size at the time, if later rows are not among those
+    forecasts: Sequence[Any] | None = None  # under `Certify`, each row's prediction and its doubt
 
 
 class Drawn(NamedTuple):
@@ -41,6 +43,19 @@ class Drawn(NamedTuple):
         inside = np.arange(n) < self.n_pool
         inside[self.closed] = False
         return inside
+
+
+class Staked(NamedTuple):
+    """A round of draws for a certificate. Unlike an audit's, the model learns from their labels."""
+
+    rows: Ints  # in the order drawn
+    stakes: Floats  # theirs
+    times: Floats  # at which their clocks rang. The last ends the round
+    changed: Ints  # the rows whose predictions in play differ from those at the end of the last
+    changes: Ints  # their new ones, as places among the classes, or OUT
+    classes: Sequence[Any]
+    is_fresh: bool = False  # whether the earlier rounds count no longer
+    after: float = 0.0  # the last time of the round before it, by which that is known again
 
 
 class Told(NamedTuple):
@@ -65,7 +80,7 @@ class Withdrawn(NamedTuple):
     who: str | None = None
 
 
-Event: TypeAlias = Asked | Drawn | Told | Skipped | Withdrawn
+Event: TypeAlias = Asked | Drawn | Staked | Told | Skipped | Withdrawn
 
 
 class Label(NamedTuple):
@@ -114,6 +129,7 @@ class Record:
         self._end = 0
         self._known = 0, _Standing({}, set())  # after so many events
         self.audited: Ints = NO_ROWS  # the rows that were drawn, in order
+        self.staked: tuple[Staked, ...] = ()
 
     def extended(self, *events: Event) -> "Record":
         longer = Record.__new__(Record)
@@ -123,6 +139,7 @@ class Record:
         longer._end, longer._known, longer.audited = len(longer._events), self._known, self.audited
         if drawn := [event.rows[event.rows != GONE] for event in events if type(event) is Drawn]:
             longer.audited = np.concatenate([self.audited, *drawn])
+        longer.staked = self.staked + tuple(event for event in events if type(event) is Staked)
         return longer
 
     def __len__(self) -> int:
@@ -164,6 +181,15 @@ class Record:
         """The labels that a model learns from, which are all but the audit's."""
         audited = set(self.audited.tolist())
         return [label for label in self.labels if label.row not in audited]
+
+    @property
+    def last_draw_time(self) -> float:
+        return float(self.staked[-1].times[-1]) if self.staked else 0.0
+
+    @cached_property
+    def drawn_for_certificate(self) -> list[int]:
+        rows = (row for each in self.staked for row in each.rows.tolist() if row != GONE)
+        return list(dict.fromkeys(rows))
 
     def is_open(self, row: int) -> bool:
         """Say whether a row has neither a label nor a skip."""

@@ -10,10 +10,10 @@ import numpy as np
 
 from fastmocu import _checks, _storage, models
 from fastmocu._goals.choosing import goal_of
-from fastmocu._labels.record import Asked, Drawn, Event, Record, Skipped, Told, Withdrawn
+from fastmocu._labels.record import Asked, Drawn, Event, Record, Skipped, Staked, Told, Withdrawn
 from fastmocu._labels.training import Training
 from fastmocu._saving.migrations import events_before_version_4, with_todays_keys
-from fastmocu.criteria import _BY_NAME, Criterion, Find
+from fastmocu.criteria import _BY_NAME, Certify, Criterion, Find
 from fastmocu.models._base import Model
 from fastmocu.models._keeper import Keeper
 from fastmocu.models._picker import Options
@@ -27,9 +27,9 @@ _MODELS: dict[str, type[Model[Any]]] = {
     "GaussianRegression": models.GaussianRegression,
     "Parametric": models.Parametric,
 }
-_CRITERIA: dict[str, Any] = {**_BY_NAME, "find": Find}
+_CRITERIA: dict[str, Any] = {**_BY_NAME, "find": Find, "certify": Certify}
 _EVENTS: dict[str, Any] = {
-    kind.__name__.lower(): kind for kind in (Asked, Drawn, Told, Skipped, Withdrawn)
+    kind.__name__.lower(): kind for kind in (Asked, Drawn, Staked, Told, Skipped, Withdrawn)
 }
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
@@ -41,6 +41,7 @@ class Saved(NamedTuple):
     rng: np.random.Generator
     warned: bool = False
     column: str | None = None  # that has the labels, if the model is a table's
+    guess_columns: dict[str, Any] | None = None  # and the names of those that have its guesses
 
 
 def write(path: str | os.PathLike[str], saved: Saved, source: Path | None = None) -> None:
@@ -60,6 +61,7 @@ def write(path: str | os.PathLike[str], saved: Saved, source: Path | None = None
         "record": list(map(_saved_event, saved.model._record.events)),
         "model": {"kind": kind, **saved.model._state()},
         "column": saved.column,
+        "guess_columns": saved.guess_columns,
     }
     if source is not None and (array := saved.model._fit.pool.stored.array) is not None:
         state["model"]["pool"]["array"]["values"] = array.source
@@ -83,7 +85,8 @@ def read(path: str | os.PathLike[str], given: dict[str, Any]) -> Saved:
         Keeper(model, False).follow(_record(state, model, criterion))
         options = Options._make(state[name] for name in Options._fields)
         rng, column = _generator(state["rng"]), state.get("column")
-        return Saved(model, criterion, options, rng, bool(state["warned"]), column and str(column))
+        of_table = column and str(column), state.get("guess_columns")
+        return Saved(model, criterion, options, rng, bool(state["warned"]), *of_table)
 
 
 def _training(state: _storage.State, is_numeric: bool) -> Training:
@@ -133,12 +136,27 @@ def _checked(event: Event, model: Model[Any]) -> Event:
         rows = _checks.positions(np.add(event.rows, 1), "drawn rows", n + 1) - 1  # some are GONE
         closed = _checks.positions(event.closed, "closed", n)
         return Drawn(rows, n, closed, _checks.count(event.n_gone, "n_gone", 0))
+    if isinstance(event, Staked):
+        return _checked_stakes(event, n)
     _checks.positions(event.rows, "indices", n)
     if isinstance(event, Asked):
         return event._replace(held=_checks.positions(event.held, "held", n))
     if isinstance(event, Told) and not model._outline.is_open:
         return event._replace(labels=model._checked_labels(list(event.labels)))
     return event
+
+
+def _checked_stakes(event: Staked, n: int) -> Staked:
+    rows = _checks.positions(np.add(event.rows, 1), "drawn rows", n + 1) - 1  # some are GONE
+    stakes, times = (
+        _checks.finite(own, "stakes and times", rows.shape, "one for each draw")
+        for own in (event.stakes, event.times)
+    )
+    changed = _checks.positions(event.changed, "changed", n)
+    changes = _checks.positions(np.add(event.changes, 1), "changes", len(event.classes) + 1) - 1
+    if not 0 < stakes.min() <= stakes.max() < 1 or len(changed) != len(changes):
+        raise ValueError("a round of draws does not add up")
+    return event._replace(rows=rows, stakes=stakes, times=times, changed=changed, changes=changes)
 
 
 def _generator(state: _storage.State) -> np.random.Generator:

@@ -125,6 +125,13 @@ class Model(ABC, Generic[Fit]):
     def _outline(self) -> Outline:
         return self._knowledge.outline
 
+    def _explores(self) -> bool:
+        return self._EXPLORES and not self._machines()
+
+    def _machines(self) -> dict[str, tuple[list[Any], Ints]]:
+        """For each machine, some classes and its guess [N] as a place among them, or -1."""
+        return {}
+
     def _told(self, rows: Ints, labels: list[Any], progress: Progress) -> Knowledge[Fit]:
         """What the model would know after these labels, given as the user wrote them."""
         outcomes = self._outcomes_of(labels)
@@ -195,6 +202,11 @@ class Model(ABC, Generic[Fit]):
     def _pool_predictions(self) -> Floats:
         """The candidates' class probabilities [N, C], or their means [N] if they are numbers."""
         return self._predict_proba(None)
+
+    def _pool_doubts(self) -> tuple[Floats, Floats]:
+        """Those probabilities, and about the chance that each likeliest class is wrong."""
+        probs = self._pool_predictions()
+        return probs, 1 - probs.max(axis=1)
 
     def _interval(self, X: Any, level: float) -> Floats:
         """[n, 2]: where a new measurement will lie."""

@@ -1,5 +1,6 @@
 """A Gaussian process classifier that needs no tuning."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from statistics import NormalDist
@@ -10,17 +11,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastmocu import _checks, _tuning
 from fastmocu._gaussian import class_fit
-from fastmocu._gaussian.class_predictions import LikeliestClass, class_chances, of_met
+from fastmocu._gaussian.class_predictions import LikeliestClass, class_chances, of_met, with_doubts
 from fastmocu._gaussian.exact_labels import ExactLabels
 from fastmocu._gaussian.fit import cavities
 from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
 from fastmocu._gaussian.likelihoods.two_classes import Threshold, TwoClasses
 from fastmocu._gaussian.pool_fit import PoolFit
-from fastmocu._gaussian.posterior import Process
+from fastmocu._gaussian.posterior import LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.screening import has_long_texts, screening, word_variances
-from fastmocu._labels.classes import class_labels, met_classes, warn_of_new_classes
+from fastmocu._gaussian.stored import StoredRows
+from fastmocu._gaussian.trust import Trust
+from fastmocu._labels.classes import as_array, class_labels, met_classes, warn_of_new_classes
+from fastmocu._labels.guesses import Machines, n_unnamed_classes
 from fastmocu._labels.training import Training, checked_counts, count_table
 from fastmocu._loss import Loss
 from fastmocu._progress import Progress
@@ -62,6 +66,11 @@ class GaussianProcess(ProcessModel):
     noise : float, optional
         The share of labels that are wrong. By default it is learned. 0 means that labels are exact,
         as a simulator's are, and `predict` then never contradicts one.
+    guesses : dict, optional
+        What machines make of the rows, under their names. Each gives labels [N], with gaps where it
+        has none; a tuple (labels, confidence), in any increasing scale; or probabilities [N, C], in
+        the order of the classes. The model starts from them, and learns how far to trust each. A
+        guess that is none of the `classes` counts as no guess.
 
     Examples
     --------
@@ -87,8 +96,10 @@ class GaussianProcess(ProcessModel):
         length_scale: ArrayLike | None = None,
         standardize: bool = True,
         noise: float | None = None,
+        guesses: Mapping[str, Any] | None = None,
     ) -> None:
-        classes = 2 if classes is None and threshold is not None else classes
+        if classes is None:
+            classes = 2 if threshold is not None else n_unnamed_classes(guesses)
         labels = met_classes([], []) if classes is None else class_labels(classes)
         self._level = level = _level(threshold, len(labels))
         self._noise = _noise(noise, len(labels))
@@ -97,9 +108,31 @@ class GaussianProcess(ProcessModel):
             X, length_scale, standardize, tuning, graded=level is not None
         )
         outline = Outline(len(pool), labels, labels, is_open=classes is None)
-        likelihood, exact = self._likelihood(outline), self._noise == 0
-        fit = PoolFit.of(preparation, pool, targets, target_weights, likelihood, exact, tuning)
+        self._begin(preparation, pool, outline, guesses, targets, target_weights)
+
+    def _begin(
+        self,
+        preparation: Preparation,
+        pool: StoredRows,
+        outline: Outline,
+        guesses: Any,
+        targets: Any = None,
+        target_weights: Any = None,
+    ) -> None:
+        machines = None
+        if guesses is not None and len(guesses):
+            machines, given = Machines.of(guesses, len(pool), outline.names or None)
+            preparation, pool = preparation.with_guesses(pool, machines, given)
+            labels = as_array(machines.classes)
+            outline = replace(outline, outcomes=labels, classes=labels)
+        start = self._likelihood(outline), self._noise == 0, _tuning.current()
+        trust = _trust(machines, outline)
+        fit = PoolFit.of(preparation, pool, targets, target_weights, *start, trust)
         self._knowledge = Knowledge(Training(), fit, outline)
+
+    def _begin_with(self, guesses: Mapping[str, Any]) -> None:
+        """Give guesses to a new model that has no targets, once it is known how it reads rows."""
+        self._begin(self._preparation, self._fit.pool.stored, self._outline, guesses)
 
     def sample(
         self, X: ArrayLike | None = None, *, n_samples: int | None = None, seed: Seed = None
@@ -148,7 +181,8 @@ class GaussianProcess(ProcessModel):
         return log.outcomes
 
     def _unfitted(self, fit: PoolFit, outline: Outline) -> Process:
-        return fit.unfitted(self._likelihood(outline), self._noise == 0)
+        trust = _trust(fit.preparation.guessing and fit.preparation.guessing.machines, outline)
+        return fit.unfitted(self._likelihood(outline), self._noise == 0, trust)
 
     def _refitted(self, fit: PoolFit, start: Process, log: Training, progress: Progress) -> PoolFit:
         def learn(new: PoolFit, start: Process) -> Process:
@@ -178,7 +212,10 @@ class GaussianProcess(ProcessModel):
             like = np.full(outline.n_scored, len(moved))
             like[moved] = np.arange(len(moved))
             sites = old.sites._replace(shift=old.sites.shift[:, like])
-            start = old._replace(likelihood=start.likelihood, sites=sites)
+            prior = old.prior
+            if prior.trust is not None and (trust := start.prior.trust) is not None:
+                prior = prior.with_trust(trust._replace(weights=prior.trust.weights))
+            start = old._replace(prior=prior, likelihood=start.likelihood, sites=sites)
         fit = self._refitted(self._with_labelled(rows, log), start, log, progress)
         return Knowledge(log, fit, outline)
 
@@ -192,7 +229,8 @@ class GaussianProcess(ProcessModel):
         return fit.extended(outcomes, progress)
 
     def _forgotten(self, gone: Training, kept: Training, progress: Progress) -> Knowledge[PoolFit]:
-        outline, left = self._outline, np.unique(kept.outcomes)
+        outline, trust = self._outline, self._fit.process.prior.trust
+        left = np.union1d(kept.outcomes, kept.outcomes if trust is None else trust.places)
         if outline.is_open and len(left) < len(outline.classes):
             # A class goes with its last label, which may have been a slip.
             classes = met_classes(outline.classes[left].tolist(), [])
@@ -206,10 +244,15 @@ class GaussianProcess(ProcessModel):
         classes = met_classes([], own) if outline.is_open else class_labels(own)
         outline = replace(outline, outcomes=classes, classes=classes)
         moved = np.array([outline.codes[label] for label in own], np.int64)
+        if (guessing := fit.preparation.guessing) is not None:
+            fit = fit.with_classes_of_guesses([names.get(y, y) for y in guessing.machines.classes])
         if (moved != np.arange(len(moved))).any():  # an open model keeps its classes sorted
             order, old = np.r_[moved.argsort(), len(moved)], fit.process
             sites = old.sites._replace(shift=old.sites.shift[:, order])
             process = old._replace(sites=sites, whitened_means=old.whitened_means[:, order])
+            if (trust := old.prior.trust) is not None:
+                prior = old.prior.with_trust(trust._replace(places=moved[trust.places]))
+                process = process._replace(prior=prior)
             rates = fit.base_rates[order] if len(fit.base_rates) else fit.base_rates
             log, fit = log.renumbered(moved), fit.under(process)._replace(base_rates=rates)
         return Knowledge(log, fit, outline)
@@ -218,16 +261,19 @@ class GaussianProcess(ProcessModel):
         log, fit, _ = self._knowledge
         if sought is None or not has_long_texts(fit.pool.features, fit.preparation):
             return fit
-        if not np.ptp(log.outcomes):
+        if len(np.unique(log.outcomes)) < 2:
             return fit
         words = word_variances(fit.preparation)
         return fit.under(screening(fit.process, fit.labelled, log.outcomes, sought, words))
 
-    def _predict_proba(self, X: Any) -> Floats:
+    @property
+    def _chances(self) -> Callable[[LatentRows], Floats]:
         log, fit, _ = self._knowledge
         exact = ExactLabels.of(fit.labelled, log.outcomes) if self._noise == 0 else None
-        own = partial(class_chances, fit.process.likelihood, self._n_met(), fit.base_rates, exact)
-        return fit.predicted(own, X)
+        return partial(class_chances, fit.process.likelihood, self._n_met(), fit.base_rates, exact)
+
+    def _predict_proba(self, X: Any) -> Floats:
+        return self._fit.predicted(self._chances, X)
 
     def _predict(self, X: Any, loss: Loss) -> NDArray[Any]:
         fit, is_plain = self._fit, loss.zero_one and self._level is None and self._noise != 0
@@ -246,6 +292,20 @@ class GaussianProcess(ProcessModel):
 
     def _pool_predictions(self) -> Floats:
         return self._predict_proba(self._fit.pool)
+
+    def _pool_doubts(self) -> tuple[Floats, Floats]:
+        fit = self._fit
+        variance = float(np.median(fit.posterior.candidates.moments.variance))
+        both = partial(with_doubts, self._chances, fit.process.likelihood, self._n_met(), variance)
+        found = fit.predicted(both, fit.pool)
+        return found[:, :-1], found[:, -1]
+
+    def _machines(self) -> dict[str, tuple[list[Any], NDArray[Any]]]:
+        guessing, guesses = self._preparation.guessing, self._fit.pool.stored.guesses
+        if guessing is None or guesses is None:
+            return {}
+        each, classes = guessing.machines
+        return {own.name: (classes, guesses.labels[:, i]) for i, own in enumerate(each)}
 
     def _state(self) -> State:
         return {
@@ -268,11 +328,21 @@ class GaussianProcess(ProcessModel):
         )
         if history.counts() != checked_counts(state["counts"], 1 << 53, len(classes)):
             raise ValueError("the history's labels are not the model's")
-        fit = PoolFit.from_state(state, history.rows, model._likelihood(outline), _tuning.current())
+        machines = None if state.get("guessing") is None else Machines.from_state(state["guessing"])
+        start = model._likelihood(outline), _tuning.current(), _trust(machines, outline)
+        fit = PoolFit.from_state(state, history.rows, *start)
         model._knowledge = Knowledge(
             history, fit, replace(outline, n_candidates=len(fit.pool.stored))
         )
         return model
+
+
+def _trust(machines: Machines | None, outline: Outline) -> Trust | None:
+    """The trust in these machines before any label."""
+    if machines is None:
+        return None
+    places = np.array([outline.codes[label] for label in machines.classes], np.int64)
+    return Trust.of(machines, places, outline.n_scored)
 
 
 def _level(threshold: Any, n_classes: int) -> float | None:

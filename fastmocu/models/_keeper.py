@@ -11,7 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu._labels.classes import as_array, warn_of_new_classes
-from fastmocu._labels.record import Asked, Drawn, Event, Label, Record, Skipped, Told, Withdrawn
+from fastmocu._labels.record import (
+    Asked,
+    Drawn,
+    Event,
+    Label,
+    Record,
+    Skipped,
+    Staked,
+    Told,
+    Withdrawn,
+)
 from fastmocu._progress import Progress
 from fastmocu._tables.doubts import LabelWarning
 from fastmocu._types import Ints, Mask
@@ -43,9 +53,9 @@ class Keeper:
     def _commit(self, knowledge: Knowledge[Any], *events: Event) -> None:
         vars(self.model).update(_knowledge=knowledge, _record=self.record.extended(*events))
 
-    def note(self, event: Asked | Drawn) -> None:
+    def note(self, *events: Asked | Drawn | Staked | None) -> None:
         """Record a choice of rows, which teaches the model nothing."""
-        self.model._record = self.record.extended(event)
+        self.model._record = self.record.extended(*filter(None, events))
 
     def tell(self, rows: Ints, told: list[Any], mocu_of: Callable[[Knowledge[Any]], float]) -> None:
         """Record these labels, and give the model those that are not the audit's."""

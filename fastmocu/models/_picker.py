@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from fastmocu import _checks, _tuning
 from fastmocu._goals.choosing import goal_of
-from fastmocu._goals.goal import Asking
-from fastmocu._labels.record import Asked
+from fastmocu._goals.goal import Asking, Subject
+from fastmocu._labels.record import Asked, Staked
 from fastmocu._loss import Loss
 from fastmocu._sampling import evenly
 from fastmocu._select import box
@@ -57,7 +57,7 @@ class Picker:
 
     def _setup(self, knowledge: Knowledge[Any]) -> _Setup:
         model, (labels, fit, outline) = self._model, knowledge
-        asking = self.goal.asking(outline.names, labels, outline.is_open, model._EXPLORES)
+        asking = self.goal.asking(outline.names, labels, outline.is_open, model._explores())
         key = outline, model._own_loss(fit), asking
         if self._latest is None or self._latest[:3] != key:
             loss = model._loss(self.options.loss, self.goal.criterion, knowledge)
@@ -100,26 +100,39 @@ class Picker:
         return choose(scoring, posterior, request, self.rng, self.options.progress, warn)
 
     def ask(
-        self, size: int, rule: str, exclude: ArrayLike | None, pending: ArrayLike | None
-    ) -> tuple[Selection, Asked]:
+        self,
+        subject: Subject,
+        size: int,
+        rule: str,
+        exclude: ArrayLike | None,
+        pending: ArrayLike | None,
+    ) -> tuple[Selection, Asked, Staked | None]:
         """Pick rows as `Learner.ask` does, and say how, for the record."""
         n, costs, every = self._model._outline.n_candidates, self.costs, self.open()
         waiting = _checks.positions_or_mask(pending, "pending", n)
         if every is not None and len(waiting):  # the answer has come for those that are closed
             waiting = waiting[every[waiting]]
         open_ = _checks.open_candidates(exclude, n, every)
-        rtol, repeats = self.options.rtol, self.options.repeats
+        rtol = self.options.rtol
         request = Request.checked(n, size, rule, open_, rtol, costs, self._tuning, waiting)
-        setup = self._setup(self._model._knowledge)
-        criterion, code, sought = setup.asking
-        posterior, request, rows, copies, closed = self._model._focus(request, repeats, code)
-        pick = partial(self._choose, setup.scoring, posterior)
-        picks = pick(request) if copies is None else distinct_picks(pick, request, copies, closed)
-        picks = picks if rows is None else Selection(rows[picks.indices], picks.scores, picks.stuck)
+        picks, asked, staked = self.goal.round(subject, request, self._best, self.rng)
+        if asked is not None:
+            return picks, asked, staked
+        criterion, _, sought = self._setup(self._model._knowledge).asking
         is_free = exclude is None or _count(open_, n) == _count(every, n)
         ranked_by = sought if costs is None else None  # the cheap rows need not be the likely ones
         asked = Asked(picks.indices.tolist(), criterion._name, ranked_by, is_free)
-        return picks, asked if ranked_by is None else asked._replace(held=waiting.copy(), n_pool=n)
+        if ranked_by is not None:
+            asked = asked._replace(held=waiting.copy(), n_pool=n)
+        return picks, asked, None
+
+    def _best(self, request: Request) -> Selection:
+        setup, repeats = self._setup(self._model._knowledge), self.options.repeats
+        focus = self._model._focus(request, repeats, setup.asking.code)
+        posterior, request, rows, copies, closed = focus
+        pick = partial(self._choose, setup.scoring, posterior)
+        picks = pick(request) if copies is None else distinct_picks(pick, request, copies, closed)
+        return picks if rows is None else picks._replace(indices=rows[picks.indices])
 
     def points(self) -> Floats:
         """Return the candidates as an array [N, D], in the user's units."""

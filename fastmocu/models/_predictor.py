@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu._features.drift import DriftTest
-from fastmocu._goals.evidence import ClassPredictions, NumberPredictions
+from fastmocu._goals.evidence import ClassPredictions, NumberPredictions, Outlook
 from fastmocu._labels.classes import as_array
+from fastmocu._labels.guesses import WithGuesses, refuse_guesses
 from fastmocu._labels.record import Label, Record
 from fastmocu._loss import Loss
 from fastmocu._types import Floats, Ints, Mask
@@ -29,6 +30,7 @@ class Predictor:
     def __init__(self, keeper: Keeper, picker: Picker) -> None:
         self._model, self._keeper, self._picker = keeper.model, keeper, picker
         self._earlier: dict[Any, Any] = {}
+        self._outlook: tuple[Any, Outlook] | None = None  # of this fit
 
     @property
     def record(self) -> Record:
@@ -51,6 +53,16 @@ class Predictor:
         """What it predicts, or nothing if that is numbers."""
         return self._keeper.outline.classes.tolist() if self._picker.goal.has_classes else []
 
+    def with_guesses(self, X: Any, guesses: Any) -> Any:
+        """Return new rows and a user's guesses for them, in a form that can be passed as `X`."""
+        if guesses is None:
+            return X
+        if not self.machines():
+            refuse_guesses(guesses)
+        if X is None:
+            raise ValueError("guesses are for new rows, so pass those as X. The pool has its own")
+        return WithGuesses(X, guesses)
+
     def probabilities(self, X: Any) -> Floats:
         return self._model._predict_proba(X)
 
@@ -72,15 +84,22 @@ class Predictor:
         """Give new rows to a `drift_test`, and mark those that are unlike the pool."""
         return np.concatenate([np.zeros(0, bool), *map(test.add, self._model._sketches(X))])
 
+    def agreed(self) -> dict[int, Any]:
+        """Return one label for each row that has any: their mean, or the commonest and latest."""
+        agreed = fmean if self._keeper.outline.is_numeric else mode  # the first of equals
+        return {
+            row: labels[0].value if len(labels) == 1 else agreed(y.value for y in reversed(labels))
+            for row, labels in self.record.by_row.items()
+        }
+
+    def machines(self) -> dict[str, tuple[list[Any], Ints]]:
+        return self._model._machines()
+
     def final_labels(self) -> NDArray[Any]:
         """Return each row's own label if it has one, and otherwise its prediction."""
         self.check_own_labels()
         outline, goal = self._keeper.outline, self._picker.goal
-        agreed = fmean if outline.is_numeric else mode  # which takes the first of equals
-        told = {
-            row: goal.class_of(agreed(label.value for label in reversed(labels)))
-            for row, labels in self.record.by_row.items()
-        }
+        told = goal.agreed(self)
         final = [None] * self.n_rows
         if len(told) < self.n_rows:
             found = self._model._pool_predictions()
@@ -104,6 +123,26 @@ class Predictor:
                 "this model predicts a goal other than its pool's own labels, so labels cannot "
                 "check its predictions. An audit needs a model with no separate goal"
             )
+
+    def outlook(self) -> Outlook:
+        """Return today's predictions. An ask and the report before it share them."""
+        self.check_own_labels()
+        labels, fit, outline = self._model._knowledge
+        if self._outlook is None or self._outlook[0] is not fit:
+            if len(outline.classes) > 1:
+                probs, doubts = self._model._pool_doubts()
+                predicted = self.loss.best(probs)
+            else:  # Laplace's rule of succession
+                probs, predicted = self._predicted(self._model)
+                doubts = np.full(self.n_rows, 1 / (len(labels) + 1))
+            self._outlook = fit, Outlook(outline.classes.tolist(), probs, predicted, doubts)
+        return self._outlook[1]
+
+    def _predicted(self, model: Model[Any]) -> tuple[Floats, Ints]:
+        if not len(model._outline.classes):
+            return np.empty((self.n_rows, 0)), np.full(self.n_rows, -1)
+        probs = model._pool_predictions()
+        return probs, self.loss.best(probs)
 
     def class_predictions(self, labels: Sequence[Label] | None = None) -> ClassPredictions:
         return self._given(labels, self._classes)
@@ -133,10 +172,7 @@ class Predictor:
 
     def _classes(self, model: Model[Any]) -> ClassPredictions:
         labels, _, outline = model._knowledge
-        probs, predicted = np.empty((self.n_rows, 0)), np.full(self.n_rows, -1)
-        if len(outline.classes):
-            probs = model._pool_predictions()
-            predicted = self.loss.best(probs)
+        probs, predicted = self._predicted(model)
         told = np.asarray(self._picker.goal.class_of(labels.values), np.int64)
         left_out = np.clip(model._left_out_class_chances(), 0, 1) if len(labels) else np.empty(0)
         classes = outline.classes.tolist()

@@ -94,7 +94,7 @@ class ProcessModel(Model[PoolFit]):
         return drift_test(self._preparation, self._fit.pool.stored)
 
     def _sketches(self, X: Any) -> Iterator[Sketch]:
-        preparation, size = self._preparation.without_graph(), self._fit.tuning.working_rows
+        preparation, size = self._preparation.of_features_alone(), self._fit.tuning.working_rows
         if isinstance(X, Features):
             yield sketch(preparation, X)
             return
@@ -174,7 +174,7 @@ class ProcessModel(Model[PoolFit]):
             closed_keys is not None
             and len(np.setdiff1d(pool.keys[inside], closed_keys)) < request.size
         ):
-            keys = self._preparation.without_graph().map(_keys_of, pool.stored)
+            keys = self._preparation.of_features_alone().map(_keys_of, pool.stored)
             rows = np.flatnonzero(open_ & ~np.isin(keys, closed_keys))
             want_some(rows[np.unique(keys[rows], return_index=True)[1]])
         return np.setdiff1d(np.concatenate(wanted), pool.rows)

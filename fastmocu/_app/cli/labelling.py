@@ -11,7 +11,7 @@ from fastmocu._app.cli.rows_out import write_rows
 from fastmocu._app.cli.table_options import Project, add_table_options
 from fastmocu._app.cli.telling import typed_labels
 from fastmocu._app.project.log import Log
-from fastmocu._app.project.output import laid_out, predictions
+from fastmocu._app.project.output import laid_out, predictions, without_columns
 from fastmocu._app.project.table_learner import TableLearner
 from fastmocu._goals.sentences import LISTED, percentages
 from fastmocu._labels.record import Told
@@ -46,12 +46,17 @@ def add_prediction_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _ask(args: argparse.Namespace) -> int:
+    if args.audit and args.certify:
+        raise ValueError("under --certify, 'ask' draws its own audit. Leave out --audit")
     with printing_warnings():
         project = _with_output(args)
         picks = (_audit_rows if args.audit else _best_rows)(project, args)
-        if len(picks) < args.n:
+        if len(picks) < args.n and (picks or not args.certify):
             print_warning(f"the table has {counted(len(picks), 'row')} left to label")
-    write_rows(laid_out(project.answers.table(), picks, {}), project.table, args.out, args.table)
+    rows = laid_out(project.answers.table(), picks, {})
+    if args.audit or args.certify:  # a guess would sway the answer that is to check it
+        rows = without_columns(rows, project.guess_positions)
+    write_rows(rows, project.table, args.out, args.table)
     return 0
 
 
@@ -69,9 +74,17 @@ def _audit_rows(project: Project, args: argparse.Namespace) -> list[int]:
 
 def _best_rows(project: Project, args: argparse.Namespace) -> list[int]:
     source = project.learner()
-    print_note(_progress(project, source))
-    if (asked := source.ask(args.n)) is None:
+    if args.certify:
+        print_note(str(report := source.report()).splitlines()[-1])
+        if report.done:
+            return []
+    else:
+        print_note(_progress(project, source))
+    if (found := source.ask(args.n)) is None:
         return []
+    asked, staked = found
+    if staked is not None:
+        project.answers.stake(staked)
     project.answers.ask(asked)
     return list(asked.rows)
 
@@ -115,7 +128,7 @@ def _predict(args: argparse.Namespace) -> int:
 def _report(args: argparse.Namespace) -> int:
     with printing_warnings():
         project = Project(args)
-        if not project.answers.record.by_row:
+        if not project.answers.record.by_row and not args.guess:
             raise ValueError("there are no labels yet. 'fastmocu ask' picks some rows")
         source = project.learner()
         report, suspects = source.report(), source.suspects()

@@ -59,7 +59,8 @@ def _label(args: argparse.Namespace) -> int:
             source = make_learner()  # any error in the table comes before the address
             project.describe()
         desk = Desk(project.answers, task, args.seed)
-        cards = Cards(table, folder_of(args.table), {table.label, *earlier_predictions(table)})
+        hidden = {table.label, *earlier_predictions(table), *project.guess_positions}
+        cards = Cards(table, folder_of(args.table), hidden)
         views = Views(args.table.name, table, cards, desk, worker := Worker(desk))
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # that requests had to wait
         server = waitress.create_server(

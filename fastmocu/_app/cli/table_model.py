@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from statistics import mode
@@ -105,6 +105,11 @@ class UsedColumns:
                 for i, own in self._words.items()
             ),
         )
+
+    def remark(self, positions: dict[str, int], guesses: Sequence[str]) -> None:
+        """Describe these ignored columns as guesses, or else as their confidences."""
+        for name, i in positions.items():
+            self._remarks[i] = "a machine's " + ("guesses" if name in guesses else "confidence")
 
     @property
     def _frame(self) -> FileFrame:

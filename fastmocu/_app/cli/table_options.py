@@ -1,26 +1,31 @@
 """The options that the table commands share, and the table, labels and model that they name."""
 
 import argparse
+import contextlib
 import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from fastmocu._app.cli.command import open_array, path, seed
 from fastmocu._app.cli.label_column import labelled_table
 from fastmocu._app.cli.messages import print_note, print_warning
 from fastmocu._app.cli.table_model import GivenVectors, UsedColumns
+from fastmocu._app.project.class_book import ClassBook
+from fastmocu._app.project.guess_columns import BY_NAMES, GuessColumns, TableGuesses
 from fastmocu._app.project.journal import Journal
 from fastmocu._app.project.model_cache import Entry, digest
 from fastmocu._app.project.table_learner import TableLearner, fitted_first
 from fastmocu._app.project.task import Task
 from fastmocu._app.project.vectors import in_table_order
+from fastmocu._features.reading import FileFrame
 from fastmocu._labels.record import Label
 from fastmocu._tables.cells import counted, folded, refuse_all
 from fastmocu._tables.labels import Answer, spellings
+from fastmocu.models import GaussianProcess
 from fastmocu.models._keeper import Keeper
 from fastmocu.models._process_model import ProcessModel
 
@@ -50,6 +55,10 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     range_help = "the least and the most that a measurement can be; either may be 'none'"
     option("--range", type=_end, nargs=2, metavar=("LOW", "HIGH"), help=range_help)
     option("--find", metavar="CLASS", help="ask for the rows that are likeliest to have this label")
+    several("--guess", metavar="COLUMN", help="machines' guesses of the labels, to start from")
+    several("--confidence", metavar="COLUMN", help="how sure each --guess is, in their order")
+    certify_help = "ask for the fewest labels that show so much of the table to be right"
+    option("--certify", type=_share, metavar="ACCURACY", help=certify_help)
     option("--seed", type=seed, default=0, metavar="N", help="for random choices; default: 0")
     several("--match-by", metavar="COLUMN", help="find labelled rows by these, if others changed")
 
@@ -61,6 +70,14 @@ def _limit(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"must be a number such as 12.5, not {text!r}")
+
+
+def _share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        share = float(text.rstrip("% ")) / (100 if "%" in text else 1)
+        if 0 < share <= 1:
+            return float(f"{share:.12g}")
+    raise argparse.ArgumentTypeError(f"must be a share such as 0.95 or 95%, not {text!r}")
 
 
 def _end(text: str) -> float | None:
@@ -76,7 +93,11 @@ class Project:
             for side, end in zip((-1, 1), args.range, strict=True)
         ]
         self._args, self.path = args, args.table
-        self.task = Task(args.classes, args.numeric, args.above, bounds, args.find)
+        self.task = Task(args.classes, args.numeric, args.above, bounds, args.find, args.certify)
+        if args.guess and self.task.is_numeric:
+            raise ValueError(
+                "--guess is for classes. Of numbers, a guess is learned as any column is"
+            )
         if args.embed and (
             args.features or any(n is not None and not n.strip() for n in args.embed)
         ):
@@ -85,6 +106,9 @@ class Project:
             args.table, args.label, self.task.is_numeric, args.new, offers_column
         )
         self.ignored = {i for name in args.ignore for i in table.positions(name)}
+        self._guesses = GuessColumns.of(table, args.guess, args.confidence)
+        self.guess_positions = set(self._guesses.positions(table).values())
+        self.ignored |= self.guess_positions
         print_note(f"Read {counted(len(table.rows), 'row')} of {args.table.name} {table.place}")
         self.answers = Journal(args.table, table, self.task, self.ignored, args.match_by)
         if table.lacks_label and not self.answers.is_begun:
@@ -133,6 +157,8 @@ class Project:
         features = self._vectors or UsedColumns(
             self.table, self.ignored, record, args.table, args.embed
         )
+        if isinstance(features, UsedColumns):
+            features.remark(self._guesses.positions(self.table), self._guesses.guesses)
         try:
             self.check()
         except ValueError as error:
@@ -143,14 +169,28 @@ class Project:
         """Check what can be checked at once. Return what makes a learner of the first labels."""
         features, task = self._features(), self.task
         place = f"{self.path.resolve()} {folded(self.table.names[self.table.label])}"
+        columns, guesses = self._guesses, None
+        if self._args.embed:
+            columns = columns.with_class_names(list(task.labels.declared.values()))
+        if any(columns):
+            guesses = TableGuesses(columns, self.table, task.labels)
 
         def make(first: Sequence[Label]) -> TableLearner:
-            entry = Entry(place, digest(features.digest, task.settings), features.array)
-            bare = partial(entry.kept, partial(features.model, task.model))
+            meanings, machines = {}, {}
+            if guesses is not None:
+                machines = guesses.machines(meanings := guesses.meanings(self.answers.record))
+                cast(ClassBook, task.labels).guessed = guesses.names(meanings)
+            inputs = features.digest, task.settings, columns, *map(_listed, machines.values())
+            entry = Entry(place, digest(*inputs), features.array)
+            model_of = partial(_model, task, columns, machines)
+            bare = partial(entry.kept, partial(features.model, model_of))
             fitted = entry.then("fitted", [label[:2] for label in first])
             model = fitted.kept(lambda: _told(bare(), first)) if first else bare()
             features.describe(model)
-            return TableLearner(model, self.table, task, self._args.seed)
+            if BY_NAMES in model._machines():
+                print_note("  The meanings of the classes' names are a first guess")
+            guessing = None if guesses is None else (guesses, meanings)
+            return TableLearner(model, self.table, task, self._args.seed, guessing)
 
         return make
 
@@ -176,6 +216,8 @@ class Project:
             print_note(f"  {name}: {forms.total():,}" + f" (also as {others})" * bool(others))
         if found and (unfound := self.task.unfound(record)):
             print_warning(f"{unfound} Until one has, the picks explore")
+        if record.staked and self.task.certify is None:
+            print_warning("rows were drawn under --certify. Give that option again to count them")
         self.task.labels.warn_of_slips(self.given())
         problems = self.answers.problems()
         for problem in itertools.islice(problems, _NAMED):
@@ -186,3 +228,16 @@ class Project:
 
 def _told(model: ProcessModel, labels: Sequence[Label]) -> ProcessModel:
     return cast(ProcessModel, Keeper(model, None).model_of(labels))
+
+
+def _model(task: Task, columns: GuessColumns, machines: dict[str, Any], X: Any) -> ProcessModel:
+    model = task.model(X)
+    if isinstance(X, FileFrame):
+        machines = machines | columns.by_names(model._preparation.reading, X.frame)
+    if machines:
+        cast(GaussianProcess, model)._begin_with(machines)
+    return model
+
+
+def _listed(guesses: Any) -> Any:
+    return [guesses[0], guesses[1].tolist()] if isinstance(guesses, tuple) else guesses

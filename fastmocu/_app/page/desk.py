@@ -40,6 +40,7 @@ class Desk:
         self.queue: list[int] = []  # the worker's picks that no tab has
         self.picked: dict[int, str] = {}  # the criterion that picked each
         self.guesses: dict[int, str | None] = {}
+        self.forecasts: dict[int, Any] = {}  # as `Asked` has them
         self.expected: tuple[int, float] | None = None  # after so many labels
         self.handed_out = 0
         self._tabs: dict[str, Tab] = {}
@@ -51,6 +52,11 @@ class Desk:
     @property
     def record(self) -> Record:
         return self.answers.record
+
+    @property
+    def drawn(self) -> set[int]:
+        """The rows that were drawn at random, whose guesses are never shown."""
+        return {*self.record.audited.tolist(), *self.record.drawn_for_certificate}
 
     def refresh(self) -> None:
         """Take in what other programs have logged."""
@@ -89,6 +95,8 @@ class Desk:
             held = list(self.out(tab))
             sought = self.task.goal.sought if given.picked == "find" else None
             asked = Asked([row], given.picked, sought, held=np.array(held, np.int64))
+            if given.picked == "certify":
+                asked = asked._replace(forecasts=[self.forecasts.get(row, (None, 0.0))])
         notes: dict[str, Any] = {"id": given.name} | ({"undo": True} if given.is_undo else {})
         notes |= {} if self.expected is None else {"expected": self.expected}
         self.answers.tell({row: new}, who, given.seen is not None, asked, notes)

@@ -35,18 +35,20 @@ def progress(views: Views, precision: float) -> Json:
     found["measure"] = (
         "found" if goal.sought is not None else "accuracy" if goal.has_classes else "error"
     )
-    found["canAccept"], found["hasModel"] = goal.has_classes, bool(record.training)
+    found["canAccept"], found["hasModel"] = goal.has_classes, source.can_predict
     step = Step("label", "Label some rows", "The model has nothing to learn from yet.")
     if record.by_row and not record.training:
         step = step._replace(why="The model does not learn from an audit's labels, so it has none.")
     if not _n_open(source, n):
         step = Step("download", "Download the table", "Every row is answered.")
-    if record.training:
+    if source.task.certify is not None:
+        return found | _certifying(views, n)
+    if source.can_predict:
         report = views.worker.report()
         accepts = goal.has_classes and goal.sought is None and len(record.by_row) < n
         accepted = source.acceptance(precision) if accepts else None
         found["size"] = (accepted and accepted.needed) or _TO_MEASURE
-        found["figures"] = _figures(source, report, accepted, precision, n)
+        found["figures"] = _figures(source, report, accepted, precision, n) + _sources(report)
         found["notes"] = list(sentences.of_audit(record, n, 0, is_enough=True))
         found["classes"], found["curve"] = _classes(source, report), _curve(views)
         step = _step(views, report, accepted, precision)
@@ -55,6 +57,38 @@ def progress(views: Views, precision: float) -> Json:
         step = Step("label", f"Label the audit's {counted(waiting, 'remaining row')}", why)
     found["size"] = min(found["size"], _n_open(source, n) - waiting)
     return found | {"step": step._asdict()}
+
+
+def _certifying(views: Views, n: int) -> Json:
+    """The one loop of labelling is all there is to do, so no audit is offered."""
+    source, report = views.worker.source, views.worker.report()
+    verdict, left = str(report).splitlines()[-1], n - len(source.record.by_row)
+    step = Step("label", "Label more rows", verdict)
+    if report.done or not _n_open(source, n):
+        step = Step("download", "Download the table", verdict)
+    least = math.floor(1000 * (1 - left * (1 - report.accuracy.low) / n) + 1e-6) / 1000
+    meaning = (
+        f"Of all rows, with your labels and the predictions. It holds with {LEVEL:.0%} confidence."
+    )
+    figures = [("Shown to be right", f"at least {least:.1%}", meaning), *_sources(report)]
+    return {
+        "step": step._asdict(),
+        "size": 0,
+        "figures": figures,
+        "classes": _classes(source, report),
+    }
+
+
+def _sources(report: Report) -> list[tuple[str, str, str]]:
+    ranked = sorted(report.sources.items(), key=lambda item: -item[1].estimate)
+    return [
+        (
+            f"Right guesses of “{name}”",
+            sentences.percentages(own),
+            _RANGE if own.audited else _OWN_WORD,
+        )
+        for name, own in ranked
+    ]
 
 
 def _n_open(source: TableLearner, n: int) -> int:

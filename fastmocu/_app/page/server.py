@@ -118,7 +118,7 @@ def make_app(path: Path, views: Views, secret: str) -> flask.Flask:
                 failure = str(error)
             held, stale = (_rows(desk, _sent(name, list)) for name in ("held", "stale"))
             kept, new = desk.lend(tab, held, wanted)
-            audited = set(desk.record.audited.tolist())
+            audited = desk.drawn
             return {
                 "outcomes": outcomes,
                 "failure": failure,
@@ -188,7 +188,7 @@ def make_app(path: Path, views: Views, secret: str) -> flask.Flask:
         added, summary = worker.call(
             lambda: (
                 predictions(table, worker.source, each, precision)
-                if worker.source.record.training
+                if worker.source.can_predict
                 else ({}, "It has no predictions, as the model has no labels to learn from.")
             )
         )

@@ -27,7 +27,7 @@ class Views:
     def rows(self, rows: list[int], is_picked: bool = False, words: str = "") -> list[Json]:
         """`is_picked` says that they are handed out, and not listed for a person to choose from."""
         desk = self.desk
-        audited = set(desk.record.audited.tolist())
+        audited = desk.drawn
         return [
             {
                 "key": desk.answers.rows.key_of(row),
@@ -66,6 +66,7 @@ class Views:
             "auditOut": len(out.intersection(waiting)),
             "stage": worker.stage,
             "problem": worker.problem,
+            "toGo": worker.labels_to_go,
             "advice": unfound or worker.advice,
         }
 

@@ -27,6 +27,7 @@ class Worker:
         self.stage: tuple[str, float | None] | None = ("choosing rows", None)
         self.problem: str | None = None
         self.advice: str | None = None  # to stop, if that is the advice
+        self.labels_to_go: int | None = None
         self._handed_out = self._advised_at = 0
         self._report: tuple[Record, Report] | None = None
 
@@ -38,7 +39,7 @@ class Worker:
         return future.result()
 
     def run(self, source: TableLearner, remake: Callable[[], TableLearner]) -> NoReturn:
-        """`remake` makes the learner anew, as it must be if its fixed classes change."""
+        """`remake` makes the learner anew, as it must be if its fixed classes or guesses change."""
         self.source, self._remake = source, remake
         with watching(self._show):
             while True:
@@ -55,7 +56,11 @@ class Worker:
         try:
             self._round()
             self.problem = None
-        except (ValueError, MemoryError) as error:  # an undo may mend it, so the page goes on
+        except (
+            ValueError,
+            MemoryError,
+            OSError,
+        ) as error:  # an undo may mend it, so the page goes on
             self.problem = str(error)
         for job, future in jobs:
             try:
@@ -68,8 +73,8 @@ class Worker:
     def _round(self) -> None:
         desk = self._desk
         with desk.lock:
-            record, stock, declared = desk.record, len(desk.stock()), desk.task.labels.declared
-        if declared and list(declared) != self.source.model.classes.tolist():
+            record, stock = desk.record, len(desk.stock())
+        if record is not self.source.record and self.source.is_outdated(record):
             self._show("reading the table")
             self.source = self._remake()
         source = self.source
@@ -83,7 +88,7 @@ class Worker:
             desk.expected = None if expected is None else (n, float(f"{expected:.4g}"))
             is_search = source.goal.sought is not None
             due = self._advised_at + 10 if is_search else _GROWTH * self._advised_at
-            if n >= max(FEWEST_LABELS, due):
+            if n >= max(FEWEST_LABELS, due) or desk.task.certify is not None:
                 self.report()
 
     def _restock(self) -> None:
@@ -95,10 +100,14 @@ class Worker:
             answered = desk.record.by_row.keys() - source.record.by_row.keys()
             pending = [*desk.out(), *kept, *answered, *desk.record.skipped]
         self._show("choosing rows")
-        asked = source.ask(int(np.clip(3 * pace, _FEWEST, _MOST)), pending)
+        asked, staked = source.ask(int(np.clip(3 * pace, _FEWEST, _MOST)), pending) or (None, None)
         rows = kept + list(asked.rows if asked else ())
         guesses = dict(zip(rows, source.guesses(np.array(rows, np.int64)), strict=True))
         with desk.lock:
+            if staked is not None:
+                desk.answers.stake(staked)
+            if asked and asked.forecasts:
+                desk.forecasts |= zip(asked.rows, asked.forecasts, strict=True)
             desk.queue, desk.guesses = rows, desk.guesses | guesses
             desk.picked |= dict.fromkeys(asked.rows, asked.criterion) if asked else {}
 
@@ -107,6 +116,7 @@ class Worker:
         if self._report is None or self._report[0] is not record:
             self._show("judging the progress")
             self._report = record, (report := self.source.report())
+            self.labels_to_go = report.labels_to_go
             self._advised_at = len(record.training)
             self.advice = str(report).splitlines()[-1] if report.done else None
         return self._report[1]

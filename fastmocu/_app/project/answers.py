@@ -12,7 +12,17 @@ from fastmocu._app.project.log import Entry, Log, unpacked
 from fastmocu._app.project.rows import RowIndex
 from fastmocu._app.project.task import Task
 from fastmocu._app.project.version_1 import OldKeys
-from fastmocu._labels.record import GONE, NO_ROWS, Asked, Drawn, Record, Skipped, Told, Withdrawn
+from fastmocu._labels.record import (
+    GONE,
+    NO_ROWS,
+    Asked,
+    Drawn,
+    Record,
+    Skipped,
+    Staked,
+    Told,
+    Withdrawn,
+)
 from fastmocu._tables.cells import counted, folded, tidy
 from fastmocu._tables.dialect import decimal_mark
 from fastmocu._tables.labels import SKIP, Answer
@@ -153,6 +163,8 @@ class Answers:
             self.vectors = entry
         if "asked" in entry:
             self._take_ask(entry, entry["asked"])
+        if "staked" in entry:
+            self._take_stakes(entry, entry["staked"])
         if "again" in entry:
             self._handed_out(entry, entry["again"])
         if "audit" in entry:
@@ -172,7 +184,27 @@ class Answers:
         if sought is not None:
             held = np.r_[self._rows(entry, asked.get("held", [])), self.rows.added(entry["in"])]
         event = Asked(rows, asked["criterion"], sought, True, held[held != GONE])
+        if (forecasts := asked.get("forecasts")) is not None:
+            pairs = zip(self._rows(entry, asked["at"]), forecasts, strict=True)
+            kept = [(self._task.class_now(y), doubt) for row, (y, doubt) in pairs if row != GONE]
+            event = event._replace(is_free=False, forecasts=kept)
         self.record = self.record.extended(event)
+
+    def _take_stakes(self, entry: Entry, staked: Entry) -> None:
+        """Of rounds that follow the same one, as they may in joined logs, only the first counts."""
+        if staked["after"] != self.record.last_draw_time:
+            return
+        is_edited = self.rows.edited(entry["in"], staked["at"], self.ignored)
+        rows = np.where(is_edited, GONE, self._rows(entry, staked["at"]))
+        changed = self._rows(entry, unpacked(staked["changed"], "<i4").cumsum())
+        is_here, changes = changed != GONE, unpacked(staked["changes"], "<i2").astype(np.int64)
+        play = (
+            changed[is_here],
+            changes[is_here],
+            list(map(self._task.class_now, staked["classes"])),
+        )
+        draws = rows, np.array(staked["stakes"], np.float64), np.array(staked["times"], np.float64)
+        self.record = self.record.extended(Staked(*draws, *play, staked["fresh"], staked["after"]))
 
     def _handed_out(self, entry: Entry, listed: Entry) -> list[int]:
         rows = self._rows(entry, listed["at"]).tolist()

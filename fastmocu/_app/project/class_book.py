@@ -22,6 +22,7 @@ class ClassBook(ClassColumn):
         super().__init__(names)
         self._given, self.listings = self.declared, dict[str, Listing]()
         self.keys: set[str] = set()  # all that any class has ever had
+        self.guessed: dict[str, str] = {}  # the classes that machines guess, and their names
 
     def as_typed(self, name: str) -> str:
         """Return the class that a name would be, had none been renamed or merged."""
@@ -63,7 +64,9 @@ class ClassBook(ClassColumn):
         return answer._replace(value=self.resolved(answer.value))
 
     def names(self, record: Labelled) -> dict[Any, str]:
-        return {v: self.listing(v).name or name for v, name in super().names(record).items()}
+        guessed = {v: name for v, name in self.guessed.items() if self.resolved(v) == v}
+        names = guessed | super().names(record)
+        return {value: self.listing(value).name or name for value, name in names.items()}
 
     def refuse_bad(self, answers: Iterable[tuple[int, Answer]]) -> None:
         super().refuse_bad(

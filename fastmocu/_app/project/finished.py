@@ -4,20 +4,23 @@ import contextlib
 import math
 import os
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fastmocu._app.project.guess_columns import BY_NAMES, GuessColumns, meaning_of
 from fastmocu._app.project.output import Columns, final, predicted
 from fastmocu._app.project.table_learner import LEVEL
 from fastmocu._app.project.task import Task
 from fastmocu._features.drift import FEWEST, UNFAMILIAR, DriftTest
 from fastmocu._goals import sentences
 from fastmocu._goals.goal import Names
+from fastmocu._labels.guesses import no_class_message
 from fastmocu._saving import learners
 from fastmocu._tables import pictures
-from fastmocu._tables.cells import counted, marks_gap, text
+from fastmocu._tables.cells import counted, listed, marks_gap, text
 from fastmocu._tables.labels import SKIP, key_of
 from fastmocu._tables.table import Table
 from fastmocu.models._keeper import Keeper
@@ -33,7 +36,8 @@ class FinishedModel:
     def __init__(self, path: Path, probabilities: bool, precision: float | None) -> None:
         """Open a saved learner, for the output options of `predict`."""
         saved = learners.read(path, dict.fromkeys(["probs", "targets", "likelihood", "goal"]))
-        if not isinstance(model := saved.model, ProcessModel) or not model._record.training:
+        model = saved.model
+        if not isinstance(model, ProcessModel) or not (model._record.training or model._machines()):
             raise ValueError(f"{path} holds no Gaussian process with labels. 'predict --save' does")
         picker = Picker(model, saved.criterion, saved.options, saved.rng)
         self._goal, self._predictor = picker.goal, Predictor(keeper := Keeper(model, False), picker)
@@ -54,6 +58,9 @@ class FinishedModel:
             with contextlib.suppress(TypeError):  # its texts have no words to compare
                 self._test = self._predictor.drift_test()
         self._n_unfamiliar = 0
+        self._guesses = GuessColumns(**(saved.guess_columns or {}))
+        self._strays: list[str] = []  # guesses that are no class
+        self._lacking: set[str] = set()  # machines whose guesses the table has no column for
         self._least = None if precision is None else self._least_accepted(precision)
 
     def _least_accepted(self, precision: float) -> float:
@@ -93,7 +100,7 @@ class FinishedModel:
 
     def added(self, part: Table, X: Any) -> Columns:
         """Return the columns that `apply` adds to these rows, whose features are `X`."""
-        rows = self._preparation.rows(X, "the table")
+        rows = self._preparation.rows(X, "the table", guesses=self._machines(part, X))
         added = predicted(self._predictor, rows, self.column, self._name, self._probabilities)
         is_odd = np.zeros(len(rows), bool)
         if self._test is not None:
@@ -107,15 +114,38 @@ class FinishedModel:
         added |= final(added, self._given(part), self.column)
         return added | ({} if self._test is None else {"unfamiliar": _yes_or_no(is_odd)})
 
+    @cached_property
+    def _spellings(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The classes under their keys, and under their exact names."""
+        # A class that was renamed or merged is still known by what was typed for it.
+        names = {key_of(text(y.typed)): y.value for y in self._predictor.record.labels}
+        names |= {key_of(text(name)): name for name in self._predictor.classes}
+        return names, {text(name): name for name in self._predictor.classes}
+
+    def _machines(self, part: Table, X: Any) -> dict[str, Any] | None:
+        """Read the guesses that these rows have, by the machines that the model has."""
+        if not (known := self._predictor.machines()):
+            return None
+        columns, (names, spelt) = self._guesses, self._spellings
+        classes, cells = next(iter(known.values()))[0], columns.cells(part)
+
+        def class_of(cell: str) -> Any:
+            own = spelt.get(cell, names.get(key_of(cell)))
+            return own if own in classes else None
+
+        distinct = {cell for name in columns.guesses for cell in cells.get(name, ())}
+        meanings = {cell: meaning_of(cell, class_of, classes.__contains__) for cell in distinct}
+        self._strays += columns.strays(cells, meanings)
+        self._lacking |= set(known).difference(cells, [BY_NAMES])
+        found = columns.machines(cells, meanings) | columns.by_names(self.reading, X)
+        return {name: own for name, own in found.items() if name in known}
+
     def _given(self, part: Table) -> dict[int, Any]:
         """Read the labels that the rows have of their own, and spell them as the model does."""
         given = self.task.labels.column(part)[0]
         found = {row: y for row, y in given.items() if y.value != SKIP}
         if not self.is_numeric:
-            # A class that was renamed or merged is still known by what was typed for it.
-            names = {key_of(text(y.typed)): y.value for y in self._predictor.record.labels}
-            names |= {key_of(text(name)): name for name in self._predictor.classes}
-            spelt = {text(name): name for name in self._predictor.classes}
+            names, spelt = self._spellings
             return {r: spelt.get(y.typed, names.get(y.value, y.typed)) for r, y in found.items()}
         sides = {row: self._goal.class_of(y.value) for row, y in found.items()}
         return {row: self._name(y) for row, y in sides.items()} if self._goal.has_classes else sides
@@ -133,6 +163,10 @@ class FinishedModel:
 
     def notes(self) -> Iterator[str]:
         """Say what is known of the predictions so far, and what is not."""
+        if self._strays:
+            yield no_class_message(self._strays)
+        if self._lacking:
+            yield f"The table has no column of the guesses of {listed(sorted(self._lacking))}"
         if self._test is None:
             yield "The model's table has too few rows or words to tell whether these are like it"
         else:
@@ -148,7 +182,7 @@ class FinishedModel:
                 f"{self._least:g} or more, as the accepted rows of the audited table had"
             )
         measured = "The model was never audited"
-        if len(self._predictor.record.audited):
+        if len((record := self._predictor.record).audited) or record.staked:
             found = self._goal.report(self._predictor, LEVEL, Names()).accuracy
             measured = f"On the audited table, its error was {sentences.figures(found)}"
             if self._goal.has_classes:

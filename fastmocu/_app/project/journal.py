@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmocu._app.project.answers import Answers
 from fastmocu._app.project.log import Entry, packed
-from fastmocu._labels.record import GONE, Asked, Drawn
+from fastmocu._labels.record import GONE, Asked, Drawn, Staked
 from fastmocu._tables.cells import warn
 from fastmocu._tables.labels import Answer, written
 from fastmocu._types import Ints
@@ -46,9 +46,11 @@ class Journal(Answers):
         return {"at": places[list(rows)].tolist(), "rows": [self._table.numbers[r] for r in rows]}
 
     def _asking(self, asked: Asked, places: Ints) -> Entry:
-        how = {"criterion": asked.criterion, "sought": self._task.search_name(asked.sought)}
+        how: Entry = {"criterion": asked.criterion, "sought": self._task.search_name(asked.sought)}
         if asked.sought is not None and len(asked.held):
             how["held"] = places[asked.held].tolist()
+        if asked.forecasts is not None:
+            how["forecasts"] = [(label, float(f"{doubt:.3g}")) for label, doubt in asked.forecasts]
         return {"asked": self._listed(asked.rows, places) | how}
 
     def hand_out(self, rows: Sequence[int]) -> None:
@@ -65,6 +67,22 @@ class Journal(Answers):
             return entry
 
         self.write_if_able(make, asked.rows if asked.sought is None else None)
+
+    def stake(self, staked: Staked, who: str | None = None) -> None:
+        """Log a round of draws for a certificate. They must not be shown unless it is on disk."""
+
+        def make(places: Ints) -> Entry:
+            play = {
+                "at": places[staked.rows].tolist(),
+                "stakes": staked.stakes.tolist(),
+                "times": staked.times.tolist(),
+                "changed": packed(np.diff(places[staked.changed], prepend=0), "<i4"),
+                "changes": packed(staked.changes, "<i2"),
+                "classes": list(staked.classes),
+            }
+            return {"staked": play | {"fresh": staked.is_fresh, "after": staked.after}}
+
+        self.write(make, None, who)
 
     def tell(
         self,

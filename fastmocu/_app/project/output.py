@@ -20,6 +20,12 @@ _ADDED = re.compile(
 )
 
 
+def without_columns(rows: Rows, positions: Iterable[int]) -> Rows:
+    """Take the table's columns at these positions out of rows that were `laid_out`."""
+    gone = {position + 1 for position in positions}
+    return [[cell for i, cell in enumerate(row) if i not in gone] for row in rows]
+
+
 def laid_out(table: Table, positions: Iterable[int], added: Columns) -> Rows:
     """Return a header and these rows, each after its number and before its `added` cells."""
     names = [unused_name("row", table.names), *table.names]
@@ -62,13 +68,15 @@ def predictions(
         left = len(table.rows) - len(verdicts)
         summary = f"Accepted {counted(len(found.rows), 'row')}, and left {left:,}."
         summary += f" {found.advice()}".rstrip() * bool(left)
+    if source.task.certify is not None:
+        summary = f"{str(source.report()).splitlines()[-1]} {summary}".rstrip()
     given = {label.row: goal.class_of(label.value) for label in record.labels}
     given = {row: source.name(y) for row, y in given.items()} if goal.has_classes else given
     return added | final(added, given, column), summary
 
 
 def refuse_unless_trained(source: TableLearner, column: str) -> None:
-    if not source.record.training:
+    if not source.can_predict:
         raise ValueError(f"column {column!r} has no labels yet, outside any audit. Label some rows")
 
 

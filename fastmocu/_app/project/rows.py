@@ -42,7 +42,8 @@ class RowIndex:
                 self._current = snapshot["id"], self._matches[snapshot["id"]].rows
         elif "in" in entry:
             self._labelled[entry["in"]] += [told["at"] for told in entry.get("labels", [])]
-            self._labelled[entry["in"]] += entry.get("audit", {}).get("at", [])
+            for draw in ("audit", "staked"):
+                self._labelled[entry["in"]] += entry.get(draw, {}).get("at", [])
 
     @property
     def latest(self) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastmocu import _tuning
+from fastmocu._app.project.guess_columns import Meanings, TableGuesses
 from fastmocu._app.project.task import Task
 from fastmocu._gaussian.pool_fit import is_due
 from fastmocu._goals.accepting import Acceptance
@@ -14,7 +15,7 @@ from fastmocu._goals.classes import Classes
 from fastmocu._goals.goal import Names
 from fastmocu._goals.report import Report
 from fastmocu._goals.suspects import suspected
-from fastmocu._labels.record import Asked, Event, Label, Record, Told
+from fastmocu._labels.record import Asked, Event, Label, Record, Staked, Told
 from fastmocu._sampling import evenly
 from fastmocu._saving.learners import Saved
 from fastmocu._tables.table import Table
@@ -41,8 +42,16 @@ def fitted_first(record: Record) -> list[Label]:
 
 
 class TableLearner:
-    def __init__(self, model: ProcessModel, table: Table, task: Task, seed: int) -> None:
-        self.task, self.model, self._numbers = task, model, table.numbers
+    def __init__(
+        self,
+        model: ProcessModel,
+        table: Table,
+        task: Task,
+        seed: int,
+        guessing: tuple[TableGuesses, Meanings] | None = None,
+    ) -> None:
+        """`guessing` has the table's guesses, and what the model has taken them to mean."""
+        self.task, self.model, self._numbers, self._guessing = task, model, table.numbers, guessing
         self._keeper = Keeper(model, None)
         self._names: dict[Any, str] = {}
         self._aim(np.random.default_rng(seed))
@@ -56,6 +65,19 @@ class TableLearner:
     def record(self) -> Record:
         return self._keeper.record
 
+    @property
+    def can_predict(self) -> bool:
+        return bool(self.record.training or self.predictor.machines())
+
+    def is_outdated(self, record: Record) -> bool:
+        """Say whether the model must be made anew, as its fixed classes or guesses have changed."""
+        declared = list(self.task.labels.declared)
+        if declared and declared != self.model.classes.tolist():
+            return True
+        return (
+            self._guessing is not None and self._guessing[0].meanings(record) != self._guessing[1]
+        )
+
     def follow(self, record: Record) -> None:
         self.task.labels.check(record, self._numbers)
         self._keeper.follow(record)
@@ -67,17 +89,18 @@ class TableLearner:
         """Return a class as it is shown."""
         return self._names.get(label, label)
 
-    def ask(self, most: int, pending: Sequence[int] = ()) -> Asked | None:
+    def ask(self, most: int, pending: Sequence[int] = ()) -> tuple[Asked, Staked | None] | None:
         """Pick up to so many rows, or return None if none is open."""
         record = self.record
         closed = {*record.by_row, *record.skipped, *record.audited.tolist(), *pending}
         if not (size := min(most, len(self._numbers) - len(closed))):
             return None
-        return self._picker.ask(size, "greedy", None, np.array(pending, np.int64))[1]
+        waiting = np.array(pending, np.int64)
+        return self._picker.ask(self.predictor, size, "greedy", None, waiting)[1:]
 
     def guesses(self, rows: Ints) -> list[str | None]:
         """Word what the model expects of these rows."""
-        if not self.record.training or not len(rows):
+        if not self.can_predict or not len(rows):
             return [None] * len(rows)
         inputs = self.predictor.inputs_of(rows)
         if self.task.is_numeric:
@@ -113,11 +136,17 @@ class TableLearner:
         if self.goal.sought is not None:
             criterion = Find(names.get(self.goal.sought, self.goal.sought))
         model = self._keeper.renamed(names, record)
-        return Saved(model, criterion, Options(), self._picker.rng, column=column)
+        guesses = None if self._guessing is None else self._guessing[0].columns._asdict()
+        return Saved(model, criterion, Options(), self._picker.rng, False, column, guesses)
 
     def _renamed(self, event: Event, names: dict[Any, str]) -> Event:
         if isinstance(event, Asked):
-            return event._replace(sought=names.get(event.sought, event.sought))
+            forecasts = event.forecasts and [
+                (names.get(y, y), doubt) for y, doubt in event.forecasts
+            ]
+            return event._replace(sought=names.get(event.sought, event.sought), forecasts=forecasts)
+        if isinstance(event, Staked):
+            return event._replace(classes=[names.get(label, label) for label in event.classes])
         if not isinstance(event, Told):
             return event
         kept = [i for i, label in enumerate(event.labels) if self.predictor.can_take(label)]
@@ -132,6 +161,8 @@ class TableLearner:
             return []
         rows, chances = self.predictor.left_out()
         is_suspect = suspected(chances, 0 if self.task.is_numeric else len(self.model.classes))
+        # To correct only those draws that the model doubts would flatter it.
+        is_suspect &= ~np.isin(rows, self.record.drawn_for_certificate)
         return rows[is_suspect][np.argsort(chances[is_suspect], kind="stable")].tolist()
 
     def likelier(self, rows: list[int]) -> list[str | None]:

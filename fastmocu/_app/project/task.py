@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from fastmocu._app.project.class_book import ClassBook
 from fastmocu._goals.choosing import goal_of
@@ -10,7 +10,7 @@ from fastmocu._goals.goal import Goal
 from fastmocu._tables.labels import SKIP, LabelColumn, Labelled
 from fastmocu._tables.names import near_spellings
 from fastmocu._tables.values import NumberColumn
-from fastmocu.criteria import Find, WeightedMOCU
+from fastmocu.criteria import Certify, Criterion, Find, WeightedMOCU
 from fastmocu.models import GaussianProcess, GaussianRegression
 from fastmocu.models._process_model import ProcessModel
 
@@ -25,6 +25,7 @@ class Task:
         above: float | None = None,
         bounds: Sequence[float] | None = None,
         find: str | None = None,
+        certify: float | None = None,
     ) -> None:
         """The arguments are the command line's options, with `bounds` for --range."""
         self.is_numeric, self._above = numeric or above is not None or bounds is not None, above
@@ -38,6 +39,9 @@ class Task:
         self.labels: LabelColumn = (
             NumberColumn(low, high) if self.is_numeric else ClassBook(classes)
         )
+        if certify is not None and (find is not None or (self.is_numeric and above is None)):
+            raise ValueError("--certify needs classes or --above, and cannot be given with --find")
+        self.certify = certify
         self.find, self._goals = find, dict[Any, Goal]()
         if find is not None:
             self._sought(find)  # a bad one is refused at once
@@ -47,7 +51,8 @@ class Task:
         """It is the same object until the class that is sought gets another name."""
         sought = None if self.find is None else self._sought(self.find)
         if sought not in self._goals:
-            criterion = WeightedMOCU() if sought is None else Find(sought)
+            criterion: Criterion = WeightedMOCU() if sought is None else Find(sought)
+            criterion = criterion if self.certify is None else Certify(self.certify)
             self._goals[sought] = goal_of(criterion, self.is_numeric, self._above, self.bounds)
         return self._goals[sought]
 
@@ -75,6 +80,11 @@ class Task:
         if sought is None or not self.is_numeric:
             return sought
         return f"{'above' if sought else 'below'} {self._above!r}"
+
+    def class_now(self, label: Any) -> Any:
+        """Return what has become of a class that the log names."""
+        is_named = isinstance(self.labels, ClassBook) and isinstance(label, str)
+        return cast(ClassBook, self.labels).resolved(label) if is_named else label
 
     def sought_by(self, name: str | None) -> Any:
         """Undo `search_name`, if the search is this task's."""

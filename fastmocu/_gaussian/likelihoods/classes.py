@@ -9,7 +9,7 @@ import numpy as np
 from fastmocu import _checks
 from fastmocu._gaussian.kernels.gains import TargetColumns
 from fastmocu._gaussian.kernels.winners import Pull
-from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
+from fastmocu._gaussian.likelihoods.base import Likelihood
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast, Moments
 from fastmocu._loss import Loss
 from fastmocu._storage import State
@@ -74,14 +74,9 @@ class ClassLikelihood(Likelihood):
         gradient, curvature, log_chance = self.told_pull(moments.mean / s[:, None], labels)
         return Pull(gradient / s[:, None], np.clip(curvature, 0, 1) / s**2, log_chance)
 
-    def scalar_sites(
-        self, sites: Sites, cavity: Moments, labels: Ints
-    ) -> tuple[Sites, Floats | float]:
-        """Sites of one latent function, and a factor [n, n] on their covariances.
-
-        The covariance is learned from their marginal likelihood.
-        """
-        return sites, 1.0
+    def directions(self, cavity: Moments, labels: Ints) -> Floats:
+        """[n, latent functions]: the unit vector along which each label tells about its row."""
+        return np.ones((len(labels), 1))
 
     def doubt(self, moments: Moments) -> Floats:
         forecast = self.target_forecast(moments)

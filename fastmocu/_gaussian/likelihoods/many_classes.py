@@ -6,11 +6,9 @@ softmax has exactly. The columns are such gradients, so the look-ahead is of fir
 
 import numpy as np
 
-from fastmocu._features.kernels.covariance import product
 from fastmocu._gaussian.kernels import winners
 from fastmocu._gaussian.kernels.gains import ABSENT, CandidateColumns, TargetColumns
 from fastmocu._gaussian.likelihoods import probit
-from fastmocu._gaussian.likelihoods.base import Sites
 from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, Gaps
 from fastmocu._gaussian.likelihoods.forecast import STRONGEST, Decision, Forecast, Moments, leading
 from fastmocu._loss import Loss
@@ -31,17 +29,13 @@ class ManyClasses(ClassLikelihood):
     def pull(self, z: Floats, labels: Ints) -> winners.Pull:
         return winners.pull(z, labels)
 
-    def scalar_sites(self, sites: Sites, cavity: Moments, labels: Ints) -> tuple[Sites, Floats]:
-        """A label tells about one direction among the classes: its own against those it beat.
-
-        So each site counts along that direction alone, and the factor is two directions' cosine.
-        """
+    def directions(self, cavity: Moments, labels: Ints) -> Floats:
+        """A label tells about one direction among the classes: its own against those it beat."""
         z = cavity.mean / self.noisy_sd(cavity.variance)[:, None]
         direction = self.pull(z, labels).gradient
         direction /= np.maximum(direction.max(axis=1, keepdims=True), 1e-300)  # it can be tiny
         direction /= np.maximum(np.linalg.norm(direction, axis=1, keepdims=True), 1e-300)
-        along = (direction * sites.shift).sum(axis=1, keepdims=True)
-        return Sites(sites.precision, along), product(direction, direction)
+        return direction
 
     def expectation(self, latent: Floats) -> Floats:
         return winners.chances(latent)[0]

@@ -201,9 +201,9 @@ export function draw() {
   [$("#skip").disabled, $("#undo").disabled, $("#back").hidden] = [!row, !state.done.length, !state.opened];
   $("#show-guess").checked = state.showsGuess;
   setText($("#last"), state.last);
-  const { advice, audit } = state.server ?? {};
+  const { advice, audit, toGo } = state.server ?? {};
   const auditing = audit?.waiting && `Audit: ${auditStanding()}`;
-  const note = auditing || (state.done.at(-1)?.row.audit && !row?.audit && "The audit is complete.") || advice;
+  const note = auditing || (toGo === null && state.done.at(-1)?.row.audit && !row?.audit && "The audit is complete.") || advice;
   $("#advice").hidden = !note;
   setText($("#advice span"), note || "");
 }

@@ -25,6 +25,9 @@ function draw() {
     document.title = `${server.table} · fastmocu`;
     setText($("#title"), server.table);
     setText($("#count"), `${server.labelled.toLocaleString("en")} of ${counted(server.rows, "row")} labelled`);
+    $("#goal").hidden = server.toGo === null;
+    $("#goal progress").value = server.toGo ? server.labelled / (server.labelled + server.toGo) : 1;
+    setText($("#goal span"), server.toGo ? `about ${counted(server.toGo, "label")} to go` : "Certified");
   }
   const saved = outbox.length ? (failure ? `${counted(outbox.length, "label")} not saved` : "Saving…") : done.length || state.last ? "All saved" : "";
   setText($("#saved"), refusals.length && !outbox.length ? `${counted(refusals.length, "label")} not saved` : saved);

@@ -93,7 +93,7 @@ export function draw() {
   [$("#class-options").hidden, $("#aim").hidden] = [!canAccept || !hasModel, !canAccept || measure === "found"];
   $("#accepting").parentElement.hidden = drawn === waiting;
   setText($("#download h2 + p"), `It has your labels${hasModel ? ", and a prediction for every row" : ""}.`);
-  [$("#download").hidden, $("#model").hidden] = [!state.server.labelled, !hasModel];
+  [$("#download").hidden, $("#model").hidden] = [!state.server.labelled && !hasModel, !hasModel];
 }
 
 export const enter = () => ($("#step button") ?? $("#progress-screen")).focus();
