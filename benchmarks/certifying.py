@@ -25,7 +25,7 @@ KINDS = {
 
 
 def project(kind: str, level: float, seed: int) -> tuple[bool, bool, float]:
-    """Say if the certificate was ever false, and `sources` at the end. Give the share labelled."""
+    """Say if the certificate was ever false, or an audited source at the end. Give the share labelled."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(N, 2)) + rng.choice([-2, 2], (N, 1))
     guess, first = (X.sum(axis=1) > 0).astype(int), N * 2 // 3 if kind == "changes" else N
@@ -55,8 +55,11 @@ def project(kind: str, level: float, seed: int) -> tuple[bool, bool, float]:
         is_hard &= len(learner.skipped) + is_hard.cumsum() <= 10
         learner.skip(rows[is_hard])
         learner.tell(rows[~is_hard], truth[rows[~is_hard]])
-    _, low, high = learner.sources.get("machine", (0, 0, 1))
-    missed = not low - 1e-9 <= np.mean(guess == truth) <= high + 1e-9
+    audited, share = (
+        (own for own in learner.sources.values() if own.audited),
+        np.mean(guess == truth),
+    )
+    missed = any(not low - 1e-9 <= share <= high + 1e-9 for _, low, high in audited)
     return bool(was_false), missed, len(learner.history.indices) / N
 
 
