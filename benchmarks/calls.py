@@ -93,6 +93,27 @@ class GuidedRounds(Workload):
         return call
 
 
+class TeamRound(Workload):
+    """A round of ten, after four votes on each of a fifth of the rows, or one person's labels."""
+
+    params: ClassVar = [[2500], [1, 200]]
+    param_names: ClassVar = ["N", "people"]
+
+    def build(self, n: int, n_people: int) -> Call:
+        (X, y), rng = clusters(n, 16, 5), np.random.default_rng(0)
+        rows = np.arange(n // 5).repeat(min(n_people, 4))
+        said = np.where(rng.random(len(rows)) < 0.85, y[rows], y[::-1][rows])
+        model = fm.models.GaussianProcess(X, 5)
+        fm.Learner(model).tell(rows, said, by=[f"p{i % n_people}" for i in range(len(rows))])
+
+        def call() -> None:
+            learner = fm.Learner(copy.copy(model), seed=0, progress=False)
+            picks = learner.ask(10, by="p0").indices
+            learner.tell(picks, y[picks], by="p0")
+
+        return call
+
+
 class Review(Workload):
     """Rounds of ten under `Find`, from the texts on. One in twenty has words of a topic."""
 

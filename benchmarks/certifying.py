@@ -25,7 +25,7 @@ KINDS = {
 
 
 def project(kind: str, level: float, seed: int) -> tuple[bool, bool, float]:
-    """Say if the certificate was ever false, or an audited source at the end. Give the share labelled."""
+    """Say if the certificate was ever false, or an audited source. Give the share labelled."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(N, 2)) + rng.choice([-2, 2], (N, 1))
     guess, first = (X.sum(axis=1) > 0).astype(int), N * 2 // 3 if kind == "changes" else N

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,6 +14,7 @@ from fastmocu._goals.goal import Names
 from fastmocu._goals.report import Report, Source
 from fastmocu._labels.classes import told_labels
 from fastmocu._labels.record import Told
+from fastmocu._labels.votes import people, person
 from fastmocu._saving import learners
 from fastmocu._select.request import Selection
 from fastmocu._types import Floats, Ints, Seed
@@ -126,7 +127,7 @@ class Learner:
 
     @property
     def sources(self) -> dict[str, Source]:
-        """Each machine's accuracy on the rows that it has guessed, as (estimate, low, high).
+        """The accuracy of each machine, and of each person of a team, as (estimate, low, high).
 
         If one's attribute `audited` is true, its ends hold with 95% confidence, on the terms of
         `report`. If not, they are the model's own word.
@@ -144,14 +145,19 @@ class Learner:
         batch_rule: str = "greedy",
         exclude: ArrayLike | None = None,
         pending: ArrayLike | None = None,
+        by: str | None = None,
     ) -> Selection:
         """The candidates to label next; see `fastmocu.select`.
 
         The model does not change, so a pick can be ignored. Pass the picks that are still out as
         `pending`, and the new ones will not repeat what those are going to teach. Under
         `Certify`, a row that was drawn at random is asked again until it is answered or `pending`.
+
+        `by` names the person who will answer. They get the rows where their answer is worth most,
+        new ones or second opinions, and none that they have answered.
         """
-        picks, *events = self._picker.ask(self._predictor, batch_size, batch_rule, exclude, pending)
+        request = batch_size, batch_rule, exclude, pending, by if by is None else person(by, "by")
+        picks, *events = self._picker.ask(self._predictor, *request)
         self._keeper.note(*events)
         return picks
 
@@ -238,23 +244,39 @@ class Learner:
         """
         self._keeper.skip(self._positions(indices))
 
-    def tell(self, indices: ArrayLike, labels: ArrayLike) -> None:
+    def tell(
+        self, indices: ArrayLike, labels: ArrayLike, *, by: str | Sequence[str] | None = None
+    ) -> None:
         """Update the model with one label or several, for any candidates and in any order.
 
         If one label is refused, none is taken. After Ctrl-C, `history` shows whether all or none
         were.
+
+        `by` is the name of the person who gave them, or one for each label. Different people may
+        label one row, and a person's later answer replaces their own.
+
+        Examples
+        --------
+        >>> import numpy as np, fastmocu as fm
+        >>> learner = fm.Learner(fm.models.GaussianProcess(np.arange(6.0)[:, None]))
+        >>> learner.tell([0, 5, 5, 5], ["low", "high", "high", "low"], by=["A", "A", "B", "C"])
+        >>> str(learner.final_labels()[5])
+        'high'
         """
         rows, told = self._positions(indices), told_labels(labels)
         if len(told) != len(rows):
             raise ValueError(f"got {len(rows)} indices but {len(told)} labels")
+        names = None if by is None else people(by, rows, self._predictor.machines())
         if not told:
             return
-        if not self._picker.options.repeats and (i := self._keeper.first_repeat(rows)) is not None:
+        may_repeat = self._picker.options.repeats or names is not None
+        if not may_repeat and (i := self._keeper.first_repeat(rows)) is not None:
             raise ValueError(
                 f"indices[{i}] is {rows[i]}, which is already labelled. To correct its label, "
-                "forget it first; to label it again, make the learner with repeats=True"
+                "forget it first; to label it again, make the learner with repeats=True, or for "
+                "another person's answer pass by"
             )
-        self._keeper.tell(rows, told, self._picker.mocu)
+        self._keeper.tell(rows, told, self._picker.mocu, names)
         self._warn()
 
     def forget(self, indices: ArrayLike) -> None:
@@ -338,9 +360,9 @@ class Learner:
     def final_labels(self) -> NDArray[Any]:
         """Each row's label if it has one, the audit's included, and otherwise its prediction.
 
-        It is about the pool, whatever the targets. Of a row's repeated labels, a class is the
-        commonest, with ties going to the latest, and a number is their mean. With a threshold on
-        numbers, it is whether that is above the threshold.
+        It is about the pool, whatever the targets. A team's votes give their consensus. Of one
+        person's repeated labels, a class is the commonest, with ties going to the latest. Numbers
+        give their mean, or with a threshold whether that is above it.
 
         Examples
         --------

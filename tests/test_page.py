@@ -49,7 +49,7 @@ class Site:
         )
         table, task = read_table(self.path, "kind"), Task()
         self.desk = Desk(Journal(self.path, table, task), task, 0)
-        self.desk.queue, self.desk.picked = list(range(7)), dict.fromkeys(range(7), "wmocu")
+        self.desk.queues[None], self.desk.picked = list(range(7)), dict.fromkeys(range(7), "wmocu")
         self.keys = list(map(self.desk.answers.rows.key_of, range(7)))
         views = Views("t.csv", table, Cards(table, folder, {1}), self.desk, Worker(self.desk))
         self.views = views
@@ -415,3 +415,27 @@ def test_the_suggested_audit_can_succeed_or_the_last_rows_are_labelled(tmp_path,
 )
 def test_an_upper_bound_is_never_rounded_down(bound, shown):
     assert rounded_up(bound) == shown
+
+
+def test_people_see_only_their_own_votes_and_a_ruling_settles_a_row(site):
+    def listed(who):
+        return [row["label"] for row in site.post("earlier", most=9, who=who).json["rows"]]
+
+    site.sync((0, "a"), (1, "a"), who="Ann")
+    site.sync((0, "b"), (1, "?"), who="Bob")
+    assert (listed("ann"), listed("Bob"), listed("Cy")) == (["a", "a"], ["b"], [])
+    assert [
+        row["label"] for row in site.post("search", most=9, words="in.png", who="Cy").json["rows"]
+    ] == [None]
+    site.desk.queues = {None: [0, 1, 2]}
+    for who, numbers in {"Ann": [4], "Bob": [4], "Cy": [2, 3, 4]}.items():
+        rows = site.sync(wanted=3, who=who).json["rows"]
+        assert sorted((row["number"], row["label"], row["guess"]) for row in rows) == [
+            (n, None, None) for n in numbers
+        ]
+    ruling = {"key": site.keys[0], "label": "b", "seen": None, "rules": True}
+    site.sync(labels=[ruling], who="Ann")
+    assert listed("Cy") == ["b"] and len(site.desk.record.by_row[0]) == 3
+    site.sync(labels=[ruling | {"label": None, "seen": "b", "undo": True}], who="Ann")
+    site.sync(labels=[{"key": site.keys[0], "label": None, "seen": "a", "undo": True}], who="Ann")
+    assert [(y.voter, y.value) for y in site.desk.record.by_row[0]] == [("Bob", "b")]

@@ -511,3 +511,35 @@ def test_one_bar_leads_to_a_certified_table_and_no_draw_shows_a_guess(visit):
         final = [row["final kind"] for row in tab.downloaded("Download the table")]
         assert np.mean([own == size_of(i) for i, own in enumerate(final)]) >= 0.9
         assert "You can stop" in tab["#next"].inner_text()
+
+
+def test_three_people_label_at_once_and_the_careless_one_is_singled_out(browser):
+    write(rows=range(120))
+    contexts, rng = [browser.new_context() for _ in range(3)], random.Random(0)
+    with serving(*KIND, *CLASSES) as (url, _):
+        tabs = {}
+        for name, context in zip(["Ann", "Bob", "Cy"], contexts, strict=True):
+            (page := context.new_page()).goto(url)
+            page.set_default_timeout(60_000)
+            tabs[name] = tab = Tab(page)
+            tab["#who"].fill(name)
+            tab.press("Enter")
+        for _ in range(55):
+            for name, tab in tabs.items():
+                assert "Now:" not in tab["#row:visible"].inner_text()
+                tab.give(rng.choice("12")) if name == "Cy" else tab.label(1)
+        for tab in tabs.values():
+            expect(tab["#saved"]).to_have_text("All saved")
+        votes = [(label.row, label.voter) for label in opened().record.labels]
+        assert len(set(votes)) == 165
+        (tab := tabs["Ann"]).go("progress")
+        expect(tab["#team"]).to_contain_text("Far less accurate than the others: 'Cy'.")
+        tab.go("review")
+        expect(tab["#suspects button"].first).to_contain_text("People disagree")
+        tab["#suspects button"].first.click()
+        expect(tab["#row .note"]).to_contain_text("(Cy)")
+        (row,) = tab.label(1)
+        expect(tab["#suspects"]).not_to_contain_text(f"Row {row + 2} ")
+        assert opened().value(row) == size_of(row)
+    for context in contexts:
+        context.close()

@@ -315,7 +315,7 @@ def test_missing_or_short_fields_are_refused(kind, path):
     whole = _storage.read(path)
     for part in ("model", "history"):
         for key, value in whole[part].items():
-            if key in ("columns", "costs", "gap_codes", "guessing", "trust"):  # optional
+            if key in ("columns", "costs", "gap_codes", "guessing", "trust", "team"):  # optional
                 continue
             states = [copy.deepcopy(whole)]
             del states[0][part][key]

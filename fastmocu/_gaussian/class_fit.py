@@ -4,6 +4,8 @@ It alternates two steps. Expectation propagation replaces each label by a normal
 hyperparameters then move to where those sites, held fixed, are likeliest.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastmocu._features.kernels.covariance import product
@@ -15,7 +17,7 @@ from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.fit import HYPERPARAMETER_LABELS
 from fastmocu._gaussian.forecasting import EXACT_BOLDNESS, boldness_of, judged
 from fastmocu._gaussian.likelihoods.base import Sites
-from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
+from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, classes_of, doubted
 from fastmocu._gaussian.posterior import Process
 from fastmocu._labels.training import Training
 from fastmocu._progress import Progress
@@ -37,15 +39,17 @@ def refitted(
     wrong: float | None,
     exact: int,
     progress: Progress,
+    strays: Floats | None = None,
 ) -> Process:
     """Learn the kernel and every label's site. `start` is a fit to the first of these labels.
 
     `wrong` is the share of wrong labels, or None to learn it. With more than `exact` labels, the
-    fit is `condensed`.
+    fit is `condensed`. With `strays`, the labels are `doubted`.
     """
     prior, likelihood, n, known = start.prior, start.likelihood, len(log), len(start.sites.shift)
     assert isinstance(likelihood, ClassLikelihood)
-    labels, boldness = log.outcomes, EXACT_BOLDNESS if wrong == 0 else 1.0
+    labels: Any = log.outcomes
+    boldness = EXACT_BOLDNESS if wrong == 0 else 1.0
     sites = Sites(*map(stacked, start.sites, Sites.blank(n - known, likelihood.n_latent)))
     alike = n and not np.ptp(labels) and prior.trust is None  # guesses show where to look
     strengths = prior.strengths._replace(covering=0.0, trend=1.0)
@@ -53,6 +57,7 @@ def refitted(
     order = log.shuffled_within_tells() if _is_sorted(labels) else np.arange(n)
     some = order[evenly(n, HYPERPARAMETER_LABELS)]
     theirs, their_sites = features[some], sites.take(some)
+    labels = labels if strays is None else doubted(labels, strays)
     if len(start.basis):  # a condensed fit's sites are a poor start for a fit to fewer labels
         their_sites = Sites.blank(len(some), likelihood.n_latent)
     if n and not alike:
@@ -127,7 +132,8 @@ def _learned(
     matrix, geometry = prior.among(features), prior.geometry
     solution = ep.propagate(likelihood, matrix, labels, sites, prior.mean(features), _ROUGHLY)
     # Each site counts along its label's direction alone, so two covary by their cosine.
-    directions, precision = likelihood.directions(solution.cavities(), labels), solution.sites[0]
+    directions = likelihood.directions(solution.cavities(), classes_of(labels))
+    precision = solution.sites.precision
     cosines, along = (
         product(directions, directions),
         (directions * solution.sites.shift).sum(axis=1),

@@ -18,7 +18,7 @@ from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.posterior import Process
-from fastmocu._types import Floats, Ints
+from fastmocu._types import Floats
 
 HYPERPARAMETER_LABELS = 800  # at most this many are used to learn the hyperparameters
 _MAX_ROUNDS = 4
@@ -31,7 +31,7 @@ def solved(prior: Covariance, likelihood: Likelihood, features: Features, sites:
     return Process(prior, likelihood, prior.placed(features), *solution)
 
 
-def extended(old: Process, features: Features, labels: Ints | Sites) -> Process:
+def extended(old: Process, features: Features, labels: Any) -> Process:
     """Add these labels, or these sites, to a fit. The earlier sites stay as they are."""
     points, n = old.prior.placed(features), old.n_points
     v = old.whitened(old.prior.between(points, old.labelled))

@@ -8,14 +8,14 @@ propagation. That test stays fair although the labels were chosen to be hard. Ca
 many classes, the other labels' sites already hold a little of the one that is left out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmocu._features.kernels.covariance import product
 from fastmocu._gaussian.covariance import MAX_METRIC_FEATURES, Covariance
 from fastmocu._gaussian.features import Features
-from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
+from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, as_voted, classes_of
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._types import Floats, Ints
 
@@ -50,23 +50,25 @@ def judged(
     prior: Covariance,
     likelihood: ClassLikelihood,
     features: Features,
-    labels: Ints,
+    told: Any,
     wrong: float | None,
 ) -> Verdict:
     """Choose the three settings from these labels, in order. `wrong` is None to learn it."""
+    labels = classes_of(told)
     tried = slice(len(_GRAPHS) if features.graph.size else 1)
     plain = prior.with_strengths(prior.strengths._replace(graph=0.0)).among(features)
     graph = prior.strengths.overall * product(features.graph, features.graph)
     priors = (prior.with_strengths(prior.strengths._replace(graph=g)) for g in _GRAPHS[tried])
     means = np.array([own.mean(features) for own in priors])
-    z, variances = _forecasts(likelihood, means, plain + _GRAPHS[tried, None, None] * graph, labels)
+    z, variances = _forecasts(likelihood, means, plain + _GRAPHS[tried, None, None] * graph, told)
 
     bold = likelihood.emboldening(np.exp(_LOG_BOLDNESS)[:, None, None], variances)[..., None] * z
     shape, every = bold.shape[:3], np.resize(labels, bold.size // z.shape[2])
     log_chances = likelihood.pull(bold.reshape(len(every), -1), every).log_chance.reshape(shape)
     shares, odds = (_WRONG, _WRONG_ODDS) if wrong is None else (np.array([wrong]), np.ones(1))
     # [wrong, boldness, graph]
-    fits = np.array([likelihood.as_told(log_chances, share).sum(axis=2) for share in shares])
+    each = (as_voted(likelihood.as_told(log_chances, share), told) for share in shares)
+    fits = np.array([own.sum(axis=2) for own in each])
     # Learned slips cannot be told from classes that overlap, so the chances stay modest.
     by_boldness = fits[1 if wrong is None else 0] * _WITNESSES / max(len(labels), _WITNESSES / 2)
     beforehand = -((_LOG_BOLDNESS[:, None] / _BOLDNESS_DEVIATION) ** 2) / 2
@@ -146,12 +148,12 @@ def _forecasts(
     z, pushes = np.empty((2, k, n, likelihood.n_latent))
     # Row j has each later row's covariance with row j, as it was when label j came.
     loadings, shrinks = np.zeros((k, n, n)), np.empty((k, 1, n))
-    for i, label in enumerate(labels):
+    for i in range(n):
         own = loadings[:, None, :i, i]
         explained = (own * shrinks[..., :i]) @ loadings[:, :i, i:]
         loadings[:, i, i:] = covariances[:, i, i:] - explained[:, 0]
         s = likelihood.noisy_sd(np.maximum(loadings[:, i, i], 0))
         z[:, i] = (means[:, i] + (own @ pushes[:, :i])[:, 0]) / s[:, None]
-        gradient, curvature, _ = likelihood.told_pull(z[:, i], np.full(k, label))
+        gradient, curvature, _ = likelihood.told_pull(z[:, i], labels[[i] * k])
         pushes[:, i], shrinks[:, 0, i] = gradient / s[:, None], np.clip(curvature, 0, 1) / s**2
     return z, np.maximum(loadings.diagonal(axis1=1, axis2=2), 0)

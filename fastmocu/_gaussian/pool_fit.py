@@ -18,6 +18,7 @@ from fastmocu._gaussian.likelihoods.base import Likelihood, Sites
 from fastmocu._gaussian.posterior import GaussianPosterior, LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.stored import StoredRows
+from fastmocu._gaussian.team import Team
 from fastmocu._gaussian.trust import Trust
 from fastmocu._gaussian.working_set import WorkingSet
 from fastmocu._labels.guesses import WithGuesses
@@ -41,6 +42,7 @@ class PoolFit(NamedTuple):
     tuning: Tuning
     refitted_at: int = 0  # the number of labels at the last full fit
     base_rates: Floats = np.empty(0)  # the classes' shares of the pool then, if slips were learned
+    team: Team | None = None  # if the labels sum up votes
 
     @classmethod
     def of(
@@ -110,7 +112,7 @@ class PoolFit(NamedTuple):
         """The labelled rows that the process has yet to take in."""
         return self.labelled[len(self.process.sites.shift) :]
 
-    def extended(self, labels: Ints | Sites, progress: Progress) -> "PoolFit":
+    def extended(self, labels: Ints | Floats | Sites, progress: Progress) -> "PoolFit":
         """Add the labels, or the sites, of the `unfitted_rows`, and leave the kernel as it is."""
         process = fit.extended(self.process, self.unfitted_rows, labels)
         return self._replace(posterior=self.posterior.extended(process, progress))

@@ -14,7 +14,7 @@ import numpy as np
 from fastmocu._goals import sentences
 from fastmocu._goals.accepting import Acceptance
 from fastmocu._goals.certificate import Certificate, before, drawn, needed
-from fastmocu._goals.classes import Classes, class_figures, numbered_truth
+from fastmocu._goals.classes import Classes, class_figures, numbered_truth, with_team
 from fastmocu._goals.goal import Asking, Names, Round, Subject
 from fastmocu._goals.planning import RESTS, Plan, calibrated, planned
 from fastmocu._goals.report import Interval, Report, Source
@@ -26,6 +26,7 @@ from fastmocu._types import Floats, Ints, Mask
 from fastmocu.criteria import Certify, WeightedMOCU
 
 _FIRST_LABELS = 20  # are picked only to learn from, as a model's doubts mean little before
+_DISPUTED = 0.3  # the doubt of a consensus from which it gets a second opinion
 _LEARNING = 400  # labels, up to which the look-ahead chooses among the rows to hand over
 
 
@@ -39,7 +40,8 @@ class Standing:
         self.n_met, self.unlabelled = len(met), np.isnan(self.truth)
         self.allowed = math.floor((1 - goal.aim.accuracy) * subject.n_rows + 1e-9)
         final = np.where(self.unlabelled, self.predicted, self.truth).astype(np.int64)
-        self.skipped = self.unlabelled & self._marked(self.record.skipped)
+        final[tied := subject.tied()] = -1  # their final labels are not the predictions
+        self.skipped = self.unlabelled & self._marked([*self.record.skipped, *tied])
         # Rows that were drawn and are still to be answered, in the order drawn.
         self.waiting = list(filter(self.record.is_open, self.record.drawn_for_certificate))
         rounds: list[Sequence[Staked]] = [self.record.staked]
@@ -129,10 +131,12 @@ class Certifying(Classes):
         """Ask for the draws that still wait, then the rows to hand over, and then new draws."""
         now = Standing(self, subject)
         open_ = now.unlabelled.copy() if request.open is None else now.unlabelled & request.open
-        if request.size > open_.sum():
+        waiting = np.array([row for row in now.waiting if open_[row]][: request.size], np.int64)
+        again = _second_opinions(subject, request, len(waiting), int(open_.sum()))
+        if request.size > open_.sum() + len(again):
             raise ValueError(f"batch_size is {request.size}, but {open_.sum()} rows lack a label")
-        picks = np.array([row for row in now.waiting if open_[row]][: request.size], np.int64)
-        open_[picks], staked = False, None
+        picks, staked = np.r_[waiting, again], None
+        open_[picks] = False
         if size := request.size - len(picks):
             (_, stakes), is_fresh = now.plan(open_)
             rows, n_labels = np.flatnonzero(open_), len(subject.record.training)
@@ -151,14 +155,15 @@ class Certifying(Classes):
                 staked = _staked(now, rows[plays], stakes[plays], more, is_fresh, rng)
                 picks = np.r_[picks, staked.rows]
         named = [*now.classes, None]
-        forecasts = [(named[now.predicted[row]], float(now.doubts[row])) for row in picks]
+        codes = np.where(now.unlabelled, now.predicted, -1)
+        forecasts = [(named[codes[row]], float(now.doubts[row])) for row in picks]
         asked = Asked(picks.tolist(), self.aim._name, is_free=False, forecasts=forecasts)
         return Round(Selection(picks, now.chances[picks], False), asked, staked)
 
-    def sources(self, subject: Subject, level: float) -> dict[str, Source]:
+    def _machines(self, subject: Subject, risk: float) -> dict[str, Source]:
         if not subject.record.staked:
-            return super().sources(subject, level)
-        return _sources(Standing(self, subject), subject, 1 - level)
+            return super()._machines(subject, risk)
+        return _sources(Standing(self, subject), subject, risk)
 
     def report(self, subject: Subject, level: float, names: Names) -> Report:
         now, record, n = Standing(self, subject), subject.record, subject.n_rows
@@ -174,6 +179,7 @@ class Certifying(Classes):
                 sentences.of_labels(record, n, level, record.drawn_for_certificate),
                 *sentences.of_classes(report, names, int(now.unlabelled.sum()), bool(now.n_met)),
                 *sentences.of_sources(report.sources),
+                *with_team(report, subject, names),
             )
         report.done, report.labels_to_go = now.is_done, now.labels_to_go()
         skipped = int(now.skipped.sum())
@@ -195,6 +201,18 @@ class Certifying(Classes):
 
     def acceptance(self, subject: Subject, precision: float, level: float) -> Acceptance:
         return Acceptance(self.accept(subject, precision, level), None)
+
+
+def _second_opinions(subject: Subject, request: Request, n_waiting: int, n_new: int) -> Ints:
+    """Choose labelled rows that this person may answer: the disputed, and any to fill the batch."""
+    if request.open is None or not subject.record.voices - {None}:
+        return np.empty(0, np.int64)
+    rows = np.array(sorted(subject.record.by_row), np.int64)
+    weighed = subject.consensus()
+    doubts = np.zeros(len(rows)) if weighed is None else 1 - weighed[1].chances.max(axis=1)
+    rows, doubts = rows[request.open[rows]], doubts[request.open[rows]]
+    n_disputed = min(np.sum(doubts > _DISPUTED), (request.size - n_waiting + 1) // 2)
+    return rows[np.argsort(-doubts, kind="stable")[: max(n_disputed, request.size - n_new)]]
 
 
 def _staked(

@@ -12,6 +12,7 @@ from fastmocu._goals.accepting import Acceptance, accepted, draws_needed
 from fastmocu._goals.betting import Quantity
 from fastmocu._goals.evidence import ClassEvidence
 from fastmocu._goals.goal import Goal, Names, Subject, earlier_half, tested
+from fastmocu._goals.people import People
 from fastmocu._goals.report import Interval, Report, Source, rows_to_halve
 from fastmocu._goals.sources import machines_of
 from fastmocu._labels.choices import Period
@@ -68,6 +69,22 @@ def _sources(audited: Audited, subject: Subject, risk: float) -> dict[str, Sourc
     now, is_audited = audited.now, any(len(each.answered) for each in audited.periods)
     matching = partial(audited.matching, risk=risk)
     return machines_of(subject, now.model.classes, now.truth, matching, is_audited)
+
+
+def _people(subject: Subject, names: Names) -> People:
+    if (weighed := subject.consensus()) is None:
+        return People({}, None, ())
+    return People.of(weighed[1], weighed[0], names.of_class)
+
+
+def with_team(report: Report, subject: Subject, names: Names) -> tuple[str, ...]:
+    """Put any team's figures in the report, and return them as sentences."""
+    sources, report.agreement, lines = _people(subject, names)
+    report.sources = {**report.sources, **sources}
+    if lines and subject.record.drawn:
+        lines += tuple(sentences.of_truth(list(map(names.of_row, subject.tied()))))
+    report._of_team = lines
+    return lines
 
 
 def numbered_truth(told: dict[int, Any], met: list[Any], n_rows: int) -> tuple[list[Any], Floats]:
@@ -141,6 +158,7 @@ class Classes(Goal):
             sentences.of_labels(record, n, level),
             *sentences.of_classes(report, names, left, bool(audited.n_met)),
             *sentences.of_sources(report.sources),
+            *with_team(report, subject, names),
             *sentences.of_audit(record, n, halving),
             self._advise(report, subject, audited, names),
         )
@@ -163,7 +181,11 @@ class Classes(Goal):
         return stopping.advise(report, advice, int(now.unlabelled.sum()), "points")
 
     def sources(self, subject: Subject, level: float) -> dict[str, Source]:
-        return _sources(self.audited(subject), subject, 1 - level) if subject.machines() else {}
+        machines = self._machines(subject, 1 - level) if subject.machines() else {}
+        return machines | _people(subject, Names()).sources
+
+    def _machines(self, subject: Subject, risk: float) -> dict[str, Source]:
+        return _sources(self.audited(subject), subject, risk)
 
     def accept(self, subject: Subject, precision: float, level: float) -> Ints:
         return self.audited(subject).accepted(precision, 1 - level)

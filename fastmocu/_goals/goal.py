@@ -11,6 +11,7 @@ from fastmocu._goals.report import Report, Source
 from fastmocu._labels.choices import Period, periods
 from fastmocu._labels.record import Asked, Label, Record, Staked
 from fastmocu._labels.training import Training
+from fastmocu._labels.votes import Consensus
 from fastmocu._loss import Loss
 from fastmocu._select.request import Request, Selection
 from fastmocu._types import Ints
@@ -31,6 +32,8 @@ class Subject(Protocol):
     @property
     def n_rows(self) -> int: ...
     def agreed(self) -> dict[int, Any]: ...
+    def tied(self) -> list[int]: ...
+    def consensus(self) -> tuple[list[Any], Consensus] | None: ...
     def machines(self) -> dict[str, tuple[list[Any], Ints]]: ...
     def outlook(self) -> Outlook: ...
     def class_predictions(self, labels: Sequence[Label] | None = None) -> ClassPredictions: ...
@@ -94,8 +97,9 @@ class Goal(ABC):
         return Round(pick(request))
 
     def agreed(self, subject: Subject) -> dict[int, Any]:
-        """Return what is taken to be right for each row that has a label."""
-        return {row: self.class_of(label) for row, label in subject.agreed().items()}
+        """Return what is taken to be right for each row that has a label, but for a tied draw."""
+        tied = set(subject.tied())
+        return {row: self.class_of(y) for row, y in subject.agreed().items() if row not in tied}
 
     def sources(self, subject: Subject, level: float) -> dict[str, Source]:
         return {}

@@ -27,7 +27,8 @@ class Measurements(Goal):
     def report(self, subject: Subject, level: float, names: Names) -> Report:
         record, n, risk = subject.record, subject.n_rows, 1 - level
         truth, today = np.full(n, np.nan), subject.number_predictions()
-        truth[[label.row for label in record.labels]] = [label.value for label in record.labels]
+        told = self.agreed(subject)
+        truth[list(told)] = list(told.values())
         periods = [
             NumberEvidence(
                 truth, period, subject.number_predictions(labels) if labels else today, self.bounds

@@ -28,12 +28,12 @@ class Interval(NamedTuple):
 class Source(Interval):
     """The accuracy of a machine or a person. `audited` says whether the ends rest on an audit."""
 
-    audited = False
+    audited = is_person = False
 
     @classmethod
-    def of(cls, accuracy: Interval, audited: bool) -> "Source":
+    def of(cls, accuracy: Interval, audited: bool, is_person: bool = False) -> "Source":
         source = cls(*map(float, accuracy))
-        source.audited = audited
+        source.audited, source.is_person = audited, is_person
         return source
 
 
@@ -61,6 +61,9 @@ class Report(_Figures):
         until an audit shows as much, and None for classes.
     sources : dict
         As `Learner.sources`.
+    agreement : float or None
+        Krippendorff's alpha, if any row has several people's answers: 1 if they always agree, and
+        0 if only by chance.
     done : bool
         The advice to stop labelling. Under `Certify`, whether the accuracy is shown.
     labels_to_go : int or None
@@ -72,9 +75,11 @@ class Report(_Figures):
 
     within: float | None = None
     sources: Mapping[str, Source] = MappingProxyType({})
+    agreement: float | None = None
     done: bool = False
     labels_to_go: int | None = None
     next_hundred: float | None = None
+    _of_team: tuple[str, ...] = ()
     _text: tuple[str, ...] = ()
 
     def __str__(self) -> str:

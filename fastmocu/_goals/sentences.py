@@ -74,6 +74,16 @@ def of_sources(sources: Mapping[str, Source]) -> Iterator[str]:
         yield f"Of the guesses of {name!r}, {percentages(own)} are right, {basis}."
 
 
+def of_truth(tied: list[int]) -> Iterator[str]:
+    yield (
+        "The truth of a row that was drawn at random is taken to be its ruling, or else the "
+        "majority's answer. So the ranges are no better than those answers."
+    )
+    if tied:
+        rows = ", ".join(map(str, tied[:_NAMED])) + " and more" * (len(tied) > _NAMED)
+        yield f"They assume the worst of {counted(len(tied), 'tied row')}. Settle: {rows}."
+
+
 def of_certificate(aim: Certify, labels_to_go: int, skipped: int, allowed: int) -> str:
     claim = f"at least {100 * aim.accuracy:.6g}% of all rows are right"
     if not labels_to_go:

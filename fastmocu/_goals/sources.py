@@ -31,13 +31,13 @@ def machines_of(
         right, left = int(np.sum(own == truth)), int(np.sum((own >= 0) & np.isnan(truth)))
         more = matching(own)
         if left and not is_audited:
-            low, high = _wilson(more.estimate / left, _WORTH * (n - left))
+            low, high = wilson(more.estimate / left, _WORTH * (n - left))
             more = Interval(more.estimate, max(more.low, left * low), min(more.high, left * high))
         found[name] = Source.of(Interval(*((right + x) / n for x in more)), is_audited or not left)
     return found
 
 
-def _wilson(share: float, size: float) -> tuple[float, float]:
+def wilson(share: float, size: float) -> tuple[float, float]:
     """Return Wilson's interval for a share that was seen in a sample of this size."""
     square = _DEVIATIONS**2
     half = _DEVIATIONS * np.sqrt(size * share * (1 - share) + square / 4) / (size + square)

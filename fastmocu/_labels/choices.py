@@ -1,6 +1,7 @@
 """How each label's row was chosen, and what follows from that for the claims of a report."""
 
 from collections import Counter
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,10 +40,13 @@ def search_order(record: Record, sought: Any) -> dict[int, int]:
     to its last row that was answered, so some of the rows may have been passed over.
     """
     reached, asks = _answers(record).reached, dict[int, int]()
+    voted: set[int] = set()  # a second opinion is no pick from the unlabelled rows
     for place, event in enumerate(record.events):
         if isinstance(event, Asked) and event.is_free and event.sought == sought:
-            for row in event.rows[: reached[place]]:
+            for row in filterfalse(voted.__contains__, event.rows[: reached[place]]):
                 asks.setdefault(row, place)
+        elif isinstance(event, Told) and len(record.voices) > 1:
+            voted.update(event.rows)
     return asks
 
 

@@ -15,6 +15,8 @@ from fastmocu._types import Floats, Ints, Mask
 
 GONE = -1  # in place of a drawn row that has since left the table
 OUT = -1  # in place of the prediction for a row that is not in play
+# The kinds of label. A vote has a name, and replaces that person's earlier one. A ruling is right.
+PLAIN, VOTE, RULING = "plain", "vote", "ruling"
 NO_ROWS = np.empty(0, np.int64)
 
 
@@ -64,8 +66,13 @@ class Told(NamedTuple):
     rows: Sequence[int]
     labels: Sequence[Any]  # classes or numbers
     typed: Sequence[Any] | None = None  # as a person wrote them, if they came from a table
-    who: str | None = None
+    who: str | list[str] | None = None  # votes may have a name each
     mocu: float = math.nan  # of the model, after them
+    kind: str = PLAIN
+
+    @property
+    def names(self) -> Sequence[str | None]:
+        return self.who if isinstance(self.who, list) else [self.who] * len(self.rows)
 
 
 class Skipped(NamedTuple):
@@ -74,10 +81,16 @@ class Skipped(NamedTuple):
 
 
 class Withdrawn(NamedTuple):
-    """Every earlier label and skip of these rows is taken back."""
+    """Earlier labels and skips of these rows are taken back."""
 
     rows: Sequence[int]
     who: str | None = None
+    kind: str | None = None  # None for all, VOTE for this person's votes, and RULING for no votes
+
+    def spares(self, label: "Label") -> bool:
+        if self.kind == VOTE:
+            return label.voter != self.who
+        return self.kind == RULING and label.kind == VOTE
 
 
 Event: TypeAlias = Asked | Drawn | Staked | Told | Skipped | Withdrawn
@@ -90,12 +103,17 @@ class Label(NamedTuple):
     who: str | None
     batch: int  # the place of its `Told` among the events
     place: int  # in that batch
+    kind: str = PLAIN
+
+    @property
+    def voter(self) -> str | None:
+        return self.who if self.kind == VOTE else None
 
 
 class _Standing(NamedTuple):
     """What holds after some events."""
 
-    labels: dict[int, tuple[Label, ...]]  # a row has several only if it can be repeated
+    labels: dict[int, tuple[Label, ...]]  # a row has several by repeats, or by votes
     skipped: set[int]
 
     def after(self, events: Sequence[Event], first: int) -> "_Standing":
@@ -103,17 +121,21 @@ class _Standing(NamedTuple):
         labels, skipped = dict(self.labels), set(self.skipped)
         for batch, event in enumerate(events, first):
             if isinstance(event, Told):
-                cells = zip(event.rows, event.labels, event.typed or event.labels, strict=True)
-                for place, (row, value, typed) in enumerate(cells):
-                    label = Label(row, value, typed, event.who, batch, place)
-                    labels[row] = (*labels.get(row, ()), label)
+                typed = event.typed or event.labels
+                cells = zip(event.rows, event.labels, typed, event.names, strict=True)
+                for place, (row, value, text, who) in enumerate(cells):
+                    kept = labels.get(row, ())
+                    if event.kind == VOTE:
+                        kept = tuple(label for label in kept if label.voter != who)
+                    labels[row] = (*kept, Label(row, value, text, who, batch, place, event.kind))
                 skipped.difference_update(event.rows)
             elif isinstance(event, Skipped):
                 skipped.update(event.rows)
             elif isinstance(event, Withdrawn):
-                skipped.difference_update(event.rows)
+                skipped.difference_update(() if event.kind == VOTE else event.rows)
                 for row in event.rows:
-                    labels.pop(row, None)
+                    if kept := tuple(filter(event.spares, labels.pop(row, ()))):
+                        labels[row] = kept
         return _Standing(labels, skipped)
 
 
@@ -130,6 +152,7 @@ class Record:
         self._known = 0, _Standing({}, set())  # after so many events
         self.audited: Ints = NO_ROWS  # the rows that were drawn, in order
         self.staked: tuple[Staked, ...] = ()
+        self.voices: frozenset[str | None] = frozenset()  # all that ever voted, and None for PLAIN
 
     def extended(self, *events: Event) -> "Record":
         longer = Record.__new__(Record)
@@ -140,6 +163,11 @@ class Record:
         if drawn := [event.rows[event.rows != GONE] for event in events if type(event) is Drawn]:
             longer.audited = np.concatenate([self.audited, *drawn])
         longer.staked = self.staked + tuple(event for event in events if type(event) is Staked)
+        longer.voices = self.voices
+        for event in events:
+            if type(event) is Told and event.kind != RULING:
+                own = set(event.names) if event.kind == VOTE else {None}
+                longer.voices = longer.voices if own <= longer.voices else longer.voices | own
         return longer
 
     def __len__(self) -> int:
@@ -194,6 +222,17 @@ class Record:
     def is_open(self, row: int) -> bool:
         """Say whether a row has neither a label nor a skip."""
         return row not in self.by_row and row not in self.skipped
+
+    def is_open_to(self, row: int, person: str) -> bool:
+        """Say whether a row has no skip, no ruling, and no vote by this person."""
+        labels = self.by_row.get(row, ())
+        is_closed = any(label.kind == RULING or label.voter == person for label in labels)
+        return not is_closed and row not in self.skipped
+
+    @cached_property
+    def drawn(self) -> set[int]:
+        """The rows that were drawn at random, for an audit or a certificate."""
+        return {*self.audited.tolist(), *self.drawn_for_certificate}
 
     @property
     def waiting(self) -> list[int]:

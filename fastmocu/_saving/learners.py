@@ -12,6 +12,7 @@ from fastmocu import _checks, _storage, models
 from fastmocu._goals.choosing import goal_of
 from fastmocu._labels.record import Asked, Drawn, Event, Record, Skipped, Staked, Told, Withdrawn
 from fastmocu._labels.training import Training
+from fastmocu._labels.votes import settled
 from fastmocu._saving.migrations import events_before_version_4, with_todays_keys
 from fastmocu.criteria import _BY_NAME, Certify, Criterion, Find
 from fastmocu.models._base import Model
@@ -124,7 +125,10 @@ def _record(state: _storage.State, model: Model[Any], criterion: Criterion) -> R
         events = [_EVENTS[saved.pop("event")](**saved) for saved in state["record"]]
     record = Record().extended(*(_checked(event, model) for event in events))
     wanted = Counter(zip(labels.rows.tolist(), own, strict=True))
-    if Counter((label.row, label.value) for label in record.training) != wanted:
+    is_same = Counter((label.row, label.value) for label in settled(record.training)) == wanted
+    if model._vote_priors() is not None:
+        is_same = sorted({label.row for label in record.training}) == sorted(labels.rows.tolist())
+    if not is_same:
         raise ValueError("the record's labels are not the model's")
     return record
 

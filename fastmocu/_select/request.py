@@ -83,6 +83,10 @@ class Request(NamedTuple):
             pending=order[rows.searchsorted(self.pending, sorter=order)],
         )
 
+    def dearer(self, costs: Floats) -> "Request":
+        """The request with each candidate's cost multiplied by these."""
+        return self._replace(costs=costs if self.costs is None else costs * self.costs)
+
     def per_cost(self, scores: Floats, rows: Ints | None = None) -> Floats:
         """The scores of these candidates, or of all, per unit cost.
 

@@ -5,7 +5,7 @@ a `Keeper`, a `Picker` and a `Predictor`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
@@ -18,7 +18,7 @@ from fastmocu._features.copies import groups_of_copies
 from fastmocu._features.drift import DriftTest, Sketch
 from fastmocu._features.reading import Reading
 from fastmocu._labels.classes import met_classes
-from fastmocu._labels.record import Record
+from fastmocu._labels.record import Label, Record
 from fastmocu._labels.training import Training
 from fastmocu._loss import Loss
 from fastmocu._progress import Progress
@@ -28,6 +28,8 @@ from fastmocu._storage import State
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints, Mask
 from fastmocu.criteria import Criterion, _resolve_loss
+
+LAST = 1e4  # the cost of a second opinion whose worth is not known, so that new rows come first
 
 
 class AnyFit(Protocol):
@@ -137,6 +139,19 @@ class Model(ABC, Generic[Fit]):
         outcomes = self._outcomes_of(labels)
         log = self._knowledge.labels.extended(rows, outcomes)
         return Knowledge(log, self._fit_with(rows, outcomes, log, progress), self._outline)
+
+    def _voted(
+        self, labels: Sequence[Label], progress: Progress, anew: bool = False
+    ) -> Knowledge[Fit] | None:
+        """What the model would know from a team's labels, or None if it takes each as a repeat.
+
+        `anew` asks for the fit that does not depend on the order in which they came.
+        """
+        return None
+
+    def _vote_priors(self) -> Floats | None:
+        """[n, C], if its labels sum up votes: their rows' chances by the other rows alone."""
+        return None
 
     def _outcomes_of(self, labels: list[Any]) -> NDArray[Any]:
         return np.array(_checks.label_codes(labels, "labels", self._outline.codes), np.int64)
@@ -291,10 +306,15 @@ class Model(ABC, Generic[Fit]):
         """Posteriors whose candidates, one after another, are the whole pool."""
         return [self._fit.posterior]
 
-    def _focus(self, request: Request, repeats: bool, sought: int | None) -> Focus:
-        """What `ask` chooses among. `sought` is the number of the class to find, if any."""
+    def _focus(self, request: Request, repeats: bool, sought: int | None, by: str | None) -> Focus:
+        """What `ask` chooses among. `sought` is the number of the class to find, if any.
+
+        `by` is the person who is asked, if they are one of a team.
+        """
         labels, fit, outline = self._knowledge
-        if repeats or outline.copies is None:
+        if by is not None and sought is not None:
+            request = request.dearer(np.where(labels.unlabelled(outline.n_candidates), 1, LAST))
+        if repeats or by is not None or outline.copies is None:
             return Focus(fit.posterior, request)
         # The copy of a find teaches nothing, but it is a find too.
         closed = np.r_[labels.rows, labels.skipped] if sought is None else labels.skipped

@@ -1,6 +1,6 @@
 """A Gaussian process classifier that needs no tuning."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import NormalDist
@@ -14,7 +14,7 @@ from fastmocu._gaussian import class_fit
 from fastmocu._gaussian.class_predictions import LikeliestClass, class_chances, of_met, with_doubts
 from fastmocu._gaussian.exact_labels import ExactLabels
 from fastmocu._gaussian.fit import cavities
-from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
+from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, doubted
 from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
 from fastmocu._gaussian.likelihoods.two_classes import Threshold, TwoClasses
 from fastmocu._gaussian.pool_fit import PoolFit
@@ -22,17 +22,31 @@ from fastmocu._gaussian.posterior import LatentRows, Process
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.screening import has_long_texts, screening, word_variances
 from fastmocu._gaussian.stored import StoredRows
+from fastmocu._gaussian.team import (
+    PASSES,
+    Held,
+    Team,
+    held_of,
+    honest_power,
+    in_fixed_order,
+    priors_of,
+    tempered,
+)
 from fastmocu._gaussian.trust import Trust
 from fastmocu._labels.classes import as_array, class_labels, met_classes, warn_of_new_classes
 from fastmocu._labels.guesses import Machines, n_unnamed_classes
+from fastmocu._labels.record import Label
 from fastmocu._labels.training import Training, checked_counts, count_table
+from fastmocu._labels.votes import Ballots, Consensus
 from fastmocu._loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._sampling import evenly
-from fastmocu._storage import State
+from fastmocu._storage import State, saved_array
 from fastmocu._types import Floats, Ints, Seed
-from fastmocu.models._base import Knowledge, Outline
+from fastmocu.models._base import LAST, Knowledge, Outline
 from fastmocu.models._process_model import ProcessModel
+
+_DOUBTED = 1024  # labelled rows of a large pool that are considered for a second opinion
 
 
 class GaussianProcess(ProcessModel):
@@ -184,10 +198,17 @@ class GaussianProcess(ProcessModel):
         trust = _trust(fit.preparation.guessing and fit.preparation.guessing.machines, outline)
         return fit.unfitted(self._likelihood(outline), self._noise == 0, trust)
 
-    def _refitted(self, fit: PoolFit, start: Process, log: Training, progress: Progress) -> PoolFit:
+    def _refitted(
+        self,
+        fit: PoolFit,
+        start: Process,
+        log: Training,
+        progress: Progress,
+        strays: Floats | None = None,
+    ) -> PoolFit:
         def learn(new: PoolFit, start: Process) -> Process:
             rows, exact = (new.labelled, log, new.pool.features), new.tuning.exact_labels
-            return class_fit.refitted(start, *rows, self._noise, exact, progress)
+            return class_fit.refitted(start, *rows, self._noise, exact, progress, strays)
 
         fit = fit.refitted(learn, start, log, progress)
         likelihood, rates = fit.process.likelihood, np.empty(0)
@@ -195,7 +216,7 @@ class GaussianProcess(ProcessModel):
             some = evenly(len(fit.pool.rows), 1024)
             probs = likelihood.forecast(fit.posterior.candidates.moments.take(some)).probs
             rates = np.average(probs, axis=0, weights=fit.pool.stands_for[some])
-        return fit._replace(base_rates=rates)
+        return fit._replace(base_rates=rates, team=None)
 
     def _told(self, rows: Ints, labels: list[Any], progress: Progress) -> Knowledge[PoolFit]:
         log, fit, before = self._knowledge
@@ -218,6 +239,80 @@ class GaussianProcess(ProcessModel):
             start = old._replace(prior=prior, likelihood=start.likelihood, sites=sites)
         fit = self._refitted(self._with_labelled(rows, log), start, log, progress)
         return Knowledge(log, fit, outline)
+
+    def _voted(
+        self, labels: Sequence[Label], progress: Progress, anew: bool = False
+    ) -> Knowledge[PoolFit] | None:
+        if self._level is not None:  # each label is then a trial of its own
+            return None
+        (log, fit, outline), held = self._knowledge, held_of(labels)
+        if outline.is_open:
+            guessed = next(iter(self._machines().values()), ([],))[0]
+            classes = met_classes(guessed, list({value for *_, value in held}))
+            if classes.tolist() != outline.names:
+                outline = replace(outline, outcomes=classes, classes=classes)
+        rows, team = np.unique([label.row for label in labels]), fit.team
+        if team is None or outline is not self._outline or not team.leads_to(held, anew):
+            ballots = Ballots.of(labels, in_fixed_order(rows), outline.codes)
+            fit = fit._replace(labelled=fit.labelled[:0]).with_labelled(ballots.rows)
+            start = self._unfitted(fit, outline)
+            log, fit, team = self._refitted_to_votes(fit, start, ballots, outline, progress)
+            team = team._replace(held=held, ignores_order=True)
+        elif held != team.held:
+            ballots = Ballots.of(
+                labels, np.r_[log.rows, np.setdiff1d(rows, log.rows)], outline.codes
+            )
+            log, fit, team = self._with_later_votes(team, ballots, held, progress)
+        return Knowledge(log, fit._replace(team=team), outline)
+
+    def _with_later_votes(
+        self, team: Team, ballots: Ballots, held: Held, progress: Progress
+    ) -> tuple[Training, PoolFit, Team]:
+        """New rows join the process. A second opinion reaches it at the next full fit."""
+        (log, fit, outline), priors = self._knowledge, team.priors
+        if len(new := ballots.rows[len(log) :]):
+            fit = fit.with_labelled(new)
+            moments = fit.process.moments(fit.unfitted_rows)
+            priors = np.r_[priors, priors_of(fit.process, moments, self._n_met(), team.power)]
+        if team.is_due(held) or (
+            len(new) and (fit.is_due() or fit.process.prior.strengths.covering)
+        ):
+            log, fit, team = self._refitted_to_votes(fit, fit.process, ballots, outline, progress)
+            return log, fit, team._replace(held=held)
+        consensus = Consensus.of(ballots, priors)
+        if len(new):
+            labels, strays = consensus.as_labels()
+            fit = fit.extended(doubted(labels, strays)[len(log) :], progress)
+            log = log.extended(new, labels[len(log) :])
+        return log, fit, Team(priors, team.power, team.fitted_votes, consensus, held)
+
+    def _refitted_to_votes(
+        self, fit: PoolFit, start: Process, ballots: Ballots, outline: Outline, progress: Progress
+    ) -> tuple[Training, PoolFit, Team]:
+        n_met = len(outline.classes)
+        consensus = alone = Consensus.of(ballots, np.full((len(ballots.rows), n_met), 1 / n_met))
+        for _ in range(PASSES):
+            labels, strays = consensus.as_labels()
+            log = Training.of(ballots.rows, labels, 0 * labels, self._knowledge.labels.skipped)
+            start = (fit := self._refitted(fit, start, log, progress, strays)).process
+            priors = priors_of(start, cavities(start, fit.labelled), n_met)
+            power = honest_power(priors, alone.evidence)
+            consensus = Consensus.of(ballots, tempered(priors, power))
+        return log, fit, Team(consensus.priors, power, ballots.size, consensus)
+
+    def _vote_priors(self) -> Floats | None:
+        return None if self._fit.team is None else self._fit.team.priors
+
+    def _worth(self, by: str, places: Ints, rows: LatentRows, sought: int | None) -> Floats:
+        if (team := self._fit.team) is None:
+            return np.where(places >= 0, 1 / LAST, 1)
+        chances = priors_of(self._fit.process, rows.moments, self._n_met(), team.power)
+        return team.worth(by, places, chances, sought)
+
+    def _most_doubted(self) -> Ints:
+        if (team := self._fit.team) is None or team.consensus is None:
+            return super()._most_doubted()
+        return self._knowledge.labels.rows[team.consensus.chances.max(axis=1).argsort()[:_DOUBTED]]
 
     def _fit_with(
         self, rows: Ints, outcomes: Ints, labels: Training, progress: Progress
@@ -246,6 +341,8 @@ class GaussianProcess(ProcessModel):
         moved = np.array([outline.codes[label] for label in own], np.int64)
         if (guessing := fit.preparation.guessing) is not None:
             fit = fit.with_classes_of_guesses([names.get(y, y) for y in guessing.machines.classes])
+        if (team := fit.team) is not None:
+            fit = fit._replace(team=Team(team.priors[:, moved.argsort()], *team[1:3]))
         if (moved != np.arange(len(moved))).any():  # an open model keeps its classes sorted
             order, old = np.r_[moved.argsort(), len(moved)], fit.process
             sites = old.sites._replace(shift=old.sites.shift[:, order])
@@ -308,12 +405,14 @@ class GaussianProcess(ProcessModel):
         return {own.name: (classes, guesses.labels[:, i]) for i, own in enumerate(each)}
 
     def _state(self) -> State:
+        team = self._fit.team
         return {
             "classes": self._outline.classes.tolist(),
             "open": self._outline.is_open,
             "level": self._level,
             "noise": self._noise,
             "counts": count_table(self._knowledge.labels.counts()),
+            "team": team and dict(zip(Team._fields[:3], team, strict=False)),
             **self._fit.state(),
         }
 
@@ -331,6 +430,13 @@ class GaussianProcess(ProcessModel):
         machines = None if state.get("guessing") is None else Machines.from_state(state["guessing"])
         start = model._likelihood(outline), _tuning.current(), _trust(machines, outline)
         fit = PoolFit.from_state(state, history.rows, *start)
+        if (team := state.get("team")) is not None:
+            priors = saved_array(team, "priors", len(history), len(classes))
+            more = (
+                _checks.number(team["power"], "power"),
+                _checks.count(team["fitted_votes"], "votes"),
+            )
+            fit = fit._replace(team=Team(priors, *more))
         model._knowledge = Knowledge(
             history, fit, replace(outline, n_candidates=len(fit.pool.stored))
         )

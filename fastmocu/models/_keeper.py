@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 from typing import Any
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from fastmocu._labels.classes import as_array, warn_of_new_classes
 from fastmocu._labels.record import (
+    PLAIN,
+    VOTE,
     Asked,
     Drawn,
     Event,
@@ -22,6 +24,7 @@ from fastmocu._labels.record import (
     Told,
     Withdrawn,
 )
+from fastmocu._labels.votes import is_team, settled
 from fastmocu._progress import Progress
 from fastmocu._tables.doubts import LabelWarning
 from fastmocu._types import Ints, Mask
@@ -57,9 +60,22 @@ class Keeper:
         """Record a choice of rows, which teaches the model nothing."""
         self.model._record = self.record.extended(*filter(None, events))
 
-    def tell(self, rows: Ints, told: list[Any], mocu_of: Callable[[Knowledge[Any]], float]) -> None:
-        """Record these labels, and give the model those that are not the audit's."""
-        if len(self.record.audited) and (drawn := np.isin(rows, self.record.audited)).any():
+    def tell(
+        self,
+        rows: Ints,
+        told: list[Any],
+        mocu_of: Callable[[Knowledge[Any]], float],
+        by: list[str] | None = None,
+    ) -> None:
+        """Record these labels, or votes, and give the model those that are not the audit's."""
+        event = Told(rows.tolist(), told, who=by, kind=PLAIN if by is None else VOTE)
+        is_alone = len(self.record.voices.union(by or [None])) == 1
+        if not is_alone or (by is not None and self.first_repeat(rows) is not None):
+            labels = self.model._checked_labels(told)
+            if self.outline.is_open:
+                warn_of_new_classes([label.value for label in self.record.labels], labels)
+            after = self._knowledge_of(self.record.extended(event._replace(labels=labels)))
+        elif len(self.record.audited) and (drawn := np.isin(rows, self.record.audited)).any():
             labels = self.model._checked_labels(told)
             after = self._told_outside_audit(rows, labels, drawn)
         else:
@@ -71,9 +87,9 @@ class Keeper:
         try:
             mocu = mocu_of(after)
         except KeyboardInterrupt:  # the labels matter more than the MOCU
-            self._commit(after, Told(rows.tolist(), labels))
+            self._commit(after, event._replace(labels=labels))
             raise
-        self._commit(after, Told(rows.tolist(), labels, mocu=mocu))
+        self._commit(after, event._replace(labels=labels, mocu=mocu))
 
     def _told_outside_audit(self, rows: Ints, labels: list[Any], drawn: Mask) -> Knowledge[Any]:
         after = self.model._knowledge
@@ -90,9 +106,12 @@ class Keeper:
         self._commit(_skipping(now, np.union1d(now.labels.skipped, rows)), Skipped(rows.tolist()))
 
     def forget(self, rows: Ints) -> None:
-        after = self._without(rows)
-        after = _skipping(after, np.setdiff1d(after.labels.skipped, rows))
-        self._commit(after, Withdrawn(rows.tolist()))
+        event = Withdrawn(rows.tolist())
+        if len(self.record.voices) > 1:
+            after = self._knowledge_of(self.record.extended(event))
+        else:
+            after = self._without(rows)
+        self._commit(_skipping(after, np.setdiff1d(after.labels.skipped, rows)), event)
 
     def _without(self, rows: Ints | list[int]) -> Knowledge[Any]:
         labels = self.model._knowledge.labels
@@ -110,17 +129,35 @@ class Keeper:
 
     def follow(self, record: Record) -> None:
         """Make this the model's record, such as one that was read from a table's log."""
-        after = self.model_of(record.training)._knowledge
-        after = _skipping(after, np.array(sorted(record.skipped), np.int64))
-        vars(self.model).update(_knowledge=after, _record=record)
+        vars(self.model).update(_knowledge=self._knowledge_of(record), _record=record)
 
-    def model_of(self, labels: Sequence[Label]) -> Model[Any]:
-        """Return a copy of the model that has learned from these labels in place of its own."""
+    def _knowledge_of(self, record: Record) -> Knowledge[Any]:
+        after = self.model_of(record.training)._knowledge
+        return _skipping(after, np.array(sorted(record.skipped), np.int64))
+
+    def model_of(self, labels: Sequence[Label], anew: bool = False) -> Model[Any]:
+        """Return a copy of the model that has learned from these labels in place of its own.
+
+        `anew` asks for the fit to a team's votes that does not depend on their order.
+        """
         model, own = copy.copy(self.model), self.model._knowledge.labels
+        with self._progress() as progress:
+            if is_team(labels) and (weighed := model._voted(labels, progress, anew)) is not None:
+                model._knowledge = weighed
+                return model
         held = _by_row(zip(own.rows.tolist(), model._as_told(own).tolist(), strict=True))
+        labels, had_votes = settled(labels), model._vote_priors() is not None
         wanted = _by_row((label.row, label.value) for label in labels)
-        model._knowledge = self._without([row for row in held if held[row] != wanted.get(row)])
-        if new := [label for label in labels if held.get(label.row) != wanted[label.row]]:
+        gone = [row for row, ys in held.items() if had_votes or ys != wanted[row][: len(ys)]]
+        model._knowledge = self._without(gone)
+        for row in gone:
+            held[row] = []
+        new, seen = [], Counter[int]()
+        for label in labels:
+            seen[label.row] += 1
+            if seen[label.row] > len(held[label.row]):
+                new.append(label)
+        if new:
             rows, values = np.array([label.row for label in new]), [label.value for label in new]
             # Any doubt about these labels was raised when they were first told.
             quiet = warnings.catch_warnings(action="ignore", category=LabelWarning)

@@ -82,10 +82,20 @@ class Picker:
             return costs
         return np.r_[costs, np.full(n - len(costs), costs.mean())]
 
-    def open(self) -> Mask | None:
-        """Mark the rows that can be asked, or return None if all can."""
+    def _in_team(self, by: str | None) -> str | None:
+        """Return the name, if anyone else has given labels."""
+        return by if self._model._record.voices - {by} else None
+
+    def open(self, by: str | None = None) -> Mask | None:
+        """Mark the rows that can be asked of a person or of anyone, or return None if all can."""
         (labels, _, outline), audited = self._model._knowledge, self._model._record.audited
-        open_ = None if self.options.repeats else labels.unlabelled(outline.n_candidates)
+        is_free = self.options.repeats and by is None
+        open_ = None if is_free else labels.unlabelled(outline.n_candidates)
+        if open_ is not None and by is not None and self._in_team(by):
+            record, open_ = self._model._record, open_.copy()
+            open_[[row for row in record.by_row if record.is_open_to(row, by)]] = True
+            # Second opinions go where the model disagrees, which would flatter it in a draw.
+            open_[list(record.by_row.keys() & record.drawn)] = False
         if not len(labels.skipped) and not len(audited):
             return open_
         return _checks.open_candidates(np.r_[labels.skipped, audited], outline.n_candidates, open_)
@@ -106,16 +116,17 @@ class Picker:
         rule: str,
         exclude: ArrayLike | None,
         pending: ArrayLike | None,
+        by: str | None = None,
     ) -> tuple[Selection, Asked, Staked | None]:
         """Pick rows as `Learner.ask` does, and say how, for the record."""
-        n, costs, every = self._model._outline.n_candidates, self.costs, self.open()
+        n, costs, every = self._model._outline.n_candidates, self.costs, self.open(by)
         waiting = _checks.positions_or_mask(pending, "pending", n)
         if every is not None and len(waiting):  # the answer has come for those that are closed
             waiting = waiting[every[waiting]]
         open_ = _checks.open_candidates(exclude, n, every)
         rtol = self.options.rtol
         request = Request.checked(n, size, rule, open_, rtol, costs, self._tuning, waiting)
-        picks, asked, staked = self.goal.round(subject, request, self._best, self.rng)
+        picks, asked, staked = self.goal.round(subject, request, partial(self._best, by), self.rng)
         if asked is not None:
             return picks, asked, staked
         criterion, _, sought = self._setup(self._model._knowledge).asking
@@ -126,9 +137,9 @@ class Picker:
             asked = asked._replace(held=waiting.copy(), n_pool=n)
         return picks, asked, None
 
-    def _best(self, request: Request) -> Selection:
+    def _best(self, by: str | None, request: Request) -> Selection:
         setup, repeats = self._setup(self._model._knowledge), self.options.repeats
-        focus = self._model._focus(request, repeats, setup.asking.code)
+        focus = self._model._focus(request, repeats, setup.asking.code, self._in_team(by))
         posterior, request, rows, copies, closed = focus
         pick = partial(self._choose, setup.scoring, posterior)
         picks = pick(request) if copies is None else distinct_picks(pick, request, copies, closed)

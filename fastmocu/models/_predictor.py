@@ -1,7 +1,7 @@
 """A model's predictions, for a user and for a report."""
 
 from collections.abc import Callable, Sequence
-from statistics import NormalDist, fmean, mode
+from statistics import NormalDist, fmean
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from fastmocu._goals.evidence import ClassPredictions, NumberPredictions, Outloo
 from fastmocu._labels.classes import as_array
 from fastmocu._labels.guesses import WithGuesses, refuse_guesses
 from fastmocu._labels.record import Label, Record
+from fastmocu._labels.votes import Ballots, Consensus, is_team, leading, settled
 from fastmocu._loss import Loss
 from fastmocu._types import Floats, Ints, Mask
 from fastmocu.models._base import Model
@@ -31,6 +32,7 @@ class Predictor:
         self._model, self._keeper, self._picker = keeper.model, keeper, picker
         self._earlier: dict[Any, Any] = {}
         self._outlook: tuple[Any, Outlook] | None = None  # of this fit
+        self._consensus: tuple[Any, tuple[list[Any], Consensus]] | None = None
 
     @property
     def record(self) -> Record:
@@ -84,13 +86,53 @@ class Predictor:
         """Give new rows to a `drift_test`, and mark those that are unlike the pool."""
         return np.concatenate([np.zeros(0, bool), *map(test.add, self._model._sketches(X))])
 
-    def agreed(self) -> dict[int, Any]:
-        """Return one label for each row that has any: their mean, or the commonest and latest."""
-        agreed = fmean if self._keeper.outline.is_numeric else mode  # the first of equals
-        return {
-            row: labels[0].value if len(labels) == 1 else agreed(y.value for y in reversed(labels))
-            for row, labels in self.record.by_row.items()
-        }
+    def consensus(self, anew: bool = False) -> tuple[list[Any], Consensus] | None:
+        """Weigh a team's votes for classes. Return the classes too. `anew` is the `Keeper`'s."""
+        record, model = self.record, self._model
+        if model._outline.is_numeric or len(record.voices) < 2 or not is_team(record.labels):
+            return None
+        if self._consensus is None or self._consensus[0] != (record, anew):
+            if anew and model._vote_priors() is not None:
+                model = self._keeper.model_of(record.training, anew)
+            extra = sorted({label.value for label in record.labels}, key=repr)
+            classes = list(dict.fromkeys([*model._outline.names, *extra]))
+            rows, codes = np.array(sorted(record.by_row)), {y: i for i, y in enumerate(classes)}
+            priors = np.full((len(rows), len(classes)), 1 / len(classes))
+            if (own := model._vote_priors()) is not None:
+                learned = rows.searchsorted(model._knowledge.labels.rows)
+                priors[learned] = np.c_[own, priors[learned, own.shape[1] :] / 100]
+            found = classes, Consensus.of(Ballots.of(record.labels, rows, codes), priors)
+            self._consensus = (record, anew), found
+        return self._consensus[1]
+
+    def agreed(self, anew: bool = False) -> dict[int, Any]:
+        """Return one label for each row that has any.
+
+        That is a team's consensus, but for a row that was drawn at random the majority's answer,
+        in which the model has no say. One person's repeats give their mean, or their commonest.
+        """
+        by_row, is_numeric = self.record.by_row, self._keeper.outline.is_numeric
+        found = {row: labels[0].value for row, labels in by_row.items()}
+        several = [row for row, labels in by_row.items() if len(labels) > 1]
+        if (weighed := self.consensus(anew)) is None:
+            for row in several:
+                values = [label.value for label in settled(by_row[row])]
+                found[row] = fmean(values) if is_numeric else leading(by_row[row])[0]
+            return found
+        (classes, consensus), drawn = weighed, self.record.drawn
+        for row, chances in zip(consensus.ballots.rows.tolist(), consensus.chances, strict=True):
+            if row in drawn:
+                found[row] = max(leading(by_row[row]), key=lambda y: chances[classes.index(y)])
+            else:
+                found[row] = classes[chances.argmax()]
+        return found
+
+    def tied(self) -> list[int]:
+        """List the rows that were drawn at random, and on which a team has no majority."""
+        by_row = self.record.by_row
+        if self.consensus() is None:
+            return []
+        return sorted(row for row in self.record.drawn & by_row.keys() if leading(by_row[row])[1:])
 
     def machines(self) -> dict[str, tuple[list[Any], Ints]]:
         return self._model._machines()
@@ -99,7 +141,7 @@ class Predictor:
         """Return each row's own label if it has one, and otherwise its prediction."""
         self.check_own_labels()
         outline, goal = self._keeper.outline, self._picker.goal
-        told = goal.agreed(self)
+        told = {row: goal.class_of(label) for row, label in self.agreed(anew=True).items()}
         final = [None] * self.n_rows
         if len(told) < self.n_rows:
             found = self._model._pool_predictions()
@@ -157,7 +199,7 @@ class Predictor:
         if labels is None:
             return predict(self._model)
         labels = [label for label in labels if self.can_take(label.value)]
-        key = self.n_rows, *((label.row, label.value) for label in labels)
+        key = self.n_rows, *((label.row, label.value, label.voter) for label in labels)
         found = self._earlier.pop(key, None) or predict(self._keeper.model_of(labels))
         self._earlier = dict([*self._earlier.items(), (key, found)][-_REMEMBERED:])
         return found

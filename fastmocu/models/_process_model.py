@@ -35,7 +35,7 @@ from fastmocu._storage import State
 from fastmocu._tuning import Tuning
 from fastmocu._types import Floats, Ints, Seed
 from fastmocu.criteria import Criterion
-from fastmocu.models._base import Focus, Knowledge, Model, Outline, refuse_given
+from fastmocu.models._base import LAST, Focus, Knowledge, Model, Outline, refuse_given
 
 _DEFAULT_SAMPLES = 500
 _CHEAPEST = 1024  # rows of a large pool that are always considered, if queries have costs
@@ -124,7 +124,7 @@ class ProcessModel(Model[PoolFit]):
             rows = np.arange(start, min(start + size, n))
             yield fit.posterior.at(fit.preparation.take(fit.pool.stored, rows))
 
-    def _focus(self, request: Request, repeats: bool, sought: int | None) -> Focus:
+    def _focus(self, request: Request, repeats: bool, sought: int | None, by: str | None) -> Focus:
         """The working set, with any other rows that this request needs."""
         log, fit = self._knowledge.labels, self._scored_fit(sought)
         posterior, keys, rows = fit.posterior, fit.pool.keys, None
@@ -133,24 +133,37 @@ class ProcessModel(Model[PoolFit]):
         if not repeats:
             set_aside = fit.preparation.main_of(fit.pool.stored, skipped)
             closed_keys = row_keys(set_aside)
-            if sought is None:  # the copy of a find is a find too
+            if sought is None and by is None:  # the copy of a find is a find too
                 closed_keys = np.r_[row_keys(fit.labelled.main), closed_keys]
         if not fit.pool.is_whole:
-            rows = np.r_[fit.pool.rows, others := self._others(fit, request, closed_keys, sought)]
+            others = self._others(fit, request, closed_keys, sought)
+            if by is not None:
+                others = np.union1d(others, np.setdiff1d(self._most_doubted(), fit.pool.rows))
+            rows = np.r_[fit.pool.rows, others]
             request = request.among(rows)
             if len(others):
                 more = fit.preparation.take(fit.pool.stored, others)
                 posterior = posterior.with_candidates(fit.pool.features.followed_by(more), SILENT)
                 keys = np.r_[keys, row_keys(more.main)]
         if len(skipped):
-            costs = self._skip_costs(skipped, posterior.candidates.features)[0]
-            request = request._replace(
-                costs=costs if request.costs is None else costs * request.costs
-            )
+            request = request.dearer(self._skip_costs(skipped, posterior.candidates.features)[0])
+        if by is not None:
+            places = np.full(self._outline.n_candidates, -1)
+            places[log.rows] = np.arange(len(log))
+            places = places if rows is None else places[rows]
+            request = request.dearer(1 / self._worth(by, places, posterior.candidates, sought))
         distinct, copies = np.unique(keys, return_inverse=True)
         if closed_keys is None or (rows is None and len(distinct) == len(keys)):
             return Focus(posterior, request, rows)
         return Focus(posterior, request, rows, copies, np.flatnonzero(np.isin(keys, closed_keys)))
+
+    def _worth(self, by: str, places: Ints, rows: LatentRows, sought: int | None) -> Floats:
+        """How much a person's answers count. The rows have these places among the labels, or -1."""
+        return np.where((places >= 0) & (sought is not None), 1 / LAST, 1)
+
+    def _most_doubted(self) -> Ints:
+        """Labelled rows that a second opinion may mend."""
+        return np.empty(0, np.int64)
 
     def _others(self, fit: PoolFit, request: Request, closed_keys: Any, sought: int | None) -> Ints:
         """Rows outside the working set: pending, cheap or sought ones, and more if it has few."""

@@ -9,14 +9,16 @@ from fastmocu._app.cli.command import Command, path, positive
 from fastmocu._app.cli.messages import harmless, print_note, print_warning, printing_warnings
 from fastmocu._app.cli.rows_out import write_rows
 from fastmocu._app.cli.table_options import Project, add_table_options
-from fastmocu._app.cli.telling import typed_labels
+from fastmocu._app.cli.telling import is_known, typed_labels
 from fastmocu._app.project.log import Log
 from fastmocu._app.project.output import laid_out, predictions, without_columns
 from fastmocu._app.project.table_learner import TableLearner
+from fastmocu._app.project.vote_book import as_given
 from fastmocu._goals.sentences import LISTED, percentages
 from fastmocu._labels.record import Told
 from fastmocu._saving import learners
 from fastmocu._tables.cells import counted, tidy
+from fastmocu._tables.labels import SKIP
 from fastmocu._tables.table import read_table
 from fastmocu._tables.writing import FORMATS, check_output
 
@@ -53,7 +55,7 @@ def _ask(args: argparse.Namespace) -> int:
         picks = (_audit_rows if args.audit else _best_rows)(project, args)
         if len(picks) < args.n and (picks or not args.certify):
             print_warning(f"the table has {counted(len(picks), 'row')} left to label")
-    rows = laid_out(project.answers.table(), picks, {})
+    rows = laid_out(project.answers.table(with_votes=False), picks, {})
     if args.audit or args.certify:  # a guess would sway the answer that is to check it
         rows = without_columns(rows, project.guess_positions)
     write_rows(rows, project.table, args.out, args.table)
@@ -80,12 +82,14 @@ def _best_rows(project: Project, args: argparse.Namespace) -> list[int]:
             return []
     else:
         print_note(_progress(project, source))
-    if (found := source.ask(args.n)) is None:
+    person = project.person
+    pending = [] if person is None else project.answers.votes.out_of_reach(person, source.record)
+    if (found := source.ask(args.n, pending, person)) is None:
         return []
     asked, staked = found
     if staked is not None:
         project.answers.stake(staked)
-    project.answers.ask(asked)
+    project.answers.ask(asked, person)
     return list(asked.rows)
 
 
@@ -131,7 +135,8 @@ def _report(args: argparse.Namespace) -> int:
         if not project.answers.record.by_row and not args.guess:
             raise ValueError("there are no labels yet. 'fastmocu ask' picks some rows")
         source = project.learner()
-        report, suspects = source.report(), source.suspects()
+        report = source.report()
+        suspects = list(dict.fromkeys([*source.disagreements(), *source.suspects()]))
     lines = str(report).splitlines()
     if len(report.shares) > LISTED:
         lines += ["", "Each class's share of the table:"]
@@ -139,9 +144,7 @@ def _report(args: argparse.Namespace) -> int:
         lines += [f"  {tidy(source.name(key))}: {percentages(share)}" for key, share in ranked]
     lines += ["", "Labels to check again:" if suspects else "No label looks suspect."]
     for row in suspects[:_SUSPECTS]:
-        lines.append(
-            f"  row {project.table.numbers[row]}: {tidy(source.record.by_row[row][0].typed)}"
-        )
+        lines.append(f"  row {project.table.numbers[row]}: {as_given(source.record.by_row[row])}")
     lines += [f"  and {len(suspects) - _SUSPECTS:,} more"] * (len(suspects) > _SUSPECTS)
     print(harmless("\n".join(lines)))
     return 0
@@ -197,19 +200,22 @@ def _check_no_label_is_lost(out: Path, project: Project) -> None:
                 raise ValueError(f"--out may have labels, but cannot be read: {error}") from None
             return
         try:
-            typed = typed_labels(old, project)[0]
+            typed = list(typed_labels(old, project)[0].items())
         except ValueError:  # its rows have changed, so their numbers are all there is to go by
             rows = {
                 str(n): row for row, n in enumerate(table.numbers) if old.names[0].startswith("row")
             }
             cells = ((rows.get(tidy(row[0])), row[old.label]) for row in old.rows)
             found = ((row, project.task.labels.answer(cell)) for row, cell in cells)
-            typed = {row: answer for row, answer in found if row is not None and answer}
+            typed = [((row, None), answer) for row, answer in found if row is not None and answer]
     events = (event for event in answers.record.events if isinstance(event, Told))
     taken = {pair for event in events for pair in zip(event.rows, event.labels, strict=True)}
-    for row, answer in typed.items():
-        is_known = answers.has(row, answer) or (row, answer.value) in taken
-        if not is_known and (is_newest or answers.value(row) is None):
+    for (row, name), answer in typed:
+        is_passed = answer.value == SKIP and any(
+            row in own for own in answers.votes.passed.values()
+        )
+        is_taken = is_known(project, row, name, answer) or (row, answer.value) in taken or is_passed
+        if not is_taken and (is_newest or answers.record.is_open(row)):
             lacking = f"a label for row {table.numbers[row]} that the table lacks"
             raise ValueError(f"--out {out} has {lacking}. {advice}")
 

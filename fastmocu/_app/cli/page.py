@@ -58,7 +58,7 @@ def _label(args: argparse.Namespace) -> int:
             make_learner = partial(project.learner_maker(), ())
             source = make_learner()  # any error in the table comes before the address
             project.describe()
-        desk = Desk(project.answers, task, args.seed)
+        desk = Desk(project.answers, task, args.seed, project.person)
         hidden = {table.label, *earlier_predictions(table), *project.guess_positions}
         cards = Cards(table, folder_of(args.table), hidden)
         views = Views(args.table.name, table, cards, desk, worker := Worker(desk))
@@ -71,6 +71,11 @@ def _label(args: argparse.Namespace) -> int:
         threading.Thread(target=server.run, daemon=True).start()
         print(address, flush=True)
         print_note(f"Labels go to {project.answers.log.path} as you give them. Ctrl-C stops")
+        port = listener.getsockname()[1]
+        print_note(
+            f"A colleague elsewhere runs 'ssh -L {port}:127.0.0.1:{port} THIS-MACHINE', opens that "
+            "address, and types their name"
+        )
         if not args.no_browser:
             stack.enter_context(opened_in_browser(address, args.table.parent))
         try:

@@ -21,9 +21,10 @@ from fastmocu._app.project.model_cache import Entry, digest
 from fastmocu._app.project.table_learner import TableLearner, fitted_first
 from fastmocu._app.project.task import Task
 from fastmocu._app.project.vectors import in_table_order
+from fastmocu._app.project.voters import person_named, person_of
 from fastmocu._features.reading import FileFrame
 from fastmocu._labels.record import Label
-from fastmocu._tables.cells import counted, folded, refuse_all
+from fastmocu._tables.cells import counted, folded, listed, refuse_all
 from fastmocu._tables.labels import Answer, spellings
 from fastmocu.models import GaussianProcess
 from fastmocu.models._keeper import Keeper
@@ -59,6 +60,8 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     several("--confidence", metavar="COLUMN", help="how sure each --guess is, in their order")
     certify_help = "ask for the fewest labels that show so much of the table to be right"
     option("--certify", type=_share, metavar="ACCURACY", help=certify_help)
+    who_help = "the person who labels, in a team. For 'tell', it may name columns of the file"
+    option("--who", type=_name, action="append", default=[], metavar="NAME", help=who_help)
     option("--seed", type=seed, default=0, metavar="N", help="for random choices; default: 0")
     several("--match-by", metavar="COLUMN", help="find labelled rows by these, if others changed")
 
@@ -70,6 +73,12 @@ def _limit(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"must be a number such as 12.5, not {text!r}")
+
+
+def _name(text: str) -> str:
+    if not (name := person_named(text)):
+        raise argparse.ArgumentTypeError("is an empty name")
+    return name
 
 
 def _share(text: str) -> float:
@@ -138,6 +147,13 @@ class Project:
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
 
+    @property
+    def person(self) -> str | None:
+        """The one person who is named by --who, if any is."""
+        if len(names := self._args.who) > 1:
+            raise ValueError("--who names one person here")
+        return self.answers.votes.known_as(names[0]) if names else None
+
     def given(self) -> list[tuple[int, Answer]]:
         """List the labels that stand, each after the number of its row."""
         labels = self.answers.record.labels
@@ -154,8 +170,11 @@ class Project:
     def _features(self) -> GivenVectors | UsedColumns:
         """Say what the model learns from, if the labels can be learned."""
         args, record = self._args, self.answers.record
+        voters, label = set(map(folded, record.voices)), self.table.names[self.table.label]
+        names = (folded(person_of(name, label)) for name in self.table.names)
+        theirs = {i for i, name in enumerate(names) if name in voters}  # they give labels away
         features = self._vectors or UsedColumns(
-            self.table, self.ignored, record, args.table, args.embed
+            self.table, self.ignored | theirs, record, args.table, args.embed
         )
         if isinstance(features, UsedColumns):
             features.remark(self._guesses.positions(self.table), self._guesses.guesses)
@@ -204,11 +223,14 @@ class Project:
         """Print what labels there are, and which may be mistakes."""
         table, record = self.table, self.answers.record
         told, skipped = len(record.by_row), len(record.skipped)
-        where = f" and in {self.answers.log.path.name}" * bool(self.answers.logged)
+        where = f" and in {self.answers.log.path.name}" * bool(self.answers.logged or record.voices)
         print_note(
             f"Found {counted(told, 'label')} in {table.names[table.label]!r}{where}, with "
             f"{skipped:,} skipped and {len(table.rows) - told - skipped:,} unlabelled"
         )
+        if votes := Counter(filter(None, (label.voter for label in record.labels))):
+            most = listed([f"{name} ({n:,})" for name, n in votes.most_common()], 8)
+            print_note(f"They come from {counted(votes.total(), 'vote')}, by {most}")
         found = {} if self.task.is_numeric else spellings(record)
         for key, name in self.task.labels.names(record).items() if found else ():
             forms = found.get(key, Counter[str]())

@@ -2,14 +2,21 @@
 
 import argparse
 import warnings
+from collections.abc import Sequence
+from pathlib import Path
 
 from fastmocu._app.cli.command import Command, path
 from fastmocu._app.cli.messages import print_note, print_warning, printing_warnings
 from fastmocu._app.cli.table_options import Project, add_table_options
 from fastmocu._app.project.batch import matched
-from fastmocu._tables.cells import counted
+from fastmocu._app.project.vote_book import Vote
+from fastmocu._app.project.voters import typed_in
+from fastmocu._tables.cells import counted, folded
 from fastmocu._tables.labels import SKIP, Answer
+from fastmocu._tables.names import NoColumn
 from fastmocu._tables.table import Table, read_table
+
+Labels = dict[tuple[int, str | None], Answer]  # under their rows of the table, and who gave them
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
@@ -17,27 +24,37 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=path, metavar="FILE", help="rows from 'ask', with labels")
 
 
-def typed_labels(batch: Table, project: Project) -> tuple[dict[int, Answer], str]:
-    """Return the batch's labels and skips under their rows of the table, and their unit."""
-    typed, unit = project.task.labels.column(batch)
-    found: dict[int, Answer] = {}
-    rows = matched(batch, typed, project.table, project.answers)
-    for i, row in rows.items():
-        if found.setdefault(row, typed[i]).value != typed[i].value:
-            n, both = project.table.numbers[row], f"{found[row].typed!r} and {typed[i].typed!r}"
-            raise ValueError(f"it gives row {n} two labels, {both}")
+def typed_labels(batch: Table, project: Project, who: Sequence[str] = ()) -> tuple[Labels, str]:
+    """Return the batch's labels and skips, and their unit."""
+    labels, answers, found = project.task.labels, project.answers, Labels()
+    typed, unit = typed_in(batch, project.table, labels, who, set(labels.names(answers.record)))
+    rows = matched(batch, {own.place: own.answer for own in typed}, project.table, answers)
+    for place, name, answer in typed:
+        key = rows[place], name and answers.votes.spelt(name)
+        if found.setdefault(key, answer).value != answer.value:
+            n, both = project.table.numbers[key[0]], f"{found[key].typed!r} and {answer.typed!r}"
+            raise ValueError(f"it gives row {n} two labels{f' by {name!r}' * bool(name)}, {both}")
     return found, unit
 
 
-def _check(typed: dict[int, Answer], unit: str, suffix: str, project: Project) -> None:
+def is_known(project: Project, row: int, name: str | None, answer: Answer) -> bool:
+    """Say whether logging an answer would change nothing."""
+    answers = project.answers
+    if name is None:
+        return answers.has(row, answer)
+    return answers.votes.has(Vote(row, name, answer), answers.record)
+
+
+def _check(typed: Labels, unit: str, suffix: str, project: Project) -> None:
     """Refuse labels that are bad, or that the earlier ones make so."""
     labels, numbers, earlier = project.task.labels, project.table.numbers, project.answers.unit
-    new = {numbers[row]: answer for row, answer in typed.items()}
-    kept = [(n, answer) for n, answer in project.given() if n not in new]
+    new = [(numbers[row], answer) for (row, _), answer in typed.items()]
+    again = {n for n, _ in new}
+    kept = [(n, answer) for n, answer in project.given() if n not in again]
     if earlier and unit not in ("", earlier):
         raise ValueError(f"its numbers are in {unit!r}, but earlier ones are in {earlier!r}")
     if "%" in (unit, earlier) and unit != earlier and (unit or suffix in (".ods", ".xls")):
-        plain = [answer.value for _, answer in (kept if unit else new.items())]
+        plain = [answer.value for _, answer in (kept if unit else new)]
         if plain and all(isinstance(value, str) or abs(value) <= 1 for value in plain):
             raise ValueError(
                 "some numbers are percentages, and others may be fractions. Write them all as the "
@@ -47,7 +64,19 @@ def _check(typed: dict[int, Answer], unit: str, suffix: str, project: Project) -
         labels.refuse_bad(kept)
     except ValueError:  # these may be the first of several corrections
         kept = []
-    labels.refuse_bad([*new.items(), *kept])
+    labels.refuse_bad([*new, *kept])
+
+
+def _read(file: Path, label: str, project: Project, who: Sequence[str]) -> Table:
+    """A file with a column for each person need not have the label column."""
+    try:
+        return read_table(file, label, project.task.is_numeric)
+    except NoColumn:
+        batch = read_table(file, label, project.task.is_numeric, begin=True)
+        own = {*map(folded, batch.names)} - {*map(folded, project.table.names), "row"}
+        if len(own) < 2 and not who:
+            raise
+        return batch
 
 
 def _tell(args: argparse.Namespace) -> int:
@@ -55,34 +84,37 @@ def _tell(args: argparse.Namespace) -> int:
         with warnings.catch_warnings(action="ignore"):  # `ask` has given those about the table
             project = Project(args)
         answers, numbers = project.answers, project.table.numbers
-        batch = read_table(args.file, args.label, project.task.is_numeric)
+        batch = _read(args.file, args.label, project, args.who)
         print_note(f"Read {counted(len(batch.rows), 'row')} of {args.file.name} {batch.place}")
         try:
             project.task.labels.refuse_unclear(batch, project.table)
-            typed, unit = typed_labels(batch, project)
+            typed, unit = typed_labels(batch, project, args.who)
             _check(typed, unit, args.file.suffix.casefold(), project)
         except ValueError as error:
             raise ValueError(f"{args.file}: {error}. No label was taken") from error
         if not typed:
             raise ValueError(f"{args.file} has no labels in column {args.label!r}. Was it saved?")
-        new: dict[int, Answer | None] = {r: a for r, a in typed.items() if not answers.has(r, a)}
-        before = {row: answers.answer(row) for row in new}
-        if new:
-            answers.tell(new, notes={"unit": unit} if unit else {})
+        new = {key: answer for key, answer in typed.items() if not is_known(project, *key, answer)}
+        before = {key: answers.shown_to(*key) for key in new}
+        notes = {"unit": unit} if unit else {}
+        if votes := [Vote(row, name, answer) for (row, name), answer in new.items() if name]:
+            answers.vote(votes, notes=notes)
+        elif new:
+            answers.tell({row: answer for (row, _), answer in new.items()}, notes=notes)
         changes = [
-            f"row {numbers[row]} was {old.typed!r}, and is now {typed[row].typed!r}"
-            for row, old in before.items()
-            if old and old.value not in (SKIP, answers.value(row))
+            f"row {numbers[key[0]]} was {old.typed!r}, and is now {typed[key].typed!r}"
+            for key, old in before.items()
+            if old and old.value not in (SKIP, getattr(answers.shown_to(*key), "value", None))
         ]
         if changes:
             print_warning(
                 changes[0] + f" (and {len(changes) - 1:,} more like it)" * (len(changes) > 1)
             )
-        skips = sum(typed[row].value == SKIP for row in new)
+        skips = sum(answer.value == SKIP for answer in new.values())
         print_note(
             f"Took {counted(len(new) - skips, 'label')} and {counted(skips, 'skip')} into "
             f"{answers.log.path.name}. {len(typed) - len(new):,} were known, and "
-            f"{counted(len(batch.rows) - len(typed), 'row')} had none"
+            f"{counted(max(len(batch.rows) - len(typed), 0), 'row')} had none"
         )
         project.describe()
     return 0

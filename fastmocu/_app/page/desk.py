@@ -10,6 +10,8 @@ import numpy as np
 from fastmocu._app.page.classes import ClassList
 from fastmocu._app.project.journal import Journal
 from fastmocu._app.project.task import Task
+from fastmocu._app.project.vote_book import Vote
+from fastmocu._app.project.voters import person_named
 from fastmocu._labels.record import Asked, Record
 from fastmocu._tables.labels import SKIP, Answer
 
@@ -24,20 +26,24 @@ class Given(NamedTuple):
     seen: Any  # what the tab takes the row to have. If that is a label, this one overrules it
     picked: str | None  # the criterion that chose the row, if one did
     is_undo: bool
+    rules: bool = False  # whether it was given in Review, where it settles the row
 
 
 class Tab(NamedTuple):
     rows: list[int]
     seen: float
+    who: str | None = None
 
 
 class Desk:
     """Hold `lock` to use it. `changed` is set whenever the worker may have something to do."""
 
-    def __init__(self, answers: Journal, task: Task, seed: int) -> None:
+    def __init__(self, answers: Journal, task: Task, seed: int, who: str | None = None) -> None:
+        """`who` is taken to be at any tab that gives no name."""
+        self.who = who
         self.answers, self.task, self._seed = answers, task, seed
         self.lock, self.changed = threading.RLock(), threading.Event()
-        self.queue: list[int] = []  # the worker's picks that no tab has
+        self.queues: dict[str | None, list[int]] = {}  # each person's picks that no tab has
         self.picked: dict[int, str] = {}  # the criterion that picked each
         self.guesses: dict[int, str | None] = {}
         self.forecasts: dict[int, Any] = {}  # as `Asked` has them
@@ -53,10 +59,17 @@ class Desk:
     def record(self) -> Record:
         return self.answers.record
 
-    @property
-    def drawn(self) -> set[int]:
-        """The rows that were drawn at random, whose guesses are never shown."""
-        return {*self.record.audited.tolist(), *self.record.drawn_for_certificate}
+    def person(self, name: str | None) -> str | None:
+        """Return who is at a tab that gives this name."""
+        name = person_named(name or "") or self.who
+        return name and self.answers.votes.known_as(name)
+
+    def is_open(self, row: int, who: str | None) -> bool:
+        """Say whether a row can be handed to a person, for a label or a second opinion."""
+        if who is None or row not in self.record.by_row:
+            return self.record.is_open(row)
+        is_over = row in self.answers.votes.passed.get(who, ()) or row in self.record.drawn
+        return self.record.is_open_to(row, who) and not is_over
 
     def refresh(self) -> None:
         """Take in what other programs have logged."""
@@ -65,9 +78,9 @@ class Desk:
         if self.record is not before:
             self.changed.set()
 
-    def label_of(self, row: int) -> Any:
-        """Return a row's label as `answer` takes it."""
-        value = self.answers.value(row)
+    def label_of(self, row: int, who: str | None = None) -> Any:
+        """Return a row's label as `answer` takes it. A person is not shown the others' votes."""
+        value: Any = (shown := self.answers.shown_to(row, who)) and shown.value
         return value if self.task.is_numeric else self.classes.names().get(value, value)
 
     def _checked(self, row: int, label: Any, who: str | None) -> Answer:
@@ -88,10 +101,13 @@ class Desk:
             return
         new = None if given.label is None else self._checked(row, given.label, who)
         now, before = self.answers.value(row), self.task.labels.answer(given.seen)
-        if now not in (None, SKIP, before and before.value, new and new.value):
+        is_ruling = who is None or given.rules or (before is not None and now not in (None, SKIP))
+        if is_ruling and not given.rules and (shown := self.answers.shown_to(row, None)):
+            now = shown.value
+        if is_ruling and now not in (None, SKIP, before and before.value, new and new.value):
             raise ValueError(f"it has meanwhile been labelled {self.label_of(row)!r}")
         asked = None
-        if given.picked is not None and now is None and row not in self.record.audited:
+        if given.picked is not None and self.is_open(row, who) and row not in self.record.audited:
             held = list(self.out(tab))
             sought = self.task.goal.sought if given.picked == "find" else None
             asked = Asked([row], given.picked, sought, held=np.array(held, np.int64))
@@ -99,7 +115,10 @@ class Desk:
                 asked = asked._replace(forecasts=[self.forecasts.get(row, (None, 0.0))])
         notes: dict[str, Any] = {"id": given.name} | ({"undo": True} if given.is_undo else {})
         notes |= {} if self.expected is None else {"expected": self.expected}
-        self.answers.tell({row: new}, who, given.seen is not None, asked, notes)
+        if is_ruling or who is None:
+            self.answers.tell({row: new}, who, given.seen is not None, asked, notes)
+        else:
+            self.answers.vote([Vote(row, who, new)], asked, notes)
         self.changed.set()
 
     def audit(self, n: int, who: str | None, tab: str, has_seen_guesses: bool) -> None:
@@ -124,26 +143,36 @@ class Desk:
 
     def release(self, name: str) -> None:
         if tab := self._tabs.pop(name, None):
-            self.queue[:0] = tab.rows
+            self.stock(tab.who)[:0] = tab.rows
             self.changed.set()
 
-    def stock(self) -> list[int]:
-        """List the picks that could be handed out."""
-        closed = self.out().union(self.record.audited.tolist())
-        picks = filter(self.picked.__contains__, dict.fromkeys(self.queue))
-        self.queue = [row for row in picks if self.record.is_open(row) and row not in closed]
-        return self.queue
+    def people(self) -> list[str | None]:
+        """List who is at the tabs, or else who was last."""
+        return list(
+            dict.fromkeys(tab.who for tab in self._tabs.values()) or self.queues or [self.who]
+        )
 
-    def lend(self, name: str, held: Iterable[int], wanted: int) -> tuple[list[int], list[int]]:
+    def stock(self, who: str | None = None) -> list[int]:
+        """List the picks that could be handed to a person. A newcomer starts from the others'."""
+        closed = {row for tab in self._tabs.values() for row in tab.rows}
+        closed.update(self.record.audited.tolist())
+        rows = self.queues.get(who, [row for own in self.queues.values() for row in own])
+        picks = filter(self.picked.__contains__, dict.fromkeys(rows))
+        self.queues[who] = [row for row in picks if self.is_open(row, who) and row not in closed]
+        return self.queues[who]
+
+    def lend(
+        self, name: str, held: Iterable[int], wanted: int, who: str | None = None
+    ) -> tuple[list[int], list[int]]:
         """Return which of its rows a tab can keep, and some more. The audit's come first."""
         before = self._tabs.pop(name, Tab([], 0)).rows
         others = self.out()
-        kept = [row for row in held if self.record.is_open(row) and row not in others]
-        self._tabs[name] = Tab(kept, time.monotonic())
-        self.queue[:0] = before
+        kept = [row for row in held if self.is_open(row, who) and row not in others]
+        self._tabs[name] = Tab(kept, time.monotonic(), who)
+        self.stock(who)[:0] = before
         audit = [row for row in self.record.waiting if row not in others and row not in kept]
-        new = (audit + self.stock())[: max(wanted, 0)]
-        self._tabs[name] = Tab(kept + new, time.monotonic())
+        new = (audit + self.stock(who))[: max(wanted, 0)]
+        self._tabs[name] = Tab(kept + new, time.monotonic(), who)
         self.handed_out += len(new)
         if wanted > 0:
             self.changed.set()

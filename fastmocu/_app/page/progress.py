@@ -35,6 +35,7 @@ def progress(views: Views, precision: float) -> Json:
     found["measure"] = (
         "found" if goal.sought is not None else "accuracy" if goal.has_classes else "error"
     )
+    found["team"] = []
     found["canAccept"], found["hasModel"] = goal.has_classes, source.can_predict
     step = Step("label", "Label some rows", "The model has nothing to learn from yet.")
     if record.by_row and not record.training:
@@ -51,6 +52,7 @@ def progress(views: Views, precision: float) -> Json:
         found["figures"] = _figures(source, report, accepted, precision, n) + _sources(report)
         found["notes"] = list(sentences.of_audit(record, n, 0, is_enough=True))
         found["classes"], found["curve"] = _classes(source, report), _curve(views)
+        found["team"] = report._of_team
         step = _step(views, report, accepted, precision)
     if waiting := len(record.waiting):
         why = "They were drawn at random, so they show how good the predictions really are."
@@ -74,6 +76,7 @@ def _certifying(views: Views, n: int) -> Json:
     return {
         "step": step._asdict(),
         "size": 0,
+        "team": report._of_team,
         "figures": figures,
         "classes": _classes(source, report),
     }
@@ -88,6 +91,7 @@ def _sources(report: Report) -> list[tuple[str, str, str]]:
             _RANGE if own.audited else _OWN_WORD,
         )
         for name, own in ranked
+        if not own.is_person
     ]
 
 
@@ -128,7 +132,7 @@ def _figures(
     """Give each figure's title, its value, and what it means."""
     record, goal = source.record, source.goal
     if goal.sought is not None:
-        count = sum(goal.class_of(label.value) == goal.sought for label in record.labels)
+        count = list(goal.agreed(source.predictor).values()).count(goal.sought)
         found = [(f"Rows of “{source.name(goal.sought)}” found", f"{count:,}", "")]
         if not count:
             return found
@@ -175,7 +179,7 @@ def _figures(
 def _classes(source: TableLearner, report: Report) -> list[Json]:
     if not (goal := source.goal).has_classes:
         return []
-    counts = Counter(goal.class_of(label.value) for label in source.record.labels)
+    counts = Counter(goal.agreed(source.predictor).values())
     is_audited = len(source.record.audited) > len(source.record.waiting)
     return [
         {
@@ -192,7 +196,7 @@ def _curve(views: Views) -> list[tuple[int, float]]:
     """Pair numbers of labels with what the model expected then, or with the finds so far."""
     desk, source = views.desk, views.worker.source
     if (goal := source.goal).sought is not None:
-        finds = [goal.class_of(label.value) == goal.sought for label in source.record.labels]
+        finds = [label == goal.sought for label in goal.agreed(source.predictor).values()]
         return [(0, 0), *enumerate(np.cumsum(finds).tolist(), 1)]
     with desk.lock:
         points = dict(filter(None, [*desk.answers.curve, desk.expected]))

@@ -117,14 +117,16 @@ def make_app(path: Path, views: Views, secret: str) -> flask.Flask:
             except (OSError, ValueError) as error:
                 failure = str(error)
             held, stale = (_rows(desk, _sent(name, list)) for name in ("held", "stale"))
-            kept, new = desk.lend(tab, held, wanted)
-            audited = desk.drawn
+            kept, new = desk.lend(tab, held, wanted, who := _who(desk))
+            audited = desk.record.drawn
             return {
                 "outcomes": outcomes,
                 "failure": failure,
                 "kept": {key: row in audited for row in kept for key in held[row]},
-                "renewed": {key: views.rows([row], True)[0] for row in stale for key in stale[row]},
-                "rows": views.rows(new, True),
+                "renewed": {
+                    key: views.rows([row], True, who=who)[0] for row in stale for key in stale[row]
+                },
+                "rows": views.rows(new, True, who=who),
                 "state": views.state(),
             }
 
@@ -136,7 +138,7 @@ def make_app(path: Path, views: Views, secret: str) -> flask.Flask:
 
     @page.post("/api/classes")
     def classes() -> Json:
-        action, name, who = _sent("action", str), _sent("name", str), _who()
+        action, name, who = _sent("action", str), _sent("name", str), _who(desk)
         with desk.lock:
             desk.refresh()
             added, own = None, desk.classes
@@ -158,9 +160,9 @@ def make_app(path: Path, views: Views, secret: str) -> flask.Flask:
         with desk.lock:
             desk.refresh()
             if n < 1:
-                desk.end_audit(_who(), tab)
+                desk.end_audit(_who(desk), tab)
             elif not desk.record.waiting:  # or it has been started already
-                desk.audit(n, _who(), tab, _sent("sawGuesses", bool))
+                desk.audit(n, _who(desk), tab, _sent("sawGuesses", bool))
             return {"state": views.state()}
 
     @page.post("/api/progress")
@@ -175,11 +177,11 @@ def make_app(path: Path, views: Views, secret: str) -> flask.Flask:
 
     @page.post("/api/earlier")
     def earlier() -> Json:
-        return views.earlier(_sent("most", int), _sent("only", str, None))
+        return views.earlier(_sent("most", int), _sent("only", str, None), _who(desk))
 
     @page.post("/api/search")
     def search() -> Json:
-        return views.search(_sent("most", int), _sent("words", str))
+        return views.search(_sent("most", int), _sent("words", str), _who(desk))
 
     @page.post("/api/download")
     def download() -> flask.Response:
@@ -217,8 +219,8 @@ def _sent(name: str, *kinds: type | None) -> Any:
     return _field(request.get_json(), name, *kinds)
 
 
-def _who() -> str | None:
-    return tidy(_sent("who", str, None))[:100] or None
+def _who(desk: Desk) -> str | None:
+    return desk.person(_sent("who", str, None))
 
 
 def _rows(desk: Desk, keys: list[Any]) -> dict[int, list[str]]:
@@ -238,9 +240,11 @@ def _saved(desk: Desk, told: Any, tab: str) -> str | None:
             None if desk.answers.log.has(name) else "the row has changed in the table, or is gone"
         )
     label, seen = (_field(told, own, str, int, float, None) for own in ("label", "seen"))
-    given = Given(name, label, seen, _field(told, "picked", str, None), bool(told.get("undo")))
+    how = _field(told, "picked", str, None), bool(told.get("undo")), bool(told.get("rules"))
+    # A label that waited to be sent belongs to whoever gave it.
+    who = desk.person(_field(told, "who", str, None)) if "who" in told else _who(desk)
     try:
-        desk.answer(row, given, _who(), tab)
+        desk.answer(row, Given(name, label, seen, *how), who, tab)
     except ValueError as error:
         return str(error)
     return None

@@ -7,6 +7,7 @@ from typing import Any
 from fastmocu._app.page.cards import Cards
 from fastmocu._app.page.desk import Desk
 from fastmocu._app.page.worker import Worker
+from fastmocu._app.project.vote_book import as_given
 from fastmocu._labels.record import Skipped, Told
 from fastmocu._tables.cells import tidy
 from fastmocu._tables.table import Table
@@ -24,10 +25,12 @@ class Views:
         """A row that a tab got under another one may have another number, or other class names."""
         return f"{self._run}-{self.desk.answers.n_renamings}"
 
-    def rows(self, rows: list[int], is_picked: bool = False, words: str = "") -> list[Json]:
+    def rows(
+        self, rows: list[int], is_picked: bool = False, words: str = "", who: str | None = None
+    ) -> list[Json]:
         """`is_picked` says that they are handed out, and not listed for a person to choose from."""
-        desk = self.desk
-        audited = desk.drawn
+        desk, audited = self.desk, self.desk.record.drawn
+        unswayed = audited | desk.record.by_row.keys()  # a guess would give the others' votes away
         return [
             {
                 "key": desk.answers.rows.key_of(row),
@@ -35,10 +38,10 @@ class Views:
                 "number": self.table.numbers[row],
                 "fields": self.cards.fields(row),
                 "excerpt": self.cards.excerpt(row, words),
-                "label": desk.label_of(row),
+                "label": desk.label_of(row, who),
                 "picked": desk.picked.get(row) if is_picked else None,
                 "audit": row in audited,
-                "guess": desk.guesses.get(row) if is_picked and row not in audited else None,
+                "guess": desk.guesses.get(row) if is_picked and row not in unswayed else None,
             }
             for row in rows
         ]
@@ -66,6 +69,7 @@ class Views:
             "auditOut": len(out.intersection(waiting)),
             "stage": worker.stage,
             "problem": worker.problem,
+            "who": desk.who,
             "toGo": worker.labels_to_go,
             "advice": unfound or worker.advice,
         }
@@ -77,9 +81,14 @@ class Views:
         """
         source, answers = self.worker.source, self.desk.answers
         suspects, checks = source.suspects(), source.audit_checks()
+        disputed = dict.fromkeys(source.disagreements(), "people disagree")
         with self.desk.lock:
-            conflicts = dict(answers.conflicts())
-            settled = {*conflicts, *(row for row, y in answers.logged.items() if y.is_confirmed)}
+            conflicts = dict(answers.conflicts()) | disputed
+            settled = {
+                *conflicts,
+                *answers.votes.confirmed,
+                *(row for row, y in answers.logged.items() if y.is_confirmed),
+            }
         suspects, checks = ([r for r in rows if r not in settled] for rows in (suspects, checks))
         return conflicts, suspects, checks
 
@@ -89,7 +98,7 @@ class Views:
         rows = [*conflicts, *suspects][:most]
         likelier, is_numeric = self.worker.source.likelier(rows), self.desk.task.is_numeric
         with self.desk.lock:
-            found, checked = self.rows(rows), self.rows(checks[:most])
+            found, checked = self._to_rule_on(rows), self._to_rule_on(checks[:most])
         for row, view, other in zip(rows, found, likelier, strict=True):
             reasons = (
                 [f"{conflicts[row][0].upper()}{conflicts[row][1:]}."] if row in conflicts else []
@@ -97,24 +106,33 @@ class Views:
             if other is not None and other != view["label"] and not view["audit"]:
                 basis = "The model expects" if is_numeric else "The other labels suggest"
                 reasons.append(f"{basis} {other}.")
-            view["note"] = " ".join(reasons)
+            view["note"] = " ".join(filter(None, [view.get("note"), *reasons]))
         return {"suspects": found, "checks": checked, "total": len(conflicts) + len(suspects)}
 
-    def earlier(self, most: int, only: str | None) -> Json:
+    def _to_rule_on(self, rows: list[int]) -> list[Json]:
+        """A row that has only votes has no label yet, and its note lists them."""
+        found, answers = self.rows(rows), self.desk.answers
+        for row, view in zip(rows, found, strict=True):
+            view["rules"], labels = True, answers.record.by_row.get(row, ())
+            if labels and all(label.voter for label in labels):
+                view |= {"label": None, "note": f"Votes: {as_given(labels)}."}
+        return found
+
+    def earlier(self, most: int, only: str | None, who: str | None) -> Json:
         """List answered rows, the latest first. `only` is a class's name, or the mark of a skip."""
         with (desk := self.desk).lock:
             events = [e for e in desk.record.events if isinstance(e, Told | Skipped)]
             latest = dict.fromkeys(row for event in reversed(events) for row in event.rows)
             wanted = desk.task.labels.answer(only)
-            rows = [row for row in latest if not desk.record.is_open(row)]
-            rows = [row for row in rows if not wanted or desk.answers.value(row) == wanted.value]
-            return {"rows": self.rows(rows[:most]), "total": len(rows)}
+            shown = ((row, desk.answers.shown_to(row, who)) for row in latest)
+            rows = [row for row, y in shown if y and (not wanted or y.value == wanted.value)]
+            return {"rows": self.rows(rows[:most], who=who), "total": len(rows)}
 
-    def search(self, most: int, words: str) -> Json:
+    def search(self, most: int, words: str, who: str | None) -> Json:
         """Leave out the audit's open rows, as it can end only after the last that is answered."""
         found = self.cards.search(words)
         with self.desk.lock:
             waiting = set(self.desk.record.waiting)
             rows = [row for row in found if row not in waiting]
-            listed = self.rows(rows[:most], words=words)
+            listed = self.rows(rows[:most], words=words, who=who)
         return {"rows": listed, "total": len(rows), "waiting": len(found) - len(rows)}

@@ -73,7 +73,7 @@ class Worker:
     def _round(self) -> None:
         desk = self._desk
         with desk.lock:
-            record, stock = desk.record, len(desk.stock())
+            record, stock = desk.record, min(len(desk.stock(who)) for who in desk.people())
         if record is not self.source.record and self.source.is_outdated(record):
             self._show("reading the table")
             self.source = self._remake()
@@ -93,14 +93,25 @@ class Worker:
 
     def _restock(self) -> None:
         """Replace the picks, but for those that are likely to be handed out meanwhile."""
+        with (desk := self._desk).lock:
+            pace, self._handed_out = desk.handed_out - self._handed_out, desk.handed_out
+            desk.out()  # tabs that have gone quiet go
+            people = desk.people()
+            desk.queues = {who: desk.stock(who) for who in people}
+        self._show("choosing rows")
+        for place, who in enumerate(people):
+            self._restock_for(who, -(-pace // len(people)), people[:place])
+
+    def _restock_for(self, who: str | None, pace: int, served: list[str | None]) -> None:
         desk, source = self._desk, self.source
         with desk.lock:
-            pace, self._handed_out = desk.handed_out - self._handed_out, desk.handed_out
-            kept = desk.stock()[:pace]
+            others = {row for other in served for row in desk.stock(other)}
+            kept = [row for row in desk.stock(who) if row not in others][:pace]
             answered = desk.record.by_row.keys() - source.record.by_row.keys()
-            pending = [*desk.out(), *kept, *answered, *desk.record.skipped]
-        self._show("choosing rows")
-        asked, staked = source.ask(int(np.clip(3 * pace, _FEWEST, _MOST)), pending) or (None, None)
+            passed = desk.answers.votes.passed.get(who or "", ())
+            pending = [*desk.out(), *kept, *others, *answered, *passed, *desk.record.skipped]
+        size = int(np.clip(3 * pace, _FEWEST, _MOST))
+        asked, staked = source.ask(size, pending, who) or (None, None)
         rows = kept + list(asked.rows if asked else ())
         guesses = dict(zip(rows, source.guesses(np.array(rows, np.int64)), strict=True))
         with desk.lock:
@@ -108,8 +119,10 @@ class Worker:
                 desk.answers.stake(staked)
             if asked and asked.forecasts:
                 desk.forecasts |= zip(asked.rows, asked.forecasts, strict=True)
-            desk.queue, desk.guesses = rows, desk.guesses | guesses
+            desk.queues[who], desk.guesses = rows, desk.guesses | guesses
             desk.picked |= dict.fromkeys(asked.rows, asked.criterion) if asked else {}
+        if staked is not None:  # the next person's draws follow these
+            source.follow(source.record.extended(staked))
 
     def report(self) -> Report:
         record = self.source.record

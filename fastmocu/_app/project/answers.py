@@ -12,9 +12,11 @@ from fastmocu._app.project.log import Entry, Log, unpacked
 from fastmocu._app.project.rows import RowIndex
 from fastmocu._app.project.task import Task
 from fastmocu._app.project.version_1 import OldKeys
+from fastmocu._app.project.vote_book import Vote, VoteBook
 from fastmocu._labels.record import (
     GONE,
     NO_ROWS,
+    RULING,
     Asked,
     Drawn,
     Record,
@@ -23,6 +25,7 @@ from fastmocu._labels.record import (
     Told,
     Withdrawn,
 )
+from fastmocu._labels.votes import leading
 from fastmocu._tables.cells import counted, folded, tidy
 from fastmocu._tables.dialect import decimal_mark
 from fastmocu._tables.labels import SKIP, Answer
@@ -69,7 +72,7 @@ class Answers:
         except (KeyError, IndexError, TypeError) as error:
             raise ValueError(f"{self.log.path} is damaged ({error!r})") from error
         self._refuse_lost()
-        if not self.logged:
+        if not self.logged and not self.record.voices:
             self._refuse_other_logs()
 
     def _new_entries(self) -> list[Entry]:
@@ -95,6 +98,7 @@ class Answers:
         self.record, self.logged = Record(), dict[int, Logged]()
         self.curve: list[tuple[int, float]] = []  # what the page noted of the model, by labels
         self.numbered: dict[int, int] = {}  # the row that was last handed out under each number
+        self.votes = VoteBook()
         self.vectors: Entry | None = None  # the latest entry about --features
         self.released: list[Drawn] = []  # what ended audits had yet to come to, in order
         self._unseen = set(self._own)  # the table's labels that the record has not reached
@@ -188,6 +192,8 @@ class Answers:
             pairs = zip(self._rows(entry, asked["at"]), forecasts, strict=True)
             kept = [(self._task.class_now(y), doubt) for row, (y, doubt) in pairs if row != GONE]
             event = event._replace(is_free=False, forecasts=kept)
+        if "for" in asked:
+            self.votes.handed[self.votes.spelt(asked["for"])] = rows
         self.record = self.record.extended(event)
 
     def _take_stakes(self, entry: Entry, staked: Entry) -> None:
@@ -231,6 +237,7 @@ class Answers:
         # Version 1 read a workbook's 37% as 0.37, and its labels were given beside that.
         is_fraction = entry["version"] == 1 and self._table.shows_percent and "unit" not in entry
         before: dict[int, Answer | None] = {}
+        votes: list[Vote] = []
         for told in entry["labels"]:
             if entry["version"] == 1:
                 name, (row, is_doubtful) = told["key"], self._old.labelled(entry, told)
@@ -238,6 +245,13 @@ class Answers:
             else:
                 match, name = self.rows.match(entry["in"]), (entry["in"], told["at"])
                 row, is_doubtful = int(match.rows[told["at"]]), bool(match.doubtful[told["at"]])
+            if row != GONE and "by" in told:
+                vote = Vote(row, self.votes.spelt(told["by"]), self._task.labels.logged(told))
+                if self.votes.takes(vote, self.record):
+                    votes.append(vote)
+                    if self.value(row) == SKIP and _is_label(vote.answer):
+                        self.logged.pop(row, None)
+                    continue
             if row != GONE:
                 before.setdefault(row, self.answer(row))
                 if is_fraction and isinstance(told["label"], float):
@@ -251,6 +265,8 @@ class Answers:
                 self._gone[name] = is_doubtful
                 self._note_gone(self._task.labels.logged(told))
         self._note_changes(before, entry["who"])
+        if votes:
+            self.record = self.record.extended(*self.votes.events(votes, self.record))
 
     def _note_gone(self, answer: Answer | None) -> None:
         """With a find deleted, the picks so far would look like a longer run of misses."""
@@ -301,7 +317,8 @@ class Answers:
         told = {row: new for row, new in now.items() if new and new.value != SKIP}
         labels, typed = [a.value for a in told.values()], [a.typed for a in told.values()]
         skipped = [row for row, new in now.items() if _value(new) == SKIP]
-        events = Withdrawn(ended, who), Told(list(told), labels, typed, who), Skipped(skipped, who)
+        settling = Told(list(told), labels, typed, who, kind=RULING)
+        events = Withdrawn(ended, who, RULING), settling, Skipped(skipped, who)
         if now:
             self.record = self.record.extended(*(event for event in events if event.rows))
 
@@ -333,12 +350,24 @@ class Answers:
                 "give the table another name"
             )
 
-    def table(self) -> Table:
-        """Return the table with the log's labels in its column."""
+    def shown_to(self, row: int, person: str | None) -> Answer | None:
+        """Return a row's ruling or skip, or else a person's vote, or for None the majority's."""
+        labels, own = self.record.by_row.get(row, ()), self.answer(row)
+        if _is_label(own) or not labels:
+            return own
+        wanted = (y for y in labels if y.voter == person)
+        if person is None:
+            wanted = (y for y in labels if y.value == leading(labels)[0])
+        return next((Answer(label.typed, label.value) for label in wanted), None)
+
+    def table(self, with_votes: bool = True) -> Table:
+        """Return the table with the log's labels in its column. Of votes, it has the majority's."""
         rows, at = list(self._table.rows), self._table.label
         mark = decimal_mark(self._table) if self.unit else ""
-        for row in {*self.logged, *(self._own if self.n_renamings else ())}:
-            if (answer := self.answer(row)) is not self._own.get(row) or self.n_renamings:
+        voted = self.record.by_row if with_votes and self.record.voices else ()
+        for row in {*self.logged, *voted, *(self._own if self.n_renamings else ())}:
+            answer = self.shown_to(row, None) if with_votes else self.answer(row)
+            if answer is not self._own.get(row) or self.n_renamings:
                 cell = self._task.labels.cell(answer, self.unit, mark) if answer else None
                 rows[row] = [*rows[row][:at], cell, *rows[row][at + 1 :]]
         return self._table._replace(rows=rows)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastmocu._app.project.answers import Answers
 from fastmocu._app.project.log import Entry, packed
+from fastmocu._app.project.vote_book import Vote
 from fastmocu._labels.record import GONE, Asked, Drawn, Staked
 from fastmocu._tables.cells import warn
 from fastmocu._tables.labels import Answer, written
@@ -58,9 +59,10 @@ class Journal(Answers):
         if any(self.numbered.get(self._table.numbers[row]) != row for row in rows):
             self.write_if_able(lambda places: {"again": self._listed(rows, places)}, rows)
 
-    def ask(self, asked: Asked) -> None:
+    def ask(self, asked: Asked, person: str | None = None) -> None:
         def make(places: Ints) -> Entry:
             entry = self._asking(asked, places)
+            entry["asked"] |= {} if person is None else {"for": person}
             if asked.sought is not None:  # which rows were open decides what a search shows
                 own = np.sort(places[list(self._own)])
                 entry["asked"]["own"] = packed(np.diff(own, prepend=0), "<i4")
@@ -93,18 +95,34 @@ class Journal(Answers):
         notes: Entry | None = None,
     ) -> None:
         """Log these answers, all or none. If they `overrule`, earlier ones are no conflict."""
-        table, labels = self._table, self._task.labels
+        table = self._table
+        over = ({"over": written(table.rows[r][table.label])} if overrule else {} for r in answers)
+        self._log_labels(list(zip(answers, answers.values(), over, strict=True)), who, asked, notes)
 
+    def vote(
+        self, votes: Sequence[Vote], asked: Asked | None = None, notes: Entry | None = None
+    ) -> None:
+        """Log these votes, all or none."""
+        who = votes[0].name if len({vote.name for vote in votes}) == 1 else None
+        self._log_labels([(row, y, {"by": name}) for row, name, y in votes], who, asked, notes)
+
+    def _log_labels(
+        self,
+        answers: list[tuple[int, Answer | None, Entry]],
+        who: str | None,
+        asked: Asked | None,
+        notes: Entry | None,
+    ) -> None:
         def make(places: Ints) -> Entry:
             told = [
-                {"at": int(places[row]), "row": table.numbers[row]}
-                | (labels.to_log(answer) if answer else {"label": None})
-                | ({"over": written(table.rows[row][table.label])} if overrule else {})
-                for row, answer in answers.items()
+                {"at": int(places[row]), "row": self._table.numbers[row]}
+                | (self._task.labels.to_log(answer) if answer else {"label": None})
+                | more
+                for row, answer, more in answers
             ]
             return (self._asking(asked, places) if asked else {}) | {"labels": told} | (notes or {})
 
-        self.write(make, list(answers), who)
+        self.write(make, [row for row, *_ in answers], who)
 
     def draw(self, n: int, seed: int, held: Sequence[int] = (), who: str | None = None) -> None:
         """Log an audit of up to n more rows, drawn from the open ones that are not `held`."""

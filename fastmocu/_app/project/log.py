@@ -135,6 +135,7 @@ def _parsed(line: bytes) -> Entry | None:
             return entry
         texts = [entry["column"], entry["who"], entry.get("id", ""), *entry.get("by", [])]
         for told in entry.get("labels", []):
+            texts.append(told.get("by", ""))
             if not isinstance(told["label"], str | int | float | None):
                 return None
         return entry if all(isinstance(each, str) for each in texts) else None

@@ -57,7 +57,7 @@ def predictions(
     table: Table, source: TableLearner, probabilities: bool, precision: float | None
 ) -> tuple[Columns, str]:
     """Return the columns that `predict` adds, and a summary of any accepted rows."""
-    record, goal, column = source.record, source.goal, tidy(table.names[table.label])
+    record, column = source.record, tidy(table.names[table.label])
     refuse_unless_trained(source, column)
     added = predicted(source.predictor, None, column, source.name, probabilities)
     summary = ""
@@ -70,9 +70,7 @@ def predictions(
         summary += f" {found.advice()}".rstrip() * bool(left)
     if source.task.certify is not None:
         summary = f"{str(source.report()).splitlines()[-1]} {summary}".rstrip()
-    given = {label.row: goal.class_of(label.value) for label in record.labels}
-    given = {row: source.name(y) for row, y in given.items()} if goal.has_classes else given
-    return added | final(added, given, column), summary
+    return added | final(added, source.final_labels(), column), summary
 
 
 def refuse_unless_trained(source: TableLearner, column: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, groupby
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,10 +16,11 @@ from fastmocu._goals.goal import Names
 from fastmocu._goals.report import Report
 from fastmocu._goals.suspects import suspected
 from fastmocu._labels.record import Asked, Event, Label, Record, Staked, Told
+from fastmocu._labels.votes import settled
 from fastmocu._sampling import evenly
 from fastmocu._saving.learners import Saved
 from fastmocu._tables.table import Table
-from fastmocu._types import Ints
+from fastmocu._types import Ints, Mask
 from fastmocu.criteria import Find
 from fastmocu.models._keeper import Keeper
 from fastmocu.models._picker import Options, Picker
@@ -33,12 +34,12 @@ _SAMPLE = 500  # rows that stand for the table in a quick estimate
 def fitted_first(record: Record) -> list[Label]:
     """Return the labels that a learner which was told them batch by batch last fitted in full.
 
-    The rest are quickly added to that fit. Where labels are few, none are set apart.
+    The rest are quickly added to that fit. Where labels are few, or a team's, none are set apart.
     """
     labels, tuning, size = record.training, _tuning.current(), 0
     for n in accumulate(len(list(batch)) for _, batch in groupby(y.batch for y in labels)):
         size = n if is_due(n, size, tuning) else size
-    return labels[:size] if size > tuning.refitted_labels else []
+    return labels[:size] if size > tuning.refitted_labels and len(record.voices) < 2 else []
 
 
 class TableLearner:
@@ -89,14 +90,34 @@ class TableLearner:
         """Return a class as it is shown."""
         return self._names.get(label, label)
 
-    def ask(self, most: int, pending: Sequence[int] = ()) -> tuple[Asked, Staked | None] | None:
-        """Pick up to so many rows, or return None if none is open."""
-        record = self.record
-        closed = {*record.by_row, *record.skipped, *record.audited.tolist(), *pending}
-        if not (size := min(most, len(self._numbers) - len(closed))):
-            return None
+    def ask(
+        self, most: int, pending: Sequence[int] = (), by: str | None = None
+    ) -> tuple[Asked, Staked | None] | None:
+        """Pick up to so many rows for a person or for anyone, or return None if none is open."""
         waiting = np.array(pending, np.int64)
-        return self._picker.ask(self.predictor, size, "greedy", None, waiting)[1:]
+        open_ = cast(Mask, self._picker.open(by))
+        if not (size := min(most, len(np.setdiff1d(np.flatnonzero(open_), waiting)))):
+            return None
+        return self._picker.ask(self.predictor, size, "greedy", None, waiting, by)[1:]
+
+    def final_labels(self) -> dict[int, Any]:
+        """Return the label of each row that has any, as it is shown."""
+        agreed = self.predictor.agreed(anew=True).items()
+        if not self.goal.has_classes:
+            return dict(agreed)
+        return {row: self.name(self.goal.class_of(label)) for row, label in agreed}
+
+    def disagreements(self) -> list[int]:
+        """List the rows whose votes differ and that have no ruling, the most doubtful first."""
+        by_row = self.record.by_row
+        rows = [
+            row for row, labels in by_row.items() if len({y.value for y in settled(labels)}) > 1
+        ]
+        if (weighed := self.predictor.consensus()) is None:
+            return []
+        consensus = weighed[1]
+        sure = consensus.chances.max(axis=1)[consensus.ballots.rows.searchsorted(rows)]
+        return [rows[i] for i in np.argsort(sure, kind="stable")]
 
     def guesses(self, rows: Ints) -> list[str | None]:
         """Word what the model expects of these rows."""
@@ -153,7 +174,9 @@ class TableLearner:
         rows, labels, typed = (
             [own[i] for i in kept] for own in (event.rows, event.labels, event.typed or ())
         )
-        return event._replace(rows=rows, labels=[names.get(y, y) for y in labels], typed=typed)
+        who = [event.who[i] for i in kept] if isinstance(event.who, list) else event.who
+        labels = [names.get(label, label) for label in labels]
+        return event._replace(rows=rows, labels=labels, typed=typed, who=who)
 
     def suspects(self) -> list[int]:
         """List the rows whose labels the others make unlikely, the least likely first."""
@@ -177,7 +200,7 @@ class TableLearner:
 
         So that the model's opinion cannot sway the second look, nothing shows which is which.
         """
-        told = {label.row: label.value for label in self.record.labels}
+        told = self.predictor.agreed()
         rows = [row for row in self.record.audited.tolist() if row in told]
         if not rows or not self.record.training:
             return []

@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,25 @@ class Gaps(NamedTuple):
     # If set, the columns' extras are the softmax of this multiple of the utilities (the regret's
     # is the prediction's own), and a last column pools the other rivals.
     softmax: float | None = None
+
+
+def doubted(labels: Ints, strays: Floats) -> Floats:
+    """[n, 2]: labels that sum up votes, each with how likely those are if it is wrong.
+
+    That is as a share of how likely they are if it is right. Functions take these for labels.
+    """
+    return np.c_[labels, strays]
+
+
+def classes_of(labels: Any) -> Ints:
+    return labels if labels.ndim == 1 else labels[:, 0].astype(np.int64)
+
+
+def as_voted(log_chance: Floats, labels: Any) -> Floats:
+    """The log chance of the votes, from that of their labels, which lie along its last axis."""
+    if labels.ndim == 1:
+        return log_chance
+    return np.logaddexp(log_chance + np.log1p(-labels[:, 1]), np.log(labels[:, 1]))
 
 
 class ClassLikelihood(Likelihood):
@@ -57,16 +76,19 @@ class ClassLikelihood(Likelihood):
         stray = wrong / (self.n_columns - 1)
         return np.logaddexp(log_chance + np.log1p(-wrong - stray), np.log(stray))
 
-    def told_pull(self, z: Floats, labels: Ints) -> Pull:
+    def told_pull(self, z: Floats, labels: Any) -> Pull:
         """`pull`, with each label counting by the chance that it is no slip.
 
-        The exact curvature has one more term, which can make a site's precision negative.
+        The labels may be `doubted`. The exact curvature has one more term, which can make a site's
+        precision negative.
         """
-        pull = self.pull(z, labels)
-        if not self.wrong:
+        pull = self.pull(z, classes_of(labels))
+        if not self.wrong and labels.ndim == 1:
             return pull
-        told = self.as_told(pull.log_chance, self.wrong)
-        trust = -np.expm1(np.log(self.wrong / (self.n_columns - 1)) - told)
+        told, least = self.as_told(pull.log_chance, self.wrong), self.wrong / (self.n_columns - 1)
+        if labels.ndim > 1:
+            told, least = as_voted(told, labels), labels[:, 1] + least * (1 - labels[:, 1])
+        trust = -np.expm1(np.log(least) - told)
         return Pull(trust[:, None] * pull.gradient, trust * pull.curvature, told)
 
     def derivatives(self, moments: Moments, labels: Ints) -> Pull:

@@ -145,8 +145,8 @@ function waiting() {
   const left = rows - labelled - skipped;
   if (state.failure || problem) return { text: "More rows will come once the problem above is mended." };
   if (state.outbox.length) return { text: "Saving…", isBusy: true };
-  if (!left) return { text: "Every row is answered. Progress has the report and the download." };
-  if (left <= elsewhere) return { text: `Other tabs have the last ${counted(left, "row")}.` };
+  if (!left && !stage) return { text: "Every row is answered. Progress has the report and the download." };
+  if (left && left <= elsewhere) return { text: `Other tabs have the last ${counted(left, "row")}.` };
   return { text: sentence(`${stage?.[0] ?? "choosing rows"}…`), isBusy: true, share: stage?.[1] };
 }
 
@@ -199,6 +199,7 @@ export function draw() {
   $("#label-screen").classList.toggle("many", width * classes.length > 600);
 
   [$("#skip").disabled, $("#undo").disabled, $("#back").hidden] = [!row, !state.done.length, !state.opened];
+  $("#who").placeholder = state.server?.who ?? "Your name";
   $("#show-guess").checked = state.showsGuess;
   setText($("#last"), state.last);
   const { advice, audit, toGo } = state.server ?? {};

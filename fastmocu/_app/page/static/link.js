@@ -40,7 +40,7 @@ export async function edit(name, fields, changed = {}) {
 // Returns the last reply to a request, and asks again if the project has changed since.
 export function view(name, fields) {
   const { edition, entries } = state.server ?? {};
-  const request = JSON.stringify([fields, edition, entries, state.recoveries]);
+  const request = JSON.stringify([fields, edition, entries, state.recoveries, localStorage.getItem("who")]);
   const last = state.views[name] ?? {};
   const keep = (reply) => update({ views: { ...state.views, [name]: { request, ...reply } } });
   const isStale = last.request !== request || state.outbox.length > 0;
@@ -53,14 +53,16 @@ export function view(name, fields) {
   return { data: last.data, error: isStale ? null : last.error, isStale };
 }
 
-const sent = ({ key, number, picked }, label, seen, undo) => ({ id: crypto.randomUUID(), key, number, picked, label, seen, undo });
+function sent({ key, number, picked, rules }, label, seen, undo, who = localStorage.getItem("who")) {
+  return { id: crypto.randomUUID(), key, number, picked, rules, label, seen, undo, who };
+}
 
 export function answer(label, changed) {
   const row = current();
   nudge({
     outbox: [...state.outbox, sent(row, label, row.label, false)],
     rows: state.rows.filter(({ key }) => key !== row.key),
-    done: [...state.done.slice(1 - UNDOS), { row, label, opened: state.opened }],
+    done: [...state.done.slice(1 - UNDOS), { row, label, opened: state.opened, who: localStorage.getItem("who") }],
     opened: null,
     last: `Row ${row.number}: ${shown(label)}`,
     ...changed,
@@ -70,9 +72,9 @@ export function answer(label, changed) {
 // The row comes back on the screen.
 export function undo() {
   if (!state.done.length) return;
-  const { row, label, opened } = state.done.at(-1);
+  const { row, label, opened, who } = state.done.at(-1);
   nudge({
-    outbox: [...state.outbox, sent(row, row.label, label, true)],
+    outbox: [...state.outbox, sent(row, row.label, label, true, who)],
     rows: opened ? state.rows : [row, ...state.rows],
     done: state.done.slice(0, -1),
     opened: opened && { ...opened, row },

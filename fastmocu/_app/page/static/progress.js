@@ -77,6 +77,8 @@ export function draw() {
   const { figures, notes, classes, curve, measure, size, canAccept, hasModel } = data;
   $("#report").hidden = !figures.length;
   paint($("#report dl"), [figures, notes], () => [...figures.map(figure), ...notes.map((note) => element("p", { class: "note" }, note))]);
+  $("#team").hidden = !data.team.length;
+  paint($("#team div"), data.team, () => data.team.map((line) => element("p", {}, line)));
   $("#curve").hidden = curve.length < 2;
   paint($("#curve"), curve, () => (curve.length < 2 ? [] : [element("h2", {}, PLOTS[measure][0]), plot(curve, measure), element("p", { class: "quiet" }, PLOTS[measure][1])]));
   $("#counts").hidden = !classes.length;

@@ -1,0 +1,98 @@
+"""A process of classes that is fitted to a team's votes. A row is one site, however many it has.
+
+The fit alternates between the process and the people. Their confusions are learned against each
+row's chances by the other rows alone, so that no vote confirms itself.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmocu._gaussian.class_predictions import of_met
+from fastmocu._gaussian.likelihoods.forecast import Moments
+from fastmocu._gaussian.posterior import Process
+from fastmocu._labels.confusions import softmax
+from fastmocu._labels.record import RULING, Label
+from fastmocu._labels.votes import Consensus, told_by
+from fastmocu._sampling import GOLDEN
+from fastmocu._types import Floats, Ints
+
+Held = frozenset[tuple[Any, ...]]  # labels, without their order
+
+# Of a full fit, which starts from the votes alone. With more, or if it went on from the last one,
+# the process and the people's confusions would come to explain each other's mistakes.
+PASSES = 2
+_POWERS = np.geomspace(0.2, 2.5, 14)
+_GROWTH = 1.1  # of the votes, at which there is a full fit
+_UNRELATED = 0.02  # the least share of rows whose class has nothing to do with their features
+_LEAST_WORTH = 1e-4
+
+
+class Team(NamedTuple):
+    priors: Floats  # [labelled rows, C]
+    power: float  # to which the process's chances were raised, to give those
+    fitted_votes: int  # at the last full fit
+    # These are worked out again from the record, when a saved model is opened.
+    consensus: Consensus | None = None
+    held: Held | None = None
+    ignores_order: bool = False  # whether it was fitted from the start to just these labels
+
+    def leads_to(self, held: Held, anew: bool) -> bool:
+        """Say whether a fit to these labels can go on from this one. None may have gone."""
+        if anew:
+            return self.ignores_order and held == self.held
+        return self.held is None or self.held <= held
+
+    def is_due(self, held: Held) -> bool:
+        """Say whether the labels have grown enough for a full fit, or a row has a new ruling."""
+        new = frozenset() if self.held is None else held - self.held
+        is_overruled = any(kind == RULING for kind, *_ in new)
+        return is_overruled or (bool(new) and len(held) > _GROWTH * self.fitted_votes)
+
+    def worth(self, by: str, places: Ints, chances: Floats, sought: int | None) -> Floats:
+        """Return the share that a person's vote tells of what a true label of a new row would.
+
+        The rows have these `chances` by the process, and these `places` among the labelled or -1.
+        In a search, any new row counts in full, and an old one by the doubt that it is a find.
+        """
+        assert self.consensus is not None
+        is_old, before = places >= 0, chances.copy()
+        before[is_old], chances = self.priors[places[is_old]], chances.copy()
+        chances[is_old] = self.consensus.chances[places[is_old]]
+        worth = told_by(self.consensus.habits_of(by), chances)
+        if sought is not None:
+            doubt = chances[:, sought] * (1 - chances[:, sought])
+            return np.maximum(np.where(is_old, np.minimum(worth, 2 * doubt), 1), _LEAST_WORTH)
+        worth /= np.maximum(1 - np.square(before).sum(axis=1), 1e-9)
+        return np.maximum(worth, _LEAST_WORTH)
+
+
+def held_of(labels: Sequence[Label]) -> Held:
+    return frozenset((y.kind, y.row, y.voter, y.value) for y in labels)
+
+
+def in_fixed_order(rows: Ints) -> Ints:
+    """Mix rows in a way that does not depend on when they were labelled."""
+    return rows[np.argsort(rows * GOLDEN % 1, kind="stable")]
+
+
+def priors_of(process: Process, moments: Moments, n_met: int, power: float = 1.0) -> Floats:
+    """[n, C]: rows' chances at these moments, with room for the rows that the features misjudge."""
+    probs = of_met(moments.in_chunks(lambda part: process.likelihood.forecast(part).probs), n_met)
+    share = max(process.likelihood.state()["wrong"], _UNRELATED)
+    return tempered(probs + share * (1 / n_met - probs), power)
+
+
+def tempered(probs: Floats, power: float) -> Floats:
+    return softmax(power * np.log(probs))
+
+
+def honest_power(priors: Floats, evidence: Floats) -> float:
+    """Find the power of the priors that best forecasts the votes, whose `evidence` ignores them.
+
+    Priors that are too sure would have the model's own mistakes put down to the people.
+    """
+    odds = softmax(evidence)
+    fits = [np.log((tempered(priors, power) * odds).sum(axis=1)).sum() for power in _POWERS]
+    return float(softmax(np.array([fits]))[0] @ _POWERS)
