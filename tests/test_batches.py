@@ -258,6 +258,7 @@ def test_gains_on_a_sample_of_pairs_are_unbiased():
     assert (abs(drawn.mean(axis=0) - exact) < 4 * drawn.std(axis=0) / np.sqrt(150)).all()
 
 
+@pytest.mark.slow
 def test_narrowing_the_shortlist_in_rounds_loses_little(tune):
     probs = pools.wide(np.random.default_rng(12), 500, 30, 3)
     picks = fm.select(probs, batch_size=4, seed=0).indices

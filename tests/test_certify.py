@@ -82,6 +82,7 @@ def sure_and_wrong(seed, n=300, wrong=0.105):
     return model, truth
 
 
+@pytest.mark.slow
 def test_a_confidently_wrong_model_is_seldom_certified_too_early():
     failures = 0
     for seed in range(60):

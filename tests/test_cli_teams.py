@@ -122,3 +122,10 @@ def test_votes_that_were_not_told_are_not_written_over(call):
     assert "that the table lacks" in call("ask", "--out", "b.csv", status=1)[1]
     call("tell", "b.csv")
     call("ask", "--out", "b.csv")
+
+
+def test_a_persons_rows_are_not_told_without_a_name(call):
+    rows = call("ask", "--who", "Ann", "-n", "3")[0]
+    save([rows[0], *([*row[:2], "large"] for row in rows[1:])], "b.csv")
+    assert "asked for 'Ann'" in call("tell", "b.csv", status=1)[1]
+    assert "Took 3 labels" in call("tell", "b.csv", "--who", "Ann")[1]

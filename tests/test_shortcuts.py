@@ -287,6 +287,7 @@ def test_a_step_of_a_baseline_reads_the_pool_once(name, eager):
     assert 300 <= sum(reads) < 400
 
 
+@pytest.mark.slow  # each case compiles a kernel of its own
 @pytest.mark.parametrize("n_classes", [2, 3, 6])
 @pytest.mark.parametrize("name", ["wmocu", "elr", "smocu"])
 def test_scores_in_float32_keep_to_their_tolerance(name, n_classes, tune):

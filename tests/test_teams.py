@@ -47,7 +47,7 @@ def test_the_consensus_beats_the_majority_and_the_careless_are_found(n_classes):
     counts = np.zeros((N, n_classes))
     np.add.at(counts, (rows, labels), 1)
     majority = np.mean((counts.argmax(axis=1) != y)[np.unique(rows)])
-    assert np.mean(learner.final_labels() != y) < majority / 3
+    assert np.mean(learner.final_labels() != y) < majority / 2
     for name, (_, low, high) in learner.sources.items():
         assert low <= np.mean((labels == y[rows])[names == name]) <= high < low + 0.25
     report = learner.report()

@@ -1,8 +1,4 @@
-"""A process of classes that is fitted to a team's votes. A row is one site, however many it has.
-
-The fit alternates between the process and the people. Their confusions are learned against each
-row's chances by the other rows alone, so that no vote confirms itself.
-"""
+"""What a process of classes keeps of a team's votes, and what one more of them is worth."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -15,15 +11,10 @@ from fastmocu._gaussian.posterior import Process
 from fastmocu._labels.confusions import softmax
 from fastmocu._labels.record import RULING, Label
 from fastmocu._labels.votes import Consensus, told_by
-from fastmocu._sampling import GOLDEN
 from fastmocu._types import Floats, Ints
 
 Held = frozenset[tuple[Any, ...]]  # labels, without their order
 
-# Of a full fit, which starts from the votes alone. With more, or if it went on from the last one,
-# the process and the people's confusions would come to explain each other's mistakes.
-PASSES = 2
-_POWERS = np.geomspace(0.2, 2.5, 14)
 _GROWTH = 1.1  # of the votes, at which there is a full fit
 _UNRELATED = 0.02  # the least share of rows whose class has nothing to do with their features
 _LEAST_WORTH = 1e-4
@@ -72,11 +63,6 @@ def held_of(labels: Sequence[Label]) -> Held:
     return frozenset((y.kind, y.row, y.voter, y.value) for y in labels)
 
 
-def in_fixed_order(rows: Ints) -> Ints:
-    """Mix rows in a way that does not depend on when they were labelled."""
-    return rows[np.argsort(rows * GOLDEN % 1, kind="stable")]
-
-
 def priors_of(process: Process, moments: Moments, n_met: int, power: float = 1.0) -> Floats:
     """[n, C]: rows' chances at these moments, with room for the rows that the features misjudge."""
     probs = of_met(moments.in_chunks(lambda part: process.likelihood.forecast(part).probs), n_met)
@@ -86,13 +72,3 @@ def priors_of(process: Process, moments: Moments, n_met: int, power: float = 1.0
 
 def tempered(probs: Floats, power: float) -> Floats:
     return softmax(power * np.log(probs))
-
-
-def honest_power(priors: Floats, evidence: Floats) -> float:
-    """Find the power of the priors that best forecasts the votes, whose `evidence` ignores them.
-
-    Priors that are too sure would have the model's own mistakes put down to the people.
-    """
-    odds = softmax(evidence)
-    fits = [np.log((tempered(priors, power) * odds).sum(axis=1)).sum() for power in _POWERS]
-    return float(softmax(np.array([fits]))[0] @ _POWERS)

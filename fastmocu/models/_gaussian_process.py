@@ -14,7 +14,7 @@ from fastmocu._gaussian import class_fit
 from fastmocu._gaussian.class_predictions import LikeliestClass, class_chances, of_met, with_doubts
 from fastmocu._gaussian.exact_labels import ExactLabels
 from fastmocu._gaussian.fit import cavities
-from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, doubted
+from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
 from fastmocu._gaussian.likelihoods.two_classes import Threshold, TwoClasses
 from fastmocu._gaussian.pool_fit import PoolFit
@@ -23,21 +23,16 @@ from fastmocu._gaussian.preparation import Preparation
 from fastmocu._gaussian.screening import has_long_texts, screening, word_variances
 from fastmocu._gaussian.stored import StoredRows
 from fastmocu._gaussian.team import (
-    PASSES,
-    Held,
     Team,
     held_of,
-    honest_power,
-    in_fixed_order,
     priors_of,
-    tempered,
 )
+from fastmocu._gaussian.team_fit import from_the_start, with_later_votes
 from fastmocu._gaussian.trust import Trust
 from fastmocu._labels.classes import as_array, class_labels, met_classes, warn_of_new_classes
 from fastmocu._labels.guesses import Machines, n_unnamed_classes
 from fastmocu._labels.record import Label
 from fastmocu._labels.training import Training, checked_counts, count_table
-from fastmocu._labels.votes import Ballots, Consensus
 from fastmocu._loss import Loss
 from fastmocu._progress import Progress
 from fastmocu._sampling import evenly
@@ -245,60 +240,16 @@ class GaussianProcess(ProcessModel):
     ) -> Knowledge[PoolFit] | None:
         if self._level is not None:  # each label is then a trial of its own
             return None
-        (log, fit, outline), held = self._knowledge, held_of(labels)
+        log, fit, outline = self._knowledge
         if outline.is_open:
             guessed = next(iter(self._machines().values()), ([],))[0]
-            classes = met_classes(guessed, list({value for *_, value in held}))
+            classes = met_classes(guessed, list({label.value for label in labels}))
             if classes.tolist() != outline.names:
                 outline = replace(outline, outcomes=classes, classes=classes)
-        rows, team = np.unique([label.row for label in labels]), fit.team
-        if team is None or outline is not self._outline or not team.leads_to(held, anew):
-            ballots = Ballots.of(labels, in_fixed_order(rows), outline.codes)
-            fit = fit._replace(labelled=fit.labelled[:0]).with_labelled(ballots.rows)
-            start = self._unfitted(fit, outline)
-            log, fit, team = self._refitted_to_votes(fit, start, ballots, outline, progress)
-            team = team._replace(held=held, ignores_order=True)
-        elif held != team.held:
-            ballots = Ballots.of(
-                labels, np.r_[log.rows, np.setdiff1d(rows, log.rows)], outline.codes
-            )
-            log, fit, team = self._with_later_votes(team, ballots, held, progress)
-        return Knowledge(log, fit._replace(team=team), outline)
-
-    def _with_later_votes(
-        self, team: Team, ballots: Ballots, held: Held, progress: Progress
-    ) -> tuple[Training, PoolFit, Team]:
-        """New rows join the process. A second opinion reaches it at the next full fit."""
-        (log, fit, outline), priors = self._knowledge, team.priors
-        if len(new := ballots.rows[len(log) :]):
-            fit = fit.with_labelled(new)
-            moments = fit.process.moments(fit.unfitted_rows)
-            priors = np.r_[priors, priors_of(fit.process, moments, self._n_met(), team.power)]
-        if team.is_due(held) or (
-            len(new) and (fit.is_due() or fit.process.prior.strengths.covering)
-        ):
-            log, fit, team = self._refitted_to_votes(fit, fit.process, ballots, outline, progress)
-            return log, fit, team._replace(held=held)
-        consensus = Consensus.of(ballots, priors)
-        if len(new):
-            labels, strays = consensus.as_labels()
-            fit = fit.extended(doubted(labels, strays)[len(log) :], progress)
-            log = log.extended(new, labels[len(log) :])
-        return log, fit, Team(priors, team.power, team.fitted_votes, consensus, held)
-
-    def _refitted_to_votes(
-        self, fit: PoolFit, start: Process, ballots: Ballots, outline: Outline, progress: Progress
-    ) -> tuple[Training, PoolFit, Team]:
-        n_met = len(outline.classes)
-        consensus = alone = Consensus.of(ballots, np.full((len(ballots.rows), n_met), 1 / n_met))
-        for _ in range(PASSES):
-            labels, strays = consensus.as_labels()
-            log = Training.of(ballots.rows, labels, 0 * labels, self._knowledge.labels.skipped)
-            start = (fit := self._refitted(fit, start, log, progress, strays)).process
-            priors = priors_of(start, cavities(start, fit.labelled), n_met)
-            power = honest_power(priors, alone.evidence)
-            consensus = Consensus.of(ballots, tempered(priors, power))
-        return log, fit, Team(consensus.priors, power, ballots.size, consensus)
+        votes = labels, outline.codes, self._refitted, progress
+        if fit.team and outline is self._outline and fit.team.leads_to(held_of(labels), anew):
+            return Knowledge(*with_later_votes(log, fit, *votes), outline)
+        return Knowledge(*from_the_start(fit, self._unfitted(fit, outline), *votes), outline)
 
     def _vote_priors(self) -> Floats | None:
         return None if self._fit.team is None else self._fit.team.priors

@@ -67,6 +67,14 @@ def _check(typed: Labels, unit: str, suffix: str, project: Project) -> None:
     labels.refuse_bad([*new, *kept])
 
 
+def _refuse_if_name_is_missing(typed: Labels, project: Project) -> None:
+    """With no name they would be rulings, and overrule the rest of the team."""
+    record, rows = project.answers.record, {row for row, name in typed if name is None}
+    for name, handed in project.answers.votes.handed.items() if rows else ():
+        if all(row in handed and record.is_open_to(row, name) for row in rows):
+            raise ValueError(f"these rows were asked for {name!r}. Add --who")
+
+
 def _read(file: Path, label: str, project: Project, who: Sequence[str]) -> Table:
     """A file with a column for each person need not have the label column."""
     try:
@@ -89,6 +97,7 @@ def _tell(args: argparse.Namespace) -> int:
         try:
             project.task.labels.refuse_unclear(batch, project.table)
             typed, unit = typed_labels(batch, project, args.who)
+            _refuse_if_name_is_missing(typed, project)
             _check(typed, unit, args.file.suffix.casefold(), project)
         except ValueError as error:
             raise ValueError(f"{args.file}: {error}. No label was taken") from error
