@@ -160,3 +160,12 @@ def test_joined_logs_count_no_draw_twice(call):
 )
 def test_only_names_that_mean_something_are_a_guess(names, words):
     assert GuessColumns().with_class_names(names).class_names == words
+
+
+def test_mending_drawn_rows_takes_the_certificate_away(call):
+    certified(call, *(options := (*GUESSED, "--certify", "0.95")))
+    rows = list(csv.reader(Path("t.csv").read_text().splitlines()))
+    for row in opened().record.drawn_for_certificate[:6]:
+        rows[row + 1][1] = "0.125"
+    save(rows)
+    assert "Keep labelling" in call("report", *options)[0]

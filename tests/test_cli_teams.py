@@ -129,3 +129,8 @@ def test_a_persons_rows_are_not_told_without_a_name(call):
     save([rows[0], *([*row[:2], "large"] for row in rows[1:])], "b.csv")
     assert "asked for 'Ann'" in call("tell", "b.csv", status=1)[1]
     assert "Took 3 labels" in call("tell", "b.csv", "--who", "Ann")[1]
+
+
+def test_the_models_own_columns_are_no_persons(call):
+    rows = [["size", "kind", "predicted kind", "final kind"], [SIZES[0], "", "large", "large"]]
+    assert "has no labels" in call("tell", save(rows, "b.csv"), status=1)[1]

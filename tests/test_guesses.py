@@ -203,6 +203,8 @@ def test_large_pools_and_many_labels(tune, tmp_path, is_array):
     learner.save(tmp_path / "l.zip")
     for each in (learner, fm.Learner.load(tmp_path / "l.zip")):
         assert np.mean(each.predict() != np.r_[y, y[:5]]) < 0.15
+    anew = learner.predict_proba(X, {"m": machine(y, 0.9)})
+    np.testing.assert_allclose(learner.predict_proba()[:N], anew, atol=1e-9)
 
 
 @pytest.mark.parametrize("options", [{"noise": 0.0}, {"threshold": 0.7}, {"length_scale": 2.0}])

@@ -543,3 +543,23 @@ def test_three_people_label_at_once_and_the_careless_one_is_singled_out(browser)
         assert opened().value(row) == size_of(row)
     for context in contexts:
         context.close()
+
+
+def test_guessed_classes_are_offered_and_can_be_merged(visit):
+    guesses = [size_of(i) if i % 4 else size_of(i).replace("large", "big") for i in range(400)]
+    save([["size", "llm", "kind"], *([SIZES[i], guesses[i], ""] for i in range(400))])
+    with serving(*KIND, "--guess", "llm") as (url, _):
+        tab = visit(url)
+        tab.row()
+        assert tab.classes() == ["1 big", "2 large", "3 small"]
+        tab.go("progress")
+        expect(tab["#report"]).to_contain_text("Right guesses of “llm”")
+        tab.go("classes")
+        tab["#merge [name=name]"].select_option("big")
+        tab["#merge [name=other]"].select_option("large")
+        tab.click("Merge")
+        expect(tab["#class-list tbody tr"]).to_have_count(2)
+        tab.go("progress")
+        expect(tab["#counts tbody tr"]).to_have_count(2)
+        final = [row["final kind"] for row in tab.downloaded("Download")]
+        assert final == list(map(size_of, range(400)))

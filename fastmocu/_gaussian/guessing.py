@@ -86,12 +86,15 @@ class Guessing(NamedTuple):
         odds = Trust.of(machines, np.arange(n_classes), n_classes).log_odds(features.hints)
         return guessing._replace(echo=Echo.of(rows, features, softmax(odds), geometry))
 
-    def hinted(self, features: Features, guesses: Guesses | None) -> Features:
-        """Return the rows with their hints. None stands for no guesses."""
+    def hinted(
+        self, features: Features, guesses: Guesses | None, echo: Floats | None = None
+    ) -> Features:
+        """Return the rows with their hints. None stands for no guesses. The `echo` is optional."""
         n = len(features)
         guesses = self.machines.read(None, n) if guesses is None else guesses
         pooled = _centred(self.confusions.evidence(_votes(self.machines, guesses), n))
-        echo = 0 * pooled if self.echo is None else self.echo.log_odds(features)
+        if echo is None:
+            echo = 0 * pooled if self.echo is None else self.echo.log_odds(features)
         return replace(features, hints=Hints(guesses, pooled, echo, self._marks(guesses)))
 
     def _marks(self, guesses: Guesses) -> Floats:

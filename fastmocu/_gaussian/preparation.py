@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from fastmocu._features.encoding import Encoding
 
 _CHUNK = 1 << 21  # numbers in the prepared rows that are worked on at a time
+_ECHOES = 1 << 24  # the most numbers of their echoes that a pool's rows keep
 _LONGEST = 1e100  # a length that leaves nothing of a feature, and still does not overflow
 _ROUNDING = 1e-12  # of a constant feature: a smaller change is no variation
 _FARTHEST = 1e5  # lengths from the pool's middle; rounding would swamp distances further out
@@ -212,10 +213,24 @@ class Preparation(NamedTuple):
         return main
 
     def _located(
-        self, main: Any, words: tuple[SparseRows, ...], guesses: Guesses | None
+        self,
+        main: Any,
+        words: tuple[SparseRows, ...],
+        guesses: Guesses | None,
+        echo: Floats | None = None,
     ) -> Features:
         features = Features(main, words, *self.graph.locate(main))
-        return features if self.guessing is None else self.guessing.hinted(features, guesses)
+        return features if self.guessing is None else self.guessing.hinted(features, guesses, echo)
+
+    def _run(self, stored: StoredRows, first: int, main: Any) -> Features:
+        """Prepare the rows from `first` on, in a pass over all, given their main features."""
+        ends = first, first + len(main)
+        words = tuple(block[slice(*ends)] for block in stored.words)
+        guesses = None if stored.guesses is None else stored.guesses[slice(*ends)]
+        features = self._located(main, words, guesses, stored.echoes.get(ends))
+        if features.hints is not None and ends[1] * features.hints.echo.shape[1] <= _ECHOES:
+            stored.echoes[ends] = features.hints.echo
+        return features
 
     def main_of(self, stored: StoredRows, rows: Ints) -> Any:
         if stored.array is None:
@@ -232,18 +247,16 @@ class Preparation(NamedTuple):
 
     def map(self, function: Callable[[Features], Floats], stored: StoredRows) -> Floats:
         """A function of every row, worked out a chunk at a time."""
-        parts = (
-            []
-            if stored.array is None
-            else stored.array.map(
-                partial(self._on_chunk, function, stored.array.name, stored.guesses)
-            )
-        )
+        parts = []
+        if (array := stored.array) is not None:  # it may be on Dask, and must not be sent there
+            rest = replace(stored, array=None) if stored.is_outside else stored
+            parts = array.map(partial(self._on_chunk, function, array.name, rest))
         n, step = len(stored), max(256, _CHUNK // (product_cost(stored.main) + 256))
         starts = range(stored.n_unprepared, n, step) if n else range(1)
 
         def on_rows(start: int) -> Floats:
-            return function(self.take(stored, np.arange(start, min(start + step, n))))
+            main = self.main_of(stored, np.arange(start, min(start + step, n)))
+            return function(self._run(stored, start, main))
 
         parts += in_threads(on_rows, starts, len(starts))
         return np.concatenate(parts)
@@ -252,12 +265,11 @@ class Preparation(NamedTuple):
         self,
         function: Callable[[Features], Floats],
         name: str,
-        guesses: Guesses | None,
+        rows: StoredRows,
         first: int,
         chunk: Any,
     ) -> Floats:
-        own = None if guesses is None else guesses[first : first + len(chunk)]
-        return function(self._located(self._from_array(chunk, name, first), (), own))
+        return function(self._run(rows, first, self._from_array(chunk, name, first)))
 
     def state(self) -> State:
         graph = self.graph._replace(coordinates=self.graph.coordinates.astype(np.float32))

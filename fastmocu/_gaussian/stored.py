@@ -1,6 +1,7 @@
 """All the rows of a pool, or of its targets, as a model keeps and saves them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fastmocu._features.vocabulary import Vocabulary
 from fastmocu._features.warping import SparseWarp, Warp
 from fastmocu._labels.guesses import Guesses
 from fastmocu._storage import State
-from fastmocu._types import Ints
+from fastmocu._types import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,11 @@ class StoredRows:
     @property
     def n_unprepared(self) -> int:
         return 0 if self.array is None else self.array.n_rows
+
+    @cached_property
+    def echoes(self) -> dict[tuple[int, int], Floats]:
+        """Those of the runs of rows that a pass has met. They take longer than all else in it."""
+        return {}
 
     @property
     def is_outside(self) -> bool:

@@ -188,13 +188,11 @@ class Project:
         """Check what can be checked at once. Return what makes a learner of the first labels."""
         features, task = self._features(), self.task
         place = f"{self.path.resolve()} {folded(self.table.names[self.table.label])}"
-        columns, guesses = self._guesses, None
-        if self._args.embed:
-            columns = columns.with_class_names(list(task.labels.declared.values()))
-        if any(columns):
-            guesses = TableGuesses(columns, self.table, task.labels)
 
         def make(first: Sequence[Label]) -> TableLearner:
+            named = list(task.labels.declared.values()) if self._args.embed else []
+            columns = self._guesses.with_class_names(named)  # the page may have changed them
+            guesses = TableGuesses(columns, self.table, task.labels) if any(columns) else None
             meanings, machines = {}, {}
             if guesses is not None:
                 machines = guesses.machines(meanings := guesses.meanings(self.answers.record))

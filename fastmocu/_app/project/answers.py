@@ -103,6 +103,7 @@ class Answers:
         self.released: list[Drawn] = []  # what ended audits had yet to come to, in order
         self._unseen = set(self._own)  # the table's labels that the record has not reached
         self._gone: dict[Any, bool] = {}  # labels with no row, and whether it may be there still
+        self._edited: dict[str, Ints] = {}  # the draws of each snapshot that were mended since
         self._search_starts = 0  # the events before this count towards no search
         if self.n_renamings:
             self._own = {r: self._task.labels.answer(y.typed) or y for r, y in self._own.items()}
@@ -200,7 +201,13 @@ class Answers:
         """Of rounds that follow the same one, as they may in joined logs, only the first counts."""
         if staked["after"] != self.record.last_draw_time:
             return
-        is_edited = self.rows.edited(entry["in"], staked["at"], self.ignored)
+        if (name := entry["in"]) not in self._edited:  # one round is too few rows to judge by
+            rounds = (
+                own["staked"] for own in self.entries if "staked" in own and own["in"] == name
+            )
+            drawn = [place for own in rounds for place in own["at"]]
+            self._edited[name] = np.array(drawn)[self.rows.edited(name, drawn, self.ignored)]
+        is_edited = np.isin(staked["at"], self._edited[name])
         rows = np.where(is_edited, GONE, self._rows(entry, staked["at"]))
         changed = self._rows(entry, unpacked(staked["changed"], "<i4").cumsum())
         is_here, changes = changed != GONE, unpacked(staked["changes"], "<i2").astype(np.int64)

@@ -12,6 +12,7 @@ from fastmocu._tables.writing import unused_name
 _OF_NAMES = re.compile(
     r"(who|by|label+ed.by|person|(annotator|label+er|rater|coder|reviewer|worker|user)(.?(id|name))?)"
 )
+_THE_MODELS = ("predicted", "final")  # as in the columns that `predict` adds
 _LONGEST_NAME = 100
 
 
@@ -63,6 +64,7 @@ def typed_in(
         )
     if plain or (who and not named):
         return [Typed(i, person_named(who[0]) if who else None, y) for i, y in plain.items()], unit
+    extra = [i for i in extra if folded(person_of(batch.names[i], label)) not in _THE_MODELS]
     columns = {i: labels.column(batch._replace(label=i)) for i in named or extra}
     columns = {i: own for i, own in columns.items() if own[0]}
     if not named:
