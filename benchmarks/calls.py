@@ -114,6 +114,22 @@ class TeamRound(Workload):
         return call
 
 
+class TagRound(Workload):
+    """A round of ten after 100 labels, with 50 classes or with 50 tags."""
+
+    params: ClassVar = [[3000], ["classes", "tags"]]
+    param_names: ClassVar = ["N", "labels"]
+
+    def build(self, n: int, labels: str) -> Call:
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(n, 12)) @ rng.normal(size=(12, 64)) + rng.normal(size=(n, 64))
+        leads = X @ rng.normal(size=(64, 50))
+        y = leads > 1.7 * leads.std(axis=0) if labels == "tags" else leads.argmax(axis=1)
+        model = fm.models.GaussianProcess(X, 50, multilabel=labels == "tags")
+        fm.Learner(model).tell(np.arange(100), y[:100])
+        return lambda: ask_and_tell(fm.Learner(copy.copy(model), seed=0, progress=False), y, 10)
+
+
 class Review(Workload):
     """Rounds of ten under `Find`, from the texts on. One in twenty has words of a topic."""
 

@@ -1,6 +1,6 @@
 """A loss matrix in the scaled form that the criteria work with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -20,6 +20,7 @@ class Loss:
     scale: float  # the largest regret, in the units of the user's matrix
     max_regret: float  # a bound on K, in units of `scale`
     regrets: bytes | None  # [true, predicted], as bytes so that a loss can key a cache; None if 0-1
+    is_given: bool = field(default=False, compare=False)  # whether it comes from a user's matrix
 
     @classmethod
     def from_matrix(cls, matrix: Floats) -> "Loss":
@@ -29,7 +30,7 @@ class Loss:
         zero_one = np.array_equal(regret, 1 - np.eye(len(matrix)))
         # The Bayes prediction does no worse than one drawn uniformly at random.
         max_regret = float(regret.mean(axis=1).max())
-        return cls(len(matrix), scale, max_regret, None if zero_one else regret.tobytes())
+        return cls(len(matrix), scale, max_regret, None if zero_one else regret.tobytes(), True)
 
     @classmethod
     def default(cls, n_classes: int) -> "Loss":

@@ -12,7 +12,6 @@ from fastmocu import _checks, _storage
 from fastmocu._features.drift import Drift
 from fastmocu._goals.goal import Names
 from fastmocu._goals.report import Report, Source
-from fastmocu._labels.classes import told_labels
 from fastmocu._labels.record import Told
 from fastmocu._labels.votes import people, person
 from fastmocu._saving import learners
@@ -24,7 +23,7 @@ from fastmocu.models._figure import figure_of
 from fastmocu.models._keeper import Keeper
 from fastmocu.models._particles import Particles
 from fastmocu.models._picker import Options, Picker
-from fastmocu.models._predictor import Predictor
+from fastmocu.models._tag_predictor import predictor_of
 
 
 class History(NamedTuple):
@@ -77,12 +76,12 @@ class Learner:
         chosen, rtol, shown = _resolve(criterion), _checks.rtol(rtol), _checks.progress(progress)
         rng = _checks.generator(seed)
         self._keeper = Keeper(model if isinstance(model, Model) else Particles(model), shown)
-        if loss is not None and self._keeper.outline.is_open:
+        if loss is not None and self._keeper.outline.is_open and not self._keeper.outline.has_tags:
             raise ValueError("loss needs fixed classes: give the model their number or their list")
         costs = _checks.query_costs(query_costs, self._n_rows)
         options = Options(_checks.flag(repeats, "repeats"), rtol, cast(Any, loss), costs, shown)
         self._picker = Picker(self._keeper.model, chosen, options, rng)
-        self._predictor = Predictor(self._keeper, self._picker)
+        self._predictor = predictor_of(self._keeper, self._picker)
         self._warned = False
 
     @property
@@ -245,12 +244,14 @@ class Learner:
         self._keeper.skip(self._positions(indices))
 
     def tell(
-        self, indices: ArrayLike, labels: ArrayLike, *, by: str | Sequence[str] | None = None
+        self, indices: ArrayLike, labels: Any, *, by: str | Sequence[str] | None = None
     ) -> None:
         """Update the model with one label or several, for any candidates and in any order.
 
         If one label is refused, none is taken. After Ctrl-C, `history` shows whether all or none
         were.
+
+        For a model of tags, they are booleans [n, tags], or a collection of tags for each row.
 
         `by` is the name of the person who gave them, or one for each label. Different people may
         label one row, and a person's later answer replaces their own.
@@ -263,7 +264,8 @@ class Learner:
         >>> str(learner.final_labels()[5])
         'high'
         """
-        rows, told = self._positions(indices), told_labels(labels)
+        rows = self._positions(indices)
+        told, columns = self._keeper.read(labels, np.ndim(indices) == 0)
         if len(told) != len(rows):
             raise ValueError(f"got {len(rows)} indices but {len(told)} labels")
         names = None if by is None else people(by, rows, self._predictor.machines())
@@ -276,7 +278,7 @@ class Learner:
                 "forget it first; to label it again, make the learner with repeats=True, or for "
                 "another person's answer pass by"
             )
-        self._keeper.tell(rows, told, self._picker.mocu, names)
+        self._keeper.tell(rows, told, self._picker.mocu, names, columns)
         self._warn()
 
     def forget(self, indices: ArrayLike) -> None:
@@ -382,7 +384,10 @@ class Learner:
         return self._predictor.probabilities(self._predictor.with_guesses(X, guesses))
 
     def predict(self, X: Any = None, guesses: Mapping[str, Any] | None = None) -> NDArray[Any]:
-        """The labels, numbers or actions of least expected loss. A tie goes to the first class."""
+        """The labels, numbers or actions of least expected loss. A tie goes to the first class.
+
+        Tags are booleans [n, tags]. With no `loss`, they are cut where the expected F1 is highest.
+        """
         return self._predictor.best(self._predictor.with_guesses(X, guesses))
 
     def predict_interval(self, X: Any = None, level: float = 0.9) -> tuple[Floats, Floats]:

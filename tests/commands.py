@@ -2,6 +2,8 @@
 
 import csv
 import io
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -46,3 +48,26 @@ def typed(answers):
     """Return what was typed for each row that has a label or a skip."""
     record = answers.record
     return {label.row: label.typed for label in record.labels} | dict.fromkeys(record.skipped, "?")
+
+
+def through_libreoffice(name, folder, *types):
+    for kind in types:
+        profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
+        command = [
+            "soffice",
+            profile,
+            "--headless",
+            "--convert-to",
+            kind,
+            "--outdir",
+            "saved",
+            name,
+        ]
+        options = ["--infilter=CSV:44,34,76,1,,1033,false,true"] * name.endswith(".csv")
+        subprocess.run([*command, *options], check=True, capture_output=True)
+        name = f"saved/{Path(name).stem}.{kind.partition(':')[0]}"
+    return name
+
+
+needs_libreoffice = pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+AS_GERMAN_CSV = "csv:Text - txt - csv (StarCalc):59,34,1,1,,1031"

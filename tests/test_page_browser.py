@@ -563,3 +563,68 @@ def test_guessed_classes_are_offered_and_can_be_merged(visit):
         expect(tab["#counts tbody tr"]).to_have_count(2)
         final = [row["final kind"] for row in tab.downloaded("Download")]
         assert final == list(map(size_of, range(400)))
+
+
+def tags_of(row):
+    return ["large"] * bool(SIZES[row] > 5) + ["middling"] * bool(3 < SIZES[row] < 7)
+
+
+def test_a_tagged_table_goes_from_no_labels_to_a_download(visit):
+    def label(count):
+        for _ in range(count):
+            row = tab.row()
+            keys = "".join("1" if tag == "large" else "2" for tag in tags_of(row))
+            tab.page.wait_for_timeout(0 if keys else 350)
+            given[tab.give(keys)] = "|".join(tags_of(row)) or "none"
+
+    def marked():
+        return [text.split()[-1] for text in tab["#options [aria-checked=true]"].all_inner_texts()]
+
+    with serving(*KIND, "--tags") as (url, _):
+        tab, given = visit(url), {}
+        row = tab.row()
+        for name in ("large", "middling"):
+            tab.give(name, "Shift+Enter")
+        assert marked() == ["large", "middling"] and tab.row() == row
+        tab.page.keyboard.type("1")
+        tab.page.get_by_role("option", name="middling").click()
+        expect(tab["#hint"]).to_contain_text("Enter gives no tag")
+        tab.give("midd")
+        assert marked() == ["middling"]
+        tab.press("Enter")
+        tab.press("Enter")  # a double press gives nothing to the next row
+        assert tab.logged() == {row: "middling"}
+        tab.press("Control+z")
+        expect(tab["#row h2"]).to_contain_text(f"Row {row + 2}")
+        assert marked() == ["middling"]
+        tab.press("Escape")
+        label(30)
+        given[tab.give("?")] = "?"
+        assert tab.logged() == given
+
+        tab.go("progress")
+        tab.audit(25)
+        expect(tab["#row"]).to_contain_text("Audit")
+        label(25)
+        tab.go("review")
+        tab["#only"].select_option("middling")
+        expect(tab["#earlier"]).not_to_contain_text("no tag")
+        tab["#earlier button"].first.click()
+        assert "middling" in marked()
+        tab.click("Confirm")
+        tab.go("progress")
+        expect(tab["#report"]).to_contain_text("Rows that get just the right tags")
+        expect(tab["#counts"]).to_contain_text("Recall")
+        rows = tab.downloaded("Download")
+    assert {i: own["kind"] for i, own in enumerate(rows) if own["kind"]} == given
+    right = [own["final kind"] == ("|".join(tags_of(i)) or "none") for i, own in enumerate(rows)]
+    assert np.mean(right) > 0.95
+
+
+def test_a_key_that_begins_another_waits_for_a_space_or_enter(visit):
+    names = [f"tag {letter}" for letter in "abcdefghijkl"]
+    with serving(*KIND, "--tags", "--classes", *names) as (url, _):
+        tab = visit(url)
+        keys = {"12": "l", "1 2": "ab", "13": "ac", "31": "ca", "44 5": "e"}
+        expected = {tab.give(k): "|".join(f"tag {y}" for y in own) for k, own in keys.items()}
+        assert tab.logged() == expected

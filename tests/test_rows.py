@@ -5,13 +5,22 @@ import json
 import os
 import shutil
 import stat
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import LOG, SHARED, opened, runner, save, typed
+from commands import (
+    AS_GERMAN_CSV,
+    LOG,
+    SHARED,
+    needs_libreoffice,
+    opened,
+    runner,
+    save,
+    through_libreoffice,
+    typed,
+)
 
 from fastmocu._app.project.log import unpacked
 from fastmocu._files import sync
@@ -341,29 +350,6 @@ def test_on_macos_a_file_is_flushed_to_the_drive(monkeypatch):
     monkeypatch.setattr(fcntl, "fcntl", lambda *arguments: calls.append(arguments))
     sync(7)
     assert calls == [(7, 51)]
-
-
-def through_libreoffice(name, folder, *types):
-    for kind in types:
-        profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-        command = [
-            "soffice",
-            profile,
-            "--headless",
-            "--convert-to",
-            kind,
-            "--outdir",
-            "saved",
-            name,
-        ]
-        options = ["--infilter=CSV:44,34,76,1,,1033,false,true"] * name.endswith(".csv")
-        subprocess.run([*command, *options], check=True, capture_output=True)
-        name = f"saved/{Path(name).stem}.{kind.partition(':')[0]}"
-    return name
-
-
-needs_libreoffice = pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
-AS_GERMAN_CSV = "csv:Text - txt - csv (StarCalc):59,34,1,1,,1031"
 
 
 @pytest.mark.slow

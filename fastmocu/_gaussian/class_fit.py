@@ -1,23 +1,25 @@
-"""The full fit of a Gaussian process to classes.
+"""The full fit of a Gaussian process to classes, or to tags.
 
 It alternates two steps. Expectation propagation replaces each label by a normal site, and the
 hyperparameters then move to where those sites, held fixed, are likeliest.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastmocu._features.kernels.covariance import product
 from fastmocu._features.sparse_rows import dots, squared_norms, stacked
-from fastmocu._gaussian import ep, fit
+from fastmocu._gaussian import ep, fit, tag_prior
 from fastmocu._gaussian.condensed import condensed
 from fastmocu._gaussian.covariance import LENGTH, Covariance, Strengths
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.fit import HYPERPARAMETER_LABELS
 from fastmocu._gaussian.forecasting import EXACT_BOLDNESS, boldness_of, judged
 from fastmocu._gaussian.likelihoods.base import Sites
-from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, classes_of, doubted
+from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
+from fastmocu._gaussian.likelihoods.tags import Tags
 from fastmocu._gaussian.posterior import Process
 from fastmocu._labels.training import Training
 from fastmocu._progress import Progress
@@ -39,25 +41,25 @@ def refitted(
     wrong: float | None,
     exact: int,
     progress: Progress,
-    strays: Floats | None = None,
+    labels: Any,
 ) -> Process:
     """Learn the kernel and every label's site. `start` is a fit to the first of these labels.
 
     `wrong` is the share of wrong labels, or None to learn it. With more than `exact` labels, the
-    fit is `condensed`. With `strays`, the labels are `doubted`.
+    fit is `condensed`. `labels` are the log's, as the likelihood reads them.
     """
     prior, likelihood, n, known = start.prior, start.likelihood, len(log), len(start.sites.shift)
     assert isinstance(likelihood, ClassLikelihood)
-    labels: Any = log.outcomes
     boldness = EXACT_BOLDNESS if wrong == 0 else 1.0
     sites = Sites(*map(stacked, start.sites, Sites.blank(n - known, likelihood.n_latent)))
-    alike = n and not np.ptp(labels) and prior.trust is None  # guesses show where to look
+    alike = n and not np.ptp(log.outcomes) and prior.trust is None  # guesses show where to look
     strengths = prior.strengths._replace(covering=0.0, trend=1.0)
     prior = prior.with_strengths(_covering(prior, features, pool) if alike else strengths)
-    order = log.shuffled_within_tells() if _is_sorted(labels) else np.arange(n)
+    if prior.geometry.tagged and prior.trust is None:
+        prior = prior.with_strengths(prior.strengths._replace(lean=tag_prior.lean(labels)))
+    order = log.shuffled_within_tells() if _is_sorted(log.outcomes) else np.arange(n)
     some = order[evenly(n, HYPERPARAMETER_LABELS)]
     theirs, their_sites = features[some], sites.take(some)
-    labels = labels if strays is None else doubted(labels, strays)
     if len(start.basis):  # a condensed fit's sites are a poor start for a fit to fewer labels
         their_sites = Sites.blank(len(some), likelihood.n_latent)
     if n and not alike:
@@ -126,13 +128,13 @@ def _covering(prior: Covariance, labelled: Features, pool: Features) -> Strength
 
 
 def _learned(
-    prior: Covariance, likelihood: ClassLikelihood, features: Features, labels: Ints, sites: Sites
+    prior: Covariance, likelihood: ClassLikelihood, features: Features, labels: Any, sites: Sites
 ) -> tuple[Covariance, Sites]:
     """Find the labels' sites under this prior, and then a prior under which they are likelier."""
     matrix, geometry = prior.among(features), prior.geometry
     solution = ep.propagate(likelihood, matrix, labels, sites, prior.mean(features), _ROUGHLY)
     # Each site counts along its label's direction alone, so two covary by their cosine.
-    directions = likelihood.directions(solution.cavities(), classes_of(labels))
+    directions = likelihood.directions(solution.cavities(), labels)
     precision = solution.sites.precision
     cosines, along = (
         product(directions, directions),
@@ -142,12 +144,18 @@ def _learned(
         whitener = ep.solve(matrix * cosines, Sites(precision, along[:, None])).whitener
         measured = directions, whitener, along / precision
         prior = prior.with_trust(prior.trust.learned(features.hints, prior.noisy_sd, *measured))
+    if isinstance(likelihood, Tags):
+        each = tag_prior.own_sites(likelihood, solution.cavities(), labels, prior.mean(features))
+        score: Any = partial(tag_prior.evidence, features=features, each=each)
+    else:
         along = along - precision * (directions * prior.mean(features)).sum(axis=1)
-    scalar = Sites(precision, along[:, None])
+        scalar = Sites(precision, along[:, None])
+        score = partial(
+            fit.log_marginal_likelihood, features=features, sites=scalar, factor=cosines
+        )
 
     def value(hyperparameters: Floats) -> tuple[float, Floats]:
-        trial = Covariance(geometry, hyperparameters, prior.strengths, prior.trust)
-        return fit.log_marginal_likelihood(trial, features, scalar, cosines)[:2]
+        return score(Covariance(geometry, hyperparameters, prior.strengths, prior.trust))[:2]
 
     deviations = geometry.deviations(likelihood.prior_spread)
     best = fit.likeliest(value, [prior.hyperparameters], geometry.usual(), deviations, _STEPS)

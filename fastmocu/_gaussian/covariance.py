@@ -53,6 +53,7 @@ class _Hyperprior(NamedTuple):
 
 
 _CLASSES = _Hyperprior((30, 30, 30, 3, 0.8), (0.5, 1, 1.5, 1.5, 0.5), 0.3, 0.5)
+_TAGS = _Hyperprior((45, 18, 10, 15, 0.75), (0.5, 1, 1.5, 1, 0.4), 0.2, 0.4)
 # Where a threshold is sought, the chance of a label changes gradually, and inputs differ in kind.
 _GRADED = _Hyperprior((4, 0.3, 1, 1, 1.7), (1, 1, 1, 1, 0.5), 0.0, 0.55)
 # Numbers are scaled to a variance of 1. Exact ones are a simulator's, and often very smooth.
@@ -83,6 +84,7 @@ class Geometry(NamedTuple):
     numeric: bool = False  # whether the labels are numbers
     exact: bool = False  # whether those have no noise
     relevance: Floats = np.empty(0)  # added to the usual logarithms of the weights and blocks
+    tagged: bool = False  # whether the labels are sets of tags
 
     @classmethod
     def of(cls, features: Any, length: float = 0.0, columns: Ints | None = None) -> "Geometry":
@@ -114,7 +116,7 @@ class Geometry(NamedTuple):
     def _hyperprior(self) -> _Hyperprior:
         if self.numeric:
             return _SIMULATED if self.exact else _MEASURED
-        return _GRADED if self.graded else _CLASSES
+        return _GRADED if self.graded else _TAGS if self.tagged else _CLASSES
 
     def usual(self) -> Floats:
         """The hyperparameters' prior means."""
@@ -157,6 +159,7 @@ class Strengths(NamedTuple):
     overall: float = 1.0  # multiplies the whole covariance, so a larger one makes the noise less
     covering: float = 0.0  # while all labels are the same, the length with which to cover the pool
     trend: float = 1.0  # meanwhile, what is left of the linear and radial terms
+    lean: float = 0.0  # the prior mean over `noisy_sd`, by which a row lacks most tags
 
 
 class Placed(NamedTuple):
@@ -228,10 +231,11 @@ class Covariance:
         return float(np.sqrt(1 + self.size + self.strengths.graph * self.strengths.overall))
 
     def mean(self, features: Features) -> Floats:
-        """[n, latent functions or 1]: the prior means, which are 0 unless machines have guessed."""
+        """[n, latent functions or 1]: the prior means, from the lean and any machines' guesses."""
+        lean = self.strengths.lean * self.noisy_sd
         if self.trust is None or features.hints is None:
-            return np.zeros((len(features), 1))
-        return self.trust.mean(features.hints, self.noisy_sd)
+            return np.full((len(features), 1), lean)
+        return lean + self.trust.mean(features.hints, self.noisy_sd)
 
     def _metric_of(self, axis_scales: Floats) -> Floats:
         axes = self.geometry.axes

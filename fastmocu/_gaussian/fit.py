@@ -103,11 +103,17 @@ def log_marginal_likelihood(
     Also returns its gradients in the hyperparameters and in each site's variance. `factor`
     multiplies the prior covariance matrix, entry by entry.
     """
-    _, whitener, whitened_means = ep.solve(prior.among(features) * factor, sites)
+    value, effect = evidence(prior.among(features) * factor, sites)
+    effect *= factor
+    return value, prior.gradient(features, effect), effect.diagonal()
+
+
+def evidence(covariance: Floats, sites: Sites) -> tuple[float, Floats]:
+    """That log marginal likelihood under this covariance matrix, and its gradient in the matrix."""
+    _, whitener, whitened_means = ep.solve(covariance, sites)
     value = np.log(whitener.diagonal()).sum() - np.square(whitened_means).sum() / 2
     weights = product(whitener.T, whitened_means.T)
-    effect = (weights * weights.T - product(whitener.T, whitener.T)) * factor / 2
-    return float(value), prior.gradient(features, effect), effect.diagonal()
+    return float(value), (weights * weights.T - product(whitener.T, whitener.T)) / 2
 
 
 def n_rounds(n: int, known: int) -> int:

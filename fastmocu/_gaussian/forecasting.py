@@ -15,7 +15,7 @@ import numpy as np
 from fastmocu._features.kernels.covariance import product
 from fastmocu._gaussian.covariance import MAX_METRIC_FEATURES, Covariance
 from fastmocu._gaussian.features import Features
-from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, as_voted, classes_of
+from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._types import Floats, Ints
 
@@ -54,38 +54,41 @@ def judged(
     wrong: float | None,
 ) -> Verdict:
     """Choose the three settings from these labels, in order. `wrong` is None to learn it."""
-    labels = classes_of(told)
+    labels, n = likelihood.codes(told), len(told)
     tried = slice(len(_GRAPHS) if features.graph.size else 1)
+    graphs = likelihood.graph_scale * _GRAPHS[tried]
     plain = prior.with_strengths(prior.strengths._replace(graph=0.0)).among(features)
     graph = prior.strengths.overall * product(features.graph, features.graph)
-    priors = (prior.with_strengths(prior.strengths._replace(graph=g)) for g in _GRAPHS[tried])
+    priors = (prior.with_strengths(prior.strengths._replace(graph=g)) for g in graphs)
     means = np.array([own.mean(features) for own in priors])
-    z, variances = _forecasts(likelihood, means, plain + _GRAPHS[tried, None, None] * graph, told)
+    z, variances = _forecasts(likelihood, means, plain + graphs[:, None, None] * graph, told)
 
-    bold = likelihood.emboldening(np.exp(_LOG_BOLDNESS)[:, None, None], variances)[..., None] * z
-    shape, every = bold.shape[:3], np.resize(labels, bold.size // z.shape[2])
-    log_chances = likelihood.pull(bold.reshape(len(every), -1), every).log_chance.reshape(shape)
-    shares, odds = (_WRONG, _WRONG_ODDS) if wrong is None else (np.array([wrong]), np.ones(1))
-    # [wrong, boldness, graph]
-    each = (as_voted(likelihood.as_told(log_chances, share), told) for share in shares)
-    fits = np.array([own.sum(axis=2) for own in each])
+    logs = _LOG_BOLDNESS if likelihood.learns_boldness else np.zeros(1)
+    bold = likelihood.emboldening(np.exp(logs)[:, None, None], variances)[..., None] * z
+    shares, odds = (
+        (likelihood.slips * _WRONG, _WRONG_ODDS)
+        if wrong is None
+        else (np.array([wrong]), np.ones(1))
+    )
+    fits = likelihood.log_chances(bold, told, shares).sum(axis=3)  # [wrong, boldness, graph]
     # Learned slips cannot be told from classes that overlap, so the chances stay modest.
-    by_boldness = fits[1 if wrong is None else 0] * _WITNESSES / max(len(labels), _WITNESSES / 2)
-    beforehand = -((_LOG_BOLDNESS[:, None] / _BOLDNESS_DEVIATION) ** 2) / 2
+    by_boldness = fits[1 if wrong is None else 0] * _WITNESSES / max(n, _WITNESSES / 2)
+    beforehand = -((logs[:, None] / _BOLDNESS_DEVIATION) ** 2) / 2
     fits += np.log(odds)[:, None, None] + beforehand
 
     by_graph = _TEMPERED * np.logaddexp.reduce(fits, axis=(0, 1))
     by_graph = _chances(by_graph + np.log(_graph_odds(features)[tried]))
     by_share = _chances(np.logaddexp.reduce(fits, axis=1)) @ by_graph
-    variance = _mean_graph(by_graph)
-    boldness = float(np.exp(_LOG_BOLDNESS @ _chances(by_boldness + beforehand) @ by_graph))
-    boldness = _for_the_pool(boldness, labels, variance) * (EXACT_BOLDNESS if wrong == 0 else 1)
+    variance = _mean_graph(by_graph, graphs)
+    boldness = float(np.exp(logs @ _chances(by_boldness + beforehand) @ by_graph))
+    boldness = _for_the_pool(boldness, labels, variance) if likelihood.learns_boldness else 1.0
+    boldness *= EXACT_BOLDNESS if wrong == 0 else 1
     # Allowing for too many slips costs less than trusting one, so the share is a deviation above
     # its mean. But among few labels or few features, a surprise is more often an intricate border.
     others = min(1 - np.bincount(labels).max() / len(labels), 0.5)
     balance = (others - _LOPSIDED) / (0.5 - _LOPSIDED) if others else 1
     width = min(features.main.shape[1], MAX_METRIC_FEATURES)  # unused sparse columns must not count
-    doubt = 1.5 + 10 / len(labels) if width < _FEW_FEATURES else _INTRICATE / (len(labels) * width)
+    doubt = 1.5 + 10 / n if width < _FEW_FEATURES else _INTRICATE / (n * width)
     caution = np.clip(balance * doubt - 1, -1, 1.5)
     mean = by_share @ shares
     share = max(float(mean - caution * np.sqrt(by_share @ (shares - mean) ** 2)), _LEAST_WRONG)
@@ -106,6 +109,8 @@ def _for_the_pool(boldness: float, labels: Ints, graph: float) -> float:
 
 def boldness_of(likelihood: ClassLikelihood, moments: Moments, labels: Ints) -> float:
     """The boldness that best forecasts these labels, from moments that have not seen them."""
+    if not likelihood.learns_boldness:
+        return 1.0
     tried, likelihood = (
         np.geomspace(0.5, 8, 17),
         likelihood.with_wrong(max(likelihood.wrong, _WRONG[0])),
@@ -118,7 +123,7 @@ def boldness_of(likelihood: ClassLikelihood, moments: Moments, labels: Ints) -> 
 
 def usual_graph(features: Features) -> float:
     """The graph term's variance before any label."""
-    return _mean_graph(_chances(np.log(_graph_odds(features))))
+    return _mean_graph(_chances(np.log(_graph_odds(features))), _GRAPHS)
 
 
 def _graph_odds(features: Features) -> Floats:
@@ -127,8 +132,8 @@ def _graph_odds(features: Features) -> Floats:
     return _GRAPH_ODDS * [1, odds, odds]
 
 
-def _mean_graph(chances: Floats) -> float:
-    variance = np.exp(chances @ np.log(_GRAPHS[: len(chances)] + _GRAPH_OFFSET)) - _GRAPH_OFFSET
+def _mean_graph(chances: Floats, graphs: Floats) -> float:
+    variance = np.exp(chances @ np.log(graphs + _GRAPH_OFFSET)) - _GRAPH_OFFSET
     return float(variance) if variance > _FAINT else 0.0
 
 

@@ -22,7 +22,7 @@ from fastmocu._storage import State, saved_array
 from fastmocu._types import Floats, Ints
 
 _JUDGED = 4096  # rows from which the machines' confusions are learned
-_ECHOED = 1536  # rows whose guesses are smoothed over the features
+ECHOED = 1536  # rows whose guesses are smoothed over the features
 _ECHO_NOISE = 0.5  # of a guess, against the variance of the kernel
 _ECHO_FLOOR = 0.3  # of an even share, which is added to each smoothed chance
 _MARKS = 48
@@ -47,19 +47,26 @@ class Echo(NamedTuple):
         _, whitener, means = ep.solve(prior.among(features), sites)
         return cls(rows, product(means.T, whitener.T), middle, prior, prior.placed(features))
 
-    def log_odds(self, features: Features) -> Floats:
+    def chances(self, features: Features) -> Floats:
         chances = np.empty((len(features), len(self.middle)))
         for start in range(0, len(features), _CHUNK):
             points = self.prior.placed(features[start : start + _CHUNK])
             smooth = product(self.prior.between(points, self.placed), self.weights)
             chances[start : start + _CHUNK] = np.maximum(self.middle + smooth, 0)
-        return _centred(np.log(chances + _ECHO_FLOOR / len(self.middle)))
+        return chances
+
+    def log_odds(self, features: Features) -> Floats:
+        return _centred(np.log(self.chances(features) + _ECHO_FLOOR / len(self.middle)))
 
 
 class Guessing(NamedTuple):
     machines: Machines
     confusions: Confusions  # of those that give only labels
     echo: Echo | None = None
+
+    @staticmethod
+    def kind_of_machines() -> type[Machines]:
+        return Machines
 
     @classmethod
     def of(
@@ -80,7 +87,7 @@ class Guessing(NamedTuple):
         confusions = Confusions.from_agreement(
             _votes(machines, some), len(some), n_plain, n_classes
         )
-        guessing, rows = cls(machines, confusions), guessed[evenly(len(guessed), _ECHOED)]
+        guessing, rows = cls(machines, confusions), guessed[evenly(len(guessed), ECHOED)]
         features = guessing.hinted(take(rows), guesses[rows])
         assert features.hints is not None
         odds = Trust.of(machines, np.arange(n_classes), n_classes).log_odds(features.hints)
@@ -98,13 +105,8 @@ class Guessing(NamedTuple):
         return replace(features, hints=Hints(guesses, pooled, echo, self._marks(guesses)))
 
     def _marks(self, guesses: Guesses) -> Floats:
-        """Each machine's class as a vector of its own, or as a random one if they are too many."""
         n_machines, n_classes = len(self.machines.each), len(self.machines.classes)
-        vectors: Floats = np.eye(min(n_machines * n_classes, _MARKS))
-        if n_machines * n_classes > _MARKS:  # the raw stream is the same in every release of NumPy
-            bits = np.random.PCG64(0).random_raw((n_machines * n_classes, _MARKS)) & np.uint64(1)
-            vectors = (2.0 * bits - 1) / np.sqrt(_MARKS)
-        vectors = vectors.reshape(n_machines, n_classes, -1)
+        vectors = mark_vectors(n_machines * n_classes).reshape(n_machines, n_classes, -1)
         vectors = np.pad(vectors - vectors.mean(axis=1, keepdims=True), ((0, 0), (0, 1), (0, 0)))
         total = np.zeros((len(guesses), vectors.shape[2]))
         for own, labels in zip(vectors, guesses.labels.T, strict=True):
@@ -122,8 +124,8 @@ class Guessing(NamedTuple):
     def from_state(
         cls, state: State, n_rows: int, take: Callable[[Ints], Features], geometry: Geometry
     ) -> "Guessing":
-        machines, saved = Machines.from_state(state), state["echo"]
-        n_plain, n_classes = sum(not m.gives_probs for m in machines.each), len(machines.classes)
+        machines, saved = cls.kind_of_machines().from_state(state), state["echo"]
+        n_plain, n_classes = len(machines.each) - machines.n_logs, len(machines.classes)
         confusions = Confusions(saved_array(state, "confusions", n_plain, n_classes, n_classes))
         rows = _checks.positions(saved["rows"], "rows", n_rows)
         geometry = geometry._replace(relevance=np.asarray(saved["relevance"], np.float64))
@@ -133,6 +135,14 @@ class Guessing(NamedTuple):
         return cls(
             machines, confusions, Echo(rows, weights, middle, prior, prior.placed(take(rows)))
         )
+
+
+def mark_vectors(n: int) -> Floats:
+    """Give each of n guesses a vector of its own, or a random one if they are too many."""
+    if n <= _MARKS:
+        return np.eye(n)
+    bits = np.random.PCG64(0).random_raw((n, _MARKS)) & np.uint64(1)  # the same in every NumPy
+    return (2.0 * bits - 1) / np.sqrt(_MARKS)
 
 
 def _votes(machines: Machines, guesses: Guesses) -> Votes:

@@ -31,6 +31,7 @@ from fastmocu._types import Floats, Ints
 
 _GROWTH = 1.1  # of the labels, at which every site and the kernel are fitted again
 _EXACT = 1e6  # times the usual variances, against which the likelihood's noise is nothing
+_FIRST_LEAN = -0.7  # a row has a quarter of the tags
 
 
 class PoolFit(NamedTuple):
@@ -43,6 +44,8 @@ class PoolFit(NamedTuple):
     refitted_at: int = 0  # the number of labels at the last full fit
     base_rates: Floats = np.empty(0)  # the classes' shares of the pool then, if slips were learned
     team: Team | None = None  # if the labels sum up votes
+    companions: Floats = np.empty(0)  # how tags go together, as of the last full fit
+    cuts: Floats = np.empty(0)  # the chances above which tags are given, likewise
 
     @classmethod
     def of(
@@ -123,12 +126,14 @@ class PoolFit(NamedTuple):
         start: Process,
         log: Training,
         progress: Progress,
+        marks: Any = None,
     ) -> "PoolFit":
         """Fit everything again, from a process of the first labels.
 
         `learn` returns the new process, after the columns are weighed and any new graph is made.
+        They are weighed by the log's labels, or by these `marks` of tags.
         """
-        new = self._on_current_graph(log)
+        new = self._on_current_graph(log, marks if self.preparation.geometry.tagged else log.values)
         geometry, prior = new.preparation.geometry, start.prior
         if geometry is not prior.geometry:
             moved = prior.hyperparameters + (geometry.usual() - prior.geometry.usual())
@@ -140,8 +145,8 @@ class PoolFit(NamedTuple):
         posterior = GaussianPosterior(process, candidates, rows, targets.share)
         return new._replace(pool=pool, targets=targets, posterior=posterior, refitted_at=len(log))
 
-    def _on_current_graph(self, log: Training) -> "PoolFit":
-        weighed = self.preparation.weighed(self.labelled, log.values)
+    def _on_current_graph(self, log: Training, labels: Floats) -> "PoolFit":
+        weighed = self.preparation.weighed(self.labelled, labels)
         if (preparation := weighed.for_pool(self.pool.stored)) is weighed:
             return self._replace(preparation=preparation)
 
@@ -229,6 +234,8 @@ class PoolFit(NamedTuple):
             "basis": process.basis,
             "refitted_at": self.refitted_at,
             "base_rates": self.base_rates,
+            "companions": self.companions,
+            "cuts": self.cuts,
         }
 
     @classmethod
@@ -274,7 +281,13 @@ class PoolFit(NamedTuple):
         process = process._replace(boldness=_checks.number(state["boldness"], "boldness"))
         rates = saved_array(state, "base_rates", len(state["base_rates"]) and likelihood.n_columns)
         posterior = _posterior(process, pool, targets, SILENT)
-        return cls(preparation, pool, targets, labelled, posterior, tuning, n, rates)
+        found = cls(preparation, pool, targets, labelled, posterior, tuning, n, rates)
+        if preparation.geometry.tagged:
+            size, is_fitted = likelihood.n_latent, len(state["cuts"])
+            shape = (size + 2, size) if len(state["companions"]) else (0,)
+            companions, cuts = saved_array(state, "companions", *shape), is_fitted and size
+            found = found._replace(companions=companions, cuts=saved_array(state, "cuts", cuts))
+        return found
 
 
 def is_due(n: int, refitted_at: int, tuning: Tuning) -> bool:
@@ -289,10 +302,9 @@ def _unfitted(
     exact: bool,
     trust: Trust | None,
 ) -> Process:
-    geometry, strengths = (
-        preparation.geometry,
-        Strengths(usual_graph(none), _EXACT if exact else 1.0),
-    )
+    geometry, overall = preparation.geometry, _EXACT if exact else 1.0
+    lean = _FIRST_LEAN if geometry.tagged and trust is None else 0.0
+    strengths = Strengths(usual_graph(none), overall, lean=lean)
     prior = Covariance(geometry, geometry.usual(), strengths, trust)
     return fit.solved(prior, likelihood, none, Sites.blank(0, likelihood.n_latent))
 

@@ -18,8 +18,9 @@ from fastmocu._gaussian.covariance import MAX_METRIC_FEATURES, Geometry
 from fastmocu._gaussian.features import Features
 from fastmocu._gaussian.graph import Graph
 from fastmocu._gaussian.guessing import Guessing
-from fastmocu._gaussian.relevance import Parts
+from fastmocu._gaussian.relevance import Parts, with_keywords
 from fastmocu._gaussian.stored import StoredRows
+from fastmocu._gaussian.tag_guessing import guessing_for
 from fastmocu._jit.threads import in_threads
 from fastmocu._labels.guesses import Guesses, Machines, refuse_guesses
 from fastmocu._limits import BYTES_PER_ROW, check_memory
@@ -84,7 +85,7 @@ class Preparation(NamedTuple):
     ) -> tuple["Preparation", StoredRows]:
         """Return the preparation and the pool, once they have the pool's guesses."""
         take = partial(self.take, pool)
-        guessing = Guessing.of(machines, guesses, take, self.geometry)
+        guessing = guessing_for(self.geometry).of(machines, guesses, take, self.geometry)
         return self._replace(guessing=guessing), replace(pool, guesses=guesses)
 
     def guessed(self, rows: StoredRows, guesses: Any) -> StoredRows:
@@ -108,11 +109,12 @@ class Preparation(NamedTuple):
 
     def weighed(self, labelled: Features, labels: Floats) -> "Preparation":
         """This preparation, with a table's columns weighed by how well they forecast the labels."""
-        parts = Parts.of(self.reading, self.vocabulary, self.geometry)
-        if not parts.compete:
-            return self
-        evidence = parts.evidence(labelled, labels, self.geometry.numeric)
-        return self._replace(geometry=parts.weighed(self.geometry, evidence))
+        geometry, parts = self.geometry, Parts.of(self.reading, self.vocabulary, self.geometry)
+        if parts.compete:
+            geometry = parts.weighed(geometry, parts.evidence(labelled, labels, geometry.numeric))
+        if geometry.tagged and len(geometry.groups):
+            geometry = with_keywords(geometry, labelled, labels > 0, parts.compete)
+        return self if geometry is self.geometry else self._replace(geometry=geometry)
 
     @property
     def encoding(self) -> "Encoding":
@@ -305,7 +307,9 @@ class Preparation(NamedTuple):
             preparation = preparation._replace(graph=graph)
         if state.get("guessing") is not None:
             take = partial(preparation.without_graph().take, pool)
-            guessing = Guessing.from_state(state["guessing"], len(pool), take, geometry)
+            guessing = guessing_for(geometry).from_state(
+                state["guessing"], len(pool), take, geometry
+            )
             guesses = guessing.machines.saved_guesses(state["pool"]["guesses"], len(pool))
             return preparation._replace(guessing=guessing), replace(pool, guesses=guesses)
         return preparation, pool
@@ -345,6 +349,7 @@ def _loaded_geometry(saved: State, width: int, word_blocks: int) -> Geometry:
         _checks.flag(saved.get("numeric", False), "numeric"),
         _checks.flag(saved.get("exact", False), "exact"),
         np.asarray(saved.get("relevance", ()), np.float64),
+        _checks.flag(saved.get("tagged", False), "tagged"),
     )
 
 

@@ -5,7 +5,7 @@ text or column of pictures is tested alone, and so are all other columns togethe
 forecast the labels. The result moves the prior that the fit starts from.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,14 @@ from fastmocu._features.vocabulary import Vocabulary
 from fastmocu._gaussian.covariance import Geometry
 from fastmocu._gaussian.features import Features
 from fastmocu._sampling import evenly
-from fastmocu._types import Floats, Ints
+from fastmocu._types import Floats, Ints, Mask
 
 _MOST_LABELS = 300
 _SIGNALS = np.array([0.3, 1, 3, 10])  # the variances that a part may explain, against the noise's
 _LEAST = 1e-3  # of its share is always left to a part
 _MOST_BLOCKS = 3  # all the blocks of words have no more variance than so many
 _BEYOND_DOUBT = 2.0  # the log odds from which a part counts in full, however good another is
+_BY_CHANCE, _TELLING = 6.0, 10.0  # a chi-squared that means nothing, and one that doubles a weight
 
 
 class Parts(NamedTuple):
@@ -72,8 +73,11 @@ class Parts(NamedTuple):
             return np.zeros(len(self.shares))
         some = evenly(len(labelled), _MOST_LABELS)
         rows = labelled if len(some) == len(labelled) else labelled[some]
-        ranks = np.sort(labels[some]).searchsorted(labels[some])[:, None]
-        answers = ranks if is_numeric else ranks == np.unique(ranks)
+        if labels.ndim == 2:  # the marks of tags
+            answers: Any = labels[some]
+        else:
+            ranks = np.sort(labels[some]).searchsorted(labels[some])[:, None]
+            answers = ranks if is_numeric else ranks == np.unique(ranks)
         answers = answers - answers.mean(axis=0)
         alone = np.zeros(len(self.shares))
         if not answers.any():
@@ -102,6 +106,26 @@ class Parts(NamedTuple):
         elif [part] in self.of_blocks:
             likeness = likeness + _standard(rows.word_dots(self.of_blocks.index([part])))
         return _standard(likeness)
+
+
+def with_keywords(geometry: Geometry, labelled: Features, marks: Mask, adds: bool) -> Geometry:
+    """Give more weight to the features that go with some tag. It `adds` to the columns' relevance.
+
+    Among many features, a tag often depends on a few, such as the words that name it.
+    """
+    some = evenly(len(marks), 4 * _MOST_LABELS)
+    weights = np.zeros(len(geometry.variances))
+    if len(some):
+        x, y = (own - own.mean(axis=0) for own in (labelled.main[some], 1.0 * marks[some]))
+        # With a square more in each sum, one row alone shows nothing.
+        spreads = np.square(x).sum(axis=0) + np.square(np.ptp(x, axis=0)) + 1e-300
+        chi = len(x) * np.square(product(x.T, y.T)) / np.outer(spreads, np.square(y).sum(0) + 1)
+        shown = np.maximum(chi - _BY_CHANCE, 0).sum(axis=1)
+        sizes = np.maximum(np.bincount(geometry.groups), 1)
+        weights = np.log1p(np.bincount(geometry.groups, shown) / sizes / _TELLING)
+    relevance = geometry.relevance.copy() if adds else 0 * weights
+    relevance[: len(weights)] += weights
+    return geometry._replace(relevance=relevance)
 
 
 def _standard(likeness: Floats) -> Floats:

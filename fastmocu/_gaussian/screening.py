@@ -14,7 +14,7 @@ from fastmocu._gaussian.likelihoods.base import Sites
 from fastmocu._gaussian.posterior import Process
 from fastmocu._gaussian.preparation import Preparation
 from fastmocu._sampling import evenly
-from fastmocu._types import Floats, Ints
+from fastmocu._types import Floats, Mask
 
 _LONG = 50  # terms in a usual text
 _MOST = 1500  # finds, and as many misses, that are learned from
@@ -38,18 +38,18 @@ def has_long_texts(pool: Features, preparation: Preparation) -> bool:
 
 
 def screening(
-    full: Process, labelled: Features, labels: Ints, sought: int, words: Floats
+    full: Process, labelled: Features, is_find: Mask, sought: int, words: Floats
 ) -> Process:
     """The process whose chance of class `sought` ranks the rows. It needs a find and a miss.
 
     `words` are the variances of the blocks of words.
     """
-    kinds = [np.flatnonzero(is_kind) for is_kind in (labels == sought, labels != sought)]
+    kinds = [np.flatnonzero(is_kind) for is_kind in (is_find, ~is_find)]
     finds, misses = (rows[evenly(len(rows), _MOST)] for rows in kinds)
     counts, geometry = np.array([len(finds), len(misses)]), full.prior.geometry
     precision = (counts.mean() / counts).repeat(counts) / _SURE
     width = full.likelihood.n_latent  # with two classes, one function rises with the second
-    pushes = np.eye(width)[sought] if width > 1 else [2.0 * sought - 1]
+    pushes = np.eye(width)[sought] if width > 1 or geometry.tagged else [2.0 * sought - 1]
     sites = Sites(precision, np.outer(precision * np.repeat([1, -1], counts), pushes))
 
     parameters = geometry.usual()

@@ -10,7 +10,7 @@ from fastmocu._gaussian.likelihoods.forecast import Moments
 from fastmocu._gaussian.posterior import Process
 from fastmocu._labels.confusions import softmax
 from fastmocu._labels.record import RULING, Label
-from fastmocu._labels.votes import Consensus, told_by
+from fastmocu._labels.tag_votes import AnyConsensus, both
 from fastmocu._types import Floats, Ints
 
 Held = frozenset[tuple[Any, ...]]  # labels, without their order
@@ -21,11 +21,11 @@ _LEAST_WORTH = 1e-4
 
 
 class Team(NamedTuple):
-    priors: Floats  # [labelled rows, C]
+    priors: Floats  # [labelled rows, C], or for tags [labelled rows, T, 2]
     power: float  # to which the process's chances were raised, to give those
     fitted_votes: int  # at the last full fit
     # These are worked out again from the record, when a saved model is opened.
-    consensus: Consensus | None = None
+    consensus: AnyConsensus | None = None
     held: Held | None = None
     ignores_order: bool = False  # whether it was fitted from the start to just these labels
 
@@ -41,6 +41,10 @@ class Team(NamedTuple):
         is_overruled = any(kind == RULING for kind, *_ in new)
         return is_overruled or (bool(new) and len(held) > _GROWTH * self.fitted_votes)
 
+    def tempered(self, probs: Floats) -> Floats:
+        """Make other rows' `priors_of` as modest as those of the labelled ones."""
+        return tempered(probs, self.power, self.priors.mean(axis=0) if probs.ndim > 2 else 1.0)
+
     def worth(self, by: str, places: Ints, chances: Floats, sought: int | None) -> Floats:
         """Return the share that a person's vote tells of what a true label of a new row would.
 
@@ -51,11 +55,11 @@ class Team(NamedTuple):
         is_old, before = places >= 0, chances.copy()
         before[is_old], chances = self.priors[places[is_old]], chances.copy()
         chances[is_old] = self.consensus.chances[places[is_old]]
-        worth = told_by(self.consensus.habits_of(by), chances)
+        worth = self.consensus.told_by(by, chances)
         if sought is not None:
-            doubt = chances[:, sought] * (1 - chances[:, sought])
+            doubt = (chances[:, sought] * (1 - chances[:, sought])).reshape(len(places), -1)[:, 0]
             return np.maximum(np.where(is_old, np.minimum(worth, 2 * doubt), 1), _LEAST_WORTH)
-        worth /= np.maximum(1 - np.square(before).sum(axis=1), 1e-9)
+        worth /= np.maximum((before * (1 - before)).reshape(len(places), -1).sum(axis=1), 1e-9)
         return np.maximum(worth, _LEAST_WORTH)
 
 
@@ -63,12 +67,16 @@ def held_of(labels: Sequence[Label]) -> Held:
     return frozenset((y.kind, y.row, y.voter, y.value) for y in labels)
 
 
-def priors_of(process: Process, moments: Moments, n_met: int, power: float = 1.0) -> Floats:
-    """[n, C]: rows' chances at these moments, with room for the rows that the features misjudge."""
-    probs = of_met(moments.in_chunks(lambda part: process.likelihood.forecast(part).probs), n_met)
+def priors_of(process: Process, moments: Moments, n_met: int) -> Floats:
+    """Rows' chances at these moments, with room for the rows that the features misjudge."""
+    probs = moments.in_chunks(lambda part: process.likelihood.forecast(part).probs)
     share = max(process.likelihood.state()["wrong"], _UNRELATED)
-    return tempered(probs + share * (1 / n_met - probs), power)
+    if process.prior.geometry.tagged:
+        return both(probs + share * (1 / max(n_met, 2) - probs))
+    probs = of_met(probs, n_met)
+    return probs + share * (1 / n_met - probs)
 
 
-def tempered(probs: Floats, power: float) -> Floats:
-    return softmax(power * np.log(probs))
+def tempered(probs: Floats, power: float, usual: Floats | float) -> Floats:
+    """A power of 0 gives the `usual` chances."""
+    return softmax(power * np.log(probs) + (1 - power) * np.log(usual))

@@ -15,7 +15,7 @@ from fastmocu._goals import sentences
 from fastmocu._goals.accepting import Acceptance
 from fastmocu._goals.certificate import Certificate, before, drawn, needed
 from fastmocu._goals.classes import Classes, class_figures, numbered_truth, with_team
-from fastmocu._goals.goal import Asking, Names, Round, Subject
+from fastmocu._goals.goal import Asking, Known, Names, Round, Subject
 from fastmocu._goals.planning import RESTS, Plan, calibrated, planned
 from fastmocu._goals.report import Interval, Report, Source
 from fastmocu._goals.sources import machines_of
@@ -116,9 +116,7 @@ class Certifying(Classes):
         super().__init__(criterion, threshold)
         self.aim = criterion
 
-    def asking(
-        self, outcomes: list[Any], labels: Training, is_open: bool, explores: bool
-    ) -> Asking:
+    def asking(self, known: Known, labels: Training) -> Asking:
         return Asking(WeightedMOCU())
 
     def round(
@@ -171,13 +169,11 @@ class Certifying(Classes):
             report = super().report(subject, level, names)
             lines = report._text[:-1]
         else:
-            errors = now.errors(1 - level)
-            members = [now.matching(np.full(n, c), errors.high) for c in range(len(now.classes))]
-            report = class_figures(now.classes, now.n_met, now.truth, errors, members)
+            report = self._bounded_figures(now, now.errors(1 - level))
             report.sources = _sources(now, subject, 1 - level)
             lines = (
                 sentences.of_labels(record, n, level, record.drawn_for_certificate),
-                *sentences.of_classes(report, names, int(now.unlabelled.sum()), bool(now.n_met)),
+                *self._sentences(report, names, int(now.unlabelled.sum()), now.n_met),
                 *sentences.of_sources(report.sources),
                 *with_team(report, subject, names),
             )
@@ -186,6 +182,12 @@ class Certifying(Classes):
         verdict = sentences.of_certificate(self.aim, report.labels_to_go, skipped, now.allowed)
         report._text = *lines, verdict
         return report
+
+    def _bounded_figures(self, now: Standing, errors: Interval) -> Report:
+        """The figures that follow from a bound on the errors alone."""
+        each = (np.full(len(now.truth), code) for code in range(len(now.classes)))
+        members = [now.matching(codes, errors.high) for codes in each]
+        return class_figures(now.classes, now.n_met, now.truth, errors, members)
 
     def _advise(self, *_: Any) -> str:
         return ""
@@ -209,7 +211,7 @@ def _second_opinions(subject: Subject, request: Request, n_waiting: int, n_new: 
         return np.empty(0, np.int64)
     rows = np.array(sorted(subject.record.by_row), np.int64)
     weighed = subject.consensus()
-    doubts = np.zeros(len(rows)) if weighed is None else 1 - weighed[1].chances.max(axis=1)
+    doubts = np.zeros(len(rows)) if weighed is None else 1 - weighed[1].sureness
     rows, doubts = rows[request.open[rows]], doubts[request.open[rows]]
     n_disputed = min(np.sum(doubts > _DISPUTED), (request.size - n_waiting + 1) // 2)
     return rows[np.argsort(-doubts, kind="stable")[: max(n_disputed, request.size - n_new)]]
@@ -225,7 +227,9 @@ def _staked(
     in_play = np.full(len(now.truth), OUT)
     in_play[rows] = now.predicted[rows]
     changed = np.flatnonzero(in_play != now.certificate.in_play)
-    play = changed, in_play[changed], now.classes[: now.n_met]
+    used = np.setdiff1d(in_play[changed], OUT)
+    changes = np.where(in_play[changed] == OUT, OUT, used.searchsorted(in_play[changed]))
+    play = changed, changes, [now.classes[code] for code in used]
     return Staked(rows[first], stakes[first], times, *play, is_fresh, now.record.last_draw_time)
 
 

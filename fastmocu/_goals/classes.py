@@ -1,7 +1,7 @@
 """The goal of predicting each row's class, or on which side of a threshold its value lies."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,13 +10,13 @@ import numpy as np
 from fastmocu._goals import sentences, stopping
 from fastmocu._goals.accepting import Acceptance, accepted, draws_needed
 from fastmocu._goals.betting import Quantity
-from fastmocu._goals.evidence import ClassEvidence
+from fastmocu._goals.evidence import ClassEvidence, ClassPredictions
 from fastmocu._goals.goal import Goal, Names, Subject, earlier_half, tested
 from fastmocu._goals.people import People
 from fastmocu._goals.report import Interval, Report, Source, rows_to_halve
 from fastmocu._goals.sources import machines_of
 from fastmocu._labels.choices import Period
-from fastmocu._types import Floats, Ints
+from fastmocu._types import Floats, Ints, Mask
 from fastmocu.criteria import Criterion
 
 
@@ -35,9 +35,9 @@ class Audited(NamedTuple):
         """Count the unlabelled rows whose class is their own among `codes`."""
         return Interval.joined(_count(each, each.matching(codes), risk) for each in self.periods)
 
-    def errors(self, risk: float) -> Interval:
-        """Count the unlabelled rows whose predictions are wrong."""
-        return Interval.joined(self._errors_by(each, risk) for each in self.periods)
+    def errors(self, risk: float, code: int | None = None) -> Interval:
+        """Count the unlabelled rows whose predictions are wrong, and are this class if given."""
+        return Interval.joined(self._errors_by(each, risk, code) for each in self.periods)
 
     def accepted(self, precision: float, risk: float) -> Ints:
         now = self.now
@@ -45,23 +45,38 @@ class Audited(NamedTuple):
         found = (accepted(each, now.unlabelled & same, precision, risk) for each, same in unchanged)
         return max(found, key=len)
 
-    def _errors_by(self, tested: ClassEvidence, risk: float) -> Interval:
+    def _errors_by(self, tested: ClassEvidence, risk: float, code: int | None) -> Interval:
         """Each prediction that has changed since a period may be one error more, or one fewer."""
-        now, rows = self.now.model, self.now.unlabelled
-        own = _count(tested, tested.errors(rows), risk)
-        changed = np.flatnonzero(rows & (tested.model.predicted != now.predicted))
-        before = tested.model.predicted[changed]
-        gain = self.now.confidence[changed] - now.probs[changed, before] * (before >= 0)
-        ends = max(own.low - len(changed), 0), min(own.high + len(changed), rows.sum())
+        now, left = self.now.model, self.now.unlabelled
+        then, rows = (
+            np.ones(len(left), bool) if code is None else own.predicted == code
+            for own in (tested.model, now)
+        )
+        own = _count(tested, tested.errors(left & then), risk, None if code is None else then)
+        changed = np.flatnonzero(left & (tested.model.predicted != now.predicted))
+        ends = max(own.low - len(changed), 0), min(own.high + len(changed), (left & rows).sum())
+        if not len(changed):
+            return own
         # The same draws may flatter today's model, so they can raise its estimate but not lower it.
-        today = ClassEvidence(tested.truth, tested.period, now)
-        direct = today.sample.estimate(today.errors(rows), rows) if len(changed) else 0.0
-        return Interval.between(max(own.estimate - gain.sum(), direct), *ends)
+        before, today = (
+            tested.model.predicted[changed],
+            ClassEvidence(tested.truth, tested.period, now),
+        )
+        was_wrong = 1 - now.probs[changed, before] * (before >= 0)
+        gain = was_wrong @ then[changed] - (1 - self.now.confidence[changed]) @ rows[changed]
+        direct = today.sample_within(rows).estimate(today.errors(left & rows), left & rows)
+        return Interval.between(max(own.estimate - float(gain), direct), *ends)
 
 
-def _count(evidence: ClassEvidence, quantity: Quantity, risk: float) -> Interval:
-    low, high = evidence.sample.interval(quantity, evidence.unlabelled, risk)
-    estimate = evidence.sample.estimate(quantity, evidence.unlabelled)
+def _count(
+    evidence: ClassEvidence, quantity: Quantity, risk: float, within: Mask | None = None
+) -> Interval:
+    """Sum a quantity over the unlabelled rows, or over those `within` rows that no draw chose."""
+    sample, rows = evidence.sample, evidence.unlabelled
+    if within is not None:
+        sample, rows = evidence.sample_within(within), rows & within
+    low, high = sample.interval(quantity, rows, risk)
+    estimate = sample.estimate(quantity, rows)
     return Interval.between(estimate, math.ceil(low - 1e-6), math.floor(high + 1e-6))
 
 
@@ -95,6 +110,11 @@ def numbered_truth(told: dict[int, Any], met: list[Any], n_rows: int) -> tuple[l
     return list(codes), truth
 
 
+def report_of(errors: Interval, left: int) -> Report:
+    """Begin a report, from the count of errors among the rows that are `left`."""
+    return Report(Interval.between(*(1 - wrong / max(left, 1) for wrong in errors)), {}, {})
+
+
 def class_figures(
     classes: list[Any],
     n_met: int,
@@ -105,7 +125,7 @@ def class_figures(
 ) -> Report:
     """Make a report from counts of the unlabelled rows: their errors, and each class's members."""
     left = int(np.isnan(truth).sum())
-    report = Report(Interval.between(*(1 - wrong / max(left, 1) for wrong in errors)), {}, {})
+    report = report_of(errors, left)
     known = np.bincount(truth[~np.isnan(truth)].astype(int), None, len(classes))
     codes = [code for code, count in enumerate(known) if count or code < n_met]
     scale = left / (sum(members[code].estimate for code in codes) or 1)
@@ -145,10 +165,7 @@ class Classes(Goal):
     def report(self, subject: Subject, level: float, names: Names) -> Report:
         audited, record, risk = self.audited(subject), subject.record, 1 - level
         now, n = audited.now, subject.n_rows
-        left, classes = int(now.unlabelled.sum()), now.model.classes
-        counts = audited.errors(risk), [audited.members(code, risk) for code in range(len(classes))]
-        unfound = partial(self._unfound, subject, audited, risk)
-        report = class_figures(classes, audited.n_met, now.truth, *counts, unfound)
+        left, report = int(now.unlabelled.sum()), self._figures(subject, audited, risk)
         report.sources, accuracy = _sources(audited, subject, risk), report.accuracy
 
         spread = math.sqrt(accuracy.estimate * (1 - accuracy.estimate))
@@ -156,13 +173,22 @@ class Classes(Goal):
         halving = rows_to_halve(len(now.answered), len(now.sample.rows), left, half_width, spread)
         report._text = (
             sentences.of_labels(record, n, level),
-            *sentences.of_classes(report, names, left, bool(audited.n_met)),
+            *self._sentences(report, names, left, audited.n_met),
             *sentences.of_sources(report.sources),
             *with_team(report, subject, names),
             *sentences.of_audit(record, n, halving),
             self._advise(report, subject, audited, names),
         )
         return report
+
+    def _figures(self, subject: Subject, audited: Audited, risk: float) -> Report:
+        classes = audited.now.model.classes
+        counts = audited.errors(risk), [audited.members(code, risk) for code in range(len(classes))]
+        unfound = partial(self._unfound, subject, audited, risk)
+        return class_figures(classes, audited.n_met, audited.now.truth, *counts, unfound)
+
+    def _sentences(self, report: Report, names: Names, left: int, n_met: int) -> Iterator[str]:
+        return sentences.of_classes(report, names, left, bool(n_met))
 
     def _unfound(
         self, subject: Subject, audited: Audited, risk: float, code: int, members: Interval
@@ -174,11 +200,16 @@ class Classes(Goal):
         """Fill in the report's advice on stopping, and return it as a sentence."""
         now, advice = audited.now, None
         if len(now.model.told) >= stopping.FEWEST_LABELS and np.ptp(now.model.told):
-            half = subject.class_predictions(earlier_half(subject.record)).among(now.model.classes)
-            advice = stopping.of_classes(
-                now, audited.n_met, half.predicted, subject.mocu, subject.loss
-            )
+            half = subject.class_predictions(earlier_half(subject.record))
+            advice = self._advice(subject, audited, half)
         return stopping.advise(report, advice, int(now.unlabelled.sum()), "points")
+
+    def _advice(
+        self, subject: Subject, audited: Audited, half: ClassPredictions
+    ) -> stopping.Advice:
+        """`half` has the predictions from the earlier half of the labels."""
+        earlier = half.among(audited.now.model.classes).predicted
+        return stopping.of_classes(audited.now, audited.n_met, earlier, subject.mocu, subject.loss)
 
     def sources(self, subject: Subject, level: float) -> dict[str, Source]:
         machines = self._machines(subject, 1 - level) if subject.machines() else {}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fastmocu._types import Floats, Ints, Mask
 
 class ClassPredictions(NamedTuple):
     classes: list[Any]
-    probs: Floats  # [N, C]
+    probs: Floats  # [N, C]. For sets of tags, it is a `SetChances`
     predicted: Ints  # [N]: places among the classes, or -1 if there is no class yet
     learned: Ints  # the row of each label that the model has learned from
     told: Ints  # the place of that label among the classes
@@ -24,9 +24,13 @@ class ClassPredictions(NamedTuple):
         """Return the same predictions, numbered by a list that has these classes and more."""
         if classes == self.classes:
             return self
-        places = np.array([*map(classes.index, self.classes), -1])
-        probs = np.zeros((len(self.probs), len(classes)))
-        probs[:, places[:-1]] = self.probs
+        codes = {label: code for code, label in enumerate(classes)}
+        places, probs = np.array([*map(codes.__getitem__, self.classes), -1]), cast(Any, self.probs)
+        if isinstance(probs, np.ndarray):
+            probs = np.zeros((len(self.probs), len(classes)))
+            probs[:, places[:-1]] = self.probs
+        else:
+            probs = probs.among(classes)
         numbered = {"predicted": places[self.predicted], "told": places[self.told]}
         return self._replace(classes=classes, probs=probs, **numbered)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from fastmocu._goals import sentences
 from fastmocu._goals.classes import Audited, Classes
-from fastmocu._goals.goal import Asking, Names, Subject
+from fastmocu._goals.goal import Asking, Known, Names, Subject
 from fastmocu._goals.report import Interval, Report
 from fastmocu._labels.choices import search_order
 from fastmocu._labels.record import Asked, Record
@@ -95,16 +95,20 @@ class Finding(Classes):
         super().__init__(criterion, threshold)
         self._find, self.sought = criterion, criterion.label
 
-    def asking(
-        self, outcomes: list[Any], labels: Training, is_open: bool, explores: bool
-    ) -> Asking:
+    def asking(self, known: Known, labels: Training) -> Asking:
         """Rank rows by the chance of the class, or explore if there is nothing yet to rank by."""
-        if is_open and self.sought not in outcomes:
+        if known.is_open and self.sought not in self._choices(known):
             return Asking(WeightedMOCU())
-        numbered = self._find._among(outcomes if self.threshold is None else [False, True])
-        if explores and numbered.label not in self.class_of(labels.values):
+        numbered = self._find._among(self._choices(known))
+        if known.explores and not self._has_find(known, labels, numbered.label):
             return Asking(WeightedMOCU())
         return Asking(numbered, numbered.label, self.sought)
+
+    def _choices(self, known: Known) -> list[Any]:
+        return known.outcomes if self.threshold is None else [False, True]
+
+    def _has_find(self, known: Known, labels: Training, code: int) -> bool:
+        return code in self.class_of(labels.values)
 
     def _unfound(
         self, subject: Subject, audited: Audited, risk: float, code: int, members: Interval

@@ -10,8 +10,8 @@ from fastmocu._goals.evidence import ClassPredictions, NumberPredictions, Outloo
 from fastmocu._goals.report import Report, Source
 from fastmocu._labels.choices import Period, periods
 from fastmocu._labels.record import Asked, Label, Record, Staked
+from fastmocu._labels.tag_votes import AnyConsensus
 from fastmocu._labels.training import Training
-from fastmocu._labels.votes import Consensus
 from fastmocu._loss import Loss
 from fastmocu._select.request import Request, Selection
 from fastmocu._types import Ints
@@ -33,7 +33,7 @@ class Subject(Protocol):
     def n_rows(self) -> int: ...
     def agreed(self) -> dict[int, Any]: ...
     def tied(self) -> list[int]: ...
-    def consensus(self) -> tuple[list[Any], Consensus] | None: ...
+    def consensus(self) -> tuple[list[Any], AnyConsensus] | None: ...
     def machines(self) -> dict[str, tuple[list[Any], Ints]]: ...
     def outlook(self) -> Outlook: ...
     def class_predictions(self, labels: Sequence[Label] | None = None) -> ClassPredictions: ...
@@ -45,6 +45,15 @@ class Names(NamedTuple):
 
     of_class: Callable[[Any], Any] = lambda label: label
     of_row: Callable[[int], int] = lambda row: row
+
+
+class Known(NamedTuple):
+    """What a model knows of, by which a goal chooses how to ask."""
+
+    outcomes: list[Any]
+    classes: list[Any]
+    is_open: bool  # whether it may meet more classes
+    explores: bool  # whether it knows nothing of where a class is, until it is told one
 
 
 class Asking(NamedTuple):
@@ -76,14 +85,12 @@ class Goal(ABC):
         """Return what is to be predicted for a row that has this label."""
         return label
 
-    def asking(
-        self, outcomes: list[Any], labels: Training, is_open: bool, explores: bool
-    ) -> Asking:
-        """Choose the criterion for a model with these outcomes and labels.
+    def is_find(self, label: Any) -> bool:
+        """Say whether a row of this class is one of those that are sought."""
+        return bool(label == self.sought)
 
-        `is_open` says that it may meet more classes, and `explores` that it knows nothing of where
-        a class is until it is told one.
-        """
+    def asking(self, known: Known, labels: Training) -> Asking:
+        """Choose the criterion for a model that has these labels."""
         return Asking(self.criterion)
 
     def round(

@@ -8,8 +8,7 @@ import numpy as np
 from fastmocu._goals.report import Interval, Source
 from fastmocu._goals.sentences import percentages
 from fastmocu._goals.sources import wilson
-from fastmocu._labels.confusions import softmax
-from fastmocu._labels.votes import Consensus
+from fastmocu._labels.tag_votes import AnyConsensus
 from fastmocu._tables.cells import counted, listed
 
 _LISTED = 12  # people. Of more, the least accurate are
@@ -24,34 +23,22 @@ class People(NamedTuple):
 
     @classmethod
     def of(
-        cls, consensus: Consensus, classes: list[Any], name_of: Callable[[Any], Any]
+        cls, consensus: AnyConsensus, classes: list[Any], name_of: Callable[[Any], Any]
     ) -> "People":
         """A vote is judged as far as the other votes and the features show its row's class."""
-        (rows, voters, labels), names = consensus.ballots.votes, consensus.ballots.voters
-        chances, n_classes = consensus.chances, len(classes)
-        is_ruled = consensus.ballots.rulings[rows, None] >= 0
-        own = np.where(is_ruled, 0, consensus.of_votes)
-        without = softmax(np.log(consensus.priors)[rows] + consensus.evidence[rows] - own)
-        known = (np.square(without).sum(axis=1) * n_classes - 1) / max(n_classes - 1, 1)
-        counts, right, sizes = (
-            np.bincount(voters, weights) for weights in (None, chances[rows, labels], known)
-        )
+        voters, names = consensus.ballots.votes.sources, consensus.ballots.voters
+        counts, right, sizes = (np.bincount(voters, own) for own in (None, *consensus.verdicts()))
         accuracy = right / counts
         sources = {
             name: Source.of(Interval(accuracy[i], *wilson(accuracy[i], sizes[i])), False, True)
             for i, name in enumerate(names)
             if name is not None
         }
-        mistakes = np.zeros((len(names), n_classes, n_classes))
-        np.add.at(mistakes, (voters, labels), chances[rows])
-        mistakes *= 1 - np.eye(n_classes)
+        habits = consensus.habits(list(map(name_of, classes)))
 
         def of_person(name: str) -> str:
-            i, habit = names.index(name), ""
-            vote, truth = np.divmod(mistakes[i].argmax(), n_classes)
-            if mistakes[i].max() >= _HABIT:
-                habit = f", and most often gives {name_of(classes[vote])!r} for "
-                habit += repr(name_of(classes[truth]))
+            times, words = habits[i := names.index(name)]
+            habit = f", and most often {words}" * bool(times >= _HABIT)
             answers = counted(int(counts[i]), "answer")
             return f"{name!r} is right in {percentages(sources[name])} of {answers}{habit}."
 
@@ -65,18 +52,17 @@ class People(NamedTuple):
         return cls(sources, alpha, lines)
 
 
-def _agreement(consensus: Consensus) -> tuple[float | None, str]:
+def _agreement(consensus: AnyConsensus) -> tuple[float | None, str]:
     rows, _, labels = consensus.ballots.votes
-    counts = np.zeros(consensus.priors.shape)
-    np.add.at(counts, (rows, labels), 1)
-    counts = counts[counts.sum(axis=1) > 1]
-    if not len(counts):
+    several = np.bincount(rows)[rows] > 1
+    if not several.any():
         return None, "No row has two people's answers yet."
-    sizes, totals = counts.sum(axis=1), counts.sum(axis=0)
-    seen = ((counts * (counts - 1)).sum(axis=1) / (sizes - 1)).sum() / totals.sum()
+    pairs, counts = np.unique(np.c_[rows, labels][several], axis=0, return_counts=True)
+    sizes, totals = np.bincount(rows)[pairs[:, 0]], np.bincount(labels[several])
+    seen = (counts * (counts - 1) / (sizes - 1)).sum() / totals.sum()
     by_chance = (totals * (totals - 1)).sum() / (totals.sum() * (totals.sum() - 1))
     alpha = float((seen - by_chance) / (1 - by_chance)) if by_chance < 1 else None
-    words = f"On the {counted(len(counts), 'row')} with several answers, two agree "
+    words = f"On the {counted(len(np.unique(pairs[:, 0])), 'row')} with several answers, two agree "
     words += f"{seen:.0%} of the time"
     return alpha, words + ("." if alpha is None else f" (Krippendorff's alpha is {alpha:.2f}).")
 

@@ -56,6 +56,9 @@ class Report(_Figures):
         a finite end only on a side where the model has a bound.
     found : dict
         For each class, the share of its rows that are labelled.
+    precision, recall : dict
+        For each tag, of its predictions for those rows. `accuracy` is then the share of them that
+        get just the right tags.
     within : float or None
         For numbers: nine in ten of those predictions are off by no more than this. It is infinite
         until an audit shows as much, and None for classes.
@@ -70,9 +73,12 @@ class Report(_Figures):
         Under `Certify`, a forecast of the labels that are still needed.
     next_hundred : float or None
         About how much a hundred more labels would lower the error: in the units of `accuracy` for
-        classes, and as a share of it for numbers. It is None with too few labels, and under `Find`.
+        classes, in F1 for tags, and as a share of it for numbers. It is None with too few labels,
+        and under `Find`.
     """
 
+    precision: Any = MappingProxyType({})
+    recall: Any = MappingProxyType({})
     within: float | None = None
     sources: Mapping[str, Source] = MappingProxyType({})
     agreement: float | None = None
@@ -81,6 +87,11 @@ class Report(_Figures):
     next_hundred: float | None = None
     _of_team: tuple[str, ...] = ()
     _text: tuple[str, ...] = ()
+
+    @property
+    def _verdict(self) -> str:
+        """The sentence that says whether to stop."""
+        return self._text[-1]
 
     def __str__(self) -> str:
         return "\n".join(self._text)

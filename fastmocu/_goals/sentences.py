@@ -67,6 +67,19 @@ def of_classes(report: Report, names: Names, left: int, can_predict: bool) -> It
         yield f"Of all rows, {', '.join(listed)}{rest}."
 
 
+def of_tags(report: Report, names: Names, left: int) -> Iterator[str]:
+    """Give each tag a line, the commonest first."""
+    if left:
+        others = counted(left, "row")
+        yield f"Of the other {others}, {percentages(report.accuracy)} get just the right tags."
+    for tag in sorted(report.shares, key=lambda tag: -report.shares[tag].estimate):
+        share = f"{names.of_class(tag)!r} is on {percentages(report.shares[tag])} of all rows"
+        precision, recall = (percentages(own[tag]) for own in (report.precision, report.recall))
+        yield (
+            share + f", with a precision of {precision} and a recall of {recall}" * bool(left) + "."
+        )
+
+
 def of_sources(sources: Mapping[str, Source]) -> Iterator[str]:
     """Give each a line, the most accurate first."""
     for name, own in sorted(sources.items(), key=lambda item: -item[1].estimate):

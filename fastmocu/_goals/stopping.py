@@ -8,10 +8,11 @@ import numpy as np
 from fastmocu._goals.evidence import ClassEvidence, NumberEvidence
 from fastmocu._goals.report import Report
 from fastmocu._loss import Loss
-from fastmocu._types import Floats, Ints
+from fastmocu._types import Floats, Ints, Mask
 
 FEWEST_LABELS = 50  # with fewer, two fits can agree by luck
 _REMOVED = 0.4  # the share of MOCU that a doubling usually removes, on twelve real sets
+_REPEATED = 0.6  # the share of that rise in F1 which the next doubling gave, on six real sets
 _POINT, _TENTH = 0.01, 0.1  # a doubling of the labels pays if it gains both
 
 
@@ -52,6 +53,19 @@ def of_classes(
     next_hundred = min(
         gain * math.log2(1 + 100 / len(evidence.model.learned)), max(gain, error / 2)
     )
+    return Advice(float(next_hundred), bool(gain >= max(_POINT, _TENTH * error)))
+
+
+def of_tags(probs: Floats, predicted: Mask, earlier: Mask, n_labels: int) -> Advice:
+    """Forecast the rise in F1, from what the last doubling of the labels is thought to have given.
+
+    The arrays are [rows that the model has not learned from, tags].
+    """
+    now, before = (
+        2 * probs[own].sum() / max(probs.sum() + own.sum(), 1e-300) for own in (predicted, earlier)
+    )
+    gain, error = _REPEATED * max(now - before, 0), 1 - now
+    next_hundred = min(gain * math.log2(1 + 100 / n_labels), max(gain, error / 2))
     return Advice(float(next_hundred), bool(gain >= max(_POINT, _TENTH * error)))
 
 

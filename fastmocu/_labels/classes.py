@@ -11,6 +11,8 @@ from fastmocu import _checks, _limits
 from fastmocu._tables import cells
 from fastmocu._tables.doubts import MEASUREMENT_ADVICE, LabelWarning, doubts
 
+_FOR_TAGS = "For several tags in a row, use GaussianProcess(multilabel=True)"
+
 
 def class_labels(classes: Any) -> NDArray[Any]:
     """From a model's `classes`: a count, or the labels themselves."""
@@ -44,6 +46,12 @@ def is_class(label: Any) -> bool:
     if type(label) is float:
         return label.is_integer()
     return type(label) in (str, int, bool) and label != ""
+
+
+def is_gap(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or type(cell).__name__ == "NAType" or (np.isscalar(cell) and cell != cell)
 
 
 def met_classes(known: list[Any], told: list[Any]) -> NDArray[Any]:
@@ -94,10 +102,14 @@ def told_labels(labels: Any) -> list[Any]:
         return labels.tolist()
     if isinstance(labels, list | tuple):  # NumPy would turn numbers among strings into strings
         nested = list | tuple | np.ndarray
-        return [x[0] if isinstance(x, nested) and np.shape(x) == (1,) else x for x in labels]
+        told = [x[0] if isinstance(x, nested) and np.shape(x) == (1,) else x for x in labels]
+        for i in (i for i, label in enumerate(told) if isinstance(label, nested | set)):
+            raise ValueError(f"labels[{i}] is {told[i]!r:.60}, and not one label. {_FOR_TAGS}")
+        return told
     given = _checks.array(labels, "labels")
     if given.shape[1:] not in ((), (1,)):
         raise ValueError(
-            f"labels must be one label, a flat sequence or one column, not of shape {given.shape}"
+            f"labels must be one label, a flat sequence or one column, not of shape {given.shape}. "
+            f"{_FOR_TAGS}"
         )
     return given.reshape(-1).tolist()

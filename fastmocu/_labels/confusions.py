@@ -82,8 +82,8 @@ def _expected(counts: Floats, usual: Floats) -> Floats:
 
 
 def softmax(logs: Floats) -> Floats:
-    odds = np.exp(logs - logs.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    odds = np.exp(logs - logs.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
 
 
 def _of_accuracy(accuracy: Floats, n_classes: int) -> Floats:

@@ -1,18 +1,19 @@
 """Machines' guesses of the labels: from the forms that users give, to numbered classes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmocu import _checks
-from fastmocu._labels.classes import met_classes
+from fastmocu._labels.classes import is_gap, met_classes
 from fastmocu._limits import check_memory
 from fastmocu._storage import State, saved_array
 from fastmocu._tables import cells
-from fastmocu._types import Floats
+from fastmocu._types import Floats, Mask
 
 NONE = -1  # in place of a guess
 _LEVELS = 256  # of a machine's confidence, by which later ones are ranked
@@ -39,7 +40,7 @@ class Guesses:
         )
 
 
-class _Given(NamedTuple):
+class Given(NamedTuple):
     """One machine's guesses in the user's terms. It has `labels` or `probs`."""
 
     labels: list[Any] | None = None  # with None for a gap
@@ -53,6 +54,12 @@ class Machine(NamedTuple):
     gives_probs: bool
     levels: Floats  # increasing: a sample of its confidence in the first pool, if it gave any
 
+    def ranks(self, confidence: Floats | None, has_guess: Mask) -> Floats | float:
+        if confidence is None or not len(self.levels):
+            return 0.0
+        places = sum(self.levels.searchsorted(confidence, side) for side in ("left", "right"))
+        return np.where(~np.isnan(confidence) & has_guess, places / len(self.levels) - 1, 0)
+
 
 class Machines(NamedTuple):
     """The machines that guessed the first pool, and the classes that their guesses are among."""
@@ -63,8 +70,8 @@ class Machines(NamedTuple):
     @classmethod
     def of(cls, guesses: Any, n: int, classes: list[Any] | None) -> tuple["Machines", Guesses]:
         """Read the pool's guesses. With no `classes`, they are all that any machine guesses."""
-        given = _read(guesses, n)
-        named = classes or _classes_of(given)
+        given = cls._given(guesses, n, classes)
+        named = classes or cls._classes_of(given)
         each = []
         for name, own in given.items():
             levels = np.empty(0) if own.confidence is None else own.confidence
@@ -76,19 +83,46 @@ class Machines(NamedTuple):
 
     def read(self, guesses: Any, n: int) -> Guesses:
         """Read the guesses for later rows. A machine may be missing, and so may all."""
-        given, names = _read({} if guesses is None else guesses, n), [m.name for m in self.each]
+        given = self._given({} if guesses is None else guesses, n, self.classes)
+        names = [machine.name for machine in self.each]
         if strangers := [name for name in given if name not in names]:
             raise ValueError(f"guesses has {strangers[0]!r}, but the model's machines are {names}")
         return self._numbered(given, n)
 
-    def _numbered(self, given: dict[str, _Given], n: int) -> Guesses:
+    @property
+    def n_logs(self) -> int:
+        return sum(machine.gives_probs for machine in self.each)
+
+    @classmethod
+    def _given(cls, guesses: Any, n: int, classes: list[Any] | None) -> dict[str, Given]:
+        return each_machine(guesses, partial(_one, n))
+
+    @classmethod
+    def _classes_of(cls, given: dict[str, Given]) -> list[Any]:
+        found: dict[Any, None] = {}
+        for name, own in given.items():
+            labels = dict.fromkeys(own.labels or own.columns or ())
+            try:
+                found |= dict.fromkeys(
+                    met_classes([], [y for y in labels if y is not None]).tolist()
+                )
+            except ValueError as error:
+                raise ValueError(f"guesses[{name!r}] must be classes: {error}") from None
+        if not found:
+            raise ValueError(
+                "guesses has nothing but gaps. Give the model its classes, or no guesses"
+            )
+        return met_classes([], list(found)).tolist()
+
+    def _numbered(self, given: dict[str, Given], n: int) -> Guesses:
         shape, with_probs = (n, len(self.each)), [m.name for m in self.each if m.gives_probs]
         size = len(with_probs), len(self.classes)
         check_memory(16 * n * size[0] * size[1], "Holding the guesses", "Pass labels instead.")
         labels, ranks = np.full(shape, NONE, np.int16), np.zeros(shape, np.float32)
         logs, strays = np.zeros((n, *size), np.float32), []
         codes = {label: code for code, label in enumerate(self.classes)}
-        for i, (name, gives_probs, levels) in enumerate(self.each):
+        for i, machine in enumerate(self.each):
+            name, gives_probs, _ = machine
             if (own := given.get(name)) is None:
                 continue
             if gives_probs != (own.probs is not None):
@@ -101,22 +135,20 @@ class Machines(NamedTuple):
             labels[:, i] = [codes.get(label, NONE) for label in own.labels]
             odd = [y for y in own.labels if y is not None and y not in codes]
             if len(set(odd)) > 1 and (labels[:, i] == NONE).all():
-                raise ValueError(
-                    f"none of guesses[{name!r}], such as {odd[0]!r}, is one of the classes: "
-                    f"{cells.listed(list(map(repr, self.classes)))}"
-                )
+                self.refuse_strays(name, odd[0])
             strays += odd
-            if own.confidence is not None and len(levels):
-                places = sum(
-                    levels.searchsorted(own.confidence, side) for side in ("left", "right")
-                )
-                is_ranked = ~np.isnan(own.confidence) & (labels[:, i] != NONE)
-                ranks[:, i] = np.where(is_ranked, places / len(levels) - 1, 0)
+            ranks[:, i] = machine.ranks(own.confidence, labels[:, i] != NONE)
         if strays:
             cells.warn(no_class_message(strays))
         return Guesses(labels, ranks, logs)
 
-    def _in_order(self, given: _Given, name: str) -> Floats:
+    def refuse_strays(self, name: str, example: Any) -> NoReturn:
+        raise ValueError(
+            f"none of guesses[{name!r}], such as {example!r}, is one of the classes: "
+            f"{cells.listed(list(map(repr, self.classes)))}"
+        )
+
+    def _in_order(self, given: Given, name: str) -> Floats:
         assert given.probs is not None
         if given.columns is not None and set(given.columns) <= set(self.classes):
             probs = np.zeros((len(given.probs), len(self.classes)))
@@ -146,9 +178,7 @@ class Machines(NamedTuple):
 
     def saved_guesses(self, saved: State, n: int) -> Guesses:
         shape = n, len(self.each)
-        logs = saved_array(
-            saved, "logs", n, sum(m.gives_probs for m in self.each), len(self.classes)
-        )
+        logs = saved_array(saved, "logs", n, self.n_logs, len(self.classes))
         _checks.positions(saved["labels"].ravel() - NONE, "guesses", len(self.classes) + 1)
         labels, ranks = saved["labels"].reshape(shape), saved_array(saved, "ranks", *shape)
         return Guesses(labels.astype(np.int16), ranks.astype(np.float32), logs.astype(np.float32))
@@ -191,20 +221,7 @@ def n_unnamed_classes(guesses: Any) -> int | None:
     return next((shape[1] for shape in shapes if len(shape) == 2 and shape[1] > 1), None)
 
 
-def _classes_of(given: dict[str, _Given]) -> list[Any]:
-    found: dict[Any, None] = {}
-    for name, own in given.items():
-        labels = dict.fromkeys(own.labels or own.columns or ())
-        try:
-            found |= dict.fromkeys(met_classes([], [y for y in labels if y is not None]).tolist())
-        except ValueError as error:
-            raise ValueError(f"guesses[{name!r}] must be classes: {error}") from None
-    if not found:
-        raise ValueError("guesses has nothing but gaps. Give the model its classes, or no guesses")
-    return met_classes([], list(found)).tolist()
-
-
-def _read(guesses: Any, n: int) -> dict[str, _Given]:
+def each_machine(guesses: Any, read: Callable[[Any, str], Given]) -> dict[str, Given]:
     if hasattr(guesses, "columns"):
         guesses = {name: guesses[name] for name in guesses.columns}
     if not isinstance(guesses, Mapping):
@@ -215,24 +232,28 @@ def _read(guesses: Any, n: int) -> dict[str, _Given]:
     for name, own in guesses.items():
         if not isinstance(name, str) or not name.strip():
             raise TypeError(f"a machine's name in guesses must be text, not {name!r}")
-        found[name] = _one(own, f"guesses[{name!r}]", n)
+        found[name] = read(own, f"guesses[{name!r}]")
     return found
 
 
-def _one(given: Any, name: str, n: int) -> _Given:
+def read_confidence(given: Any, name: str, n: int) -> Floats:
+    levels = [np.nan if is_gap(x) else x for x in _cells(given, name, n)]
+    return _checks.real_array(levels, f"the confidence of {name}").astype(np.float64)
+
+
+def _one(n: int, given: Any, name: str) -> Given:
     confidence = None
     if isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) == 1:
-        given, levels = given[0], [np.nan if _is_gap(x) else x for x in _cells(given[1], name, n)]
-        confidence = _checks.real_array(levels, f"the confidence of {name}").astype(np.float64)
+        given, confidence = given[0], read_confidence(given[1], name, n)
     if np.ndim(given) == 2 and np.shape(given)[1] > 1:
         probs = _checks.real_array(given, name).astype(np.float64)
         if len(probs) != n:
             raise ValueError(f"{name} has {len(probs):,} rows, but X has {n:,}")
         _checks.refuse((probs < 0) | (probs > 1), probs, name, "probabilities lie in [0, 1]")
-        return _Given(
+        return Given(
             probs=probs, columns=list(given.columns) if hasattr(given, "columns") else None
         )
-    return _Given([None if _is_gap(y) else y for y in _cells(given, name, n)], confidence)
+    return Given([None if is_gap(y) else y for y in _cells(given, name, n)], confidence)
 
 
 def _cells(given: Any, name: str, n: int) -> list[Any]:
@@ -243,9 +264,3 @@ def _cells(given: Any, name: str, n: int) -> list[Any]:
             f"{name} must have one for each of the {n:,} rows, not shape {values.shape}"
         )
     return [x.item() if isinstance(x, np.generic) else x for x in values.ravel().tolist()]
-
-
-def _is_gap(cell: Any) -> bool:
-    if isinstance(cell, str):
-        return not cell.strip()
-    return cell is None or type(cell).__name__ == "NAType" or cell != cell

@@ -64,11 +64,12 @@ class Told(NamedTuple):
     """One batch of labels. They end their rows' skips."""
 
     rows: Sequence[int]
-    labels: Sequence[Any]  # classes or numbers
+    labels: Sequence[Any]  # classes, numbers or sets of tags
     typed: Sequence[Any] | None = None  # as a person wrote them, if they came from a table
     who: str | list[str] | None = None  # votes may have a name each
     mocu: float = math.nan  # of the model, after them
     kind: str = PLAIN
+    columns: Sequence[Any] | None = None  # the tags of their matrix, which no row need have
 
     @property
     def names(self) -> Sequence[str | None]:
@@ -153,6 +154,7 @@ class Record:
         self.audited: Ints = NO_ROWS  # the rows that were drawn, in order
         self.staked: tuple[Staked, ...] = ()
         self.voices: frozenset[str | None] = frozenset()  # all that ever voted, and None for PLAIN
+        self.columns: frozenset[Any] = frozenset()  # of all matrices of tags
 
     def extended(self, *events: Event) -> "Record":
         longer = Record.__new__(Record)
@@ -163,8 +165,10 @@ class Record:
         if drawn := [event.rows[event.rows != GONE] for event in events if type(event) is Drawn]:
             longer.audited = np.concatenate([self.audited, *drawn])
         longer.staked = self.staked + tuple(event for event in events if type(event) is Staked)
-        longer.voices = self.voices
+        longer.voices, longer.columns = self.voices, self.columns
         for event in events:
+            if type(event) is Told and event.columns:
+                longer.columns = longer.columns.union(event.columns)
             if type(event) is Told and event.kind != RULING:
                 own = set(event.names) if event.kind == VOTE else {None}
                 longer.voices = longer.voices if own <= longer.voices else longer.voices | own

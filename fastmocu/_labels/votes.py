@@ -9,13 +9,13 @@ import numpy as np
 from fastmocu._labels.confusions import Confusions, Votes, expected_of_people, softmax
 from fastmocu._labels.record import RULING, VOTE, Label
 from fastmocu._limits import check_memory
-from fastmocu._types import Floats, Ints
+from fastmocu._types import Floats, Ints, Mask
 
 _STEPS, _RECHOSEN = 16, 4
 # Votes for each class, which count as much as a person's accuracy alone. The one that best
 # forecasts each vote from the others is taken, as teams differ in whether their people have habits.
 _BELIEFS = (2.0, 6.0, 20.0, 60.0, 300.0)
-_RULED_OUT = -60.0  # the log chance of any class but that of a ruling
+RULED_OUT = -60.0  # the log chance of any class but that of a ruling
 
 
 def person(name: Any, argument: str) -> str:
@@ -68,17 +68,20 @@ class Ballots(NamedTuple):
     voters: list[str | None]  # sorted, with None for labels that have no name
     votes: Votes
     rulings: Ints  # [rows]: a class, or -1
+    marks: Mask | None = None  # [classes, T], if each class is a set of tags
 
     @property
     def size(self) -> int:
         return len(self.votes.rows) + int(np.sum(self.rulings >= 0))
 
     @classmethod
-    def of(cls, labels: Sequence[Label], rows: Ints, codes: dict[Any, int]) -> "Ballots":
+    def of(
+        cls, labels: Sequence[Label], rows: Ints, codes: dict[Any, int], marks: Mask | None = None
+    ) -> "Ballots":
         cast = [label for label in labels if label.kind != RULING]
         voters = sorted({label.voter for label in cast}, key=lambda name: name or "")
-        what = f"Weighing {len(voters):,} people's votes for {len(codes):,} classes"
-        check_memory(40 * len(voters) * len(codes) ** 2, what, "Use fewer names.")
+        size = len(voters) * len(codes) ** 2 if marks is None else 3 * len(cast) * marks.shape[1]
+        check_memory(40 * size, f"Weighing {len(voters):,} people's votes", "Use fewer names.")
         places, numbers = ({own: i for i, own in enumerate(x)} for x in (rows.tolist(), voters))
         table = [(places[y.row], numbers[y.voter], codes[y.value]) for y in cast]
         columns = np.array(table, np.int64).reshape(-1, 3).T
@@ -86,7 +89,7 @@ class Ballots(NamedTuple):
         for label in labels if len(cast) < len(labels) else ():
             if label.kind == RULING:
                 rulings[places[label.row]] = codes[label.value]
-        return cls(rows, voters, Votes(*columns[:, np.lexsort(columns[::-1])]), rulings)
+        return cls(rows, voters, Votes(*columns[:, np.lexsort(columns[::-1])]), rulings, marks)
 
 
 class Consensus(NamedTuple):
@@ -102,7 +105,7 @@ class Consensus(NamedTuple):
     def of(cls, ballots: Ballots, priors: Floats) -> "Consensus":
         (n, n_classes), n_voters = priors.shape, len(ballots.voters)
         rulings = ballots.rulings[:, None]
-        ruled = np.where((rulings >= 0) & (rulings != np.arange(n_classes)), _RULED_OUT, 0)
+        ruled = np.where((rulings >= 0) & (rulings != np.arange(n_classes)), RULED_OUT, 0)
         rows, voters, labels = votes = ballots.votes
         by_row = Votes(np.arange(len(rows)), rows, 0 * rows).table(len(rows), n, 1).tocsr()
         each = np.log(expected_of_people(np.zeros((1, n_classes, n_classes))))[0, labels]
@@ -130,23 +133,46 @@ class Consensus(NamedTuple):
     def chances(self) -> Floats:
         return softmax(np.log(self.priors) + self.evidence)
 
-    def as_labels(self) -> tuple[Ints, Floats]:
-        """Sum up each row's votes as one class, and how likely they are under the others.
+    @property
+    def sureness(self) -> Floats:
+        """[rows]: the chance that the `best` is right."""
+        return self.chances.max(axis=1)
 
-        That is as a share of how likely they are under this one.
+    def best(self, classes: list[Any]) -> list[Any]:
+        return [classes[code] for code in self.chances.argmax(axis=1).tolist()]
+
+    def as_labels(self) -> tuple[Ints, Floats]:
+        """Sum up each row's votes as one class, and return those also as a likelihood reads them.
+
+        That is [n, 2]: each class, and how likely the votes are under the others, as a share of
+        how likely they are under it.
         """
         rows, labels = np.arange(len(self.priors)), (self.evidence + 1e-6 * self.priors).argmax(1)
         others = self.priors.copy()
         others[rows, labels] = 0
         odds = np.exp(self.evidence - self.evidence[rows, labels, None])
         strays = (others * odds).sum(axis=1) / np.maximum(others.sum(axis=1), 1e-300)
-        return labels, np.clip(strays, 1e-6, 0.999)
+        return labels, np.c_[labels, np.clip(strays, 1e-6, 0.999)]
 
-    def habits_of(self, name: str) -> Floats:
-        """[vote, class]: a person's chances. One who is new is expected to be like the team."""
-        chances = np.exp(self.confusions.logs)
-        voters = self.ballots.voters
-        return chances[voters.index(name)] if name in voters else chances.mean(axis=0)
+    def told_by(self, name: str, chances: Floats) -> Floats:
+        """As `told_by`, for a person. One who is new is expected to be like the team."""
+        habits, voters = np.exp(self.confusions.logs), self.ballots.voters
+        return told_by(habits[voters.index(name)] if name in voters else habits.mean(0), chances)
+
+    def verdicts(self) -> tuple[Floats, Floats]:
+        """[votes]: the chance that each is right, and how well all but itself show the truth."""
+        (rows, _, labels), n_classes = self.ballots.votes, self.priors.shape[1]
+        own = np.where(self.ballots.rulings[rows, None] >= 0, 0, self.of_votes)
+        without = softmax(np.log(self.priors)[rows] + self.evidence[rows] - own)
+        known = (np.square(without).sum(axis=1) * n_classes - 1) / max(n_classes - 1, 1)
+        return self.chances[rows, labels], known
+
+    def habits(self, names: list[Any]) -> list[tuple[float, str]]:
+        """Count and word each person's commonest mistake, with these `names` for the classes."""
+        counts = self.ballots.votes.counts(self.chances, len(self.ballots.voters))
+        counts *= 1 - np.eye(len(names))
+        worst = ((own.max(), *divmod(own.argmax(), len(names))) for own in counts)
+        return [(n, f"gives {names[vote]!r} for {names[truth]!r}") for n, vote, truth in worst]
 
 
 def told_by(habits: Floats, chances: Floats) -> Floats:

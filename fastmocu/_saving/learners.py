@@ -11,6 +11,7 @@ import numpy as np
 from fastmocu import _checks, _storage, models
 from fastmocu._goals.choosing import goal_of
 from fastmocu._labels.record import Asked, Drawn, Event, Record, Skipped, Staked, Told, Withdrawn
+from fastmocu._labels.tags import from_json
 from fastmocu._labels.training import Training
 from fastmocu._labels.votes import settled
 from fastmocu._saving.migrations import events_before_version_4, with_todays_keys
@@ -18,9 +19,11 @@ from fastmocu.criteria import _BY_NAME, Certify, Criterion, Find
 from fastmocu.models._base import Model
 from fastmocu.models._keeper import Keeper
 from fastmocu.models._picker import Options
+from fastmocu.models._tag_process import TagProcess
 
 # By the names that saved files use.
 _MODELS: dict[str, type[Model[Any]]] = {
+    "TagProcess": TagProcess,  # before the class that it is a kind of
     "Particles": models.Particles,
     "Logistic": models.Logistic,
     "DirichletBins": models.DirichletBins,
@@ -43,6 +46,7 @@ class Saved(NamedTuple):
     warned: bool = False
     column: str | None = None  # that has the labels, if the model is a table's
     guess_columns: dict[str, Any] | None = None  # and the names of those that have its guesses
+    tag_form: Any = None  # and how that table writes its tags
 
 
 def write(path: str | os.PathLike[str], saved: Saved, source: Path | None = None) -> None:
@@ -63,6 +67,7 @@ def write(path: str | os.PathLike[str], saved: Saved, source: Path | None = None
         "model": {"kind": kind, **saved.model._state()},
         "column": saved.column,
         "guess_columns": saved.guess_columns,
+        "tag_form": saved.tag_form,
     }
     if source is not None and (array := saved.model._fit.pool.stored.array) is not None:
         state["model"]["pool"]["array"]["values"] = array.source
@@ -86,7 +91,7 @@ def read(path: str | os.PathLike[str], given: dict[str, Any]) -> Saved:
         Keeper(model, False).follow(_record(state, model, criterion))
         options = Options._make(state[name] for name in Options._fields)
         rng, column = _generator(state["rng"]), state.get("column")
-        of_table = column and str(column), state.get("guess_columns")
+        of_table = column and str(column), state.get("guess_columns"), state.get("tag_form")
         return Saved(model, criterion, options, rng, bool(state["warned"]), *of_table)
 
 
@@ -141,11 +146,12 @@ def _checked(event: Event, model: Model[Any]) -> Event:
         closed = _checks.positions(event.closed, "closed", n)
         return Drawn(rows, n, closed, _checks.count(event.n_gone, "n_gone", 0))
     if isinstance(event, Staked):
-        return _checked_stakes(event, n)
+        return _checked_stakes(event._replace(classes=list(map(from_json, event.classes))), n)
     _checks.positions(event.rows, "indices", n)
     if isinstance(event, Asked):
-        return event._replace(held=_checks.positions(event.held, "held", n))
-    if isinstance(event, Told) and not model._outline.is_open:
+        forecasts = event.forecasts and [(from_json(y), doubt) for y, doubt in event.forecasts]
+        return event._replace(held=_checks.positions(event.held, "held", n), forecasts=forecasts)
+    if isinstance(event, Told) and (model._outline.has_tags or not model._outline.is_open):
         return event._replace(labels=model._checked_labels(list(event.labels)))
     return event
 

@@ -22,8 +22,8 @@ def doubts(times: Counter[str]) -> Iterator[str]:
         )
     if tagged := next(with_several_tags(times), None):
         yield (
-            f"{tagged!r} looks like several tags, but counts as one class. Give each row one "
-            "class, or learn each tag on its own as yes or no"
+            f"{tagged!r} looks like several tags, but counts as one class. For tags, use "
+            "GaussianProcess(multilabel=True), and tell a list of them for each row"
         )
     for rare, common in slips(times):
         yield f"{rare!r} counts as a class. If it is a slip for {common!r}, correct it"
@@ -42,13 +42,17 @@ def look_measured(times: Counter[str], typed: bool) -> bool:
     return not (starts_low and high < 200 and all(map(float.is_integer, values)))
 
 
+def has_tags(word: str) -> bool:
+    return bool(re.search(r"\w\s*[|;]\s*\w", word))
+
+
 def with_several_tags(times: Counter[str]) -> Iterator[str]:
     """Find labels with a bar or a semicolon, or that list other classes, or another's parts."""
     parts = {word: frozenset(re.split(r"\s*[,+/&#]\s*", word)) for word in times}
     orders = Counter(parts.values())
     for word, own in parts.items():
         is_list = len(own) > 1 and (orders[own] > 1 or all(part in times for part in own))
-        if re.search(r"\w\s*[|;]\s*\w", word) or (is_list and not decimal_marks(word)):
+        if has_tags(word) or (is_list and not decimal_marks(word)):
             yield word
 
 

@@ -68,6 +68,14 @@ class LabelColumn(ABC):
     def refuse_unclear(self, given: Table, table: Table) -> None:  # noqa: B027
         """Refuse a cell of the `table`, or of a batch of it, that may be a class or a gap."""
 
+    def singles(self, answers: Iterable[tuple[int, Any]]) -> Iterable[tuple[int, Answer]]:
+        """Part any labels that have several classes. Each comes after a number, and keeps it."""
+        return ((number, Answer(y.typed, y.value)) for number, y in answers)
+
+    def spellings(self, record: Labelled) -> dict[str, Counter[str]]:
+        """Count how often each class is written in each way."""
+        return _summed(self.singles(enumerate(record.labels)))[0]
+
     def check(self, record: Labelled, numbers: Sequence[int]) -> None:
         self.refuse_bad((numbers[y.row], Answer(y.typed, y.value)) for y in record.labels)
 
@@ -107,7 +115,7 @@ class ClassColumn(LabelColumn):
 
     def column(self, table: Table) -> tuple[dict[int, Answer], str]:
         cells = table.column(table.label)
-        filled = ((row, cell) for row, cell in enumerate(cells) if cell != "")
+        filled = ((row, cell) for row, cell in enumerate(cells) if cell or type(cell) is not str)
         found = {row: answer for row, cell in filled if (answer := self.answer(cell))}
         gaps = (row for row, cell in enumerate(cells) if cell and row not in found)
         if (gap := next((row for row in gaps if tidy(written(cells[row]))), None)) is not None:
@@ -121,21 +129,28 @@ class ClassColumn(LabelColumn):
         """NA stands for no label only where empty cells do not."""
         cells = zip(given.numbers, map(text, given.column(given.label)), strict=True)
         unclear = [(n, cell) for n, cell in cells if cell.strip().lower() in ("na", "n/a", "null")]
-        if unclear and not self.declared and not all(map(written, table.column(table.label))):
+        if (
+            unclear
+            and not self.declared
+            and not all(map(self._is_filled, table.column(table.label)))
+        ):
             raise ValueError(
                 f"the label {unclear[0][1]!r} (row {listed([n for n, _ in unclear])}) may be a "
                 "class, or may mean no label, as the table's empty cells do. List the classes "
                 "after --classes, with it or without it, or empty those cells"
             )
 
+    def _is_filled(self, cell: Any) -> bool:
+        return bool(written(cell)) or self.answer(cell) is not None
+
     def names(self, record: Labelled) -> dict[Any, str]:
-        found = spellings(record)
+        found = self.spellings(record)
         return {key: found[key].most_common(1)[0][0] for key in sorted(found)} | self.declared
 
     def refuse_bad(self, answers: Iterable[tuple[int, Answer]]) -> None:
-        forms, mentions = _summed(answers)
+        forms, mentions = _summed(self.singles(answers))
         if not self.declared:
-            refuse_all(list(_problems(forms, mentions)))
+            refuse_all(list(self._problems(forms, mentions)))
         elif strange := [key for key in forms if key not in self.declared]:
             close = [
                 c for key in strange[:5] for c in difflib.get_close_matches(key, self.declared, 1)
@@ -144,12 +159,13 @@ class ClassColumn(LabelColumn):
             raise ValueError(
                 f"the label {mentions[strange[0]]} is none of the --classes"
                 + f", nor is {listed([mentions[key] for key in strange[1:]])}" * (len(strange) > 1)
+                + (". For several tags, add --tags" if any(map(doubts.has_tags, strange)) else "")
                 + f". Did you mean {meant}?" * bool(meant)
             )
 
     def warn_of_slips(self, answers: Iterable[tuple[int, Answer]]) -> None:
         """Name the classes that may not have been meant. Each counts as it was typed."""
-        forms, mentions = _summed(() if self.declared else answers)
+        forms, mentions = _summed(() if self.declared else self.singles(answers))
         for key in (key for key in forms if re.fullmatch(r"none|-|\?\?+", key)):
             warn(f"{mentions[key]} counts as a class. If it means unlabelled, empty those cells")
         for one, other in lookalikes(forms):
@@ -160,30 +176,35 @@ class ClassColumn(LabelColumn):
         for rare, common in doubts.slips(Counter({k: own.total() for k, own in forms.items()})):
             warn(f"{mentions[rare]} counts as a class. If it is a slip for {common!r}, correct it")
 
+    def _problems(self, forms: dict[str, Counter[str]], mentions: dict[str, str]) -> Iterator[str]:
+        """Word what keeps these labels from being classes, if none were declared."""
+        times = Counter({key: own.total() for key, own in forms.items()})
+        fractions = sum(bool(re.fullmatch(r"-?\d*[.,]\d+", key)) for key in forms)
+        if fractions > _MOST_FRACTIONS or doubts.look_measured(times, typed=True):
+            yield (
+                "the labels look like measurements. Add --numeric, or if each number is a class, "
+                "list them after --classes"
+            )
+        tagged = [mentions[key] for key in doubts.with_several_tags(times) if not _SPAN.match(key)]
+        if tagged:
+            others = f", as does {listed(tagged[1:])}" * (len(tagged) > 1)
+            yield (
+                f"{tagged[0]} looks like several tags{others}. Add --tags, or if that is one name, "
+                "list the classes after --classes"
+            )
+        yield from self._name_problems(forms, mentions)
 
-def _problems(forms: dict[str, Counter[str]], mentions: dict[str, str]) -> Iterator[str]:
-    """Word what keeps these labels from being classes, if none were declared."""
-    times = Counter({key: own.total() for key, own in forms.items()})
-    fractions = sum(bool(re.fullmatch(r"-?\d*[.,]\d+", key)) for key in forms)
-    if fractions > _MOST_FRACTIONS or doubts.look_measured(times, typed=True):
-        yield (
-            "the labels look like measurements. Add --numeric, or if each number is a class, list "
-            "them after --classes"
-        )
-    if spans := [mentions[key] for key in forms if _SPAN.match(key)]:
-        yield f"{listed(spans, 1)} marks a part of its row. Give each whole row one class"
-    elif tagged := [mentions[key] for key in doubts.with_several_tags(times)]:
-        others = f", as does {listed(tagged[1:])}" * (len(tagged) > 1)
-        yield (
-            f"{tagged[0]} looks like several tags{others}. Give each row one class, or if that is "
-            "one name, list the classes after --classes"
-        )
-    rivals = (_rivals_in_case(key, own) for key, own in forms.items())
-    if cased := [" and ".join(map(repr, own)) for own in rivals if len(own) > 1]:
-        yield (
-            f"the labels {listed(cased)} differ only in case. List the classes after --classes: "
-            "both if they are two, and one if they are the same"
-        )
+    def _name_problems(
+        self, forms: dict[str, Counter[str]], mentions: dict[str, str]
+    ) -> Iterator[str]:
+        if spans := [mentions[key] for key in forms if _SPAN.match(key)]:
+            yield f"{listed(spans, 1)} marks a part of its row. Label each row as a whole"
+        rivals = (_rivals_in_case(key, own) for key, own in forms.items())
+        if cased := [" and ".join(map(repr, own)) for own in rivals if len(own) > 1]:
+            yield (
+                f"the labels {listed(cased)} differ only in case. List the classes after "
+                "--classes: both if they are two, and one if they are the same"
+            )
 
 
 def written(cell: Any) -> str:
@@ -201,11 +222,6 @@ def key_of(cell: str) -> str:
         return word
     word = re.sub(r"(?<=[^\W\d_]{2})[.,;]$", "", _BETWEEN_WORDS.sub(" ", caseless(word)))
     return re.sub(r"^(-?\d+)[.,]00?$", r"\1", word)
-
-
-def spellings(record: Labelled) -> dict[str, Counter[str]]:
-    """Count how often each class is written in each way."""
-    return _summed((0, Answer(label.typed, label.value)) for label in record.labels)[0]
 
 
 def _summed(

@@ -115,7 +115,7 @@ class _Splits:
         self._width, self._label, self._separator = len(header), label, separator
         self._named = max((i + 1 for i, name in enumerate(header) if name), default=0)
         self._usual = max([len(header), *(w for w, _ in Counter(map(len, first)).most_common(1))])
-        self._labels = {row[label] for row in first if label is not None and label < len(row)}
+        self._labels = [row[label] for row in first if label is not None and label < len(row)]
         self._long, self._joined = dict[int, int](), dict[int, int]()  # sizes, by row number
         self._short, self._widths = defaultdict[int, list[int]](list), Counter[int]()
         self._with_lines = 0

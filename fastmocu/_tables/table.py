@@ -35,6 +35,7 @@ class Table(NamedTuple):
     is_ris: bool = False
     lacks_label: bool = False  # whether the file has no label column, so that it is empty here
     unfilled: Rows | None = None  # the rows before merged cells were filled, if any were
+    holds_lists: bool = False  # whether its kind of file can have a list in a cell
 
     def column(self, position: int) -> list[Any]:
         return list(map(itemgetter(position), self.rows))
@@ -204,13 +205,14 @@ def _checked(names: list[str], label: str, columns: Sequence[str], problems: lis
 
 def _of_json(given: Records, place: str, label: str, columns: Sequence[str] | None) -> _Source:
     has_tasks = has_answers = False
+    column: str | None = None
 
     def records() -> Iterator[tuple[int, Record]]:
         nonlocal has_tasks, has_answers
         is_first = not has_tasks  # of the passes
         for n, record in given():
             if annotations.is_task(record, label):
-                task, record = record, annotations.flattened(record, label, is_first)
+                task, record = record, annotations.flattened(record, label, is_first, column)
                 has_tasks = True
                 has_answers |= bool(record.keys() - task["data"].keys() - {"id"})
             yield n, record
@@ -218,7 +220,8 @@ def _of_json(given: Records, place: str, label: str, columns: Sequence[str] | No
     source = _of_records(records, place, label, columns or [])
     if columns is None and source.table.label < 0 and (has_answers or not has_tasks):
         raise NoColumn(no_column([label], source.table.names))
-    return source
+    column = source.table.names[source.table.label] if source.table.label >= 0 else None
+    return source._replace(table=source.table._replace(holds_lists=True))
 
 
 def _of_records(records: Records, place: str, label: str, columns: Sequence[str]) -> _Source:
@@ -274,4 +277,5 @@ def _of_sheet(sheet: Sheet, top: int, label: str, columns: Sequence[str], numeri
     at = _checked(layout.names, label, columns, problems + layout.problems)
     place = f"({sheet.place}), below the column names in row {top + 1}"
     table = Table(layout.names, [], [], at, sheet.separator, place, shows_percent)
+    table = table._replace(holds_lists=not sheet.separator and worksheet is None)
     return _Source(table, layout.rows, layout.merged_cells())

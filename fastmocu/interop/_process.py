@@ -30,6 +30,7 @@ class QueryData(NamedTuple):
     targets: HashedRows | None = None  # None for the pool
     target_weights: Any = None
     is_numeric: bool = False  # whether the labels are measurements
+    n_tags: int = 0  # if the labels are tuples of their numbers
 
     @property
     def n_classes(self) -> int:
@@ -101,11 +102,12 @@ def query(
         costs[rows] = query_costs
     repeats = bool((codes[task.candidates] != UNLABELLED).any())
     options: dict[str, Any] = dict(rtol=rtol, loss=loss, seed=seed, progress=progress)
-    if not task.is_numeric:
+    if not (task.is_numeric or task.n_tags):
         criterion = numbered(criterion, classes)
     learner = Learner(kept.model, criterion, repeats=repeats, query_costs=costs, **options)
     new = np.flatnonzero(codes != kept.codes[places])
-    learner.tell(places[new], codes[new].view(np.float64) if task.is_numeric else codes[new])
+    told: Any = codes[new].view(np.float64) if task.is_numeric else codes[new]
+    learner.tell(places[new], [set(classes[code]) for code in told] if task.n_tags else told)
     kept.codes[places] = codes
 
     number = np.full(len(places), -1)
@@ -127,12 +129,14 @@ def _coded(task: QueryData) -> tuple[list[Any], Ints]:
         codes[task.labelled] = values.view(np.int64)  # only a NaN has the bits of UNLABELLED
         return [], codes
     for label in task.labels:
-        if not is_class(label):  # `met_classes` would give advice that needs a `Learner`
+        if not (
+            task.n_tags or is_class(label)
+        ):  # `met_classes` would give advice that needs a `Learner`
             raise ValueError(
                 f"{label!r} is among the labels, but it does not look like a class, which is a "
                 "whole number or a word"
             )
-    classes = met_classes([], task.labels).tolist()
+    classes = sorted(set(task.labels)) if task.n_tags else met_classes([], task.labels).tolist()
     numbers = {label: number for number, label in enumerate(classes)}
     codes[task.labelled] = [numbers[label] for label in task.labels]
     return classes, codes
@@ -147,7 +151,7 @@ def _model_for(
         targets = pool if targets is None else targets  # weights tie them to this order
         weights = _checks.weights(weights, "target_weights", targets.size, "target")
     setting: Hashable = (
-        (pool.form, tuple(classes), is_open, task.is_numeric),
+        (pool.form, tuple(classes), is_open, task.is_numeric, task.n_tags),
         None if targets is None else (targets.form, targets.keys.tobytes()),
         None if weights is None else weights.tobytes(),
     )
@@ -156,10 +160,11 @@ def _model_for(
     goal: dict[str, Any] = dict(
         targets=None if targets is None else targets.data, target_weights=weights
     )
+    n_classes = task.n_tags or (None if is_open else max(2, len(classes)))
     model = (
         GaussianRegression(pool.data, **goal)
         if task.is_numeric
-        else GaussianProcess(pool.data, None if is_open else max(2, len(classes)), **goal)
+        else GaussianProcess(pool.data, n_classes, multilabel=task.n_tags > 0, **goal)
     )
     kept = KeptModel(model, setting, pool.keys, np.full(pool.size, UNLABELLED))
     return kept, np.arange(pool.size)

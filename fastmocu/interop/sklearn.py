@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from fastmocu import _checks
 from fastmocu._extras import require
 from fastmocu._features.reading import is_frame
+from fastmocu._features.sparse_rows import is_sparse
+from fastmocu._labels.tags import sets_of
 from fastmocu._types import Floats, Ints
 from fastmocu.criteria import Criterion, _resolve
 from fastmocu.interop import _process
@@ -73,6 +75,9 @@ class _Estimator(BaseEstimator):
         if is_fitted:
             pool, labelled = given.merged(self._rows, "the fitted X", np.zeros(given.size, bool))
             task = _process.QueryData(pool, labelled, self._told.tolist(), task.candidates, given)
+            if self._told.ndim == 2:
+                tags = range(self._told.shape[1])
+                task = task._replace(labels=sets_of(self._told != 0, tags), n_tags=len(tags))
             new = np.flatnonzero(~np.isin(pool.keys[: given.size], pool.keys[labelled]))
             if len(new) >= _checks.count(batch_size, "batch_size"):
                 task = task._replace(candidates=new)  # or `Find` would pick its own finds first
@@ -107,7 +112,7 @@ class MOCUClassifier(ClassifierMixin, _Estimator):
     """`fastmocu.models.GaussianProcess` as a scikit-learn classifier, with a `query` method.
 
     It takes arrays, sparse matrices, and data frames with words, dates and gaps. It scales the
-    features itself.
+    features itself. `y` may be a matrix of tags, with a column of 0 and 1 for each.
 
     Parameters
     ----------
@@ -119,7 +124,7 @@ class MOCUClassifier(ClassifierMixin, _Estimator):
     Attributes
     ----------
     classes_ : ndarray of shape (C,)
-        The labels seen in `fit`, sorted.
+        The labels seen in `fit`, sorted, or the numbers of the tags.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if `X` had column names that are all strings.
@@ -135,10 +140,21 @@ class MOCUClassifier(ClassifierMixin, _Estimator):
     True
     """
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from these labelled rows, and from no earlier ones. One class is enough."""
-        rows, y = self._begin_fit(X, y)
+        y = y.toarray() if is_sparse(y) else y
+        has_tags = np.shape(np.asarray(y))[1:] not in ((), (1,))
+        rows, y = self._begin_fit(X, y, multi_output=has_tags)
         check_classification_targets(y)
+        if has_tags:
+            self._end_fit(GaussianProcess(rows.data, y.shape[1], multilabel=True), rows, y.copy())
+            self.classes_ = np.arange(y.shape[1])
+            return self
         classes, codes = np.unique(y, return_inverse=True)
         self._end_fit(
             GaussianProcess(rows.data, len(classes) if len(classes) > 1 else None), rows, codes
@@ -152,7 +168,10 @@ class MOCUClassifier(ClassifierMixin, _Estimator):
         return self._learner.predict_proba(self._checked(X))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The most probable class of each row."""
+        """The most probable class of each row, or its tags as `fit` was given them."""
+        check_is_fitted(self)
+        if self._told.ndim == 2:
+            return self._learner.predict(self._checked(X)).astype(self._told.dtype)
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 

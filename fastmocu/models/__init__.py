@@ -6,6 +6,7 @@ from fastmocu.models._gaussian_regression import GaussianRegression
 from fastmocu.models._logistic import Logistic
 from fastmocu.models._parametric import Parametric
 from fastmocu.models._particles import Particles
+from fastmocu.models._tag_process import TagProcess as _TagProcess  # noqa: F401  GaussianProcess makes it
 
 __all__ = [
     "DirichletBins",

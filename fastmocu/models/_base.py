@@ -17,8 +17,9 @@ from fastmocu import _checks
 from fastmocu._features.copies import groups_of_copies
 from fastmocu._features.drift import DriftTest, Sketch
 from fastmocu._features.reading import Reading
-from fastmocu._labels.classes import met_classes
+from fastmocu._labels.classes import as_array, met_classes, told_labels, warn_of_new_classes
 from fastmocu._labels.record import Label, Record
+from fastmocu._labels.tags import marks_of
 from fastmocu._labels.training import Training
 from fastmocu._loss import Loss
 from fastmocu._progress import Progress
@@ -55,15 +56,30 @@ class Outline:
     is_numeric: bool = False  # whether `tell` takes measurements, and there are no outcomes
     threshold: float | None = None  # above which a measurement has the class True
     bounds: tuple[float, float] = (-np.inf, np.inf)  # that no measurement can pass
+    has_tags: bool = False  # whether the classes are tags, and the outcomes the sets told so far
 
     @property
     def n_scored(self) -> int:
         """The classes that are scored. An open model has room for one more than it has met."""
-        return max(2, len(self.classes) + self.is_open)
+        return 2 if self.has_tags else max(2, len(self.classes) + self.is_open)
+
+    @property
+    def n_latent(self) -> int:
+        """The classes or tags that a Gaussian process has a column for."""
+        return max(1, len(self.classes)) if self.has_tags else self.n_scored
+
+    @cached_property
+    def marks(self) -> Mask:
+        """[outcomes, `n_latent`]: the tags of each."""
+        return marks_of(self.names, self.classes.tolist() or [None])
 
     @cached_property
     def names(self) -> list[Any]:
         return self.outcomes.tolist()
+
+    @cached_property
+    def class_names(self) -> list[Any]:
+        return self.classes.tolist()
 
     @cached_property
     def codes(self) -> dict[Any, int]:
@@ -133,6 +149,26 @@ class Model(ABC, Generic[Fit]):
     def _machines(self) -> dict[str, tuple[list[Any], Ints]]:
         """For each machine, some classes and its guess [N] as a place among them, or -1."""
         return {}
+
+    def _read_labels(self, labels: Any, is_one: bool) -> tuple[list[Any], list[Any]]:
+        """A user's labels as a list, and the tags of any matrix. `is_one`: they are for one row."""
+        return told_labels(labels), []
+
+    def _warn_of_new(self, held: list[Any], told: list[Any]) -> None:
+        warn_of_new_classes(held, told)
+
+    def _shown(self, labels: list[Any]) -> NDArray[Any]:
+        """Labels of the record, in the array that `history` has."""
+        outline = self._outline
+        if outline.is_numeric:
+            return np.array(labels, np.float64)
+        if all(label in outline.codes for label in labels):
+            return outline.outcomes[np.array([outline.codes[y] for y in labels], np.int64)]
+        return as_array(labels)
+
+    def _is_find(self, log: Training, sought: int) -> Mask:
+        """[n]: which of these labels have the class of this number."""
+        return log.outcomes == sought
 
     def _told(self, rows: Ints, labels: list[Any], progress: Progress) -> Knowledge[Fit]:
         """What the model would know after these labels, given as the user wrote them."""
@@ -208,7 +244,11 @@ class Model(ABC, Generic[Fit]):
         """Posterior mean class probabilities [n, C] of new inputs, or of the targets for None."""
 
     def _predict(self, X: Any, loss: Loss) -> NDArray[Any]:
-        return self._outline.classes[loss.best(self._predict_proba(X))]
+        return self._best(self._predict_proba(X), loss)
+
+    def _best(self, probs: Floats, loss: Loss) -> NDArray[Any]:
+        """The predictions for rows that have these chances."""
+        return self._outline.classes[loss.best(probs)]
 
     def _predicts_own_labels(self) -> bool:
         """Whether a candidate's label is what would be predicted for it, and so can check that."""

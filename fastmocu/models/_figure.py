@@ -15,6 +15,8 @@ _LISTED = 12  # outcomes in a legend
 
 def figure_of(learner: Any, bounds: Any) -> Any:
     model = learner.model
+    if model._outline.has_tags:
+        raise ValueError("plot shows one class or number for each point, and so cannot show tags")
     if (n_inputs := model._inputs().n_inputs()) > 2:
         raise ValueError(f"plot shows one or two inputs, but the model has {n_inputs}")
     points, log = learner.points, model._knowledge.labels

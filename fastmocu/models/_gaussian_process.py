@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import NormalDist
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,7 @@ from fastmocu._gaussian import class_fit
 from fastmocu._gaussian.class_predictions import LikeliestClass, class_chances, of_met, with_doubts
 from fastmocu._gaussian.exact_labels import ExactLabels
 from fastmocu._gaussian.fit import cavities
+from fastmocu._gaussian.guessing import Guessing
 from fastmocu._gaussian.likelihoods.classes import ClassLikelihood
 from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
 from fastmocu._gaussian.likelihoods.two_classes import Threshold, TwoClasses
@@ -27,9 +28,9 @@ from fastmocu._gaussian.team import (
     held_of,
     priors_of,
 )
-from fastmocu._gaussian.team_fit import from_the_start, with_later_votes
+from fastmocu._gaussian.team_fit import Numbering, from_the_start, with_later_votes
 from fastmocu._gaussian.trust import Trust
-from fastmocu._labels.classes import as_array, class_labels, met_classes, warn_of_new_classes
+from fastmocu._labels.classes import as_array, class_labels, met_classes
 from fastmocu._labels.guesses import Machines, n_unnamed_classes
 from fastmocu._labels.record import Label
 from fastmocu._labels.training import Training, checked_counts, count_table
@@ -80,6 +81,10 @@ class GaussianProcess(ProcessModel):
         has none; a tuple (labels, confidence), in any increasing scale; or probabilities [N, C], in
         the order of the classes. The model starts from them, and learns how far to trust each. A
         guess that is none of the `classes` counts as no guess.
+    multilabel : bool
+        Whether a row has any number of the `classes`, which are then tags. Labels and guesses are
+        booleans [n, tags], or a collection of tags for each row. `predict` gives booleans, and
+        `predict_proba` each tag's chance.
 
     Examples
     --------
@@ -94,6 +99,14 @@ class GaussianProcess(ProcessModel):
     ['inside', 'outside']
     """
 
+    _OF_TAGS: ClassVar[type["GaussianProcess"]]  # the subclass that `multilabel` gives
+    _GUESSING: ClassVar[type[Guessing]] = Guessing
+    _TRUST: ClassVar[type[Trust]] = Trust
+
+    def __new__(cls, *_: Any, multilabel: bool = False, **__: Any) -> Self:
+        kind: Any = cls._OF_TAGS if _checks.flag(multilabel, "multilabel") else cls
+        return super().__new__(kind)
+
     def __init__(
         self,
         X: ArrayLike,
@@ -106,18 +119,28 @@ class GaussianProcess(ProcessModel):
         standardize: bool = True,
         noise: float | None = None,
         guesses: Mapping[str, Any] | None = None,
+        multilabel: bool = False,
     ) -> None:
-        if classes is None:
+        if multilabel and threshold is not None:
+            raise ValueError(
+                "threshold maps the chance of one label, and has no meaning with multilabel=True. "
+                "To move the cut of the tags, give the learner a loss"
+            )
+        if classes is None and not multilabel:
             classes = 2 if threshold is not None else n_unnamed_classes(guesses)
         labels = met_classes([], []) if classes is None else class_labels(classes)
         self._level = level = _level(threshold, len(labels))
-        self._noise = _noise(noise, len(labels))
+        self._noise = _noise(noise, 2 if multilabel else len(labels))
         standardize, tuning = _checks.flag(standardize, "standardize"), _tuning.current()
         preparation, pool = Preparation.of(
-            X, length_scale, standardize, tuning, graded=level is not None
+            X, length_scale, standardize, tuning, graded=level is not None, tagged=bool(multilabel)
         )
-        outline = Outline(len(pool), labels, labels, is_open=classes is None)
+        outline = self._outline_of(len(pool), labels, classes is None)
         self._begin(preparation, pool, outline, guesses, targets, target_weights)
+
+    @classmethod
+    def _outline_of(cls, n: int, classes: NDArray[Any], is_open: bool, sets: Any = ()) -> Outline:
+        return Outline(n, classes, classes, is_open=is_open)
 
     def _begin(
         self,
@@ -130,12 +153,13 @@ class GaussianProcess(ProcessModel):
     ) -> None:
         machines = None
         if guesses is not None and len(guesses):
-            machines, given = Machines.of(guesses, len(pool), outline.names or None)
+            machines, given = self._GUESSING.kind_of_machines().of(
+                guesses, len(pool), outline.classes.tolist() or None
+            )
             preparation, pool = preparation.with_guesses(pool, machines, given)
-            labels = as_array(machines.classes)
-            outline = replace(outline, outcomes=labels, classes=labels)
+            outline = self._outline_of(len(pool), as_array(machines.classes), outline.is_open)
         start = self._likelihood(outline), self._noise == 0, _tuning.current()
-        trust = _trust(machines, outline)
+        trust = self._trust(machines, outline)
         fit = PoolFit.of(preparation, pool, targets, target_weights, *start, trust)
         self._knowledge = Knowledge(Training(), fit, outline)
 
@@ -171,7 +195,10 @@ class GaussianProcess(ProcessModel):
         (3, 100, 2)
         """
         probs, weights = self._draws(X, n_samples, seed)
-        return of_met(probs, self._n_met()), weights
+        return self._of_met(probs), weights
+
+    def _of_met(self, probs: Floats) -> Floats:
+        return of_met(probs, self._n_met())
 
     def _n_met(self) -> int:
         if not len(self._outline.classes):
@@ -186,11 +213,18 @@ class GaussianProcess(ProcessModel):
             likelihood = ManyClasses(outline.n_scored)
         return likelihood.with_wrong(self._noise or 0.0)
 
-    def _fitted(self, log: Training) -> Ints:
+    def _trust(self, machines: Machines | None, outline: Outline) -> Trust | None:
+        """The trust in these machines before any label."""
+        if machines is None:
+            return None
+        places = np.array(list(map(outline.classes.tolist().index, machines.classes)), np.int64)
+        return self._TRUST.of(machines, places, outline.n_latent)
+
+    def _fitted(self, log: Training, outline: Outline | None = None) -> Any:
         return log.outcomes
 
     def _unfitted(self, fit: PoolFit, outline: Outline) -> Process:
-        trust = _trust(fit.preparation.guessing and fit.preparation.guessing.machines, outline)
+        trust = self._trust(fit.preparation.guessing and fit.preparation.guessing.machines, outline)
         return fit.unfitted(self._likelihood(outline), self._noise == 0, trust)
 
     def _refitted(
@@ -199,26 +233,30 @@ class GaussianProcess(ProcessModel):
         start: Process,
         log: Training,
         progress: Progress,
-        strays: Floats | None = None,
+        labels: Any = None,
     ) -> PoolFit:
         def learn(new: PoolFit, start: Process) -> Process:
             rows, exact = (new.labelled, log, new.pool.features), new.tuning.exact_labels
-            return class_fit.refitted(start, *rows, self._noise, exact, progress, strays)
+            return class_fit.refitted(start, *rows, self._noise, exact, progress, labels)
 
-        fit = fit.refitted(learn, start, log, progress)
-        likelihood, rates = fit.process.likelihood, np.empty(0)
-        if self._noise is None and likelihood.state()["wrong"]:
-            some = evenly(len(fit.pool.rows), 1024)
-            probs = likelihood.forecast(fit.posterior.candidates.moments.take(some)).probs
-            rates = np.average(probs, axis=0, weights=fit.pool.stands_for[some])
-        return fit._replace(base_rates=rates, team=None)
+        labels = self._fitted(log) if labels is None else labels
+        fit = fit.refitted(learn, start, log, progress, labels)
+        return self._with_statistics(fit._replace(team=None), labels)
+
+    def _with_statistics(self, fit: PoolFit, labels: Any) -> PoolFit:
+        """A new full fit, with what predictions need besides the process."""
+        if self._noise is not None or not (likelihood := fit.process.likelihood).state()["wrong"]:
+            return fit._replace(base_rates=np.empty(0))
+        some = evenly(len(fit.pool.rows), 1024)
+        probs = likelihood.forecast(fit.posterior.candidates.moments.take(some)).probs
+        return fit._replace(base_rates=np.average(probs, 0, fit.pool.stands_for[some]))
 
     def _told(self, rows: Ints, labels: list[Any], progress: Progress) -> Knowledge[PoolFit]:
         log, fit, before = self._knowledge
         classes = met_classes(before.classes.tolist(), labels) if before.is_open else before.classes
         if len(classes) == len(before.classes):
             return super()._told(rows, labels, progress)
-        warn_of_new_classes(before.classes[log.outcomes].tolist(), labels)
+        self._warn_of_new(before.classes[log.outcomes].tolist(), labels)
         outline = replace(before, outcomes=classes, classes=classes)
         moved = np.array([outline.codes[label] for label in before.codes], np.int64)
         log = log.renumbered(moved).extended(rows, np.array([outline.codes[y] for y in labels]))
@@ -240,16 +278,31 @@ class GaussianProcess(ProcessModel):
     ) -> Knowledge[PoolFit] | None:
         if self._level is not None:  # each label is then a trial of its own
             return None
-        log, fit, outline = self._knowledge
-        if outline.is_open:
-            guessed = next(iter(self._machines().values()), ([],))[0]
-            classes = met_classes(guessed, list({label.value for label in labels}))
-            if classes.tolist() != outline.names:
-                outline = replace(outline, outcomes=classes, classes=classes)
-        votes = labels, outline.codes, self._refitted, progress
-        if fit.team and outline is self._outline and fit.team.leads_to(held_of(labels), anew):
+        (log, fit, _), outline = self._knowledge, self._outline_for(labels)
+        marks = outline.marks if outline.has_tags else None
+        votes = (
+            labels,
+            Numbering(outline.codes, len(outline.classes), marks),
+            self._refitted,
+            progress,
+        )
+        if fit.team and self._is_like(outline) and fit.team.leads_to(held_of(labels), anew):
             return Knowledge(*with_later_votes(log, fit, *votes), outline)
         return Knowledge(*from_the_start(fit, self._unfitted(fit, outline), *votes), outline)
+
+    def _outline_for(self, labels: Sequence[Label]) -> Outline:
+        """The outline of a model that has just these labels."""
+        if not (outline := self._outline).is_open:
+            return outline
+        guessed = next(iter(self._machines().values()), ([],))[0]
+        classes = met_classes(guessed, list({label.value for label in labels}))
+        if classes.tolist() == outline.names:
+            return outline
+        return replace(outline, outcomes=classes, classes=classes)
+
+    def _is_like(self, outline: Outline) -> bool:
+        """Whether today's fit has the latent functions that this outline needs."""
+        return outline is self._outline
 
     def _vote_priors(self) -> Floats | None:
         return None if self._fit.team is None else self._fit.team.priors
@@ -257,22 +310,26 @@ class GaussianProcess(ProcessModel):
     def _worth(self, by: str, places: Ints, rows: LatentRows, sought: int | None) -> Floats:
         if (team := self._fit.team) is None:
             return np.where(places >= 0, 1 / LAST, 1)
-        chances = priors_of(self._fit.process, rows.moments, self._n_met(), team.power)
+        chances = team.tempered(
+            priors_of(self._fit.process, rows.moments, len(self._outline.classes))
+        )
         return team.worth(by, places, chances, sought)
 
     def _most_doubted(self) -> Ints:
         if (team := self._fit.team) is None or team.consensus is None:
             return super()._most_doubted()
-        return self._knowledge.labels.rows[team.consensus.chances.max(axis=1).argsort()[:_DOUBTED]]
+        return self._knowledge.labels.rows[team.consensus.sureness.argsort()[:_DOUBTED]]
 
     def _fit_with(
         self, rows: Ints, outcomes: Ints, labels: Training, progress: Progress
     ) -> PoolFit:
         fit = self._with_labelled(rows, labels)
-        found = fit.process.prior.strengths.covering and np.ptp(labels.outcomes)
-        if found or fit.is_due():
+        if self._is_due(fit, labels):
             return self._refitted(fit, fit.process, labels, progress)
         return fit.extended(outcomes, progress)
+
+    def _is_due(self, fit: PoolFit, log: Training) -> bool:
+        return bool(fit.process.prior.strengths.covering and np.ptp(log.outcomes)) or fit.is_due()
 
     def _forgotten(self, gone: Training, kept: Training, progress: Progress) -> Knowledge[PoolFit]:
         outline, trust = self._outline, self._fit.process.prior.trust
@@ -285,34 +342,39 @@ class GaussianProcess(ProcessModel):
         return Knowledge(kept, self._fit_without(gone, kept, progress, outline), outline)
 
     def _renamed(self, names: dict[Any, Any]) -> Knowledge[PoolFit]:
-        log, fit, outline = self._knowledge
+        log, _, outline = self._knowledge
         own = [names.get(label, label) for label in outline.classes.tolist()]
         classes = met_classes([], own) if outline.is_open else class_labels(own)
         outline = replace(outline, outcomes=classes, classes=classes)
         moved = np.array([outline.codes[label] for label in own], np.int64)
+        return Knowledge(log.renumbered(moved), self._in_order(names, moved), outline)
+
+    def _in_order(self, names: dict[Any, Any], moved: Ints) -> PoolFit:
+        """The fit once the classes have these names, and class y has the number moved[y]."""
+        fit = self._fit
         if (guessing := fit.preparation.guessing) is not None:
             fit = fit.with_classes_of_guesses([names.get(y, y) for y in guessing.machines.classes])
-        if (team := fit.team) is not None:
+        if (team := fit.team) is not None and len(moved):
             fit = fit._replace(team=Team(team.priors[:, moved.argsort()], *team[1:3]))
         if (moved != np.arange(len(moved))).any():  # an open model keeps its classes sorted
-            order, old = np.r_[moved.argsort(), len(moved)], fit.process
+            order, old = np.r_[moved.argsort(), len(moved) : self._outline.n_latent], fit.process
             sites = old.sites._replace(shift=old.sites.shift[:, order])
             process = old._replace(sites=sites, whitened_means=old.whitened_means[:, order])
             if (trust := old.prior.trust) is not None:
                 prior = old.prior.with_trust(trust._replace(places=moved[trust.places]))
                 process = process._replace(prior=prior)
             rates = fit.base_rates[order] if len(fit.base_rates) else fit.base_rates
-            log, fit = log.renumbered(moved), fit.under(process)._replace(base_rates=rates)
-        return Knowledge(log, fit, outline)
+            fit = fit.under(process)._replace(base_rates=rates)
+        return fit
 
     def _scored_fit(self, sought: int | None) -> PoolFit:
         log, fit, _ = self._knowledge
         if sought is None or not has_long_texts(fit.pool.features, fit.preparation):
             return fit
-        if len(np.unique(log.outcomes)) < 2:
+        if len(np.unique(is_find := self._is_find(log, sought))) < 2:
             return fit
         words = word_variances(fit.preparation)
-        return fit.under(screening(fit.process, fit.labelled, log.outcomes, sought, words))
+        return fit.under(screening(fit.process, fit.labelled, is_find, sought, words))
 
     @property
     def _chances(self) -> Callable[[LatentRows], Floats]:
@@ -372,17 +434,18 @@ class GaussianProcess(ProcessModel):
         model, is_open = cls.__new__(cls), _checks.flag(state["open"], "open")
         classes = met_classes([], state["classes"]) if is_open else class_labels(state["classes"])
         model._level = None if state["level"] is None else _checks.number(state["level"], "level")
-        model._noise, outline = (
-            _noise(state["noise"], len(classes)),
-            Outline(0, classes, classes, None, is_open),
-        )
-        if history.counts() != checked_counts(state["counts"], 1 << 53, len(classes)):
+        model._noise = _noise(state["noise"], len(classes))
+        outline = cls._outline_of(0, classes, is_open, state.get("sets"))
+        if history.counts() != checked_counts(state["counts"], 1 << 53, len(outline.outcomes)):
             raise ValueError("the history's labels are not the model's")
-        machines = None if state.get("guessing") is None else Machines.from_state(state["guessing"])
-        start = model._likelihood(outline), _tuning.current(), _trust(machines, outline)
+        machines, saved = None, state.get("guessing")
+        if saved is not None:
+            machines = cls._GUESSING.kind_of_machines().from_state(saved)
+        start = model._likelihood(outline), _tuning.current(), model._trust(machines, outline)
         fit = PoolFit.from_state(state, history.rows, *start)
         if (team := state.get("team")) is not None:
-            priors = saved_array(team, "priors", len(history), len(classes))
+            shape = (outline.n_latent, 2) if outline.has_tags else (len(classes),)
+            priors = saved_array(team, "priors", len(history), *shape)
             more = (
                 _checks.number(team["power"], "power"),
                 _checks.count(team["fitted_votes"], "votes"),
@@ -392,14 +455,6 @@ class GaussianProcess(ProcessModel):
             history, fit, replace(outline, n_candidates=len(fit.pool.stored))
         )
         return model
-
-
-def _trust(machines: Machines | None, outline: Outline) -> Trust | None:
-    """The trust in these machines before any label."""
-    if machines is None:
-        return None
-    places = np.array([outline.codes[label] for label in machines.classes], np.int64)
-    return Trust.of(machines, places, outline.n_scored)
 
 
 def _level(threshold: Any, n_classes: int) -> float | None:

@@ -145,7 +145,8 @@ class GaussianRegression(ProcessModel):
     def _as_told(self, log: Training) -> Floats:
         return log.values
 
-    _fitted = _as_told
+    def _fitted(self, log: Training, outline: Outline | None = None) -> Floats:
+        return log.values
 
     def _loss(
         self, matrix: Floats | None, criterion: Criterion, knowledge: Knowledge[PoolFit]
@@ -157,7 +158,9 @@ class GaussianRegression(ProcessModel):
     def _unfitted(self, fit: PoolFit, outline: Outline) -> Process:
         return fit.unfitted(self._kind, False)
 
-    def _refitted(self, fit: PoolFit, start: Process, log: Training, progress: Progress) -> PoolFit:
+    def _refitted(
+        self, fit: PoolFit, start: Process, log: Training, progress: Progress, labels: Any = None
+    ) -> PoolFit:
         assert isinstance(start.likelihood, NumberLikelihood)
         start = start._replace(likelihood=replace(start.likelihood, limits=self._limits(log)))
 

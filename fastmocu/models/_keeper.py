@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmocu._labels.classes import as_array, warn_of_new_classes
 from fastmocu._labels.record import (
     PLAIN,
     VOTE,
@@ -60,20 +59,29 @@ class Keeper:
         """Record a choice of rows, which teaches the model nothing."""
         self.model._record = self.record.extended(*filter(None, events))
 
+    def read(self, labels: Any, is_one: bool) -> tuple[list[Any], list[Any] | None]:
+        """Return a user's labels as `tell` takes them, and any `columns` that are news."""
+        told, columns = self.model._read_labels(labels, is_one)
+        is_known = not self.outline.is_open or self.record.columns.issuperset(columns)
+        return told, None if is_known else columns
+
     def tell(
         self,
         rows: Ints,
         told: list[Any],
         mocu_of: Callable[[Knowledge[Any]], float],
         by: list[str] | None = None,
+        columns: list[Any] | None = None,
     ) -> None:
         """Record these labels, or votes, and give the model those that are not the audit's."""
-        event = Told(rows.tolist(), told, who=by, kind=PLAIN if by is None else VOTE)
+        event = Told(
+            rows.tolist(), told, who=by, kind=PLAIN if by is None else VOTE, columns=columns
+        )
         is_alone = len(self.record.voices.union(by or [None])) == 1
         if not is_alone or (by is not None and self.first_repeat(rows) is not None):
             labels = self.model._checked_labels(told)
             if self.outline.is_open:
-                warn_of_new_classes([label.value for label in self.record.labels], labels)
+                self.model._warn_of_new([label.value for label in self.record.labels], labels)
             after = self._knowledge_of(self.record.extended(event._replace(labels=labels)))
         elif len(self.record.audited) and (drawn := np.isin(rows, self.record.audited)).any():
             labels = self.model._checked_labels(told)
@@ -95,7 +103,7 @@ class Keeper:
         after = self.model._knowledge
         if self.outline.is_open:
             held = [label.value for label in self.record.labels]
-            warn_of_new_classes(held, list(compress(labels, drawn)))
+            self.model._warn_of_new(held, list(compress(labels, drawn)))
         if not drawn.all():
             with self._progress() as progress:
                 after = self.model._told(rows[~drawn], list(compress(labels, ~drawn)), progress)
@@ -173,12 +181,7 @@ class Keeper:
 
     def values(self) -> NDArray[Any]:
         """Return the labels of the record, in an array of the type of the model's outcomes."""
-        values, outline = [label.value for label in self.record.labels], self.outline
-        if outline.is_numeric:
-            return np.array(values, np.float64)
-        if all(value in outline.codes for value in values):
-            return outline.outcomes[np.array([outline.codes[value] for value in values], np.int64)]
-        return as_array(values)
+        return self.model._shown([label.value for label in self.record.labels])
 
     def first_repeat(self, rows: Ints) -> int | None:
         """Find the first of these rows that has a label already, or that came before among them."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastmocu import _checks, _tuning
 from fastmocu._goals.choosing import goal_of
-from fastmocu._goals.goal import Asking, Subject
+from fastmocu._goals.goal import Asking, Known, Subject
 from fastmocu._labels.record import Asked, Staked
 from fastmocu._loss import Loss
 from fastmocu._sampling import evenly
@@ -47,7 +47,9 @@ class Picker:
         self, model: Model[Any], criterion: Criterion, options: Options, rng: np.random.Generator
     ) -> None:
         outline = model._outline
-        self.goal = goal_of(criterion, outline.is_numeric, outline.threshold, outline.bounds)
+        self.goal = goal_of(
+            criterion, outline.is_numeric, outline.threshold, outline.bounds, outline.has_tags
+        )
         self.options, self.rng = options, rng
         self._model, self._tuning = model, _tuning.current()
         self._latest: _Setup | None = None
@@ -57,7 +59,8 @@ class Picker:
 
     def _setup(self, knowledge: Knowledge[Any]) -> _Setup:
         model, (labels, fit, outline) = self._model, knowledge
-        asking = self.goal.asking(outline.names, labels, outline.is_open, model._explores())
+        known = Known(outline.names, outline.class_names, outline.is_open, model._explores())
+        asking = self.goal.asking(known, labels)
         key = outline, model._own_loss(fit), asking
         if self._latest is None or self._latest[:3] != key:
             loss = model._loss(self.options.loss, self.goal.criterion, knowledge)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from statistics import NormalDist, fmean
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from fastmocu._goals.evidence import ClassPredictions, NumberPredictions, Outloo
 from fastmocu._labels.classes import as_array
 from fastmocu._labels.guesses import WithGuesses, refuse_guesses
 from fastmocu._labels.record import Label, Record
+from fastmocu._labels.tag_votes import AnyConsensus
 from fastmocu._labels.votes import Ballots, Consensus, is_team, leading, settled
 from fastmocu._loss import Loss
 from fastmocu._types import Floats, Ints, Mask
@@ -25,14 +26,20 @@ _REMEMBERED = 4  # predictions from earlier labels, each of which costs a fit
 Predictions = TypeVar("Predictions")
 
 
+class Decided(NamedTuple):
+    labels: list[Any]
+    confidence: Floats  # [n]: the chance that each is right
+    probs: Floats  # [n, classes]
+
+
 class Predictor:
     """It is the `Subject` of a goal."""
 
     def __init__(self, keeper: Keeper, picker: Picker) -> None:
         self._model, self._keeper, self._picker = keeper.model, keeper, picker
         self._earlier: dict[Any, Any] = {}
-        self._outlook: tuple[Any, Outlook] | None = None  # of this fit
-        self._consensus: tuple[Any, tuple[list[Any], Consensus]] | None = None
+        self._outlook: tuple[Any, list[Any], Outlook] | None = None  # of this fit and classes
+        self._consensus: tuple[Any, tuple[list[Any], AnyConsensus]] | None = None
 
     @property
     def record(self) -> Record:
@@ -51,9 +58,13 @@ class Predictor:
         return self._keeper.outline.n_candidates
 
     @property
+    def has_classes(self) -> bool:
+        return self._picker.goal.has_classes
+
+    @property
     def classes(self) -> list[Any]:
         """What it predicts, or nothing if that is numbers."""
-        return self._keeper.outline.classes.tolist() if self._picker.goal.has_classes else []
+        return self._keeper.outline.classes.tolist() if self.has_classes else []
 
     def with_guesses(self, X: Any, guesses: Any) -> Any:
         """Return new rows and a user's guesses for them, in a form that can be passed as `X`."""
@@ -71,6 +82,24 @@ class Predictor:
     def best(self, X: Any) -> NDArray[Any]:
         return self._model._predict(X, self.loss)
 
+    def decided(self, X: Any) -> Decided:
+        """Predict the classes of these rows, and say how sure that is."""
+        probs, classes = self.probabilities(X), self.classes
+        best, n = self.loss.best(probs), len(self.record.labels)
+        if len(classes) == 1:  # no other is known, but one may come: Laplace's rule of succession
+            probs = probs * (n + 1) / (n + 2)
+        return Decided([classes[i] for i in best], probs[np.arange(len(best)), best], probs)
+
+    def chances_of(self, X: Any, labels: Sequence[Any]) -> Floats:
+        """Return the chances of these rows' labels, as `left_out` measures them."""
+        is_own = np.array(labels, object)[:, None] == np.array(self.classes, object)
+        return (self.probabilities(X) * is_own).sum(axis=1)
+
+    @property
+    def n_choices(self) -> int:
+        """The number of classes against which such a chance is small or large."""
+        return len(self.classes)
+
     def interval(self, X: Any, level: float) -> Floats:
         """[n, 2]"""
         return self._model._interval(X, level)
@@ -86,7 +115,7 @@ class Predictor:
         """Give new rows to a `drift_test`, and mark those that are unlike the pool."""
         return np.concatenate([np.zeros(0, bool), *map(test.add, self._model._sketches(X))])
 
-    def consensus(self, anew: bool = False) -> tuple[list[Any], Consensus] | None:
+    def consensus(self, anew: bool = False) -> tuple[list[Any], AnyConsensus] | None:
         """Weigh a team's votes for classes. Return the classes too. `anew` is the `Keeper`'s."""
         record, model = self.record, self._model
         if model._outline.is_numeric or len(record.voices) < 2 or not is_team(record.labels):
@@ -94,16 +123,18 @@ class Predictor:
         if self._consensus is None or self._consensus[0] != (record, anew):
             if anew and model._vote_priors() is not None:
                 model = self._keeper.model_of(record.training, anew)
-            extra = sorted({label.value for label in record.labels}, key=repr)
-            classes = list(dict.fromkeys([*model._outline.names, *extra]))
-            rows, codes = np.array(sorted(record.by_row)), {y: i for i, y in enumerate(classes)}
-            priors = np.full((len(rows), len(classes)), 1 / len(classes))
-            if (own := model._vote_priors()) is not None:
-                learned = rows.searchsorted(model._knowledge.labels.rows)
-                priors[learned] = np.c_[own, priors[learned, own.shape[1] :] / 100]
-            found = classes, Consensus.of(Ballots.of(record.labels, rows, codes), priors)
-            self._consensus = (record, anew), found
+            self._consensus = (record, anew), self._weighed(model, np.array(sorted(record.by_row)))
         return self._consensus[1]
+
+    def _weighed(self, model: Model[Any], rows: Ints) -> tuple[list[Any], AnyConsensus]:
+        labels = self.record.labels
+        extra = sorted({label.value for label in labels}, key=repr)
+        codes = {y: i for i, y in enumerate(dict.fromkeys([*model._outline.names, *extra]))}
+        priors = np.full((len(rows), len(codes)), 1 / len(codes))
+        if (own := model._vote_priors()) is not None:
+            learned = rows.searchsorted(model._knowledge.labels.rows)
+            priors[learned] = np.c_[own, priors[learned, own.shape[1] :] / 100]
+        return list(codes), Consensus.of(Ballots.of(labels, rows, codes), priors)
 
     def agreed(self, anew: bool = False) -> dict[int, Any]:
         """Return one label for each row that has any.
@@ -120,11 +151,9 @@ class Predictor:
                 found[row] = fmean(values) if is_numeric else leading(by_row[row])[0]
             return found
         (classes, consensus), drawn = weighed, self.record.drawn
-        for row, chances in zip(consensus.ballots.rows.tolist(), consensus.chances, strict=True):
-            if row in drawn:
-                found[row] = max(leading(by_row[row]), key=lambda y: chances[classes.index(y)])
-            else:
-                found[row] = classes[chances.argmax()]
+        for row, best in zip(consensus.ballots.rows.tolist(), consensus.best(classes), strict=True):
+            is_outvoted = row in drawn and best not in leading(by_row[row])
+            found[row] = leading(by_row[row])[0] if is_outvoted else best
         return found
 
     def tied(self) -> list[int]:
@@ -169,16 +198,20 @@ class Predictor:
     def outlook(self) -> Outlook:
         """Return today's predictions. An ask and the report before it share them."""
         self.check_own_labels()
-        labels, fit, outline = self._model._knowledge
-        if self._outlook is None or self._outlook[0] is not fit:
-            if len(outline.classes) > 1:
-                probs, doubts = self._model._pool_doubts()
-                predicted = self.loss.best(probs)
-            else:  # Laplace's rule of succession
-                probs, predicted = self._predicted(self._model)
-                doubts = np.full(self.n_rows, 1 / (len(labels) + 1))
-            self._outlook = fit, Outlook(outline.classes.tolist(), probs, predicted, doubts)
-        return self._outlook[1]
+        fit, classes = self._model._fit, self.classes
+        if self._outlook is None or self._outlook[0] is not fit or self._outlook[1] != classes:
+            self._outlook = fit, classes, self._looked_at()
+        return self._outlook[2]
+
+    def _looked_at(self) -> Outlook:
+        labels, _, outline = self._model._knowledge
+        if len(outline.classes) > 1:
+            probs, doubts = self._model._pool_doubts()
+            predicted = self.loss.best(probs)
+        else:  # Laplace's rule of succession
+            probs, predicted = self._predicted(self._model)
+            doubts = np.full(self.n_rows, 1 / (len(labels) + 1))
+        return Outlook(outline.classes.tolist(), probs, predicted, doubts)
 
     def _predicted(self, model: Model[Any]) -> tuple[Floats, Ints]:
         if not len(model._outline.classes):

@@ -55,12 +55,12 @@ class ProcessModel(Model[PoolFit]):
         size = _DEFAULT_SAMPLES if n_samples is None else _checks.count(n_samples, "n_samples")
         fit, rng, n = self._fit, _checks.generator(seed), self._outline.n_candidates
         if X is None:
-            check_draws(n, size, self._outline.n_scored)
+            check_draws(n, size, self._outline.n_latent)
             features = fit.pool.features_of(fit.preparation, np.arange(n))
         else:
             features = fit.preparation.rows(X, "X")
             refuse_empty(features.main)
-            check_draws(len(features), size, self._outline.n_scored)
+            check_draws(len(features), size, self._outline.n_latent)
         return fit.process.draw(features, size, rng), np.full(size, 1 / size)
 
     def _scoring(
@@ -208,16 +208,18 @@ class ProcessModel(Model[PoolFit]):
         )
 
     @abstractmethod
-    def _fitted(self, log: Training) -> Any:
-        """The labels, as the likelihood reads them."""
+    def _fitted(self, log: Training, outline: Outline | None = None) -> Any:
+        """The labels, as the likelihood reads them. By default they are of today's outline."""
 
     @abstractmethod
     def _unfitted(self, fit: PoolFit, outline: Outline) -> Process:
         """The process before any label."""
 
     @abstractmethod
-    def _refitted(self, fit: PoolFit, start: Process, log: Training, progress: Progress) -> PoolFit:
-        """The full fit to this log. `start` is a process of its first labels."""
+    def _refitted(
+        self, fit: PoolFit, start: Process, log: Training, progress: Progress, labels: Any = None
+    ) -> PoolFit:
+        """The full fit to this log, or to `labels` on its rows. `start` has the first of them."""
 
     def _with_labelled(self, rows: Ints, log: Training) -> PoolFit:
         fit = self._fit.with_labelled(rows)
@@ -233,7 +235,8 @@ class ProcessModel(Model[PoolFit]):
         fit = self._fit._replace(
             labelled=self._fit.labelled[firsts[rows.searchsorted(labels.rows)]]
         )
-        return self._refitted(fit, self._unfitted(fit, outline or self._outline), labels, progress)
+        start = self._unfitted(fit, outline or self._outline)
+        return self._refitted(fit, start, labels, progress, self._fitted(labels, outline))
 
     @classmethod
     def _reopening(cls, state: State) -> Callable[[dict[str, Any]], State]:

@@ -13,11 +13,12 @@ from fastmocu._app.cli.telling import is_known, typed_labels
 from fastmocu._app.project.log import Log
 from fastmocu._app.project.output import laid_out, predictions, without_columns
 from fastmocu._app.project.table_learner import TableLearner
+from fastmocu._app.project.tag_book import TagBook
 from fastmocu._app.project.vote_book import as_given
 from fastmocu._goals.sentences import LISTED, percentages
 from fastmocu._labels.record import Told
 from fastmocu._saving import learners
-from fastmocu._tables.cells import counted, tidy
+from fastmocu._tables.cells import counted, text, tidy
 from fastmocu._tables.labels import SKIP
 from fastmocu._tables.table import read_table
 from fastmocu._tables.writing import FORMATS, check_output
@@ -59,6 +60,9 @@ def _ask(args: argparse.Namespace) -> int:
     if args.audit or args.certify:  # a guess would sway the answer that is to check it
         rows = without_columns(rows, project.guess_positions)
     write_rows(rows, project.table, args.out, args.table)
+    if picks and isinstance(book := project.task.labels, TagBook):
+        two, none = (text(book.form.cell(tags)) for tags in (["one", "other"], []))
+        print_note(f"Write tags as in {two}, and {none} for a row that has no tag")
     return 0
 
 
@@ -77,7 +81,7 @@ def _audit_rows(project: Project, args: argparse.Namespace) -> list[int]:
 def _best_rows(project: Project, args: argparse.Namespace) -> list[int]:
     source = project.learner()
     if args.certify:
-        print_note(str(report := source.report()).splitlines()[-1])
+        print_note((report := source.report())._verdict)
         if report.done:
             return []
     else:
@@ -138,7 +142,7 @@ def _report(args: argparse.Namespace) -> int:
         report = source.report()
         suspects = list(dict.fromkeys([*source.disagreements(), *source.suspects()]))
     lines = str(report).splitlines()
-    if len(report.shares) > LISTED:
+    if len(report.shares) > LISTED and not args.tags:
         lines += ["", "Each class's share of the table:"]
         ranked = sorted(report.shares.items(), key=lambda item: -item[1].estimate)
         lines += [f"  {tidy(source.name(key))}: {percentages(share)}" for key, share in ranked]

@@ -25,7 +25,7 @@ from fastmocu._app.project.voters import person_named, person_of
 from fastmocu._features.reading import FileFrame
 from fastmocu._labels.record import Label
 from fastmocu._tables.cells import counted, folded, listed, refuse_all
-from fastmocu._tables.labels import Answer, spellings
+from fastmocu._tables.labels import Answer
 from fastmocu.models import GaussianProcess
 from fastmocu.models._keeper import Keeper
 from fastmocu.models._process_model import ProcessModel
@@ -51,6 +51,7 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     )
     option("--embed", nargs="?", action="append", metavar="MODEL", help=embed_help)
     several("--classes", metavar="NAME", help="refuse any other label")
+    option("--tags", action="store_true", help="a row has any number of labels, as in a|b or none")
     option("--numeric", action="store_true", help="the labels are measurements")
     option("--above", type=_limit, metavar="LIMIT", help="predict which measurements pass this")
     range_help = "the least and the most that a measurement can be; either may be 'none'"
@@ -102,7 +103,9 @@ class Project:
             for side, end in zip((-1, 1), args.range, strict=True)
         ]
         self._args, self.path = args, args.table
-        self.task = Task(args.classes, args.numeric, args.above, bounds, args.find, args.certify)
+        self.task = Task(
+            args.classes, args.numeric, args.above, bounds, args.find, args.certify, args.tags
+        )
         if args.guess and self.task.is_numeric:
             raise ValueError(
                 "--guess is for classes. Of numbers, a guess is learned as any column is"
@@ -186,17 +189,17 @@ class Project:
 
     def learner_maker(self) -> Callable[[Sequence[Label]], TableLearner]:
         """Check what can be checked at once. Return what makes a learner of the first labels."""
-        features, task = self._features(), self.task
+        features, task, book = self._features(), self.task, cast(ClassBook, self.task.labels)
         place = f"{self.path.resolve()} {folded(self.table.names[self.table.label])}"
 
         def make(first: Sequence[Label]) -> TableLearner:
             named = list(task.labels.declared.values()) if self._args.embed else []
             columns = self._guesses.with_class_names(named)  # the page may have changed them
-            guesses = TableGuesses(columns, self.table, task.labels) if any(columns) else None
+            guesses = TableGuesses(columns, self.table, book) if any(columns) else None
             meanings, machines = {}, {}
             if guesses is not None:
                 machines = guesses.machines(meanings := guesses.meanings(self.answers.record))
-                cast(ClassBook, task.labels).guessed = guesses.names(meanings)
+                book.guessed = guesses.names(meanings)
             inputs = features.digest, task.settings, columns, *map(_listed, machines.values())
             entry = Entry(place, digest(*inputs), features.array)
             model_of = partial(_model, task, columns, machines)
@@ -229,7 +232,7 @@ class Project:
         if votes := Counter(filter(None, (label.voter for label in record.labels))):
             most = listed([f"{name} ({n:,})" for name, n in votes.most_common()], 8)
             print_note(f"They come from {counted(votes.total(), 'vote')}, by {most}")
-        found = {} if self.task.is_numeric else spellings(record)
+        found = {} if self.task.is_numeric else self.task.labels.spellings(record)
         for key, name in self.task.labels.names(record).items() if found else ():
             forms = found.get(key, Counter[str]())
             others = ", ".join(repr(other) for other in forms if other != name)

@@ -124,6 +124,8 @@ def _tell(args: argparse.Namespace) -> int:
             f"Took {counted(len(new) - skips, 'label')} and {counted(skips, 'skip')} into "
             f"{answers.log.path.name}. {len(typed) - len(new):,} were known, and "
             f"{counted(max(len(batch.rows) - len(typed), 0), 'row')} had none"
+            + ". For a row with no tag, write none"
+            * (args.tags and len(batch.rows) > len(typed))
         )
         project.describe()
     return 0

@@ -31,7 +31,7 @@ class ClassList:
             self._counted = (
                 record,
                 self._book.names(record),
-                Counter(y.value for y in record.labels),
+                Counter(y.value for _, y in self._book.singles(enumerate(record.labels))),
             )
         return self._counted[1:]
 
@@ -147,10 +147,10 @@ class ClassList:
             )
         value, answers = self._value(name), self._answers
         if not self._book.declared:
-            others = (y for y in answers.record.labels if y.value != replaced)
-            given = [(answers.number_of(y.row), Answer(y.typed, y.value)) for y in others]
+            each = self._book.singles((answers.number_of(y.row), y) for y in answers.record.labels)
+            given = [(number, y) for number, y in each if y.value != replaced]
             try:
-                self._book.refuse_bad([(0, Answer(name, value)), *given])
+                self._book.refuse_name(Answer(name, value), given)
             except ValueError as error:
                 raise ValueError(str(error).replace(" (row 0)", "")) from None
         return value

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastmocu._app.page.classes import ClassList
 from fastmocu._app.project.journal import Journal
+from fastmocu._app.project.tag_book import TagBook
 from fastmocu._app.project.task import Task
 from fastmocu._app.project.vote_book import Vote
 from fastmocu._app.project.voters import person_named
@@ -81,13 +82,20 @@ class Desk:
     def label_of(self, row: int, who: str | None = None) -> Any:
         """Return a row's label as `answer` takes it. A person is not shown the others' votes."""
         value: Any = (shown := self.answers.shown_to(row, who)) and shown.value
-        return value if self.task.is_numeric else self.classes.names().get(value, value)
+        names = {} if self.task.is_numeric else self.classes.names()
+        return (
+            [names[tag] for tag in value] if isinstance(value, tuple) else names.get(value, value)
+        )
 
     def _checked(self, row: int, label: Any, who: str | None) -> Answer:
         labels = self.task.labels
-        if label != SKIP and isinstance(label, str) == self.task.is_numeric:
-            raise ValueError(f"{label!r} is not a {'number' if self.task.is_numeric else 'name'}")
-        if label != SKIP and not self.task.is_numeric:
+        kind = list if self.task.has_tags else (int, float) if self.task.is_numeric else str
+        if label != SKIP and not isinstance(label, kind):
+            wanted = "list of tags" if kind is list else "name" if kind is str else "number"
+            raise ValueError(f"{label!r} is not a {wanted}")
+        if label != SKIP and isinstance(labels, TagBook):
+            label = labels.form.cell([self.classes.add(tag, False, who)["name"] for tag in label])
+        elif label != SKIP and not self.task.is_numeric:
             self.classes.add(label, False, who)
         if (answer := labels.answer(label)) is None:
             raise ValueError(f"{label!r} would be read as no label")

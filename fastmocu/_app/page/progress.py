@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastmocu._app.project.table_learner import LEVEL, TableLearner
 from fastmocu._goals import sentences
 from fastmocu._goals.accepting import Acceptance
 from fastmocu._goals.finding import ENOUGH_FOUND
+from fastmocu._goals.report import Interval
 from fastmocu._labels.choices import periods
 from fastmocu._tables.cells import counted
 
@@ -64,7 +66,7 @@ def progress(views: Views, precision: float) -> Json:
 def _certifying(views: Views, n: int) -> Json:
     """The one loop of labelling is all there is to do, so no audit is offered."""
     source, report = views.worker.source, views.worker.report()
-    verdict, left = str(report).splitlines()[-1], n - len(source.record.by_row)
+    verdict, left = report._verdict, n - len(source.record.by_row)
     step = Step("label", "Label more rows", verdict)
     if report.done or not _n_open(source, n):
         step = Step("download", "Download the table", verdict)
@@ -100,7 +102,7 @@ def _n_open(source: TableLearner, n: int) -> int:
 
 
 def _step(views: Views, report: Report, accepted: Acceptance | None, precision: float) -> Step:
-    source, advice = views.worker.source, str(report).splitlines()[-1]
+    source, advice = views.worker.source, report._verdict
     left = _n_open(source, len(views.table.rows))
     if left and not report.done:
         return Step("label", "Label more rows", advice)
@@ -132,7 +134,7 @@ def _figures(
     """Give each figure's title, its value, and what it means."""
     record, goal = source.record, source.goal
     if goal.sought is not None:
-        count = list(goal.agreed(source.predictor).values()).count(goal.sought)
+        count = sum(map(goal.is_find, goal.agreed(source.predictor).values()))
         found = [(f"Rows of “{source.name(goal.sought)}” found", f"{count:,}", "")]
         if not count:
             return found
@@ -166,7 +168,8 @@ def _figures(
         if is_measured
         else _OWN_WORD
     )
-    found = [("Predictions that are right", right, f"{rows} {basis}")]
+    title = "Rows that get just the right tags" if report.recall else "Predictions that are right"
+    found = [(title, right, f"{rows} {basis}")]
     if accepted is not None and is_measured:
         meaning = f"The audit shows that at least {100 * precision:g}% of these are right."
         meaning = meaning * bool(len(accepted.rows)) + f" {accepted.advice()}" * (
@@ -179,14 +182,20 @@ def _figures(
 def _classes(source: TableLearner, report: Report) -> list[Json]:
     if not (goal := source.goal).has_classes:
         return []
-    counts = Counter(goal.agreed(source.predictor).values())
+    labels = goal.agreed(source.predictor).values()
+    counts = Counter(chain.from_iterable(labels) if source.task.has_tags else labels)
     is_audited = len(source.record.audited) > len(source.record.waiting)
+
+    def shown(own: Interval) -> str:
+        return sentences.percentages(own) if is_audited else f"about {own.estimate:.0%}"
+
     return [
         {
             "name": source.name(key),
             "labels": counts[key],
-            "share": sentences.percentages(share) if is_audited else f"about {share.estimate:.0%}",
+            "share": shown(share),
             "bar": share.estimate,
+            "quality": [shown(own[key]) for own in (report.precision, report.recall) if own],
         }
         for key, share in sorted(report.shares.items(), key=lambda item: -item[1].estimate)
     ]
@@ -196,7 +205,7 @@ def _curve(views: Views) -> list[tuple[int, float]]:
     """Pair numbers of labels with what the model expected then, or with the finds so far."""
     desk, source = views.desk, views.worker.source
     if (goal := source.goal).sought is not None:
-        finds = [label == goal.sought for label in goal.agreed(source.predictor).values()]
+        finds = list(map(goal.is_find, goal.agreed(source.predictor).values()))
         return [(0, 0), *enumerate(np.cumsum(finds).tolist(), 1)]
     with desk.lock:
         points = dict(filter(None, [*desk.answers.curve, desk.expected]))

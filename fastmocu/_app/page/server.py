@@ -239,7 +239,7 @@ def _saved(desk: Desk, told: Any, tab: str) -> str | None:
         return (
             None if desk.answers.log.has(name) else "the row has changed in the table, or is gone"
         )
-    label, seen = (_field(told, own, str, int, float, None) for own in ("label", "seen"))
+    label, seen = (_field(told, own, str, int, float, list, None) for own in ("label", "seen"))
     how = _field(told, "picked", str, None), bool(told.get("undo")), bool(told.get("rules"))
     # A label that waited to be sent belongs to whoever gave it.
     who = desk.person(_field(told, "who", str, None)) if "who" in told else _who(desk)

@@ -7,6 +7,7 @@ from typing import Any
 from fastmocu._app.page.cards import Cards
 from fastmocu._app.page.desk import Desk
 from fastmocu._app.page.worker import Worker
+from fastmocu._app.project.class_book import ClassBook
 from fastmocu._app.project.vote_book import as_given
 from fastmocu._labels.record import Skipped, Told
 from fastmocu._tables.cells import tidy
@@ -57,6 +58,7 @@ class Views:
             "column": tidy(self.table.names[self.table.label]),
             "rows": len(self.table.rows),
             "numeric": task.is_numeric,
+            "tags": task.has_tags,
             "range": [end if math.isfinite(end) else None for end in task.bounds],
             "closed": bool(task.labels.declared),
             "classes": [] if task.is_numeric else desk.classes.offered(),
@@ -103,7 +105,9 @@ class Views:
             reasons = (
                 [f"{conflicts[row][0].upper()}{conflicts[row][1:]}."] if row in conflicts else []
             )
-            if other is not None and other != view["label"] and not view["audit"]:
+            own = view["label"]
+            own = (", ".join(own) or "no tag") if isinstance(own, list) else own
+            if other is not None and other != own and not view["audit"]:
                 basis = "The model expects" if is_numeric else "The other labels suggest"
                 reasons.append(f"{basis} {other}.")
             view["note"] = " ".join(filter(None, [view.get("note"), *reasons]))
@@ -123,9 +127,12 @@ class Views:
         with (desk := self.desk).lock:
             events = [e for e in desk.record.events if isinstance(e, Told | Skipped)]
             latest = dict.fromkeys(row for event in reversed(events) for row in event.rows)
-            wanted = desk.task.labels.answer(only)
-            shown = ((row, desk.answers.shown_to(row, who)) for row in latest)
-            rows = [row for row, y in shown if y and (not wanted or y.value == wanted.value)]
+            labels = desk.task.labels
+            wanted = labels.one(only) if isinstance(labels, ClassBook) else labels.answer(only)
+            shown = [(row, y) for row in latest if (y := desk.answers.shown_to(row, who))]
+            rows = [row for row, _ in shown]
+            if wanted:
+                rows = [row for row, y in labels.singles(shown) if y.value == wanted.value]
             return {"rows": self.rows(rows[:most], who=who), "total": len(rows)}
 
     def search(self, most: int, words: str, who: str | None) -> Json:

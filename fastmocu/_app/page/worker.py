@@ -131,5 +131,5 @@ class Worker:
             self._report = record, (report := self.source.report())
             self.labels_to_go = report.labels_to_go
             self._advised_at = len(record.training)
-            self.advice = str(report).splitlines()[-1] if report.done else None
+            self.advice = report._verdict if report.done else None
         return self._report[1]

@@ -210,7 +210,7 @@ class Answers:
         is_edited = np.isin(staked["at"], self._edited[name])
         rows = np.where(is_edited, GONE, self._rows(entry, staked["at"]))
         changed = self._rows(entry, unpacked(staked["changed"], "<i4").cumsum())
-        is_here, changes = changed != GONE, unpacked(staked["changes"], "<i2").astype(np.int64)
+        is_here, changes = changed != GONE, unpacked(staked["changes"], "<i4").astype(np.int64)
         play = (
             changed[is_here],
             changes[is_here],
@@ -280,7 +280,7 @@ class Answers:
         goal = self._task.goal
         if goal.sought is not None and answer and _is_label(answer):
             with contextlib.suppress(TypeError):  # a label that is no number is no find
-                if goal.class_of(answer.value) == goal.sought:
+                if goal.is_find(goal.class_of(answer.value)):
                     self._search_starts = len(self.record)
 
     def _log(self, row: int, new: Logged) -> None:
@@ -372,9 +372,10 @@ class Answers:
         rows, at = list(self._table.rows), self._table.label
         mark = decimal_mark(self._table) if self.unit else ""
         voted = self.record.by_row if with_votes and self.record.voices else ()
-        for row in {*self.logged, *voted, *(self._own if self.n_renamings else ())}:
+        is_anew = self.n_renamings or (self._task.has_tags and self._table.holds_lists)
+        for row in {*self.logged, *voted, *(self._own if is_anew else ())}:
             answer = self.shown_to(row, None) if with_votes else self.answer(row)
-            if answer is not self._own.get(row) or self.n_renamings:
+            if answer is not self._own.get(row) or is_anew:
                 cell = self._task.labels.cell(answer, self.unit, mark) if answer else None
                 rows[row] = [*rows[row][:at], cell, *rows[row][at + 1 :]]
         return self._table._replace(rows=rows)

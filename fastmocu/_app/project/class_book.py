@@ -59,6 +59,10 @@ class ClassBook(ClassColumn):
         self.declared = {v: self.listing(v).name or self._given.get(v, name) for v, name in now}
 
     def answer(self, cell: Any) -> Answer | None:
+        return self.one(cell)
+
+    def one(self, cell: Any) -> Answer | None:
+        """Read the name of one class."""
         if (answer := super().answer(cell)) is None or not self.listings:
             return answer
         return answer._replace(value=self.resolved(answer.value))
@@ -69,9 +73,14 @@ class ClassBook(ClassColumn):
         return {value: self.listing(value).name or name for value, name in names.items()}
 
     def refuse_bad(self, answers: Iterable[tuple[int, Answer]]) -> None:
+        each = self.singles(answers)
         super().refuse_bad(
-            (n, Answer(self.listing(y.value).name or y.typed, y.value)) for n, y in answers
+            (n, Answer(self.listing(y.value).name or y.typed, y.value)) for n, y in each
         )
+
+    def refuse_name(self, new: Answer, given: list[tuple[int, Answer]]) -> None:
+        """Refuse a new class that could not be learned beside the classes of these labels."""
+        ClassBook.refuse_bad(self, [(0, new), *given])
 
     def cell(self, answer: Answer, unit: str, mark: str) -> Any:
         return self.listing(answer.value).name or answer.typed

@@ -13,6 +13,7 @@ import numpy as np
 from fastmocu._app.project.guess_columns import BY_NAMES, GuessColumns, meaning_of
 from fastmocu._app.project.output import Columns, final, predicted
 from fastmocu._app.project.table_learner import LEVEL
+from fastmocu._app.project.tag_book import TagBook
 from fastmocu._app.project.task import Task
 from fastmocu._features.drift import FEWEST, UNFAMILIAR, DriftTest
 from fastmocu._goals import sentences
@@ -23,10 +24,11 @@ from fastmocu._tables import pictures
 from fastmocu._tables.cells import counted, listed, marks_gap, text
 from fastmocu._tables.labels import SKIP, key_of
 from fastmocu._tables.table import Table
+from fastmocu._tables.tag_cells import TagForm
 from fastmocu.models._keeper import Keeper
 from fastmocu.models._picker import Picker
-from fastmocu.models._predictor import Predictor
 from fastmocu.models._process_model import ProcessModel
+from fastmocu.models._tag_predictor import predictor_of
 
 _FALSE_ALARMS = 0.01
 _NAMED = 5  # columns
@@ -40,7 +42,10 @@ class FinishedModel:
         if not isinstance(model, ProcessModel) or not (model._record.training or model._machines()):
             raise ValueError(f"{path} holds no Gaussian process with labels. 'predict --save' does")
         picker = Picker(model, saved.criterion, saved.options, saved.rng)
-        self._goal, self._predictor = picker.goal, Predictor(keeper := Keeper(model, False), picker)
+        self._goal, self._predictor = (
+            picker.goal,
+            predictor_of(keeper := Keeper(model, False), picker),
+        )
         if (probabilities or precision) and not self._goal.has_classes:
             raise ValueError("--probabilities and --accept are about classes, and this has numbers")
         self.column, self.is_numeric = saved.column or "label", keeper.outline.is_numeric
@@ -52,7 +57,10 @@ class FinishedModel:
         # NA is a class only if it is declared.
         names = [] if self.is_numeric else list(map(text, self._predictor.classes))
         is_declared = len(names) > 1 and any(map(marks_gap, names))
-        self.task = Task(names * is_declared, self.is_numeric)
+        self.task = Task(names * is_declared, self.is_numeric, tags=keeper.outline.has_tags)
+        self._former = dict((saved.tag_form or {}).get("former", ()))  # names of tags
+        if isinstance(book := self.task.labels, TagBook) and saved.tag_form:
+            book.form = TagForm(*saved.tag_form["form"])
         self._test: DriftTest | None = None
         if self._predictor.n_rows >= FEWEST:
             with contextlib.suppress(TypeError):  # its texts have no words to compare
@@ -68,10 +76,15 @@ class FinishedModel:
         rows = self._goal.accept(self._predictor, precision, LEVEL)
         if not len(rows):
             return math.inf
-        return self._predictor.probabilities(self._predictor.inputs_of(rows)).max(1).min().round(4)
+        return self._predictor.decided(self._predictor.inputs_of(rows)).confidence.min().round(4)
 
     def _name(self, label: Any) -> Any:
         return ("below", "above")[label] if self.is_numeric else label
+
+    def _cell(self, label: Any) -> Any:
+        if isinstance(book := self.task.labels, TagBook):
+            return book.form.cell(list(map(text, label)))
+        return self._name(label)
 
     def survey(self, parts: Iterable[Table], folder: Path) -> None:
         """Learn what only the whole table shows: its notation, and whether it has its pictures."""
@@ -101,7 +114,10 @@ class FinishedModel:
     def added(self, part: Table, X: Any) -> Columns:
         """Return the columns that `apply` adds to these rows, whose features are `X`."""
         rows = self._preparation.rows(X, "the table", guesses=self._machines(part, X))
-        added = predicted(self._predictor, rows, self.column, self._name, self._probabilities)
+        given = self._given(part)  # first, as its cells show how tags are to be written
+        added = predicted(
+            self._predictor, rows, self.column, self._name, self._cell, self._probabilities
+        )
         is_odd = np.zeros(len(rows), bool)
         if self._test is not None:
             self._n_unfamiliar += int(
@@ -111,29 +127,32 @@ class FinishedModel:
             added["confident"] = _yes_or_no(
                 (np.array(added["probability"]) >= self._least) & ~is_odd
             )
-        added |= final(added, self._given(part), self.column)
+        added |= final(added, given, self.column)
         return added | ({} if self._test is None else {"unfamiliar": _yes_or_no(is_odd)})
 
     @cached_property
     def _spellings(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The classes under their keys, and under their exact names."""
         # A class that was renamed or merged is still known by what was typed for it.
-        names = {key_of(text(y.typed)): y.value for y in self._predictor.record.labels}
+        labels = () if self.task.has_tags else self._predictor.record.labels
+        names = {key_of(text(y.typed)): y.value for y in labels} | self._former
         names |= {key_of(text(name)): name for name in self._predictor.classes}
         return names, {text(name): name for name in self._predictor.classes}
 
     def _machines(self, part: Table, X: Any) -> dict[str, Any] | None:
         """Read the guesses that these rows have, by the machines that the model has."""
-        if not (known := self._predictor.machines()):
+        if self._preparation.guessing is None:
             return None
+        known = [machine.name for machine in self._preparation.guessing.machines.each]
         columns, (names, spelt) = self._guesses, self._spellings
-        classes, cells = next(iter(known.values()))[0], columns.cells(part)
+        classes = self._preparation.guessing.machines.classes
+        cells = columns.cells(part, names if self.task.has_tags else None)
 
         def class_of(cell: str) -> Any:
             own = spelt.get(cell, names.get(key_of(cell)))
             return own if own in classes else None
 
-        distinct = {cell for name in columns.guesses for cell in cells.get(name, ())}
+        distinct = set(columns.each(cells))
         meanings = {cell: meaning_of(cell, class_of, classes.__contains__) for cell in distinct}
         self._strays += columns.strays(cells, meanings)
         self._lacking |= set(known).difference(cells, [BY_NAMES])
@@ -146,7 +165,11 @@ class FinishedModel:
         found = {row: y for row, y in given.items() if y.value != SKIP}
         if not self.is_numeric:
             names, spelt = self._spellings
-            return {r: spelt.get(y.typed, names.get(y.value, y.typed)) for r, y in found.items()}
+            own: dict[int, list[Any]] = {row: [] for row in found}
+            for row, y in self.task.labels.singles(found.items()):
+                own[row].append(spelt.get(y.typed, names.get(y.value, y.typed)))
+            has_tags = self.task.has_tags
+            return {r: self._cell(dict.fromkeys(y) if has_tags else y[0]) for r, y in own.items()}
         sides = {row: self._goal.class_of(y.value) for row, y in found.items()}
         return {row: self._name(y) for row, y in sides.items()} if self._goal.has_classes else sides
 

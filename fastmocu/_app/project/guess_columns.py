@@ -2,22 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Container, Iterator, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmocu._app.project.class_book import ClassBook
+from fastmocu._app.project.tag_book import TagBook
 from fastmocu._features.reading import Reading
 from fastmocu._labels.confusions import softmax
 from fastmocu._labels.guesses import no_class_message
 from fastmocu._labels.record import Record
 from fastmocu._tables.cells import folded, marks_gap, tidy, warn
-from fastmocu._tables.labels import SKIP, LabelColumn, written
+from fastmocu._tables.labels import SKIP, key_of, written
 from fastmocu._tables.table import Table
+from fastmocu._tables.tag_cells import as_typed, means_no_tag, names_in, style_of
 
 BY_NAMES = "class names"  # the machine that guesses by them
 Meanings = dict[str, Any]  # each guess as it is written, and its class or None
+Cells = dict[str, list[Any]]  # of each column. One of tags is a tuple of guesses, or None if empty
 
 _DRESS = re.compile(
     r"""^[\s*_`"'“”‘’(\[]*((answer|label|class|category)[\s*_]*:[\s*_`"'“”‘’(\[]*)?"""  # noqa: RUF001
@@ -58,23 +62,41 @@ class GuessColumns(NamedTuple):
         own = (*self.guesses, *self.confidences)
         return {name: places[folded(name)] for name in own if folded(name) in places}
 
-    def cells(self, table: Table) -> dict[str, list[str]]:
-        return {n: list(map(written, table.column(i))) for n, i in self.positions(table).items()}
+    def cells(self, table: Table, tags: Container[str] | None = None) -> Cells:
+        """`tags` has the keys of those that are known, if the labels are tags."""
+        found: Cells = {}
+        for name, i in self.positions(table).items():
+            cells = table.column(i)
+            if tags is not None and name in self.guesses:
+                found[name] = list(map(cache(partial(_guessed_tags, tags)), map(as_typed, cells)))
+            else:
+                found[name] = list(map(written, cells))
+        return found
 
-    def machines(self, cells: dict[str, list[str]], meanings: Meanings) -> dict[str, Any]:
+    def each(self, cells: Cells, name: str | None = None) -> Iterator[str]:
+        """Give the guesses of one machine, or of all, one class at a time."""
+        names = self.guesses if name is None else [name]
+        return (own for name in names for cell in cells.get(name, ()) for own in _parts(cell))
+
+    def machines(self, cells: Cells, meanings: Meanings) -> dict[str, Any]:
         """Return the guesses as a model takes them."""
-        found: dict[str, Any] = {
-            name: [meanings[cell] for cell in cells[name]] for name in self.guesses if name in cells
-        }
+
+        @cache
+        def meant(cell: Any) -> Any:
+            if not isinstance(cell, tuple):
+                return meanings.get(cell)
+            return sorted({meanings[own] for own in cell} - {None}) or (None if cell else [])
+
+        found: dict[str, Any] = {n: list(map(meant, cells[n])) for n in self.guesses if n in cells}
         for name, sure in zip(self.guesses, self.confidences, strict=False):
             if name in found and sure in cells:
                 found[name] = found[name], np.array(list(map(cache(_confidence), cells[sure])))
         return found
 
-    def strays(self, cells: dict[str, list[str]], meanings: Meanings) -> list[str]:
+    def strays(self, cells: Cells, meanings: Meanings) -> list[str]:
         """List the guesses that are neither a class nor a gap."""
         odd = {c for c, own in meanings.items() if own is None and c and not marks_gap(tidy(c))}
-        return [cell for name in self.guesses for cell in cells.get(name, ()) if cell in odd]
+        return [cell for cell in self.each(cells) if cell in odd]
 
     def with_class_names(self, names: Sequence[str]) -> "GuessColumns":
         """Use these too, if they are words that mean something alone."""
@@ -101,9 +123,10 @@ class GuessColumns(NamedTuple):
 class TableGuesses:
     """The guesses of the table that is being labelled."""
 
-    def __init__(self, columns: GuessColumns, table: Table, labels: LabelColumn) -> None:
-        self.columns, self._labels, self._cells = columns, labels, columns.cells(table)
-        self._counts = Counter(cell for name in columns.guesses for cell in self._cells[name])
+    def __init__(self, columns: GuessColumns, table: Table, labels: ClassBook) -> None:
+        self.columns, self._labels = columns, labels
+        self._cells = columns.cells(table, labels.declared if isinstance(labels, TagBook) else None)
+        self._counts = Counter(columns.each(self._cells))
         for name in columns.confidences:
             filled = [cell for cell in dict.fromkeys(self._cells[name]) if cell]
             if np.isnan(list(map(_confidence, filled))).all():
@@ -115,10 +138,10 @@ class TableGuesses:
     def meanings(self, record: Record) -> Meanings:
         """Say which class each guess is. With no --classes, that depends on the labels."""
         labels = self._labels
-        known = labels.declared or {label.value for label in record.training}
+        known = labels.declared or {y.value for _, y in labels.singles(enumerate(record.training))}
 
         def class_of(cell: str) -> Any:
-            return None if (own := labels.answer(cell)) is None or own.value == SKIP else own.value
+            return None if (own := labels.one(cell)) is None or own.value == SKIP else own.value
 
         found = {cell: meaning_of(cell, class_of, known.__contains__) for cell in self._counts}
         if not labels.declared:
@@ -132,7 +155,8 @@ class TableGuesses:
         del counts[None]
         most = max(counts.values(), default=0)
         columns = [self._cells[name] for name in self.columns.guesses]
-        seen = Counter(own for y in record.training for own in {found[c[y.row]] for c in columns})
+        rows = ({found[own] for c in columns for own in _parts(c[y.row])} for y in record.training)
+        seen = Counter(own for row in rows for own in row)
         return [
             own
             for own, count in counts.items()
@@ -150,8 +174,8 @@ class TableGuesses:
         """Return the guesses as a model takes them, and count those that are no class."""
         found = self.columns.machines(self._cells, meanings)
         for name in self.columns.guesses:
-            if all(meanings[cell] is None for cell in self._cells[name]):
-                example = next(filter(None, self._cells[name]), None)
+            if all(meanings[cell] is None for cell in self.columns.each(self._cells, name)):
+                example = next(filter(None, self.columns.each(self._cells, name)), None)
                 if example is None or self._labels.declared:
                     cause = "is empty" if example is None else f"has {example[:40]!r}, but no class"
                     raise ValueError(f"--guess {name!r} {cause}")
@@ -160,6 +184,20 @@ class TableGuesses:
             advice = ". If any is a class, list them all after --classes"
             warn(no_class_message(strays) + advice * (not self._labels.declared))
         return found
+
+
+def _parts(cell: Any) -> Sequence[str]:
+    return (cell,) if isinstance(cell, str) else cell or ()
+
+
+def _guessed_tags(known: Container[str], typed: str) -> tuple[str, ...] | None:
+    """A language model may also part tags by commas."""
+    names = names_in(typed)
+    if names and not style_of(typed) and key_of(undressed(typed)) not in known:
+        names = list(filter(None, map(str.strip, typed.split(","))))
+    if names and len(names) == 1 and key_of(bare := undressed(names[0])) not in known:
+        names = [] if means_no_tag(bare) else names
+    return None if names is None else tuple(names)
 
 
 def meaning_of(cell: str, class_of: Callable[[str], Any], is_known: Callable[[Any], bool]) -> Any:

@@ -11,7 +11,7 @@ from fastmocu._app.project.log import Entry, packed
 from fastmocu._app.project.vote_book import Vote
 from fastmocu._labels.record import GONE, Asked, Drawn, Staked
 from fastmocu._tables.cells import warn
-from fastmocu._tables.labels import Answer, written
+from fastmocu._tables.labels import Answer
 from fastmocu._types import Ints
 
 MakeEntry = Callable[[Ints], Entry | None]  # from each row's place in a snapshot
@@ -79,7 +79,7 @@ class Journal(Answers):
                 "stakes": staked.stakes.tolist(),
                 "times": staked.times.tolist(),
                 "changed": packed(np.diff(places[staked.changed], prepend=0), "<i4"),
-                "changes": packed(staked.changes, "<i2"),
+                "changes": packed(staked.changes, "<i4"),
                 "classes": list(staked.classes),
             }
             return {"staked": play | {"fresh": staked.is_fresh, "after": staked.after}}
@@ -95,8 +95,8 @@ class Journal(Answers):
         notes: Entry | None = None,
     ) -> None:
         """Log these answers, all or none. If they `overrule`, earlier ones are no conflict."""
-        table = self._table
-        over = ({"over": written(table.rows[r][table.label])} if overrule else {} for r in answers)
+        cells = (self._own.get(row) or Answer("", None) for row in answers)
+        over = ({"over": own.typed} if overrule else {} for own in cells)
         self._log_labels(list(zip(answers, answers.values(), over, strict=True)), who, asked, notes)
 
     def vote(

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 from fastmocu._app.project.table_learner import TableLearner
@@ -59,7 +60,7 @@ def predictions(
     """Return the columns that `predict` adds, and a summary of any accepted rows."""
     record, column = source.record, tidy(table.names[table.label])
     refuse_unless_trained(source, column)
-    added = predicted(source.predictor, None, column, source.name, probabilities)
+    added = predicted(source.predictor, None, column, source.name, source.cell, probabilities)
     summary = ""
     if precision is not None:
         verdicts = dict.fromkeys((found := source.acceptance(precision)).rows.tolist(), "yes")
@@ -69,7 +70,7 @@ def predictions(
         summary = f"Accepted {counted(len(found.rows), 'row')}, and left {left:,}."
         summary += f" {found.advice()}".rstrip() * bool(left)
     if source.task.certify is not None:
-        summary = f"{str(source.report()).splitlines()[-1]} {summary}".rstrip()
+        summary = f"{source.report()._verdict} {summary}".rstrip()
     return added | final(added, source.final_labels(), column), summary
 
 
@@ -79,24 +80,29 @@ def refuse_unless_trained(source: TableLearner, column: str) -> None:
 
 
 def predicted(
-    predictor: Predictor, X: Any, column: str, name: Callable[[Any], Any], probabilities: bool
+    predictor: Predictor,
+    X: Any,
+    column: str,
+    name: Callable[[Any], Any],
+    cell: Callable[[Any], Any],
+    probabilities: bool,
 ) -> Columns:
-    """Return the model's own columns for these rows. `name` gives a class as it is shown."""
+    """Return the model's own columns for these rows.
+
+    `name` gives a class as it is shown, and `cell` a prediction as it is written.
+    """
     labels = predictor.record.labels
-    if not (names := list(map(name, predictor.classes))):
+    if not predictor.has_classes:
         digits = _digits([label.value for label in labels])
         found = predictor.best(X), *predictor.interval(X, 0.9).T
         rounded = ([float(f"{value:.{digits}g}") for value in values] for values in found)
         return dict(zip((f"predicted {column}", "low", "high"), rounded, strict=True))
-    probs = predictor.probabilities(X)
-    best = predictor.loss.best(probs)
-    if len(names) == 1:  # no other class is known, but one may come: Laplace's rule of succession
-        probs = probs * (len(labels) + 1) / (len(labels) + 2)
+    best, confidence, probs = predictor.decided(X)
     added = {
-        f"predicted {column}": [names[i] for i in best],
-        "probability": probs[range(len(best)), best].round(4).tolist(),
+        f"predicted {column}": list(map(cache(cell), best)),
+        "probability": confidence.round(4).tolist(),
     }
-    each = zip(names, probs.T, strict=True) if probabilities else ()
+    each = zip(map(name, predictor.classes), probs.T, strict=True) if probabilities else ()
     return added | {f"probability of {own}": p.round(4).tolist() for own, p in each}
 
 

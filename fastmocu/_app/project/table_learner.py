@@ -8,6 +8,7 @@ import numpy as np
 
 from fastmocu import _tuning
 from fastmocu._app.project.guess_columns import Meanings, TableGuesses
+from fastmocu._app.project.tag_book import TagBook
 from fastmocu._app.project.task import Task
 from fastmocu._gaussian.pool_fit import is_due
 from fastmocu._goals.accepting import Acceptance
@@ -16,6 +17,7 @@ from fastmocu._goals.goal import Names
 from fastmocu._goals.report import Report
 from fastmocu._goals.suspects import suspected
 from fastmocu._labels.record import Asked, Event, Label, Record, Staked, Told
+from fastmocu._labels.tags import tag_set
 from fastmocu._labels.votes import settled
 from fastmocu._sampling import evenly
 from fastmocu._saving.learners import Saved
@@ -24,8 +26,9 @@ from fastmocu._types import Ints, Mask
 from fastmocu.criteria import Find
 from fastmocu.models._keeper import Keeper
 from fastmocu.models._picker import Options, Picker
-from fastmocu.models._predictor import ONE_DEVIATION, Predictor
+from fastmocu.models._predictor import ONE_DEVIATION
 from fastmocu.models._process_model import ProcessModel
+from fastmocu.models._tag_predictor import predictor_of
 
 LEVEL = 0.95
 _SAMPLE = 500  # rows that stand for the table in a quick estimate
@@ -40,6 +43,12 @@ def fitted_first(record: Record) -> list[Label]:
     for n in accumulate(len(list(batch)) for _, batch in groupby(y.batch for y in labels)):
         size = n if is_due(n, size, tuning) else size
     return labels[:size] if size > tuning.refitted_labels and len(record.voices) < 2 else []
+
+
+def _named(label: Any, names: dict[Any, str]) -> Any:
+    if isinstance(label, tuple):
+        return tag_set(names.get(tag, tag) for tag in label)
+    return names.get(label, label)
 
 
 class TableLearner:
@@ -60,7 +69,7 @@ class TableLearner:
     def _aim(self, rng: np.random.Generator) -> None:
         self.goal = self.task.goal
         self._picker = Picker(self.model, self.goal.criterion, Options(), rng)
-        self.predictor = Predictor(self._keeper, self._picker)
+        self.predictor = predictor_of(self._keeper, self._picker)
 
     @property
     def record(self) -> Record:
@@ -87,8 +96,16 @@ class TableLearner:
         self._names = self.task.labels.names(record)
 
     def name(self, label: Any) -> str:
-        """Return a class as it is shown."""
+        """Return a class, or a set of tags, as it is shown."""
+        if isinstance(label, tuple):
+            return ", ".join(map(self.name, label)) or "no tag"
         return self._names.get(label, label)
+
+    def cell(self, label: Any) -> Any:
+        """Return the same as it is written in a table."""
+        if isinstance(book := self.task.labels, TagBook):
+            return book.form.cell(list(map(self.name, label)))
+        return self.name(label)
 
     def ask(
         self, most: int, pending: Sequence[int] = (), by: str | None = None
@@ -105,7 +122,7 @@ class TableLearner:
         agreed = self.predictor.agreed(anew=True).items()
         if not self.goal.has_classes:
             return dict(agreed)
-        return {row: self.name(self.goal.class_of(label)) for row, label in agreed}
+        return {row: self.cell(self.goal.class_of(label)) for row, label in agreed}
 
     def disagreements(self) -> list[int]:
         """List the rows whose votes differ and that have no ruling, the most doubtful first."""
@@ -116,7 +133,7 @@ class TableLearner:
         if (weighed := self.predictor.consensus()) is None:
             return []
         consensus = weighed[1]
-        sure = consensus.chances.max(axis=1)[consensus.ballots.rows.searchsorted(rows)]
+        sure = consensus.sureness[consensus.ballots.rows.searchsorted(rows)]
         return [rows[i] for i in np.argsort(sure, kind="stable")]
 
     def guesses(self, rows: Ints) -> list[str | None]:
@@ -128,8 +145,8 @@ class TableLearner:
             return [
                 f"{low:.4g} to {high:.4g}" for low, high in self.predictor.interval(inputs, 0.9)
             ]
-        probs, classes = self.predictor.probabilities(inputs), self.model.classes.tolist()
-        return [f"{self.name(classes[p.argmax()])} ({p.max():.0%})" for p in probs]
+        labels, confidence, _ = self.predictor.decided(inputs)
+        return [f"{self.name(y)} ({p:.0%})" for y, p in zip(labels, confidence, strict=True)]
 
     def expected(self) -> float | None:
         """Return the accuracy that the model expects, or for numbers its error, if it can tell."""
@@ -137,7 +154,7 @@ class TableLearner:
             return None
         inputs = self.predictor.inputs_of(evenly(len(self._numbers), _SAMPLE))
         if self.goal.has_classes:
-            return float(self.predictor.probabilities(inputs).max(axis=1).mean())
+            return float(self.predictor.decided(inputs).confidence.mean())
         widths = np.diff(self.predictor.interval(inputs, ONE_DEVIATION))
         return float(np.sqrt(np.mean(np.square(widths))) / 2)
 
@@ -158,16 +175,21 @@ class TableLearner:
             criterion = Find(names.get(self.goal.sought, self.goal.sought))
         model = self._keeper.renamed(names, record)
         guesses = None if self._guessing is None else self._guessing[0].columns._asdict()
-        return Saved(model, criterion, Options(), self._picker.rng, False, column, guesses)
+        form = None
+        if isinstance(book := self.task.labels, TagBook):
+            former = (tag for tag, own in book.listings.items() if own.into)
+            spellings = {tag: self.name(book.resolved(tag)) for tag in former}
+            form = {"form": list(book.form), "former": list(spellings.items())}
+        return Saved(model, criterion, Options(), self._picker.rng, False, column, guesses, form)
 
     def _renamed(self, event: Event, names: dict[Any, str]) -> Event:
         if isinstance(event, Asked):
             forecasts = event.forecasts and [
-                (names.get(y, y), doubt) for y, doubt in event.forecasts
+                (_named(y, names), doubt) for y, doubt in event.forecasts
             ]
             return event._replace(sought=names.get(event.sought, event.sought), forecasts=forecasts)
         if isinstance(event, Staked):
-            return event._replace(classes=[names.get(label, label) for label in event.classes])
+            return event._replace(classes=[_named(label, names) for label in event.classes])
         if not isinstance(event, Told):
             return event
         kept = [i for i, label in enumerate(event.labels) if self.predictor.can_take(label)]
@@ -175,7 +197,7 @@ class TableLearner:
             [own[i] for i in kept] for own in (event.rows, event.labels, event.typed or ())
         )
         who = [event.who[i] for i in kept] if isinstance(event.who, list) else event.who
-        labels = [names.get(label, label) for label in labels]
+        labels = [_named(label, names) for label in labels]
         return event._replace(rows=rows, labels=labels, typed=typed, who=who)
 
     def suspects(self) -> list[int]:
@@ -183,7 +205,7 @@ class TableLearner:
         if len(self.record.training) < 2:
             return []
         rows, chances = self.predictor.left_out()
-        is_suspect = suspected(chances, 0 if self.task.is_numeric else len(self.model.classes))
+        is_suspect = suspected(chances, 0 if self.task.is_numeric else self.predictor.n_choices)
         # To correct only those draws that the model doubts would flatter it.
         is_suspect &= ~np.isin(rows, self.record.drawn_for_certificate)
         return rows[is_suspect][np.argsort(chances[is_suspect], kind="stable")].tolist()
@@ -209,11 +231,7 @@ class TableLearner:
             low, high = self.predictor.interval(inputs, 0.998).T
             is_odd = (labels < low) | (labels > high)
         else:
-            probs, classes = self.predictor.probabilities(inputs), self.predictor.classes
-            chances = (
-                probs * (np.array(labels, object)[:, None] == np.array(classes, object))
-            ).sum(1)
-            is_odd = suspected(chances, len(classes))
+            is_odd = suspected(self.predictor.chances_of(inputs, labels), self.predictor.n_choices)
         others = np.flatnonzero(~is_odd)
         beside = (
             np.r_[others, others[:1]][others.searchsorted(np.flatnonzero(is_odd))]

@@ -27,7 +27,7 @@ def person_named(name: str) -> str:
 
 
 def person_of(header: str, label: str) -> str:
-    """Return whose column this is: Ann's, if it is called Ann, topic_Ann or topic (Ann)."""
+    """Return whose column this is: NAME's, if it is called NAME, topic_NAME or topic (NAME)."""
     own, parting = re.escape(tidy(label)), r"[\s_:.()\[\]-]+"
     found = re.fullmatch(
         rf"{own}{parting}(.+?)[)\]]?|(.+?){parting}{own}[)\]]?", tidy(header), re.I
@@ -68,7 +68,9 @@ def typed_in(
     columns = {i: labels.column(batch._replace(label=i)) for i in named or extra}
     columns = {i: own for i, own in columns.items() if own[0]}
     if not named:
-        _refuse_unless_labels(batch, {i: own[0] for i, own in columns.items()}, known, label)
+        _refuse_unless_labels(
+            batch, labels, {i: own[0] for i, own in columns.items()}, known, label
+        )
     if len(units := {unit for _, unit in columns.values()} - {""}) > 1:
         raise ValueError(f"its columns have different units: {listed(sorted(units))}")
     names = {i: person_of(batch.names[i], label) for i in columns}
@@ -86,10 +88,17 @@ def _with_names(batch: Table, answers: dict[int, Answer], column: int) -> list[T
 
 
 def _refuse_unless_labels(
-    batch: Table, columns: dict[int, dict[int, Answer]], known: set[str], label: str
+    batch: Table,
+    labels: LabelColumn,
+    columns: dict[int, dict[int, Answer]],
+    known: set[str],
+    label: str,
 ) -> None:
     """A new column is a person's if it is named so, or has mostly the classes of the others."""
-    values = {i: [y.value for y in own.values() if y.value != SKIP] for i, own in columns.items()}
+    values = {
+        i: [y.value for _, y in labels.singles(own.items()) if y.value != SKIP]
+        for i, own in columns.items()
+    }
     for i, own in values.items():
         others = known.union(*(values[k] for k in values if k != i))
         is_named = person_of(batch.names[i], label) != person_named(batch.names[i])

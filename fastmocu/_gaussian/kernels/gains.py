@@ -2,6 +2,7 @@
 
 An epilogue reads Cov(l, a) for each outcome l and each column a of a target. Here those come from
 the pair's correlation rho: exactly for two classes, and to first order in rho for more.
+Tags are several problems of two classes with one rho, whose gains are added up.
 Lanes hold candidates, so a score is summed in one order whatever the number of threads.
 """
 
@@ -35,7 +36,10 @@ ABSENT = 1e100  # the mean of a column that is not there: a gap that nothing clo
 
 
 class CandidateColumns(NamedTuple):
-    """The outcomes of n candidates, which are the last axis. n must be a multiple of `LANES`."""
+    """The outcomes of n candidates, which are the last axis. n must be a multiple of `LANES`.
+
+    With T tags, the rows of `mass` are [2, T], and those of `response` [T, TERMS].
+    """
 
     mass: Floats  # [C, n]
     response: Floats  # two classes: [TERMS, n] Hermite coefficients of label 1; else [C, n] slopes
@@ -50,7 +54,7 @@ class TargetColumns(NamedTuple):
     # [t, 4, C]: the outcome's own column, as its gradient in that class and in the target's `top`
     # class, its mean and its extra.
     own: Floats
-    top: Ints  # [t]
+    top: Ints  # [t]. For two classes it is [t, F]: the tags, or 0, that share the Q columns
 
 
 class TargetWeights(NamedTuple):
@@ -87,14 +91,18 @@ def gains(
 ) -> Floats:
     """[2, n]: each candidate's sum of share times gain, and that of their squares. rho: [t, n]."""
     (n_classes, n), (t, width, depth) = candidates.mass.shape, targets.response.shape
+    gain, settings, floor, pooled = epilogue
+    if targets.top.ndim == 2:
+        each, followed = width // targets.top.shape[1], targets.top.shape[1]
+        kernel, depth, steps = _two_classes(gain, each), depth * n_classes // 2, 4 * followed
+    else:
+        kernel, steps = _many_classes(gain, width, pooled), 2 * n_classes
     shapes = rho.shape, len(weights.share), candidates.response.shape
     if n % LANES or shapes != ((t, n), t, (depth, n)):
         raise ValueError(f"{n} candidates and {t} targets do not fit correlations {rho.shape}")
-    threads = threads_for(rho.size * 2 * n_classes)
+    threads = threads_for(rho.size * steps)
     outcomes, columns = n_classes * LANES, (width + 1) * LANES
     work = scratch(threads, _Parts(outcomes, outcomes, depth * LANES, *[columns] * 4))
-    gain, settings, floor, pooled = epilogue
-    kernel = _two_classes(gain, width) if n_classes == 2 else _many_classes(gain, width, pooled)
     out = np.empty((2, n))
     kernel(threads, n, LANES, candidates, targets, weights, rho, settings, floor, *work, out)
     return out
@@ -162,27 +170,32 @@ def _two_classes(gain: Gain, width: int) -> Kernel:
     ) -> None:
         mass, inverse, response = _load_panel(candidates, start, work, thread, at)
         products, n = floats_at(work, thread, at.products), rho.shape[1]
-        no = Outcome(load(mass, 0), load(inverse, 0), splat(0.0))
-        yes = Outcome(load(mass, 1), load(inverse, 1), splat(0.0))
+        n_tags, followed = len(candidates.mass) // 2, targets.top.shape[1]
         total = squares = splat(0.0)
         for t in range(len(weights.share)):
             r = load(advance(address(rho), t * n + start), 0)
             r = maximum(minimum(r, 1.0), -1.0)
-            first = advance(address(targets.response), t * width * TERMS)
-            last = advance(first, (width - 1) * TERMS)
-            # Mehler's series by Horner's rule, in four chains that do not wait for each other.
-            square, a, b, c, d = r * r, splat(0.0), splat(0.0), splat(0.0), splat(0.0)
-            for k in range(TERMS - 2, -1, -2):
-                odd, even = load(response, k), load(response, k + 1)
-                a, b = fma(a, square, odd * first[k]), fma(b, square, even * first[k + 1])
-                c, d = fma(c, square, odd * last[k]), fma(d, square, even * last[k + 1])
-            store(products, 0, fma(b, r, a) * r)
-            if width > 1:
-                store(products, 1, fma(d, r, c) * r)
-            means = advance(address(targets.mean), t * width)
-            extras = advance(address(targets.extra), t * width)
-            value = gain(Target(products, 1.0, means, extras, extras, width), yes, settings)
-            value += gain(Target(products, -1.0, means, extras, extras, width), no, settings)
+            square, value = r * r, splat(0.0)
+            for place in range(followed):
+                tag, column = targets.top[t, place], (t * followed + place) * width
+                series = advance(response, tag * TERMS * LANES)
+                first = advance(address(targets.response), column * TERMS)
+                last = advance(first, (width - 1) * TERMS)
+                # Mehler's series by Horner's rule, in four chains that do not wait for each other.
+                a, b, c, d = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+                for k in range(TERMS - 2, -1, -2):
+                    odd, even = load(series, k), load(series, k + 1)
+                    a, b = fma(a, square, odd * first[k]), fma(b, square, even * first[k + 1])
+                    c, d = fma(c, square, odd * last[k]), fma(d, square, even * last[k + 1])
+                store(products, 0, fma(b, r, a) * r)
+                if width > 1:
+                    store(products, 1, fma(d, r, c) * r)
+                means = advance(address(targets.mean), column)
+                extras = advance(address(targets.extra), column)
+                no = Outcome(load(mass, tag), load(inverse, tag), splat(0.0))
+                yes = Outcome(load(mass, n_tags + tag), load(inverse, n_tags + tag), splat(0.0))
+                value += gain(Target(products, 1.0, means, extras, extras, width), yes, settings)
+                value += gain(Target(products, -1.0, means, extras, extras, width), no, settings)
             value = _held(value, weights.ceiling[t], floor) * weights.share[t]
             total, squares = total + value, fma(value, value, squares)
         store(advance(address(out), start), 0, total)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastmocu import _checks
-from fastmocu._gaussian.kernels.gains import TargetColumns
 from fastmocu._gaussian.kernels.winners import Pull
 from fastmocu._gaussian.likelihoods.base import Likelihood
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast, Moments
@@ -26,15 +25,8 @@ class Gaps(NamedTuple):
     softmax: float | None = None
 
 
-def doubted(labels: Ints, strays: Floats) -> Floats:
-    """[n, 2]: labels that sum up votes, each with how likely those are if it is wrong.
-
-    That is as a share of how likely they are if it is right. Functions take these for labels.
-    """
-    return np.c_[labels, strays]
-
-
 def classes_of(labels: Any) -> Ints:
+    """Labels that sum up votes have a second column: see `Consensus.as_labels`."""
     return labels if labels.ndim == 1 else labels[:, 0].astype(np.int64)
 
 
@@ -50,6 +42,9 @@ class ClassLikelihood(Likelihood):
 
     wrong = 0.0  # the share of labels that are told as another class, chosen at random
     prior_spread = 1.0  # scales the prior deviations of the covariance's variances and length
+    slips = 1.0  # scales the shares of wrong labels that are tried
+    graph_scale = 1.0  # and this the variances of the graph term
+    learns_boldness = True
 
     def with_wrong(self, share: float) -> Self:
         other = copy.copy(self)
@@ -79,8 +74,7 @@ class ClassLikelihood(Likelihood):
     def told_pull(self, z: Floats, labels: Any) -> Pull:
         """`pull`, with each label counting by the chance that it is no slip.
 
-        The labels may be `doubted`. The exact curvature has one more term, which can make a site's
-        precision negative.
+        The exact curvature has one more term, which can make a site's precision negative.
         """
         pull = self.pull(z, classes_of(labels))
         if not self.wrong and labels.ndim == 1:
@@ -91,12 +85,22 @@ class ClassLikelihood(Likelihood):
         trust = -np.expm1(np.log(least) - told)
         return Pull(trust[:, None] * pull.gradient, trust * pull.curvature, told)
 
+    def log_chances(self, z: Floats, labels: Any, shares: Floats) -> Floats:
+        """[shares, ..., n]: the labels' log chances at z [..., n, K], if so many are wrong."""
+        every = np.resize(classes_of(labels), z.size // z.shape[-1])
+        true = self.pull(z.reshape(len(every), -1), every).log_chance.reshape(z.shape[:-1])
+        return np.array([as_voted(self.as_told(true, share), labels) for share in shares])
+
+    def codes(self, labels: Any) -> Ints:
+        """The classes that the labels tell of, by their numbers."""
+        return classes_of(labels)
+
     def derivatives(self, moments: Moments, labels: Ints) -> Pull:
         s = self.noisy_sd(moments.variance)
         gradient, curvature, log_chance = self.told_pull(moments.mean / s[:, None], labels)
         return Pull(gradient / s[:, None], np.clip(curvature, 0, 1) / s**2, log_chance)
 
-    def directions(self, cavity: Moments, labels: Ints) -> Floats:
+    def directions(self, cavity: Moments, labels: Any) -> Floats:
         """[n, latent functions]: the unit vector along which each label tells about its row."""
         return np.ones((len(labels), 1))
 
@@ -106,12 +110,3 @@ class ClassLikelihood(Likelihood):
 
     def decision(self, forecast: Forecast, loss: Loss) -> Decision:
         return Decision.of(forecast, loss, sharpness=1.0)
-
-    @abstractmethod
-    def class_columns(self, forecast: Forecast) -> TargetColumns:
-        """The targets' class probabilities as kernel columns, with reciprocals as extras."""
-
-    @abstractmethod
-    def gap_columns(
-        self, forecast: Forecast, decision: Decision, loss: Loss, wanted: Gaps
-    ) -> TargetColumns: ...

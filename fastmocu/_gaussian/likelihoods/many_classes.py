@@ -32,7 +32,7 @@ class ManyClasses(ClassLikelihood):
     def directions(self, cavity: Moments, labels: Ints) -> Floats:
         """A label tells about one direction among the classes: its own against those it beat."""
         z = cavity.mean / self.noisy_sd(cavity.variance)[:, None]
-        direction = self.pull(z, labels).gradient
+        direction = self.pull(z, self.codes(labels)).gradient
         direction /= np.maximum(direction.max(axis=1, keepdims=True), 1e-300)  # it can be tiny
         direction /= np.maximum(np.linalg.norm(direction, axis=1, keepdims=True), 1e-300)
         return direction
@@ -71,6 +71,7 @@ class ManyClasses(ClassLikelihood):
         return CandidateColumns(forecast.probs.T.copy(), forecast.slopes.T.copy())
 
     def class_columns(self, forecast: Forecast) -> TargetColumns:
+        """The targets' class probabilities as kernel columns, with reciprocals as extras."""
         probs, slopes, n = forecast.probs, forecast.slopes, len(forecast.probs)
         order, rows = leading(probs, FOLLOWED), np.arange(n)[:, None]
         top, used = order[:, :1], order.shape[1]

@@ -88,5 +88,5 @@ class Threshold(TwoClasses):
 
 def _columns(series: list[Floats], mean: Floats, extra: Floats) -> TargetColumns:
     response = np.stack([coefficients.T for coefficients in series], axis=1)
-    no_own_column = np.empty((len(mean), 4, 0)), np.zeros(len(mean), np.int64)
+    no_own_column = np.empty((len(mean), 4, 0)), np.zeros((len(mean), 1), np.int64)
     return TargetColumns(response.copy(), mean.copy(), extra.copy(), *no_own_column)

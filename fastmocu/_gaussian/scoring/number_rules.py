@@ -32,8 +32,8 @@ def _gains(
     return curves.curve_gains(shape, floor, coefficients, weights, rho)
 
 
-def _variance(likelihood: NumberLikelihood, forecast: Forecast, regret: Floats) -> Floats:
-    return regret
+def _variance(likelihood: NumberLikelihood, forecast: Forecast, decision: Decision) -> Floats:
+    return decision.regret
 
 
 def _variance_curves(
@@ -48,7 +48,7 @@ def _known_share(likelihood: NumberLikelihood, forecast: Forecast, *_: object) -
     return np.minimum(forecast.known_share, 1 - 1e-12)[:, None]
 
 
-def _information(likelihood: NumberLikelihood, forecast: Forecast, regret: Floats) -> Floats:
+def _information(likelihood: NumberLikelihood, forecast: Forecast, decision: Decision) -> Floats:
     return -np.log1p(-_known_share(likelihood, forecast)[:, 0]) / 2
 
 
@@ -94,6 +94,6 @@ def _looked_up(
 
 
 def _side_ceiling(
-    table: Floats, likelihood: NumberLikelihood, forecast: Forecast, regret: Floats
+    table: Floats, likelihood: NumberLikelihood, forecast: Forecast, decision: Decision
 ) -> Floats:
     return _looked_up(table, likelihood, forecast)[:, 0]

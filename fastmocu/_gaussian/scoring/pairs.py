@@ -68,7 +68,7 @@ class Pairs:
         return Targets(self._target_points(sample.rows, solved, rough), columns, weights)
 
     def _weights(self, share: Floats, forecast: Forecast, decision: Decision) -> TargetWeights:
-        ceiling = self.rule.ceiling(self.view.likelihood, forecast, decision.regret)
+        ceiling = self.rule.ceiling(self.view.likelihood, forecast, decision)
         near = nearby(self.view.likelihood, ceiling, decision)
         return TargetWeights(share * self.view.loss.scale, ceiling, near)
 

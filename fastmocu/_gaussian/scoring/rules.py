@@ -10,9 +10,10 @@ from fastmocu._epilogues import exact as epilogues
 from fastmocu._epilogues.interface import NEVER, Settings
 from fastmocu._gaussian.kernels.gains import Epilogue, TargetColumns, TargetWeights, gains
 from fastmocu._gaussian.likelihoods.base import Likelihood
-from fastmocu._gaussian.likelihoods.classes import ClassLikelihood, Gaps
+from fastmocu._gaussian.likelihoods.classes import Gaps
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
-from fastmocu._gaussian.likelihoods.many_classes import FOLLOWED
+from fastmocu._gaussian.likelihoods.many_classes import FOLLOWED, ManyClasses
+from fastmocu._gaussian.likelihoods.two_classes import TwoClasses
 from fastmocu._loss import Loss
 from fastmocu._types import Floats
 from fastmocu.criteria import EPIG, SoftMOCU
@@ -23,7 +24,7 @@ class Rule(NamedTuple):
 
     # The kernel. It takes the candidates' columns, the targets' and their weights, and rho.
     gains: Callable[[Any, Any, TargetWeights, Floats], Floats]
-    ceiling: Callable[[Any, Forecast, Floats], Floats]  # from a likelihood, targets' forecast and K
+    ceiling: Callable[[Any, Forecast, Decision], Floats]  # from a likelihood, and of some targets
     columns: Callable[[Any, Forecast, Decision, Loss], Any]  # likewise; they have a row per target
 
 
@@ -34,13 +35,15 @@ def _rule(
     return Rule(partial(gains, epilogue), partial(_ceiling, ceiling), partial(_columns, gaps))
 
 
-def _ceiling(function: Callable[..., Floats], _: Likelihood, *targets: Any) -> Floats:
-    return function(*targets)
+def _ceiling(
+    function: Callable[..., Floats], _: Likelihood, forecast: Forecast, decision: Decision
+) -> Floats:
+    return function(forecast, decision.regret)
 
 
 def _columns(
     gaps: Gaps | None,
-    likelihood: ClassLikelihood,
+    likelihood: TwoClasses | ManyClasses,
     forecast: Forecast,
     decision: Decision,
     loss: Loss,

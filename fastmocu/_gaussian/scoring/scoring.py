@@ -9,8 +9,9 @@ import numpy as np
 from fastmocu._gaussian.likelihoods.base import Likelihood
 from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast
 from fastmocu._gaussian.likelihoods.numbers import NumberLikelihood
+from fastmocu._gaussian.likelihoods.tags import Tags
 from fastmocu._gaussian.posterior import GaussianPosterior
-from fastmocu._gaussian.scoring import batch, number_rules, rules
+from fastmocu._gaussian.scoring import batch, number_rules, rules, tag_rules
 from fastmocu._gaussian.scoring.pairs import Pairs
 from fastmocu._gaussian.scoring.shortlist import Shortlisting
 from fastmocu._gaussian.scoring.view import View
@@ -80,7 +81,7 @@ class _LookAheadScorer(_OnView, TargetSums):
         view, rule = self._view, self._pairs.rule
 
         def ceiling(forecast: Forecast, decision: Decision) -> Floats:
-            held = rule.ceiling(view.likelihood, forecast, decision.regret)
+            held = rule.ceiling(view.likelihood, forecast, decision)
             return held + rules.nearby(view.likelihood, held, decision)
 
         return view.loss.scale * view.for_each_target(ceiling)
@@ -227,6 +228,23 @@ class _NumberScorings(_Scorings):
         )
 
 
+class _TagScorings(_Scorings):
+    """Each criterion's score for two classes, summed over the tags."""
+
+    def _look_ahead(self, rule: Callable[..., rules.Rule], *parameters: float) -> Scoring[Any]:
+        return super()._look_ahead(lambda *own: tag_rules.over_tags(rule(*own)), *parameters)
+
+    def of_prediction(self, function: Callable[[Floats], Floats]) -> Scoring[Any]:
+        return super().of_prediction(partial(_over_tags, function))
+
+    def chance_of(self, code: int) -> Scoring[Any]:
+        return super().of_prediction(partial(_chance_of, code))
+
+
+def _over_tags(function: Callable[[Floats], Floats], probs: Floats) -> Floats:
+    return function(np.c_[1 - probs.ravel(), probs.ravel()]).reshape(probs.shape).sum(axis=1)
+
+
 def _entropy_of_numbers(view: View) -> Scorer:
     assert isinstance(view.likelihood, NumberLikelihood)
     return _AloneScorer(view.likelihood.entropy, view)
@@ -235,6 +253,8 @@ def _entropy_of_numbers(view: View) -> Scorer:
 def gaussian_scoring(
     likelihood: Likelihood, criterion: Criterion, loss: Loss, rng: np.random.Generator
 ) -> Scoring[GaussianPosterior]:
+    if isinstance(likelihood, Tags):
+        return criterion._form(_TagScorings(loss, rng), loss)
     if not isinstance(likelihood, NumberLikelihood):
         return criterion._form(_Scorings(loss, rng), loss)
     has_sides = likelihood.threshold is not None

@@ -80,7 +80,7 @@ class Shortlisting:
 
         def gain(forecast: Forecast, decision: Decision) -> Floats:
             ceiling, square = (
-                rule.ceiling(view.likelihood, forecast, decision.regret),
+                rule.ceiling(view.likelihood, forecast, decision),
                 forecast.known_share**2,
             )
             return square * (ceiling / 2 + square * nearby(view.likelihood, ceiling, decision))

@@ -21,7 +21,7 @@ export function setText(node, text) {
 }
 
 export const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
-export const shown = (label) => (label === "?" ? "skipped" : String(label));
+export const shown = (label) => (label === "?" ? "skipped" : Array.isArray(label) ? label.join(", ") || "no tag" : String(label));
 export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${/[.?…]$/.test(text) ? "" : "."}`;
 export const imageOf = (row, field) => `image/${row.key}/${field.column}`;
 

@@ -4,6 +4,7 @@ import { $, counted, element, imageOf, paint, sentence, setText, shown } from ".
 import { answer, edit, undo } from "./link.js";
 import { numberOf, optionsFor } from "./matching.js";
 import { auditStanding, current, state, update } from "./state.js";
+import { keysIn, marked, toggled } from "./tags.js";
 
 const SETTLING = 700; // ms after a row was taken away, in which a key was meant for that one
 const DOUBLE = 300; // ms between two clicks that are one
@@ -32,15 +33,27 @@ function give(label, changed = CLEARED) {
   if (from) location.hash = from;
 }
 
+// A tag is only marked or unmarked, and the row waits for Enter.
+const choose = (name, changed = CLEARED) => (state.server.tags && name !== "?" ? update({ ...toggled(name), ...changed }) : give(name, changed));
+
+function confirm() {
+  if (!current()) return;
+  const isMarked = state.marks?.key === current().key;
+  if (!isMarked && (!seenRow() || performance.now() - state.answeredAt < DOUBLE)) {
+    return update({ objection: "Nothing was given, as this row had only just come." });
+  }
+  give(marked());
+}
+
 // The server judges a new name before the row moves on.
 async function take({ name, isNew }) {
-  if (!isNew) return give(name);
+  if (!isNew) return choose(name);
   const [{ key }, { typed }] = [current(), state];
   update({ isAdding: true });
   try {
-    const { added } = await edit("classes", { action: "add", name });
+    const { added } = await edit("classes", { action: state.server.tags ? "keep" : "add", name });
     const rest = state.typed.startsWith(typed) ? state.typed.slice(typed.length) : "";
-    if (current()?.key === key) give(added.name, { ...CLEARED, typed: rest });
+    if (current()?.key === key) choose(added.name, { ...CLEARED, typed: rest });
   } catch (error) {
     object(error.message);
   }
@@ -49,11 +62,14 @@ async function take({ name, isNew }) {
 
 function onEnter(wantsNew) {
   const { typed, options, place } = choices();
-  if (state.isAdding || (!typed && place === null)) return;
+  if (state.isAdding) return;
+  if (!typed && place === null) return state.server?.tags && !wantsNew && confirm();
   if (!current() || state.typedFor !== current().key) {
     return update({ ...CLEARED, objection: "Nothing was given, as you typed before this row came." });
   }
   const option = wantsNew && options.at(-1)?.isNew ? options.at(-1) : options[place];
+  // As with any other key, Enter after it confirms the row.
+  if (state.server.tags && option?.key === typed) return give(toggled(option.name).marks.names);
   if (option) return take(option);
   if (state.server.numeric) {
     try {
@@ -105,7 +121,7 @@ function onKey(event) {
   } else if (key === "Enter" && (inEntry || event.repeat)) {
     action = () => onEnter(event.shiftKey);
   } else if (key === "Escape") {
-    action = () => (hasBegun() || !state.opened ? update(CLEARED) : (location.hash = state.opened.from));
+    action = () => (hasBegun() ? update(CLEARED) : !state.opened ? update({ ...CLEARED, marks: null }) : (location.hash = state.opened.from));
   } else if (key.startsWith("Page")) {
     action = () => $("#row").scrollBy(0, (key === "PageUp" ? -0.85 : 0.85) * $("#row").clientHeight);
   } else if (inEntry && ["ArrowUp", "ArrowDown"].includes(key)) {
@@ -157,18 +173,30 @@ function hint({ typed, options, place }) {
   if (state.objection || !state.server) return state.objection ?? "";
   if (option?.name === "?") return "Enter skips the row.";
   if (numeric) return "Type a number, then Enter.";
+  if (state.server.tags) return tagHint(option, typed, adds);
   if (option) return option.isNew ? `Enter adds the class “${option.name}”.` : `Enter gives “${option.name}”.`;
   if (typed) return `${options.some(({ isNew }) => !isNew) ? "↓ chooses a class." : "No class matches."} ${adds}`;
   if (!classes.length) return "Type a name for the first class, then Shift+Enter.";
   return `Type a class's key or name, then Enter.${closed ? "" : " Shift+Enter adds a new one."}`;
 }
 
+function tagHint(option, typed, adds) {
+  const { closed, classes } = state.server;
+  if (option?.key === typed) return `Space toggles “${option.name}”, and Enter also confirms the row.`;
+  if (option) return `Enter ${option.isNew ? "adds the tag" : marked().includes(option.name) ? "unmarks" : "marks"} “${option.name}”.`;
+  if (typed) return `Enter or ↓ chooses any tag that matches. ${adds.replace("class", "tag")}`;
+  const how = classes.length ? "A tag's key toggles it." : "";
+  return `${how} Enter gives ${marked().length ? `“${shown(marked())}”` : "no tag"}.${closed ? "" : " A name and Shift+Enter add a tag."}`.trim();
+}
+
 function optionButton(option, isChosen, i) {
   const { name, key, isNew } = option;
-  const text = isNew ? `Add the class “${name}”` : name === "?" ? "Skip" : name;
+  const text = isNew ? `Add the ${state.server.tags ? "tag" : "class"} “${name}”` : name === "?" ? "Skip" : name;
   const attributes = { id: `option-${i}`, role: "option", tabindex: "-1", "aria-selected": String(isChosen), class: isNew && "new" };
   const keyCap = key && key !== name && element("kbd", {}, key);
-  return element("button", { ...attributes, onclick: ifSeen(() => take(option)) }, keyCap, element("bdi", {}, text));
+  const isTag = state.server.tags && !isNew && name !== "?";
+  const onclick = isTag ? () => (seenRow() && take(option), enter()) : ifSeen(() => take(option));
+  return element("button", { ...attributes, "aria-checked": isTag && String(marked().includes(name)), onclick }, keyCap, element("bdi", {}, text));
 }
 
 export function draw() {
@@ -188,7 +216,7 @@ export function draw() {
   setText($("label[for=entry]"), column);
   setText($("#hint"), hint(found));
   $("#hint").classList.toggle("failed", Boolean(state.objection));
-  const inputs = [found.options.map(({ name, key }) => [name, key]), found.place];
+  const inputs = [found.options.map(({ name, key }) => [name, key]), found.place, marked()];
   if (paint($("#options"), inputs, () => found.options.map((option, i) => optionButton(option, i === found.place, i)))) {
     $("#options [aria-selected=true]")?.scrollIntoView({ block: "nearest" });
   }
@@ -199,6 +227,8 @@ export function draw() {
   $("#label-screen").classList.toggle("many", width * classes.length > 600);
 
   [$("#skip").disabled, $("#undo").disabled, $("#back").hidden] = [!row, !state.done.length, !state.opened];
+  [$("#confirm").hidden, $("#confirm").disabled] = [!state.server?.tags, !row];
+  $("#options").ariaMultiSelectable = Boolean(state.server?.tags);
   $("#who").placeholder = state.server?.who ?? "Your name";
   $("#show-guess").checked = state.showsGuess;
   setText($("#last"), state.last);
@@ -216,12 +246,15 @@ export function enter() {
 
 entry.oninput = () => {
   const typed = entry.value.replace(/^[/\s]+/, ""); // elsewhere, a slash starts a search
-  update({ typed, typedFor: hasBegun() ? state.typedFor : seenRow(), chosen: null, objection: null });
+  const typedFor = hasBegun() ? state.typedFor : seenRow();
+  const { names = [], rest } = state.server?.tags && typedFor === current()?.key ? keysIn(typed, state.server.classes) : {};
+  update({ typed, typedFor, chosen: null, objection: null, ...(names.length && { typed: rest, ...toggled(...names) }) });
 };
 $("#answer").onsubmit = (event) => {
   event.preventDefault();
   onEnter(false);
 };
+$("#confirm").onclick = once(confirm);
 $("#skip").onclick = ifSeen(() => give("?"));
 $("#undo").onclick = once(() => (update(CLEARED), undo()));
 $("#back").onclick = () => (location.hash = state.opened.from);

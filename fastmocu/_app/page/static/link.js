@@ -64,6 +64,8 @@ export function answer(label, changed) {
     rows: state.rows.filter(({ key }) => key !== row.key),
     done: [...state.done.slice(1 - UNDOS), { row, label, opened: state.opened, who: localStorage.getItem("who") }],
     opened: null,
+    marks: null,
+    answeredAt: performance.now(),
     last: `Row ${row.number}: ${shown(label)}`,
     ...changed,
   });
@@ -78,6 +80,7 @@ export function undo() {
     rows: opened ? state.rows : [row, ...state.rows],
     done: state.done.slice(0, -1),
     opened: opened && { ...opened, row },
+    marks: Array.isArray(label) ? { key: row.key, names: label } : null,
     last: `Undone: “${shown(label)}” for row ${row.number}`,
   });
 }

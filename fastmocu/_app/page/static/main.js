@@ -42,6 +42,7 @@ function draw() {
     $(`nav a[href="#${name}"]`).ariaCurrent = name === screen ? "page" : null;
   }
   $('nav a[href="#classes"]').hidden = Boolean(server?.numeric);
+  setText($('nav a[href="#classes"]'), server?.tags ? "Tags" : "Classes");
   SCREENS[screen].draw();
   forms.draw();
 }
@@ -49,7 +50,7 @@ function draw() {
 function show() {
   const screen = Object.hasOwn(SCREENS, location.hash.slice(1)) ? location.hash.slice(1) : "label";
   const opened = screen === "label" ? state.opened : null;
-  update({ screen, opened, forms: {}, typed: "", chosen: null, objection: null });
+  update({ screen, opened, marks: null, forms: {}, typed: "", chosen: null, objection: null });
   SCREENS[screen].enter();
 }
 

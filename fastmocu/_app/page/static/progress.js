@@ -57,10 +57,10 @@ function figure([title, value, meaning]) {
   return element("div", {}, element("dt", {}, title), element("dd", {}, element("strong", {}, value), element("p", { class: "quiet" }, meaning)));
 }
 
-function classRow({ name, labels, share, bar }) {
+function classRow({ name, labels, share, bar, quality }) {
   const line = element("div", { class: "bar" });
   line.style.width = `${100 * bar}%`;
-  const cells = [[element("bdi", {}, name)], [labels.toLocaleString("en")], [share, line]];
+  const cells = [[element("bdi", {}, name)], [labels.toLocaleString("en")], [share, line], ...quality.map((text) => [text])];
   return element("tr", {}, ...cells.map((cell) => element("td", {}, ...cell)));
 }
 
@@ -82,6 +82,8 @@ export function draw() {
   $("#curve").hidden = curve.length < 2;
   paint($("#curve"), curve, () => (curve.length < 2 ? [] : [element("h2", {}, PLOTS[measure][0]), plot(curve, measure), element("p", { class: "quiet" }, PLOTS[measure][1])]));
   $("#counts").hidden = !classes.length;
+  for (const cell of document.querySelectorAll("#counts .quality")) cell.hidden = !state.server.tags;
+  setText($("#counts h2"), state.server.tags ? "Tags" : "Classes");
   paint($("#counts tbody"), classes, () => classes.map(classRow));
 
   const { size: drawn, waiting } = state.server.audit;

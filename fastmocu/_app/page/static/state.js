@@ -30,6 +30,8 @@ export const state = {
   typed: "",
   typedFor: null, // the key of the row that was on the screen when the typing began
   chosen: null, // the place of the option that the arrow keys have reached
+  marks: null, // the key of a row, and the names of the tags that are marked for it
+  answeredAt: -Infinity,
   objection: null, // to what was typed
   isAdding: false, // whether a new class is being checked
   swappedAt: -Infinity, // when the row on the screen was last taken away

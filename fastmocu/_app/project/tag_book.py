@@ -1,0 +1,90 @@
+"""A label column whose cells list tags. Each tag is named, keyed and merged as a class is."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from fastmocu._app.project.class_book import ClassBook
+from fastmocu._labels.tags import tag_set
+from fastmocu._tables.annotations import is_doccano
+from fastmocu._tables.cells import listed, warn
+from fastmocu._tables.labels import SKIP, Answer, key_of
+from fastmocu._tables.table import Table
+from fastmocu._tables.tag_cells import TagForm, as_typed, means_no_tag, names_in, style_of
+
+
+class TagBook(ClassBook):
+    """An answer's value is a set of tags, which is empty for a row that has none."""
+
+    def __init__(self, names: Sequence[str], form: TagForm | None = None) -> None:
+        super().__init__(names)
+        self.form, self._has_form = form or TagForm(), False
+        self._split: dict[str, list[str] | None] = {}
+
+    def _names_in(self, typed: str) -> list[str] | None:
+        if typed not in self._split:
+            names = [typed] if key_of(typed) in self.declared else names_in(typed)
+            is_none = names and len(names) == 1 and self._means_no_tag(names[0])
+            self._split[typed] = [] if is_none else names
+        return self._split[typed]
+
+    def _means_no_tag(self, name: str) -> bool:
+        return means_no_tag(name) and self.as_typed(name) not in self._given
+
+    def answer(self, cell: Any) -> Answer | None:
+        if (names := self._names_in(typed := as_typed(cell))) is None:
+            return None
+        values = [own.value for own in map(self.one, names) if own is not None]
+        if values == [SKIP]:
+            return Answer(SKIP, SKIP)
+        return Answer(typed, tag_set(values)) if values or not names else None
+
+    def column(self, table: Table) -> tuple[dict[int, Answer], str]:
+        found, cells = super().column(table)[0], table.column(table.label)
+        if not self._has_form:  # the first table is the project's own, and the others are batches
+            self.form, self._has_form = self.form.seen_in(cells, table.holds_lists), True
+        if is_doccano(table.names) and (empty := [r for r in found if found[r].typed == "[]"]):
+            warn(
+                f"row {listed([table.numbers[row] for row in empty])} counts as unlabelled, as "
+                "doccano exports an empty list for those too. For a row with no tag, write none"
+            )
+            found = {row: answer for row, answer in found.items() if answer.typed != "[]"}
+        return found, ""
+
+    def singles(self, answers: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Answer]]:
+        for number, answer in answers:
+            if isinstance(answer.value, str):
+                yield number, answer
+            else:
+                found = filter(None, map(self.one, self._names_in(answer.typed) or ()))
+                yield from ((number, own) for own in {own.value: own for own in found}.values())
+
+    def refuse_bad(self, answers: Iterable[tuple[int, Answer]]) -> None:
+        super().refuse_bad(given := list(answers))
+        has_separator = any(style_of(typed) for typed in {answer.typed for _, answer in given})
+        for number, answer in given:
+            for _, (name, tag) in self.singles([(number, answer)] * (answer.value != SKIP)):
+                if tag == SKIP or self._means_no_tag(name):
+                    raise ValueError(
+                        f"{answer.typed!r} (row {number}) has {name!r}, which is no tag and must "
+                        "stand alone"
+                    )
+                if "," in name and not has_separator and tag not in self.declared:
+                    raise ValueError(
+                        f"{name!r} (row {number}) may be one tag or several. Part tags by | or ;, "
+                        "or if that is one name, list the tags after --classes"
+                    )
+
+    def refuse_name(self, new: Answer, given: list[tuple[int, Answer]]) -> None:
+        if self._names_in(new.typed) != [new.typed] or "," in new.typed:
+            raise ValueError(f"{new.typed!r} would be read as no tag, or as several")
+        super().refuse_name(new, given)
+
+    def _problems(self, forms: dict[str, Counter[str]], mentions: dict[str, str]) -> Iterator[str]:
+        return self._name_problems(forms, mentions)
+
+    def cell(self, answer: Answer, unit: str, mark: str) -> Any:
+        if answer.value == SKIP:
+            return SKIP
+        tags = (own for _, own in self.singles([(0, answer)]))
+        return self.form.cell([self.listing(tag).name or name for name, tag in tags])
