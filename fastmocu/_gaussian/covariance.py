@@ -53,7 +53,7 @@ class _Hyperprior(NamedTuple):
 
 
 _CLASSES = _Hyperprior((30, 30, 30, 3, 0.8), (0.5, 1, 1.5, 1.5, 0.5), 0.3, 0.5)
-_TAGS = _Hyperprior((45, 18, 10, 15, 0.75), (0.5, 1, 1.5, 1, 0.4), 0.2, 0.4)
+_TAGS = _Hyperprior((45, 18, 10, 15, 0.75), (0.5, 1, 1.5, 1, 0.4), 0.2, 0.3)
 # Where a threshold is sought, the chance of a label changes gradually, and inputs differ in kind.
 _GRADED = _Hyperprior((4, 0.3, 1, 1, 1.7), (1, 1, 1, 1, 0.5), 0.0, 0.55)
 # Numbers are scaled to a variance of 1. Exact ones are a simulator's, and often very smooth.

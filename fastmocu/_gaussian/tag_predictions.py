@@ -14,7 +14,7 @@ from fastmocu._types import Floats, Mask
 _RIDGE, _SHARED_RIDGE = 2.0, 4.0  # the precisions of the priors on the `companions_of`
 _FEW = 0.1  # tags in a row, below which their number tells no more
 _OWN_SHARE = 0.2  # of a tag's cut. The rest is the cut that suits all tags together
-_LOWEST_CUT = 0.1
+_CUTS = 0.1, 0.4  # the lowest and the highest
 _STEPS = 8
 _NEVER = 1e-12
 
@@ -84,4 +84,4 @@ def cuts(probs: Floats, weights: Floats, is_seen: Mask) -> Floats:
 
     for _ in range(_STEPS):
         shared, own = np.divide(*sums(shared).sum(axis=1)), np.divide(*sums(own))
-    return np.where(is_seen, np.maximum(shared + _OWN_SHARE * (own - shared), _LOWEST_CUT), 0.5)
+    return np.where(is_seen, np.clip(shared + _OWN_SHARE * (own - shared), *_CUTS), 0.5)

@@ -18,6 +18,9 @@ from fastmocu._loss import Loss
 from fastmocu._types import Floats, Ints
 
 FOLLOWED = 4  # of a target's tags, the most doubtful. They stand for the rest, in proportion
+# The chance that a tag is given wrongly, over that of its being missed. Were it larger, the first
+# labels of a rare tag would be taken for slips.
+_ADDED = 0.02
 ONE_TAG = TwoClasses()
 
 
@@ -65,9 +68,9 @@ class Tags(ClassLikelihood):
     def _as_marked(self, chance: Floats, marks: Floats, wrong: float) -> tuple[Floats, Floats]:
         """The chance of the marks, given that of their being true, and the least that it can be.
 
-        A share `wrong` of a row's tags are missed, and about as many rows get a tag by mistake.
+        A share `wrong` of a row's tags are missed.
         """
-        added, doubt = wrong / max(self.n_latent, 2), 1 - np.abs(marks)
+        added, doubt = _ADDED * wrong, 1 - np.abs(marks)
         least = doubt + (1 - doubt) * np.where(marks > 0, added, wrong)
         return least + (1 - doubt) * (1 - wrong - added) * chance + 1e-300, least
 
