@@ -1,6 +1,7 @@
 """Tables whose rows have several labels, through the commands."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +76,7 @@ def test_spellings_order_and_gaps_do_not_matter(run):
     answers = opened(tags=True)
     both = ("a", "bb cc")
     assert [answers.value(i) for i in range(7)] == [both, both, both, (), None, "?", ()]
+    assert names_in("['a' 'b c']") == ["a", "b c"]
     assert names_in("[1, 12]") == ["1", "12"] and names_in(["a;b"]) == ["a;b"]
 
 
@@ -82,6 +84,8 @@ def test_spellings_order_and_gaps_do_not_matter(run):
     ("cells", "options", "words"),
     [
         (["a, b", "a"], [], "may be one tag or several"),
+        (["a|b", "a, b"], [], "may be one tag or several"),
+        (["[1, 0, 0]", "b"], [], "a 0 or 1 for each tag"),
         (["a|none", "b"], [], "must stand alone"),
         (["a|?", "b"], [], "must stand alone"),
         (["a|c", "b"], ["--classes", "a", "b"], "'c' (row 2) is none of the --classes"),
@@ -111,7 +115,7 @@ def test_lists_stay_lists(run, suffix):
     assert share_right(found.column(found.position("final kind")), list) > 0.9
 
 
-def test_label_studios_tasks_and_doccanos_empty_lists(run):
+def test_label_studios_tasks(run):
     def task(i, *answers):
         results = ([{"from_name": "kind", "value": {"choices": y}}] * bool(y) for y in answers)
         return {"id": i, "data": {"x": i}, "annotations": [{"result": own} for own in results]}
@@ -125,10 +129,35 @@ def test_label_studios_tasks_and_doccanos_empty_lists(run):
         ("a",),
     ]
     assert list(opened("t.json").record.by_row) == [0, 3]
-    rows = ({"id": i, "text": "t", "label": y, "Comments": []} for i, y in enumerate([["a"], []]))
+    Path("t.json").write_text(json.dumps([task(0, [], [], ["a"]), task(1, ["a"], []), tasks[3]]))
+    assert list(map(opened("t.json", tags=True).value, range(3))) == [(), None, ("a",)]
+    assert list(map(opened("t.json").value, range(3))) == ["a"] * 3
+    flat = [["x", "kind", "annotation_id", "annotator", "lead_time"], [0, "a", 1, 1, 2]]
+    save([*flat, [1, "", 2, 1, 2], [2, "", "", "", ""]], "s.csv")
+    assert list(map(opened("s.csv", tags=True).value, range(3))) == [("a",), (), None]
+
+
+def test_a_row_with_no_tag_survives_doccanos_empty_lists(run):
+    rows = (
+        {"id": i, "text": X[i][0], "label": TAGS[i] * (i < 9), "Comments": []} for i in range(50)
+    )
     Path("d.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    with pytest.warns(UserWarning, match="doccano"):
-        assert list(opened("d.jsonl", "label", tags=True).record.by_row) == [0]
+    where, given = {"table": "d.jsonl", "label": "label"}, sum(map(bool, TAGS[:9]))
+    rows, notes = run("ask", "--tags", "-n", "2", **where)
+    assert f"Found {given} labels" in notes and "and ['none'] for a row" in notes
+    rows[1][3], rows[2][3] = "[]", "none"
+    run("tell", save(rows, "b.csv"), "--tags", **where)
+    run("predict", "--tags", "--out", "o.jsonl", **where)
+    assert len(opened("o.jsonl", "label", tags=True).record.by_row) == given + 2
+    assert len(opened("o.jsonl", "final label", tags=True).record.by_row) == 50
+
+
+def test_numbered_tags_stay_numbers_and_one_tag_is_enough(run):
+    write(form=lambda tags: json.dumps([len(tag) for tag in tags]))
+    assert set(column(run("predict", "--tags")[0], "final kind")) == {"[]", "[4]", "[8]", "[4, 8]"}
+    write(form=lambda tags: "Wide" if "Wide" in tags else "none", more=["none"] * 200)
+    rows = run("predict", "--tags", "--classes", "Wide", "none", "--guess", "llm")[0]
+    assert set(column(rows, "final kind")) == {"Wide", "none"}
 
 
 def test_from_no_labels_to_a_report_and_a_finished_model(run, capsys):
@@ -209,3 +238,16 @@ def test_a_persons_batch_goes_through_a_spreadsheet(run, tmp_path, form, types):
     assert "Took 20 labels" in run("tell", saved, "--tags", "--who", "first")[1]
     votes = {y.row: set(y.value) for y in opened(tags=True).record.labels if y.voter == "first"}
     assert votes == {int(r[0]) - 2: set(map(str.lower, TAGS[int(r[0]) - 2])) for r in rows[1:]}
+
+
+@pytest.mark.parametrize("label", ["kind", "topics"])
+def test_a_log_of_version_2_opens(run, label):
+    """One column has an audit and a renamed class. The other has tags, with votes and draws."""
+    data = Path(__file__).parent / "data"
+    for name in ("table-v2.csv", "table-v2.csv.labels.jsonl"):
+        shutil.copy(data / name, name.replace("table-v2", "t"))
+    record = opened(label=label, tags=label == "topics").record
+    found = [[y.row, y.value, y.voter] for y in record.labels], sorted(record.drawn)
+    assert json.loads(json.dumps(found)) == json.loads((data / "table-v2.json").read_text())[label]
+    options = ["--tags", "--certify", "0.8"] * (label == "topics")
+    assert "from a random audit" in run("report", *options, label=label)[0]

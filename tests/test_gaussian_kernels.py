@@ -132,6 +132,7 @@ def test_gains(n_classes, tune):
         powers = rho[..., None] ** np.arange(1, depth + 1)
         covs = np.einsum("tnk,nk,tqk,y->tnyq", powers, response, columns, [-1, 1])
         means, added = mean[:, None, None], 0
+        top = np.zeros((t, 1), np.int64)
     else:
         gradients = np.zeros((t, n_classes, 3, n_classes))  # target, outcome, column, class
         gradients[:, :, :2] = columns[:, None]

@@ -295,7 +295,7 @@ def test_labels_and_indices_can_be_a_column(column):
     learner.tell(column([[4], [2]]), column([[1], [0]]))
     assert learner.history.indices.tolist() == [4, 2]
     assert learner.history.labels.tolist() == [1, 0]
-    with pytest.raises(ValueError, match=r"one column|unknown label"):
+    with pytest.raises(ValueError, match=r"one column|not one label"):
         learner.tell([0, 1], column([[1, 0], [0, 1]]))
 
 

@@ -398,7 +398,7 @@ def test_the_suggested_audit_can_succeed_or_the_last_rows_are_labelled(tmp_path,
     )
     views = Views("t.csv", table, Cards(table, tmp_path, set()), desk, worker)
     source.follow(answers.record)
-    done = SimpleNamespace(done=True)
+    done = SimpleNamespace(done=True, _verdict="")
     step = _step(views, done, source.acceptance(0.95), 0.95)
     if step.action == "label":
         assert step.title == f"Label the last {n - 70} rows" and n < 270

@@ -587,6 +587,7 @@ def test_a_tagged_table_goes_from_no_labels_to_a_download(visit):
             tab.give(name, "Shift+Enter")
         assert marked() == ["large", "middling"] and tab.row() == row
         tab.page.keyboard.type("1")
+        assert marked() == ["middling"]
         tab.page.get_by_role("option", name="middling").click()
         expect(tab["#hint"]).to_contain_text("Enter gives no tag")
         tab.give("midd")
@@ -621,10 +622,12 @@ def test_a_tagged_table_goes_from_no_labels_to_a_download(visit):
     assert np.mean(right) > 0.95
 
 
-def test_a_key_that_begins_another_waits_for_a_space_or_enter(visit):
-    names = [f"tag {letter}" for letter in "abcdefghijkl"]
+def test_a_key_that_begins_another_or_a_name_is_read_whole(visit):
+    names = [*(f"tag {letter}" for letter in "abcdefghijkl"), "3d print"]
     with serving(*KIND, "--tags", "--classes", *names) as (url, _):
         tab = visit(url)
-        keys = {"12": "l", "1 2": "ab", "13": "ac", "31": "ca", "44 5": "e"}
+        keys = {"12": "l", "1 2": "ab", "15": "ae", "31": "ca", "44 5": "e"}
         expected = {tab.give(k): "|".join(f"tag {y}" for y in own) for k, own in keys.items()}
         assert tab.logged() == expected
+        tab.give("3d print")
+        assert tab.logged() | {tab.give(""): "3d print"} == tab.logged()

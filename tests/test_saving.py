@@ -545,3 +545,15 @@ def test_files_of_version_3_open(name):
     assert learner.predict().tolist() == pytest.approx(expected["predicted"], abs=1e-6)
     assert learner.mocu == pytest.approx(expected["mocu"], rel=1e-5)
     assert learner.ask().indices.tolist() == expected["next"]
+
+
+@pytest.mark.parametrize("name", ["classes", "tags"])
+def test_files_of_version_4_open(name):
+    """Each has guesses, two people's votes, a skip, and draws for a certificate."""
+    expected = json.loads((DATA / "learners-v4.json").read_text())[name]
+    learner = fm.Learner.load(DATA / f"learner-v4-{name}.zip")
+    assert learner.history.indices.tolist() == expected["indices"]
+    assert learner.history.labels.tolist() == expected["labels"]
+    assert learner.skipped.tolist() == [0] and set(learner.sources) == {"llm", "first", "second"}
+    assert np.allclose(learner.predict_proba(), expected["probs"], atol=1e-4)
+    assert learner.report().accuracy.low == pytest.approx(expected["least"])

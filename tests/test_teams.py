@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import fastmocu as fm
-from fastmocu._gaussian.likelihoods.classes import doubted
 from fastmocu._gaussian.likelihoods.many_classes import ManyClasses
 from fastmocu._gaussian.likelihoods.two_classes import TwoClasses
 from fastmocu._labels.votes import told_by
@@ -232,7 +231,7 @@ def test_a_doubted_label_has_the_chance_and_gradient_of_its_mixture(likelihood, 
     rng, likelihood = np.random.default_rng(0), likelihood.with_wrong(wrong)
     z, labels = rng.normal(size=(6, likelihood.n_latent)), rng.integers(2, size=6)
     strays = rng.uniform(0.01, 0.9, 6)
-    found, plain = likelihood.told_pull(z, doubted(labels, strays)), likelihood.told_pull(z, labels)
+    found, plain = likelihood.told_pull(z, np.c_[labels, strays]), likelihood.told_pull(z, labels)
     part = (1 - strays) * np.exp(plain.log_chance)
     np.testing.assert_allclose(np.exp(found.log_chance), strays + part)
     np.testing.assert_allclose(found.gradient, (part / (strays + part))[:, None] * plain.gradient)

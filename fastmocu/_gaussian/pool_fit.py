@@ -234,8 +234,6 @@ class PoolFit(NamedTuple):
             "basis": process.basis,
             "refitted_at": self.refitted_at,
             "base_rates": self.base_rates,
-            "companions": self.companions,
-            "cuts": self.cuts,
         }
 
     @classmethod

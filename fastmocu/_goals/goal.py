@@ -131,4 +131,8 @@ def earlier_half(record: Record) -> list[Label]:
     labels = record.training
     batches = np.array([label.batch for label in labels])
     order = np.lexsort((np.random.default_rng(0).random(len(labels)), batches))
+    if len(record.voices) > 1:  # second opinions teach less than new rows do
+        rows = list(dict.fromkeys(labels[i].row for i in order))
+        earlier = set(rows[: len(rows) // 2])
+        return [label for label in labels if label.row in earlier]
     return [labels[i] for i in np.sort(order[: len(labels) // 2])]

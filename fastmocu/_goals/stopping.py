@@ -12,7 +12,7 @@ from fastmocu._types import Floats, Ints, Mask
 
 FEWEST_LABELS = 50  # with fewer, two fits can agree by luck
 _REMOVED = 0.4  # the share of MOCU that a doubling usually removes, on twelve real sets
-_REPEATED = 0.6  # the share of that rise in F1 which the next doubling gave, on six real sets
+_REMOVED_OF_TAGS = 0.2  # the same, on six real sets of tags
 _POINT, _TENTH = 0.01, 0.1  # a doubling of the labels pays if it gains both
 
 
@@ -56,15 +56,16 @@ def of_classes(
     return Advice(float(next_hundred), bool(gain >= max(_POINT, _TENTH * error)))
 
 
-def of_tags(probs: Floats, predicted: Mask, earlier: Mask, n_labels: int) -> Advice:
-    """Forecast the rise in F1, from what the last doubling of the labels is thought to have given.
+def of_tags(probs: Floats, predicted: Mask, earlier: Mask, n_labels: int, mocu: float) -> Advice:
+    """Forecast the rise in F1, from the two forecasts of `of_classes`.
 
-    The arrays are [rows that the model has not learned from, tags].
+    The arrays are [rows that the model has not learned from, tags]. `mocu` counts tags for a row.
     """
     now, before = (
         2 * probs[own].sum() / max(probs.sum() + own.sum(), 1e-300) for own in (predicted, earlier)
     )
-    gain, error = _REPEATED * max(now - before, 0), 1 - now
+    removable = mocu * len(probs) / max(probs.sum() + predicted.sum(), 1e-300)
+    gain, error = (max(now - before, 0) + _REMOVED_OF_TAGS * min(removable, 1)) / 2, 1 - now
     next_hundred = min(gain * math.log2(1 + 100 / n_labels), max(gain, error / 2))
     return Advice(float(next_hundred), bool(gain >= max(_POINT, _TENTH * error)))
 

@@ -42,7 +42,7 @@ class Tagging(Classes):
             rows[:, place] = earlier.of_tag(tag).predicted
         unseen = audited.now.unseen
         predictions = now.probs[unseen], now.predicted[unseen], rows[unseen]
-        return stopping.of_tags(*predictions, len(now.learned))
+        return stopping.of_tags(*predictions, len(now.learned), subject.mocu / subject.loss.scale)
 
 
 class FindingTag(Finding, Tagging):

@@ -14,15 +14,19 @@ from fastmocu._tables.doubts import MEASUREMENT_ADVICE, LabelWarning, doubts
 _FOR_TAGS = "For several tags in a row, use GaussianProcess(multilabel=True)"
 
 
-def class_labels(classes: Any) -> NDArray[Any]:
+def class_labels(classes: Any, fewest: int = 2) -> NDArray[Any]:
     """From a model's `classes`: a count, or the labels themselves."""
     if isinstance(classes, str | bytes | set | frozenset):
         raise TypeError(f"classes must be a count or an ordered sequence, not {classes!r}")
-    given: Any = classes if np.iterable(classes) else range(_checks.count(classes, "classes", 2))
+    given: Any = (
+        classes if np.iterable(classes) else range(_checks.count(classes, "classes", fewest))
+    )
     if not hasattr(given, "__len__"):
         given = list(given)
-    if not 2 <= len(given) <= _limits.MAX_CLASSES:
-        raise ValueError(f"classes must number from 2 to {_limits.MAX_CLASSES}, not {len(given)}")
+    if not fewest <= len(given) <= _limits.MAX_CLASSES:
+        raise ValueError(
+            f"classes must number from {fewest} to {_limits.MAX_CLASSES}, not {len(given)}"
+        )
     labels = [label.item() if isinstance(label, np.generic) else label for label in given]
     for i, label in enumerate(labels):
         # These are the labels that a saved file can hold.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastmocu import _checks
+from fastmocu._labels.classes import is_gap
 from fastmocu._labels.guesses import (
     NONE,
     Given,
@@ -76,7 +77,7 @@ class TagMachines(Machines):
 
 def _one(n: int, tags: list[Any] | None, given: Any, name: str) -> Given:
     confidence = None
-    if isinstance(given, tuple) and len(given) == 2 and n != 2:
+    if isinstance(given, tuple) and len(given) == 2 and (n != 2 or _are_fractions(given[1])):
         given, confidence = given[0], read_confidence(given[1], name, n)
     if hasattr(given, "__len__") and (size := getattr(given, "shape", [0])[0] or len(given)) != n:
         raise ValueError(f"{name} has {size:,} rows, but X has {n:,}")
@@ -89,10 +90,23 @@ def _one(n: int, tags: list[Any] | None, given: Any, name: str) -> Given:
     return Given(None, confidence, probs, columns)
 
 
+def _are_fractions(given: Any) -> bool:
+    return np.iterable(given) and any(isinstance(cell, float | np.floating) for cell in given)
+
+
 def _chances(given: Any) -> Any:
     """Return a matrix of probabilities, or None if it is anything else, such as one of marks."""
+    if (
+        isinstance(given, list)
+        and (row := next((r for r in given if not is_gap(r)), None)) is not None
+    ):
+        if not _are_fractions(row):
+            return None
+        given = [np.full(len(row), np.nan) if is_gap(own) else own for own in given]
+    elif hasattr(given, "convert_dtypes") and given.ndim == 2:  # pandas may have its own gaps
+        given = given.astype("Float64").to_numpy(np.float64, na_value=np.nan)
     try:
-        values = np.asarray(given)
+        values = given.toarray() if hasattr(given, "toarray") else np.asarray(given)
     except ValueError:  # the rows list different numbers of tags
         return None
     is_matrix = values.ndim == 2 and values.dtype.kind == "f"

@@ -1,5 +1,6 @@
 """A row's tags, from the forms that users give to one value, and on to a matrix of marks."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -66,22 +67,27 @@ def given_sets(
             f"{name} must be booleans [n, tags], or a collection of tags for each row, not "
             f"{given!r:.60}"
         )
-    if (marks := _matrix(given, name, tags, is_open)) is not None:
+    if len(getattr(given, "shape", ())) != 2:
+        given = given.to_list() if hasattr(given, "to_list") else list(given)
+    gaps = [loosely and is_gap(row) for row in given] if isinstance(given, list) else []
+    filled = [row for row, gap in zip(given, gaps, strict=True) if not gap] if gaps else given
+    if (marks := _matrix(filled, name, tags, is_open)) is not None:
         columns = columns_of(given, marks.shape[1], name, tags, is_open)
-        return sets_of(marks, columns), columns
+        sets = iter(sets_of(marks, columns))
+        return [None if gap else next(sets) for gap in gaps] or list(sets), columns
     known = {tag: tag for tag in tags}
-    rows = given.to_list() if hasattr(given, "to_list") else given
     return [
         None
         if loosely and is_gap(own)
         else _one_set(own, f"{name}[{i}]", known, is_open or loosely)
-        for i, own in enumerate(rows)
+        for i, own in enumerate(given)
     ], []
 
 
 def columns_of(matrix: Any, width: int, name: str, tags: list[Any], is_open: bool) -> list[Any]:
     """Return the tag of each column: its name, its place among the `tags`, or its number."""
     names = list(getattr(matrix, "columns", ()))
+    names = [] if names == list(range(width)) and set(names) != set(tags) else names
     if names and len(set(names)) == width and (is_open or set(names) <= set(tags)):
         if is_open or len(names) == len(tags):
             return [tag.item() if isinstance(tag, np.generic) else tag for tag in names]
@@ -97,13 +103,13 @@ def columns_of(matrix: Any, width: int, name: str, tags: list[Any], is_open: boo
 def _matrix(given: Any, name: str, tags: list[Any], is_open: bool) -> Mask | None:
     """Return the marks, or None if the rows list their tags."""
     if hasattr(given, "shape"):
-        if len(given.shape) != 2:
-            return None
         values = given.toarray() if hasattr(given, "toarray") else np.asarray(given)
         if values.dtype.kind in "US":
             return None
     else:
-        if not given or not all(isinstance(row, list | tuple | np.ndarray) for row in given):
+        if not given or not all(
+            isinstance(row, list | tuple) or np.ndim(row) == 1 for row in given
+        ):
             return None
         if len({len(row) for row in given}) > 1 or not len(given[0]):
             return None
@@ -148,7 +154,7 @@ def _one_set(given: Any, name: str, known: dict[Any, Any], is_open: bool) -> Tag
             raise ValueError(f"{name} has {tag}. Give every row one boolean for each tag")
         if type(tag) in (str, int, float) and tag in known:
             tags.append(known[tag])
-        elif isinstance(given, str) and ("|" in tag or ";" in tag):
+        elif isinstance(given, str) and re.search(r"[|;]|^\[.*\]$", tag):
             raise ValueError(f"{name} is the text {tag!r}. Split it into a list of tags")
         elif not is_open:
             raise ValueError(f"{name} has {tag!r}, but the tags are {listed(list(known), 20)}")

@@ -20,11 +20,11 @@ _STUDIO_MORE = {"created_at", "updated_at", "agreement", "was_cancelled"}
 class Listed(str):
     """The text of a list of labels, which keeps them apart."""
 
-    items: list[str]
+    items: list[str] | None  # None if annotators are evenly split
 
     @classmethod
-    def of(cls, items: list[str]) -> "Listed":
-        listed = cls("; ".join(items))
+    def of(cls, items: list[str] | None, words: str | None = None) -> "Listed":
+        listed = cls("; ".join(items or ()) if words is None else words)
         listed.items = items
         return listed
 
@@ -32,7 +32,7 @@ class Listed(str):
 def unwrapped(cell: Any) -> Any:
     """Return the label in a list or an object, even one in text. Several are joined as tags."""
     if type(cell) is str and _NESTED.fullmatch(cell.strip()):
-        for parse in (json.loads, ast.literal_eval):  # pandas writes lists as Python does
+        for parse in (json.loads, _as_python):
             try:
                 return unwrapped(parse(cell.strip()))
             except (ValueError, SyntaxError, TypeError, RecursionError):
@@ -45,6 +45,11 @@ def unwrapped(cell: Any) -> Any:
         is_one = len(items) == 1 and type(items[0]) is not str
         return items[0] if is_one else Listed.of(list(map(text, items)))
     return cell
+
+
+def _as_python(written: str) -> Any:
+    """pandas writes a list as Python does, and an array with no commas."""
+    return ast.literal_eval(re.sub(r"""(?<=['"])\s+(?=['"])""", ", ", written))
 
 
 def is_task(record: Record, label: str) -> bool:
@@ -60,33 +65,50 @@ def is_task(record: Record, label: str) -> bool:
 def flattened(task: Record, label: str, warns: bool, column: str | None) -> Record:
     """Return a task's id, its cells, and the answer that most annotators gave to each question.
 
-    If the label's `column` is known, a task that was done with no answer there has an empty list.
+    If the label's `column` is known, the cell there also has the tags that most gave, where no
+    answer counts as no tag.
     """
     record = {key: task[key] for key in ("id",) if key in task} | task["data"]
     done = [own for own in _objects(task.get("annotations")) if not own.get("was_cancelled")]
     answers: dict[str, list[Any]] = {}
-    for annotation in [own for own in done if own.get("ground_truth")] or done:
+    for annotation in (done := [own for own in done if own.get("ground_truth")] or done):
         for result in _objects(annotation.get("result")):
             if isinstance(name := result.get("from_name"), str):
                 answers.setdefault(name, []).append(unwrapped(result.get("value")))
     for name, given in answers.items():
-        (best, most), *rest = Counter(map(_in_any_order, given)).most_common(2)
-        is_tied, is_label = bool(rest) and rest[0][1] == most, folded(name) == folded(label)
-        if is_tied and is_label and warns:
+        best, is_label = _majority(given), folded(name) == folded(label)
+        if best is None and is_label and warns:
             warn(f"task {task.get('id')} is unlabelled, as its annotators are evenly split")
         if is_label or name not in record:
-            record[name] = None if is_tied else next(y for y in given if _in_any_order(y) == best)
-    if done and column is not None:
-        record.setdefault(column, Listed.of([]))
+            record[name] = best
+    given = next((own for name, own in answers.items() if name == column), [])
+    if column is not None and len(given) < len(done) and (given or column not in record):
+        best = _majority([*given, *[Listed.of([])] * (len(done) - len(given))])
+        tags = None if best is None else getattr(best, "items", [text(best)])
+        if isinstance(own := record.get(column), Listed | None):
+            record[column] = Listed.of(tags, text(own))
     return record
 
 
-def _in_any_order(answer: Any) -> str:
-    return "; ".join(sorted(answer.items)) if isinstance(answer, Listed) else text(answer)
+def _majority(answers: list[Any]) -> Any:
+    """Return None for a tie. A list may be in any order."""
+    keys = ["; ".join(sorted(y.items or ())) if isinstance(y, Listed) else text(y) for y in answers]
+    (best, most), *rest = Counter(keys).most_common(2)
+    return None if rest and rest[0][1] == most else answers[keys.index(best)]
 
 
 def _objects(items: Any) -> list[Record]:
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def finished_rows(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[int]:
+    """Find the rows of Label Studio's flat exports that someone has annotated."""
+    if not _STUDIO.issubset(names):
+        return []
+    at = names.index("annotation_id")
+    cancelled = [i for i, name in enumerate(names) if name == "was_cancelled"]
+    done = (text(row[at]) and all(folded(row[i]) != "true" for i in cancelled) for row in rows)
+    return [place for place, is_done in enumerate(done) if is_done]
 
 
 def is_doccano(names: Sequence[str]) -> bool:

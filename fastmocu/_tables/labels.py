@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from fastmocu._tables import doubts
-from fastmocu._tables.annotations import unwrapped
+from fastmocu._tables.annotations import Listed, unwrapped
 from fastmocu._tables.cells import (
     caseless,
     listed,
@@ -25,7 +25,7 @@ from fastmocu._tables.table import Table
 SKIP = "?"
 _MOST_FRACTIONS = 20  # with more kinds, they are measurements and not grades
 _GENOTYPE = re.compile(r"(?:([a-z])\1)+", re.I)  # in AA, Aa and aa, the case is the meaning
-_SPAN = re.compile(r"\{'.*':|\[\d+, \d+, '")  # as labelling tools export a span or a box
+_SPAN = re.compile(r"\{'.*':|\[+\d+, \d+, ['\"]")  # as labelling tools export a span or a box
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_]{2})[_ -]+(?=[^\W\d_]{2})")
 
 
@@ -92,11 +92,15 @@ class LabelColumn(ABC):
 
 
 class ClassColumn(LabelColumn):
+    _FEWEST = 2  # that can be declared
+
     def __init__(self, names: Sequence[str]) -> None:
         names = list(map(written, names))
         shared = Counter(map(key_of, names))
         self.declared = {key_of(n) if shared[key_of(n)] == 1 else tidy(n): n for n in names}
-        if names and (len(self.declared) < max(2, len(names)) or shared.keys() & {"", SKIP}):
+        if names and (
+            len(self.declared) < max(self._FEWEST, len(names)) or shared.keys() & {"", SKIP}
+        ):
             raise ValueError(f"--classes needs two or more different names, other than {SKIP!r}")
         # A declared class answers to its own spelling, and to any that no other could have.
         loose = Counter(caseless(key_of(name)) for name in names)
@@ -117,7 +121,11 @@ class ClassColumn(LabelColumn):
         cells = table.column(table.label)
         filled = ((row, cell) for row, cell in enumerate(cells) if cell or type(cell) is not str)
         found = {row: answer for row, cell in filled if (answer := self.answer(cell))}
-        gaps = (row for row, cell in enumerate(cells) if cell and row not in found)
+        gaps = (
+            row
+            for row, cell in enumerate(cells)
+            if cell and row not in found and not isinstance(cell, Listed)
+        )
         if (gap := next((row for row in gaps if tidy(written(cells[row]))), None)) is not None:
             warn(
                 f"{written(cells[gap])!r} (row {table.numbers[gap]}) counts as unlabelled. If it "

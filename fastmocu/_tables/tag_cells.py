@@ -10,7 +10,7 @@ from fastmocu._tables.annotations import Listed, unwrapped
 from fastmocu._tables.cells import folded, text, unguarded
 
 _SEPARATOR = re.compile(r"\s*[|;\n；｜]\s*")  # noqa: RUF001
-_NUMBERS = re.compile(r"\[\s*\d+(\s*,\s*\d+)*\s*\]")
+_NUMBERS = re.compile(r"\[\s*\d+([\s,]+\d+)*\s*\]")
 _NO_TAG = re.compile(r"none|\(none\)|no[ _-]?tags?|-")
 
 
@@ -21,7 +21,7 @@ def means_no_tag(name: str) -> bool:
 def names_in(cell: Any) -> list[str] | None:
     """List the tags as they are written, or return None for a cell that is empty."""
     if isinstance(found := _unwrapped(cell), Listed):
-        return [name for item in found.items if (name := item.strip())]
+        return found.items and [name for item in found.items if (name := item.strip())]
     return list(filter(None, _SEPARATOR.split(unguarded(text(found).strip())))) or None
 
 
@@ -39,13 +39,15 @@ def _unwrapped(cell: Any) -> Any:
 def as_typed(cell: Any) -> str:
     """Return text that has the same `names_in` it."""
     if isinstance(cell, list | dict | Listed):
-        return json.dumps(names_in(cell), ensure_ascii=False)
+        return "" if (names := names_in(cell)) is None else json.dumps(names, ensure_ascii=False)
     return text(cell).strip()
 
 
 class TagForm(NamedTuple):
     style: str = "|"  # a separator, or one of the kinds of list that `style_of` finds
     none: str = "none"  # for a row with no tag, unless the style is a list
+    lists_none: bool = False  # whether a list has it too, as an empty one means no label
+    lists_numbers: bool = False  # whether a list has whole numbers as such, and not as text
 
     def seen_in(self, cells: Iterable[Any], holds_lists: bool) -> "TagForm":
         """Return the form that most of these cells have. This one stands where they show none."""
@@ -53,16 +55,21 @@ class TagForm(NamedTuple):
         styles = Counter(filter(None, map(style_of, filled)))
         marks = Counter(cell for cell in filled if isinstance(cell, str) and means_no_tag(cell))
         usual = "list" if holds_lists else self.style if self.style not in _OBJECTS else "json"
+        lists = (text(cell) for cell in filled if isinstance(cell, list | str))
         return TagForm(
             max(styles, key=styles.__getitem__, default=usual),
             max(marks, key=marks.__getitem__, default=self.none),
+            self.lists_none,
+            any(map(_NUMBERS.fullmatch, lists)) if styles else self.lists_numbers,
         )
 
     def cell(self, names: Sequence[str]) -> Any:
-        names, style = list(names), self.style
+        names, style = list(names) or [self.none] * self.lists_none, self.style
         if style.startswith("choices") and len(names) == 1 and names_in(names[0]) == names:
             return names[0]  # as Label Studio writes it
-        found = {"choices": names} if style.startswith("choices") else names
+        found: Any = {"choices": names} if style.startswith("choices") else names
+        if self.lists_numbers and all(re.fullmatch(r"0|[1-9][0-9]{0,14}", name) for name in names):
+            found = list(map(int, names))
         if style in _OBJECTS:
             return found
         if _SEPARATOR.fullmatch(style):

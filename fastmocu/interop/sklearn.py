@@ -148,6 +148,8 @@ class MOCUClassifier(ClassifierMixin, _Estimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from these labelled rows, and from no earlier ones. One class is enough."""
         y = y.toarray() if is_sparse(y) else y
+        if isinstance(y, list) and len({np.shape(own) for own in y}) > 1:
+            raise ValueError("y lists each row's tags. Make it a matrix, by MultiLabelBinarizer")
         has_tags = np.shape(np.asarray(y))[1:] not in ((), (1,))
         rows, y = self._begin_fit(X, y, multi_output=has_tags)
         check_classification_targets(y)

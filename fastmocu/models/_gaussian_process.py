@@ -100,6 +100,7 @@ class GaussianProcess(ProcessModel):
     """
 
     _OF_TAGS: ClassVar[type["GaussianProcess"]]  # the subclass that `multilabel` gives
+    _FEWEST: ClassVar[int] = 2  # classes
     _GUESSING: ClassVar[type[Guessing]] = Guessing
     _TRUST: ClassVar[type[Trust]] = Trust
 
@@ -128,7 +129,7 @@ class GaussianProcess(ProcessModel):
             )
         if classes is None and not multilabel:
             classes = 2 if threshold is not None else n_unnamed_classes(guesses)
-        labels = met_classes([], []) if classes is None else class_labels(classes)
+        labels = met_classes([], []) if classes is None else class_labels(classes, self._FEWEST)
         self._level = level = _level(threshold, len(labels))
         self._noise = _noise(noise, 2 if multilabel else len(labels))
         standardize, tuning = _checks.flag(standardize, "standardize"), _tuning.current()
@@ -432,7 +433,11 @@ class GaussianProcess(ProcessModel):
     @classmethod
     def _from_state(cls, state: State, history: Training) -> Self:
         model, is_open = cls.__new__(cls), _checks.flag(state["open"], "open")
-        classes = met_classes([], state["classes"]) if is_open else class_labels(state["classes"])
+        classes = (
+            met_classes([], state["classes"])
+            if is_open
+            else class_labels(state["classes"], cls._FEWEST)
+        )
         model._level = None if state["level"] is None else _checks.number(state["level"], "level")
         model._noise = _noise(state["noise"], len(classes))
         outline = cls._outline_of(0, classes, is_open, state.get("sets"))

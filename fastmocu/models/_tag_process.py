@@ -44,7 +44,7 @@ _CUT_ROWS = 1024  # from which the cuts are worked out
 
 
 class TagProcess(GaussianProcess):
-    _GUESSING, _TRUST = TagGuessing, TagTrust
+    _FEWEST, _GUESSING, _TRUST = 1, TagGuessing, TagTrust
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -69,6 +69,10 @@ class TagProcess(GaussianProcess):
         return Outline(n, told, classes, is_open=is_open, has_tags=True)
 
     def _read_labels(self, labels: Any, is_one: bool) -> tuple[list[Any], list[Any]]:
+        if (
+            is_one and hasattr(labels, "iloc") and labels.ndim == 1 and labels.isin([0, 1]).all()
+        ):  # a frame's row
+            labels = labels.to_frame().T
         if is_one and not (isinstance(labels, list | tuple) and _is_nested(labels)):
             labels = labels if len(getattr(labels, "shape", ())) == 2 else [labels]
         return given_sets(labels, "labels", self.classes.tolist(), self._outline.is_open)
@@ -167,7 +171,7 @@ class TagProcess(GaussianProcess):
     def _renamed(self, names: dict[Any, Any]) -> Knowledge[PoolFit]:
         log, _, before = self._knowledge
         own = [names.get(tag, tag) for tag in self._tags]
-        tags = met_classes([], own) if before.is_open else class_labels(own)
+        tags = met_classes([], own) if before.is_open else class_labels(own, 1)
         sets = [tag_set(names.get(tag, tag) for tag in each) for each in before.names]
         moved = np.array([tags.tolist().index(tag) for tag in own], np.int64)
         fit, order = self._in_order(names, moved), moved.argsort()
@@ -232,7 +236,9 @@ class TagProcess(GaussianProcess):
         return found
 
     def _state(self) -> State:
-        return {**super()._state(), "sets": self._outline.names}
+        fit = self._fit
+        own = {"sets": self._outline.names, "companions": fit.companions, "cuts": fit.cuts}
+        return {**super()._state(), **own}
 
 
 def _is_nested(labels: Sequence[Any]) -> bool:

@@ -176,7 +176,10 @@ class TableGuesses:
         for name in self.columns.guesses:
             if all(meanings[cell] is None for cell in self.columns.each(self._cells, name)):
                 example = next(filter(None, self.columns.each(self._cells, name)), None)
-                if example is None or self._labels.declared:
+                says_none = () in self._cells[name]
+                if says_none and self._labels.declared:
+                    continue
+                if (example is None and not says_none) or self._labels.declared:
                     cause = "is empty" if example is None else f"has {example[:40]!r}, but no class"
                     raise ValueError(f"--guess {name!r} {cause}")
                 del found[name]

@@ -6,8 +6,8 @@ from typing import Any
 
 from fastmocu._app.project.class_book import ClassBook
 from fastmocu._labels.tags import tag_set
-from fastmocu._tables.annotations import is_doccano
-from fastmocu._tables.cells import listed, warn
+from fastmocu._tables.annotations import finished_rows, is_doccano
+from fastmocu._tables.cells import text
 from fastmocu._tables.labels import SKIP, Answer, key_of
 from fastmocu._tables.table import Table
 from fastmocu._tables.tag_cells import TagForm, as_typed, means_no_tag, names_in, style_of
@@ -16,20 +16,19 @@ from fastmocu._tables.tag_cells import TagForm, as_typed, means_no_tag, names_in
 class TagBook(ClassBook):
     """An answer's value is a set of tags, which is empty for a row that has none."""
 
-    def __init__(self, names: Sequence[str], form: TagForm | None = None) -> None:
-        super().__init__(names)
-        self.form, self._has_form = form or TagForm(), False
+    _FEWEST = 1
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__([name for name in names if not means_no_tag(name)])
+        self.form, self._has_form = TagForm(), False
         self._split: dict[str, list[str] | None] = {}
 
     def _names_in(self, typed: str) -> list[str] | None:
         if typed not in self._split:
             names = [typed] if key_of(typed) in self.declared else names_in(typed)
-            is_none = names and len(names) == 1 and self._means_no_tag(names[0])
+            is_none = names and len(names) == 1 and means_no_tag(names[0])
             self._split[typed] = [] if is_none else names
         return self._split[typed]
-
-    def _means_no_tag(self, name: str) -> bool:
-        return means_no_tag(name) and self.as_typed(name) not in self._given
 
     def answer(self, cell: Any) -> Answer | None:
         if (names := self._names_in(typed := as_typed(cell))) is None:
@@ -41,14 +40,16 @@ class TagBook(ClassBook):
 
     def column(self, table: Table) -> tuple[dict[int, Answer], str]:
         found, cells = super().column(table)[0], table.column(table.label)
-        if not self._has_form:  # the first table is the project's own, and the others are batches
-            self.form, self._has_form = self.form.seen_in(cells, table.holds_lists), True
-        if is_doccano(table.names) and (empty := [r for r in found if found[r].typed == "[]"]):
-            warn(
-                f"row {listed([table.numbers[row] for row in empty])} counts as unlabelled, as "
-                "doccano exports an empty list for those too. For a row with no tag, write none"
-            )
-            found = {row: answer for row, answer in found.items() if answer.typed != "[]"}
+        if self._has_form:  # the first table is the project's own, and the others are batches
+            return found, ""
+        self.form, self._has_form = self.form.seen_in(cells, table.holds_lists), True
+        for row in () if table.lacks_label else finished_rows(table.names, table.rows):
+            if not text(cells[row]):
+                found[row] = Answer("[]", ())
+        if is_doccano(table.names):
+            self.form = self.form._replace(lists_none=True)
+            if table.names[table.label] == "label":  # it exports this for any row that is not done
+                found = {row: answer for row, answer in found.items() if answer.typed != "[]"}
         return found, ""
 
     def singles(self, answers: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Answer]]:
@@ -62,14 +63,22 @@ class TagBook(ClassBook):
     def refuse_bad(self, answers: Iterable[tuple[int, Answer]]) -> None:
         super().refuse_bad(given := list(answers))
         has_separator = any(style_of(typed) for typed in {answer.typed for _, answer in given})
+        known = {own.value for _, own in self.singles(given)}
         for number, answer in given:
+            names = self._names_in(answer.typed) or []
+            if len(names) > len(set(names)) and set(names) <= {"0", "1"}:
+                raise ValueError(
+                    f"{answer.typed!r} (row {number}) has a 0 or 1 for each tag. List the names of "
+                    "the row's tags instead"
+                )
             for _, (name, tag) in self.singles([(number, answer)] * (answer.value != SKIP)):
-                if tag == SKIP or self._means_no_tag(name):
+                if tag == SKIP or means_no_tag(name):
                     raise ValueError(
                         f"{answer.typed!r} (row {number}) has {name!r}, which is no tag and must "
                         "stand alone"
                     )
-                if "," in name and not has_separator and tag not in self.declared:
+                parts = set(map(key_of, name.split(","))) if "," in name else None
+                if parts and (parts & known or not has_separator) and tag not in self.declared:
                     raise ValueError(
                         f"{name!r} (row {number}) may be one tag or several. Part tags by | or ;, "
                         "or if that is one name, list the tags after --classes"

@@ -122,6 +122,6 @@ class Task:
         if self.is_numeric:
             low, high = self.bounds
             return GaussianRegression(X, threshold=self._above, bounds=(low, high))
-        if len(self.labels.declared) == 1:
+        if len(self.labels.declared) == 1 and not self.has_tags:
             raise ValueError("the --classes were merged into one on the page. List another too")
         return GaussianProcess(X, list(self.labels.declared) or None, multilabel=self.has_tags)

@@ -17,7 +17,10 @@ function classRow({ name, key, labels, former }) {
 }
 
 export function draw() {
-  const { classes = [], closed } = state.server ?? {};
+  const { classes = [], closed, tags } = state.server ?? {};
+  for (const { firstChild: text } of tags ? document.querySelectorAll("#classes-screen :is(h2, th, label)") : []) {
+    text.data = text.data.replace(/class(es)?/, (_, many) => (many ? "tags" : "tag")).replace(/Class(es)?/, (_, many) => (many ? "Tags" : "Tag"));
+  }
   paint($("#class-list tbody"), classes, () => classes.map(classRow));
   for (const select of document.querySelectorAll("#classes-screen select")) paintSelect(select, classes.map(({ name }) => [name]));
   [$("#add").hidden, $("#rename").hidden, $("#merge").hidden] = [closed, !classes.length, classes.length < 2];

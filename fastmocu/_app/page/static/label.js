@@ -4,7 +4,7 @@ import { $, counted, element, imageOf, paint, sentence, setText, shown } from ".
 import { answer, edit, undo } from "./link.js";
 import { numberOf, optionsFor } from "./matching.js";
 import { auditStanding, current, state, update } from "./state.js";
-import { keysIn, marked, toggled } from "./tags.js";
+import { marked, toggled, typedTags } from "./tags.js";
 
 const SETTLING = 700; // ms after a row was taken away, in which a key was meant for that one
 const DOUBLE = 300; // ms between two clicks that are one
@@ -17,7 +17,7 @@ const hasBegun = () => state.typed !== "" || state.chosen !== null;
 function choices() {
   const { classes = [], closed = false, numeric = false } = state.server ?? {};
   const typed = state.typed.trim();
-  const { options, isPlain } = optionsFor(typed, classes, closed || numeric);
+  const { options, isPlain } = optionsFor(typedTags() ? "" : typed, classes, closed || numeric);
   const place = state.chosen === null ? (isPlain ? 0 : null) : Math.min(state.chosen, options.length - 1);
   return { typed, options, place };
 }
@@ -38,7 +38,7 @@ const choose = (name, changed = CLEARED) => (state.server.tags && name !== "?" ?
 
 function confirm() {
   if (!current()) return;
-  const isMarked = state.marks?.key === current().key;
+  const isMarked = [state.marks?.key, typedTags() && state.typedFor].includes(current().key);
   if (!isMarked && (!seenRow() || performance.now() - state.answeredAt < DOUBLE)) {
     return update({ objection: "Nothing was given, as this row had only just come." });
   }
@@ -49,7 +49,7 @@ function confirm() {
 async function take({ name, isNew }) {
   if (!isNew) return choose(name);
   const [{ key }, { typed }] = [current(), state];
-  update({ isAdding: true });
+  update({ isAdding: true, ...(typedTags() && CLEARED) });
   try {
     const { added } = await edit("classes", { action: state.server.tags ? "keep" : "add", name });
     const rest = state.typed.startsWith(typed) ? state.typed.slice(typed.length) : "";
@@ -67,9 +67,8 @@ function onEnter(wantsNew) {
   if (!current() || state.typedFor !== current().key) {
     return update({ ...CLEARED, objection: "Nothing was given, as you typed before this row came." });
   }
+  if (typedTags() && place === null) return wantsNew ? take({ name: typed, isNew: true }) : give(marked());
   const option = wantsNew && options.at(-1)?.isNew ? options.at(-1) : options[place];
-  // As with any other key, Enter after it confirms the row.
-  if (state.server.tags && option?.key === typed) return give(toggled(option.name).marks.names);
   if (option) return take(option);
   if (state.server.numeric) {
     try {
@@ -182,9 +181,8 @@ function hint({ typed, options, place }) {
 
 function tagHint(option, typed, adds) {
   const { closed, classes } = state.server;
-  if (option?.key === typed) return `Space toggles “${option.name}”, and Enter also confirms the row.`;
   if (option) return `Enter ${option.isNew ? "adds the tag" : marked().includes(option.name) ? "unmarks" : "marks"} “${option.name}”.`;
-  if (typed) return `Enter or ↓ chooses any tag that matches. ${adds.replace("class", "tag")}`;
+  if (typed && !typedTags()) return `Enter or ↓ chooses any tag that matches. ${adds.replace("class", "tag")}`;
   const how = classes.length ? "A tag's key toggles it." : "";
   return `${how} Enter gives ${marked().length ? `“${shown(marked())}”` : "no tag"}.${closed ? "" : " A name and Shift+Enter add a tag."}`.trim();
 }
@@ -246,9 +244,8 @@ export function enter() {
 
 entry.oninput = () => {
   const typed = entry.value.replace(/^[/\s]+/, ""); // elsewhere, a slash starts a search
-  const typedFor = hasBegun() ? state.typedFor : seenRow();
-  const { names = [], rest } = state.server?.tags && typedFor === current()?.key ? keysIn(typed, state.server.classes) : {};
-  update({ typed, typedFor, chosen: null, objection: null, ...(names.length && { typed: rest, ...toggled(...names) }) });
+  update({ typed, typedFor: hasBegun() ? state.typedFor : seenRow(), chosen: null, objection: null });
+  if (/[\s,;|]$/.test(typed) && typedTags() && state.typedFor === current()?.key) update({ ...toggled(), ...CLEARED });
 };
 $("#answer").onsubmit = (event) => {
   event.preventDefault();

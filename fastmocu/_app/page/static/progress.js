@@ -83,6 +83,7 @@ export function draw() {
   paint($("#curve"), curve, () => (curve.length < 2 ? [] : [element("h2", {}, PLOTS[measure][0]), plot(curve, measure), element("p", { class: "quiet" }, PLOTS[measure][1])]));
   $("#counts").hidden = !classes.length;
   for (const cell of document.querySelectorAll("#counts .quality")) cell.hidden = !state.server.tags;
+  setText($("#counts th"), state.server.tags ? "Tag" : "Class");
   setText($("#counts h2"), state.server.tags ? "Tags" : "Classes");
   paint($("#counts tbody"), classes, () => classes.map(classRow));
 

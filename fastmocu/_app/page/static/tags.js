@@ -2,29 +2,28 @@
 
 import { current, state } from "./state.js";
 
+// The names of the tags whose keys are in the box, or null if it holds anything else.
+// The keys stay there until Space or Enter, as they may yet turn out to begin a name.
+export function typedTags() {
+  const { classes = [], tags } = state.server ?? {};
+  const names = [];
+  for (let rest = tags ? state.typed.normalize("NFKC") : ""; rest; ) {
+    const [own] = classes.filter(({ key }) => rest.startsWith(key)).sort((a, b) => b.key.length - a.key.length);
+    if (!own) return null;
+    names.push(own.name);
+    rest = rest.slice(own.key.length).replace(/^[\s,;|]+/, "");
+  }
+  return names.length ? names : null;
+}
+
+const toggle = (names, name) => (names.includes(name) ? names.filter((other) => other !== name) : [...names, name]);
+
 // A row that has a label starts with its tags.
 export function marked() {
   const row = current();
-  if (row && state.marks?.key === row.key) return state.marks.names;
-  return Array.isArray(row?.label) ? row.label : [];
+  const names = row && state.marks?.key === row.key ? state.marks.names : Array.isArray(row?.label) ? row.label : [];
+  return ((state.typedFor === row?.key && typedTags()) || []).reduce(toggle, names);
 }
 
-// Returns the change of state that turns these tags on or off, one after another.
-export function toggled(...names) {
-  const toggle = (own, name) => (own.includes(name) ? own.filter((other) => other !== name) : [...own, name]);
-  return { marks: { key: current().key, names: names.reduce(toggle, marked()) } };
-}
-
-// Takes whole keys from the start of the text. One that begins a longer key needs a space after it.
-export function keysIn(text, classes) {
-  const names = [];
-  let rest = text.normalize("NFKC");
-  for (;;) {
-    const key = classes.filter(({ key }) => rest.startsWith(key)).sort((a, b) => b.key.length - a.key.length)[0];
-    if (!key || classes.some((other) => other.key !== rest && other.key.startsWith(rest))) break;
-    if (/^\p{L}/u.test(rest.slice(key.key.length))) break;
-    names.push(key.name);
-    rest = rest.slice(key.key.length).replace(/^[\s,;|]+/, "");
-  }
-  return { names, rest: names.length ? rest : text };
-}
+// Returns the change of state that keeps what is marked, but for any tags that it turns on or off.
+export const toggled = (...names) => ({ marks: { key: current().key, names: names.reduce(toggle, marked()) } });
