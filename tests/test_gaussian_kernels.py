@@ -106,10 +106,15 @@ def test_closed_forms_of_one_latent_value(mean, variance, level):
         pairs = [
             (probit.chance_series(*arguments[:2]), chance),
             (probit.chance_series(*arguments), np.minimum(chance, cap)),
-            (probit.label_series(arguments[0]), z > -mean),
+            (label_series(arguments[0], probit.density(arguments[0])), z > -mean),
         ]
         for series, function in pairs:
             assert series[n - 1, 0] == pytest.approx(hermite @ function, abs=1e-4)
+
+
+def label_series(z, density):
+    degrees = np.arange(gains.TERMS)[:, None]
+    return special.eval_hermitenorm(degrees, -z) * density / np.sqrt(special.factorial(degrees + 1))
 
 
 def plain_gains(mass, covs, means, c):
@@ -124,13 +129,15 @@ def plain_gains(mass, covs, means, c):
 def test_gains(n_classes, tune):
     rng, t, n = np.random.default_rng(4), 9, 3 * LANES
     depth = gains.TERMS if n_classes == 2 else n_classes
-    mass, response = rng.dirichlet(np.ones(n_classes), n), rng.random((n, depth)) / 5
+    mass, response = rng.dirichlet(np.ones(n_classes), n), rng.random((n, n_classes)) / 5
     columns, mean = rng.normal(size=(t, 2, depth)) / 3, rng.random((t, 2)) / 9
     own, top = rng.random((t, 4, n_classes)) / 9, rng.integers(n_classes, size=t)
     rho, share, ceiling, nearby = rng.uniform(-1, 1, (t, n)), *rng.random((3, t)) / 9
     if n_classes == 2:
         powers = rho[..., None] ** np.arange(1, depth + 1)
-        covs = np.einsum("tnk,nk,tqk,y->tnyq", powers, response, columns, [-1, 1])
+        response[:, 0] = rng.normal(size=n)
+        series = label_series(*response.T).T * np.where(np.arange(depth) < depth - 4, 1, 5)
+        covs = np.einsum("tnk,nk,tqk,y->tnyq", powers, series, columns, [-1, 1])
         means, added = mean[:, None, None], 0
         top = np.zeros((t, 1), np.int64)
     else:

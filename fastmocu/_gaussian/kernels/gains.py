@@ -7,6 +7,7 @@ Lanes hold candidates, so a score is summed in one order whatever the number of 
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,9 @@ from fastmocu._jit.vector import (
 from fastmocu._types import Floats, Ints
 
 TERMS = 32  # of the series in rho
+# Near rho = 1 the series falls only as k^-1.5 rho^k. At rho = 0.98 the terms left out sum to
+# four times the last four, which therefore count five times. For smaller rho all are negligible.
+_LAST_TERMS, _TAIL = 4, 5.0
 _RAREST = 1e-100  # an outcome with less chance counts as impossible
 ABSENT = 1e100  # the mean of a column that is not there: a gap that nothing closes
 
@@ -38,11 +42,11 @@ ABSENT = 1e100  # the mean of a column that is not there: a gap that nothing clo
 class CandidateColumns(NamedTuple):
     """The outcomes of n candidates, which are the last axis. n must be a multiple of `LANES`.
 
-    With T tags, the rows of `mass` are [2, T], and those of `response` [T, TERMS].
+    With T tags, each row of the arrays for two classes becomes T rows.
     """
 
     mass: Floats  # [C, n]
-    response: Floats  # two classes: [TERMS, n] Hermite coefficients of label 1; else [C, n] slopes
+    response: Floats  # two classes: [2, n], the standardised mean and its density; else slopes
 
 
 class TargetColumns(NamedTuple):
@@ -76,6 +80,7 @@ class _Parts(NamedTuple):
     mass: int
     inverse: int
     response: int
+    series: int
     products: int
     dots: int
     means: int
@@ -94,15 +99,16 @@ def gains(
     gain, settings, floor, pooled = epilogue
     if targets.top.ndim == 2:
         each, followed = width // targets.top.shape[1], targets.top.shape[1]
-        kernel, depth, steps = _two_classes(gain, each), depth * n_classes // 2, 4 * followed
+        kernel, steps = _two_classes(gain, each), 4 * followed
+        depth *= n_classes // 2
     else:
         kernel, steps = _many_classes(gain, width, pooled), 2 * n_classes
     shapes = rho.shape, len(weights.share), candidates.response.shape
-    if n % LANES or shapes != ((t, n), t, (depth, n)):
+    if n % LANES or shapes != ((t, n), t, (n_classes, n)):
         raise ValueError(f"{n} candidates and {t} targets do not fit correlations {rho.shape}")
     threads = threads_for(rho.size * steps)
     outcomes, columns = n_classes * LANES, (width + 1) * LANES
-    work = scratch(threads, _Parts(outcomes, outcomes, depth * LANES, *[columns] * 4))
+    work = scratch(threads, _Parts(outcomes, outcomes, outcomes, depth * LANES, *[columns] * 4))
     out = np.empty((2, n))
     kernel(threads, n, LANES, candidates, targets, weights, rho, settings, floor, *work, out)
     return out
@@ -148,6 +154,16 @@ def _load_panel(
 
 
 @inline
+def _label_series(series: Pointer, z: Vector, density: Vector) -> None:
+    """The Hermite coefficients, from the first on, of a label as a function of its noisy value."""
+    before, now = splat(0.0), density
+    for k in range(TERMS):
+        scale = 1 / math.sqrt(k + 1)
+        store(series, k, now * (scale * _TAIL if k >= TERMS - _LAST_TERMS else scale))
+        before, now = now, fma(z, now, before * math.sqrt(k)) * -scale
+
+
+@inline
 def _held(value: Vector, ceiling: float, floor: float) -> Vector:
     return maximum(minimum(value, ceiling), floor * ceiling)
 
@@ -171,6 +187,10 @@ def _two_classes(gain: Gain, width: int) -> Kernel:
         mass, inverse, response = _load_panel(candidates, start, work, thread, at)
         products, n = floats_at(work, thread, at.products), rho.shape[1]
         n_tags, followed = len(candidates.mass) // 2, targets.top.shape[1]
+        every = floats_at(work, thread, at.series)
+        for tag in range(n_tags):
+            z, density = load(response, tag), load(response, n_tags + tag)
+            _label_series(advance(every, tag * TERMS * LANES), z, density)
         total = squares = splat(0.0)
         for t in range(len(weights.share)):
             r = load(advance(address(rho), t * n + start), 0)
@@ -178,7 +198,7 @@ def _two_classes(gain: Gain, width: int) -> Kernel:
             square, value = r * r, splat(0.0)
             for place in range(followed):
                 tag, column = targets.top[t, place], (t * followed + place) * width
-                series = advance(response, tag * TERMS * LANES)
+                series = advance(every, tag * TERMS * LANES)
                 first = advance(address(targets.response), column * TERMS)
                 last = advance(first, (width - 1) * TERMS)
                 # Mehler's series by Horner's rule, in four chains that do not wait for each other.

@@ -9,23 +9,23 @@ from fastmocu._jit.normal import DENSITY_AT_ZERO
 from fastmocu._types import Floats
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
-_FAR = 20.0  # standard deviations. Chances beyond it count as that at it, so none underflows.
+FAR = 20.0  # standard deviations. Chances beyond it count as that at it, so none underflows.
 
 
 def density(z: Floats) -> Floats:
-    return DENSITY_AT_ZERO * np.exp(-0.5 * np.minimum(z * z, _FAR**2))
+    return DENSITY_AT_ZERO * np.exp(-0.5 * np.minimum(z * z, FAR**2))
 
 
 def cdf(z: Floats) -> Floats:
     from scipy.special import ndtr
 
-    return ndtr(np.maximum(z, -_FAR))
+    return ndtr(np.maximum(z, -FAR))
 
 
 def quantile(chance: Floats) -> Floats:
     from scipy.special import ndtri
 
-    return np.clip(ndtri(chance), -_FAR, _FAR)
+    return np.clip(ndtri(chance), -FAR, FAR)
 
 
 def shortfall(mean: Floats, variance: Floats, level: Floats) -> Floats:
@@ -33,7 +33,7 @@ def shortfall(mean: Floats, variance: Floats, level: Floats) -> Floats:
     from scipy.special import owens_t
 
     s, sd = np.sqrt(1 + variance), np.sqrt(variance)
-    k = np.clip(-mean / s, -_FAR, _FAR)
+    k = np.clip(-mean / s, -FAR, FAR)
     k = np.where(np.abs(k) < 1e-100, -1e-100, k)
     if not np.any(level):
         return np.maximum(cdf(k) / 2 - owens_t(k, 1 / sd), 0)
@@ -48,7 +48,7 @@ def information(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
     # The entropy of Phi(f) is a smooth multiple of exp(-f^2 / 2), whose product with f's density
     # is normal. So a Gauss rule for that product serves however wide f is.
     s = np.sqrt(1 + variance)
-    z = np.clip(mean / s, -_FAR, _FAR)
+    z = np.clip(mean / s, -FAR, FAR)
     f = (z / s)[..., None] + (np.sqrt(variance) / s)[..., None] * _NODES
     noise = (_entropy(f) / density(f) * _WEIGHTS).sum(axis=-1) * DENSITY_AT_ZERO * density(z) / s
     total = _entropy(z)
@@ -60,14 +60,6 @@ def _entropy(z: Floats) -> Floats:
     return -rare * np.log(rare) - (1 - rare) * np.log1p(-rare)
 
 
-def label_series(z: Floats) -> Floats:
-    """[TERMS, n]: the Hermite coefficients, from the first on, of the step at -z.
-
-    They are those of the label as a function of its standardised noisy value, whose mean is z.
-    """
-    return _hermite(-z, density(z)) / np.sqrt(np.arange(1, TERMS + 1))[:, None]
-
-
 def chance_series(mean: Floats, variance: Floats, below: Floats | None = None) -> Floats:
     """[TERMS, n]: the Hermite coefficients of Phi(f), or of min(Phi(f), Phi(below)).
 
@@ -75,11 +67,11 @@ def chance_series(mean: Floats, variance: Floats, below: Floats | None = None) -
     cut at `below`, which have a three-term recurrence.
     """
     s, sd = np.sqrt(1 + variance), np.sqrt(variance)
-    z, kept = np.clip(mean / s, -_FAR, _FAR), variance / (1 + variance)
+    z, kept = np.clip(mean / s, -FAR, FAR), variance / (1 + variance)
     centre, out = -z * sd / s, np.empty((TERMS, len(mean)))
     out[0] = density(z) * sd / s
     if below is not None:
-        edge = np.clip((below - mean) / sd, -_FAR, _FAR)
+        edge = np.clip((below - mean) / sd, -FAR, FAR)
         out[0] *= cdf((edge - centre) * s)
         cut = _hermite(edge, density(below) * density(edge) * sd / (1 + variance))
     for n in range(1, TERMS):
@@ -95,7 +87,7 @@ def chance_series(mean: Floats, variance: Floats, below: Floats | None = None) -
 
 def _hermite(x: Floats, factor: Floats) -> Floats:
     """[TERMS, n]: factor times the orthonormal Hermite polynomials at x, from degree 0."""
-    x, out = np.clip(x, -_FAR, _FAR), np.empty((TERMS, len(x)))
+    x, out = np.clip(x, -FAR, FAR), np.empty((TERMS, len(x)))
     out[0], out[1] = factor, factor * x
     for n in range(2, TERMS):
         row = np.multiply(x, out[n - 1], out=out[n])

@@ -119,12 +119,8 @@ class Tags(ClassLikelihood):
     def candidate_columns(self, forecast: Forecast) -> CandidateColumns:
         (mean, variance), width = forecast.moments, self.n_latent
         each = ONE_TAG.forecast(Moments(mean.T.reshape(-1, 1), np.tile(variance, width)))
-        mass, series = (
-            own.reshape(-1, width, len(mean)) for own in ONE_TAG.candidate_columns(each)
-        )
-        return CandidateColumns(
-            *(own.reshape(-1, len(mean)) for own in (mass, series.swapaxes(0, 1)))
-        )
+        columns = ONE_TAG.candidate_columns(each)
+        return CandidateColumns._make(own.reshape(-1, len(mean)) for own in columns)
 
 
 def followed(forecast: Forecast, tags: Ints) -> Forecast:

@@ -15,9 +15,6 @@ from fastmocu._gaussian.likelihoods.forecast import Decision, Forecast, Moments
 from fastmocu._loss import Loss
 from fastmocu._types import Floats, Ints
 
-# Near rho = 1 the series falls only as k^-1.5 rho^k. At rho = 0.98 the terms left out sum to
-# four times the last four, which therefore count five times. For smaller rho all are negligible.
-_LAST_TERMS, _TAIL = 4, 5
 _STEEP = 1e8
 
 
@@ -46,9 +43,10 @@ class TwoClasses(ClassLikelihood):
         return probit.information(mean[:, 0], variance)[0]
 
     def candidate_columns(self, forecast: Forecast) -> CandidateColumns:
-        series = probit.label_series(forecast.moments.mean[:, 0] / forecast.noisy_sd)
-        series[-_LAST_TERMS:] *= _TAIL
-        return CandidateColumns(np.ascontiguousarray(forecast.probs.T), series)
+        z = np.clip(forecast.moments.mean[:, 0] / forecast.noisy_sd, -probit.FAR, probit.FAR)
+        return CandidateColumns(
+            np.ascontiguousarray(forecast.probs.T), np.array([z, probit.density(z)])
+        )
 
     def class_columns(self, forecast: Forecast) -> TargetColumns:
         """One column, the rarer class's probability, since the other's follows from it."""
