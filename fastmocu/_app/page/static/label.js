@@ -189,10 +189,10 @@ function tagHint(option, typed, adds) {
 
 function optionButton(option, isChosen, i) {
   const { name, key, isNew } = option;
-  const text = isNew ? `Add the ${state.server.tags ? "tag" : "class"} “${name}”` : name === "?" ? "Skip" : name;
+  const text = isNew ? `Add the ${state.server?.tags ? "tag" : "class"} “${name}”` : name === "?" ? "Skip" : name;
   const attributes = { id: `option-${i}`, role: "option", tabindex: "-1", "aria-selected": String(isChosen), class: isNew && "new" };
   const keyCap = key && key !== name && element("kbd", {}, key);
-  const isTag = state.server.tags && !isNew && name !== "?";
+  const isTag = state.server?.tags && !isNew && name !== "?";
   const onclick = isTag ? () => (seenRow() && take(option), enter()) : ifSeen(() => take(option));
   return element("button", { ...attributes, "aria-checked": isTag && String(marked().includes(name)), onclick }, keyCap, element("bdi", {}, text));
 }
