@@ -135,6 +135,8 @@ def test_label_studios_tasks(run):
     flat = [["x", "kind", "annotation_id", "annotator", "lead_time"], [0, "a", 1, 1, 2]]
     save([*flat, [1, "", 2, 1, 2], [2, "", "", "", ""]], "s.csv")
     assert list(map(opened("s.csv", tags=True).value, range(3))) == [("a",), (), None]
+    (answers := opened("s.csv", tags=True)).tell({0: None}, overrule=True)
+    assert answers.table().column(1) == ["?", "", ""]  # left empty, it would have no tag
 
 
 def test_a_row_with_no_tag_survives_doccanos_empty_lists(run):
@@ -150,6 +152,26 @@ def test_a_row_with_no_tag_survives_doccanos_empty_lists(run):
     run("predict", "--tags", "--out", "o.jsonl", **where)
     assert len(opened("o.jsonl", "label", tags=True).record.by_row) == given + 2
     assert len(opened("o.jsonl", "final label", tags=True).record.by_row) == 50
+
+
+@pytest.mark.parametrize("tool", ["doccano", "doccano with a log", "Label Studio"])
+def test_apply_reads_every_part_of_an_export_as_it_reads_the_first(run, tune, tool):
+    rows = [{"id": i, "x": x, "y": y} for i, (x, y) in enumerate(X[:12])]
+    where = {"table": "new.jsonl", "label": "label"}
+    for i, row in enumerate(rows):  # the odd ones were found to have no tag
+        if tool == "Label Studio":
+            row |= {"label": "", "annotation_id": i % 2 or "", "annotator": 1, "lead_time": 2}
+        else:
+            row |= {"text": "", "label": ["none"] * (i % 2), "Comments": []}
+    Path("new.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    save([["x", "y", "label"], *([*X[i], BAR(TAGS[i])] for i in range(60))], "old.csv")
+    run("predict", "--tags", "--save", "m.zip", table="old.csv", label="label")
+    if "log" in tool:
+        run("ask", "--tags", "-n", "1", **where)
+    tune(applied_rows=4)
+    assert main(["apply", "m.zip", "new.jsonl", "--out", "o.csv"]) == 0
+    found = read_table(Path("o.csv"), "source")
+    assert found.column(found.label) == ["model", "person"] * 6
 
 
 def test_numbered_tags_stay_numbers_and_one_tag_is_enough(run):

@@ -62,6 +62,10 @@ class LabelColumn(ABC):
     def names(self, record: Labelled) -> dict[Any, str]:
         """Return the name that each class is shown by."""
 
+    def batch_column(self, batch: Table) -> tuple[dict[int, Answer], str]:
+        """As `column`, for a batch that a person has filled in."""
+        return self.column(batch)
+
     def warn_of_slips(self, answers: Iterable[tuple[int, Answer]]) -> None:  # noqa: B027
         """Name the labels that may not have been meant."""
 

@@ -26,6 +26,7 @@ from fastmocu._labels.record import (
     Withdrawn,
 )
 from fastmocu._labels.votes import leading
+from fastmocu._tables.annotations import finished_rows
 from fastmocu._tables.cells import counted, folded, tidy
 from fastmocu._tables.dialect import decimal_mark
 from fastmocu._tables.labels import SKIP, Answer
@@ -373,10 +374,15 @@ class Answers:
         mark = decimal_mark(self._table) if self.unit else ""
         voted = self.record.by_row if with_votes and self.record.voices else ()
         is_anew = self.n_renamings or (self._task.has_tags and self._table.holds_lists)
+        # In a row that Label Studio has finished, an empty cell would be read back as no tag.
+        finished = finished_rows(self._table.names, rows) if self._task.has_tags else ()
+        blanks = dict.fromkeys(finished, SKIP)
         for row in {*self.logged, *voted, *(self._own if is_anew else ())}:
             answer = self.shown_to(row, None) if with_votes else self.answer(row)
             if answer is not self._own.get(row) or is_anew:
-                cell = self._task.labels.cell(answer, self.unit, mark) if answer else None
+                cell = (
+                    self._task.labels.cell(answer, self.unit, mark) if answer else blanks.get(row)
+                )
                 rows[row] = [*rows[row][:at], cell, *rows[row][at + 1 :]]
         return self._table._replace(rows=rows)
 

@@ -40,9 +40,8 @@ class TagBook(ClassBook):
 
     def column(self, table: Table) -> tuple[dict[int, Answer], str]:
         found, cells = super().column(table)[0], table.column(table.label)
-        if self._has_form:  # the first table is the project's own, and the others are batches
-            return found, ""
-        self.form, self._has_form = self.form.seen_in(cells, table.holds_lists), True
+        if not self._has_form:  # a table that is read in parts keeps the form of the first
+            self.form, self._has_form = self.form.seen_in(cells, table.holds_lists), True
         for row in () if table.lacks_label else finished_rows(table.names, table.rows):
             if not text(cells[row]):
                 found[row] = Answer("[]", ())
@@ -51,6 +50,10 @@ class TagBook(ClassBook):
             if table.names[table.label] == "label":  # it exports this for any row that is not done
                 found = {row: answer for row, answer in found.items() if answer.typed != "[]"}
         return found, ""
+
+    def batch_column(self, batch: Table) -> tuple[dict[int, Answer], str]:
+        """It has a labelling tool's columns too, but its cells mean what a person typed."""
+        return super().column(batch)[0], ""
 
     def singles(self, answers: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Answer]]:
         for number, answer in answers:

@@ -43,7 +43,7 @@ def typed_in(
     extra = [
         i for i, name in enumerate(batch.names) if i != batch.label and folded(name) not in theirs
     ]
-    label, (plain, unit) = table.names[table.label], labels.column(batch)
+    label, (plain, unit) = table.names[table.label], labels.batch_column(batch)
     wanted = {folded(name) for name in who}
     named = [
         i
@@ -65,7 +65,7 @@ def typed_in(
     if plain or (who and not named):
         return [Typed(i, person_named(who[0]) if who else None, y) for i, y in plain.items()], unit
     extra = [i for i in extra if folded(person_of(batch.names[i], label)) not in _THE_MODELS]
-    columns = {i: labels.column(batch._replace(label=i)) for i in named or extra}
+    columns = {i: labels.batch_column(batch._replace(label=i)) for i in named or extra}
     columns = {i: own for i, own in columns.items() if own[0]}
     if not named:
         _refuse_unless_labels(
