@@ -268,7 +268,7 @@ class Learner:
         told, columns = self._keeper.read(labels, np.ndim(indices) == 0)
         if len(told) != len(rows):
             raise ValueError(f"got {len(rows)} indices but {len(told)} labels")
-        names = None if by is None else people(by, rows, self._predictor.machines())
+        names = None if by is None else people(by, rows, self._predictor.machine_names())
         if not told:
             return
         may_repeat = self._picker.options.repeats or names is not None

@@ -134,7 +134,7 @@ def _learned(
     matrix, geometry = prior.among(features), prior.geometry
     solution = ep.propagate(likelihood, matrix, labels, sites, prior.mean(features), _ROUGHLY)
     # Each site counts along its label's direction alone, so two covary by their cosine.
-    directions = likelihood.directions(solution.cavities(), labels)
+    directions = likelihood.directions(cavities := solution.cavities(), labels)
     precision = solution.sites.precision
     cosines, along = (
         product(directions, directions),
@@ -145,7 +145,7 @@ def _learned(
         measured = directions, whitener, along / precision
         prior = prior.with_trust(prior.trust.learned(features.hints, prior.noisy_sd, *measured))
     if isinstance(likelihood, Tags):
-        each = tag_prior.own_sites(likelihood, solution.cavities(), labels, prior.mean(features))
+        each = tag_prior.own_sites(likelihood, cavities, labels, prior.mean(features))
         score: Any = partial(tag_prior.evidence, features=features, each=each)
     else:
         along = along - precision * (directions * prior.mean(features)).sum(axis=1)

@@ -87,14 +87,17 @@ def of_sources(sources: Mapping[str, Source]) -> Iterator[str]:
         yield f"Of the guesses of {name!r}, {percentages(own)} are right, {basis}."
 
 
+def _first(rows: list[int]) -> str:
+    return ", ".join(map(str, rows[:_NAMED])) + " and more" * (len(rows) > _NAMED)
+
+
 def of_truth(tied: list[int]) -> Iterator[str]:
     yield (
         "The truth of a row that was drawn at random is taken to be its ruling, or else the "
         "majority's answer. So the ranges are no better than those answers."
     )
     if tied:
-        rows = ", ".join(map(str, tied[:_NAMED])) + " and more" * (len(tied) > _NAMED)
-        yield f"They assume the worst of {counted(len(tied), 'tied row')}. Settle: {rows}."
+        yield f"They assume the worst of {counted(len(tied), 'tied row')}. Settle: {_first(tied)}."
 
 
 def of_certificate(aim: Certify, labels_to_go: int, skipped: int, allowed: int) -> str:
@@ -130,10 +133,10 @@ def of_numbers(error: Interval, mean: Interval, within: float, left: int) -> Ite
 
 def of_outliers(rows: list[int]) -> Iterator[str]:
     if rows:
-        listed = ", ".join(map(str, rows[:_NAMED])) + " and more" * (len(rows) > _NAMED)
         yield (
             f"The model has set aside {counted(len(rows), 'label')} that the others cannot "
-            f"explain, in row{'s' * (len(rows) > 1)} {listed}. These figures count every label."
+            f"explain, in row{'s' * (len(rows) > 1)} {_first(rows)}. "
+            "These figures count every label."
         )
 
 

@@ -50,10 +50,7 @@ def of_classes(
         doubt = max((wrong - 2 * math.sqrt(wrong)) / n / (1 - evidence.confidence.mean() + 1e-9), 1)
         unmet = float(np.mean(evidence.truth[audit] >= n_met))
         gain, error = doubt * gain + unmet, doubt * error
-    next_hundred = min(
-        gain * math.log2(1 + 100 / len(evidence.model.learned)), max(gain, error / 2)
-    )
-    return Advice(float(next_hundred), bool(gain >= max(_POINT, _TENTH * error)))
+    return _advice(gain, error, len(evidence.model.learned))
 
 
 def of_tags(probs: Floats, predicted: Mask, earlier: Mask, n_labels: int, mocu: float) -> Advice:
@@ -66,6 +63,11 @@ def of_tags(probs: Floats, predicted: Mask, earlier: Mask, n_labels: int, mocu: 
     )
     removable = mocu * len(probs) / max(probs.sum() + predicted.sum(), 1e-300)
     gain, error = (max(now - before, 0) + _REMOVED_OF_TAGS * min(removable, 1)) / 2, 1 - now
+    return _advice(gain, error, n_labels)
+
+
+def _advice(gain: float, error: float, n_labels: int) -> Advice:
+    """`gain` is the fall in this error after twice the labels."""
     next_hundred = min(gain * math.log2(1 + 100 / n_labels), max(gain, error / 2))
     return Advice(float(next_hundred), bool(gain >= max(_POINT, _TENTH * error)))
 

@@ -107,8 +107,9 @@ def told_labels(labels: Any) -> list[Any]:
     if isinstance(labels, list | tuple):  # NumPy would turn numbers among strings into strings
         nested = list | tuple | np.ndarray
         told = [x[0] if isinstance(x, nested) and np.shape(x) == (1,) else x for x in labels]
-        for i in (i for i, label in enumerate(told) if isinstance(label, nested | set)):
-            raise ValueError(f"labels[{i}] is {told[i]!r:.60}, and not one label. {_FOR_TAGS}")
+        for i, label in enumerate(told):
+            if isinstance(label, nested | set):
+                raise ValueError(f"labels[{i}] is {label!r:.60}, and not one label. {_FOR_TAGS}")
         return told
     given = _checks.array(labels, "labels")
     if given.shape[1:] not in ((), (1,)):

@@ -30,6 +30,11 @@ class Votes(NamedTuple):
         return (self.table(n_rows, n_sources, n_classes) @ truth).reshape(-1, n_classes, n_classes)
 
 
+def adder(groups: Ints, size: int) -> Any:
+    """[size, votes]: a sparse matrix that sums the votes of each group."""
+    return Votes(np.arange(len(groups)), groups, 0 * groups).table(len(groups), size, 1).tocsr()
+
+
 class Confusions(NamedTuple):
     logs: Floats  # [source, vote, class]: the log chance of that vote, for a row of that class
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmocu._labels.confusions import Votes
+from fastmocu._labels.confusions import adder
 from fastmocu._labels.tags import TagSet, chance_of_marks, sets_of
 from fastmocu._labels.votes import RULED_OUT, Ballots, Consensus, told_by
 from fastmocu._types import Floats, Ints, Mask
@@ -39,7 +39,7 @@ class TagConsensus(NamedTuple):
         (rows, voters, labels), n_voters = ballots.votes, len(ballots.voters)
         said, is_ruled = ballots.marks[labels], ballots.rulings[:, None] >= 0
         ruled = np.where(ballots.marks[ballots.rulings], -RULED_OUT, RULED_OUT)
-        by_row, by_voter = _adder(rows, len(priors)), _adder(voters, n_voters)
+        by_row, by_voter = adder(rows, len(priors)), adder(voters, n_voters)
         start, common = np.log(priors[..., 1] / priors[..., 0]), _shares(said)
         missed = np.full((n_voters, 1), _USUAL_MISSED)
         own_added = _USUAL_ADDED * common
@@ -86,7 +86,7 @@ class TagConsensus(NamedTuple):
     def best(self, tags: list[Any]) -> list[TagSet]:
         """The features alone never overrule a careful person, as they miss many a true tag."""
         (rows, voters, _), said = self.ballots.votes, self._said
-        by_row, is_careful = _adder(rows, len(self.odds)), self.missed[voters, 0] < _CARELESS
+        by_row, is_careful = adder(rows, len(self.odds)), self.missed[voters, 0] < _CARELESS
         yes, no = by_row @ (1.0 * said), by_row @ (1.0 * ~said)
         is_trusted = (by_row @ (1.0 * is_careful) > 0) & (self.ballots.rulings < 0)
         stands = is_trusted[:, None] & (yes * no == 0)
@@ -125,7 +125,7 @@ class TagConsensus(NamedTuple):
     def habits(self, names: list[Any]) -> list[tuple[float, str]]:
         (rows, voters, _), said = self.ballots.votes, self._said
         has = self.chances[rows, :, 1]
-        counts = _adder(voters, len(self.missed)) @ np.c_[has * ~said, (1 - has) * said]
+        counts = adder(voters, len(self.missed)) @ np.c_[has * ~said, (1 - has) * said]
         words = [f"{verb} {name!r}" for verb in ("misses", "adds") for name in names]
         return [(own.max(), words[own.argmax()]) for own in counts]
 
@@ -146,11 +146,6 @@ def by_votes_alone(ballots: Ballots, n_classes: int) -> AnyConsensus:
 def both(chances: Floats) -> Floats:
     """Give the chances of tags a last axis: without the tag, and with it."""
     return np.stack([1 - chances, chances], axis=-1)
-
-
-def _adder(groups: Ints, size: int) -> Any:
-    """[size, votes]: a sparse matrix that sums the votes of each group."""
-    return Votes(np.arange(len(groups)), groups, 0 * groups).table(len(groups), size, 1).tocsr()
 
 
 def _shares(said: Mask) -> Floats:

@@ -23,6 +23,13 @@ def from_json(label: Any) -> Any:
     return tuple(label) if isinstance(label, list) else label
 
 
+def renamed(label: Any, names: dict[Any, Any]) -> Any:
+    """Return a class or a set of tags, with these new names."""
+    if isinstance(label, tuple):
+        return tag_set(names.get(tag, tag) for tag in label)
+    return names.get(label, label)
+
+
 def as_objects(sets: Sequence[TagSet]) -> NDArray[Any]:
     """[n]. NumPy alone would make a matrix of sets that have one size."""
     return np.fromiter(sets, object, len(sets))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmocu._labels.confusions import Confusions, Votes, expected_of_people, softmax
+from fastmocu._labels.confusions import Confusions, Votes, adder, expected_of_people, softmax
 from fastmocu._labels.record import RULING, VOTE, Label
 from fastmocu._limits import check_memory
 from fastmocu._types import Floats, Ints, Mask
@@ -107,7 +107,7 @@ class Consensus(NamedTuple):
         rulings = ballots.rulings[:, None]
         ruled = np.where((rulings >= 0) & (rulings != np.arange(n_classes)), RULED_OUT, 0)
         rows, voters, labels = votes = ballots.votes
-        by_row = Votes(np.arange(len(rows)), rows, 0 * rows).table(len(rows), n, 1).tocsr()
+        by_row = adder(rows, n)
         each = np.log(expected_of_people(np.zeros((1, n_classes, n_classes))))[0, labels]
         start, belief = np.log(priors) + ruled, _BELIEFS[-1]
         for step in range(_STEPS):

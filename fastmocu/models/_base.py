@@ -144,7 +144,10 @@ class Model(ABC, Generic[Fit]):
         return self._knowledge.outline
 
     def _explores(self) -> bool:
-        return self._EXPLORES and not self._machines()
+        return self._EXPLORES and not self._machine_names()
+
+    def _machine_names(self) -> list[str]:
+        return []
 
     def _machines(self) -> dict[str, tuple[list[Any], Ints]]:
         """For each machine, some classes and its guess [N] as a place among them, or -1."""

@@ -411,6 +411,10 @@ class GaussianProcess(ProcessModel):
         found = fit.predicted(both, fit.pool)
         return found[:, :-1], found[:, -1]
 
+    def _machine_names(self) -> list[str]:
+        guessing = self._preparation.guessing
+        return [] if guessing is None else [own.name for own in guessing.machines.each]
+
     def _machines(self) -> dict[str, tuple[list[Any], NDArray[Any]]]:
         guessing, guesses = self._preparation.guessing, self._fit.pool.stored.guesses
         if guessing is None or guesses is None:

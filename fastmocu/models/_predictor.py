@@ -70,7 +70,7 @@ class Predictor:
         """Return new rows and a user's guesses for them, in a form that can be passed as `X`."""
         if guesses is None:
             return X
-        if not self.machines():
+        if not self.machine_names():
             refuse_guesses(guesses)
         if X is None:
             raise ValueError("guesses are for new rows, so pass those as X. The pool has its own")
@@ -162,6 +162,9 @@ class Predictor:
         if self.consensus() is None:
             return []
         return sorted(row for row in self.record.drawn & by_row.keys() if leading(by_row[row])[1:])
+
+    def machine_names(self) -> list[str]:
+        return self._model._machine_names()
 
     def machines(self) -> dict[str, tuple[list[Any], Ints]]:
         return self._model._machines()

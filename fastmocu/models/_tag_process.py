@@ -28,7 +28,7 @@ from fastmocu._labels.tags import (
     given_sets,
     marks_of,
     met_tags,
-    tag_set,
+    renamed,
 )
 from fastmocu._labels.training import Training
 from fastmocu._loss import Loss
@@ -172,7 +172,7 @@ class TagProcess(GaussianProcess):
         log, _, before = self._knowledge
         own = [names.get(tag, tag) for tag in self._tags]
         tags = met_classes([], own) if before.is_open else class_labels(own, 1)
-        sets = [tag_set(names.get(tag, tag) for tag in each) for each in before.names]
+        sets = [renamed(each, names) for each in before.names]
         moved = np.array([tags.tolist().index(tag) for tag in own], np.int64)
         fit, order = self._in_order(names, moved), moved.argsort()
         if len(fit.cuts) and len(order):
@@ -221,9 +221,6 @@ class TagProcess(GaussianProcess):
         probs = self._left_out_tags()
         told = self._shown(self._as_told(self._knowledge.labels).tolist())
         return np.where(told, probs, 1 - probs).min(axis=1, initial=1)
-
-    def _explores(self) -> bool:
-        return self._preparation.guessing is None
 
     def _machines(self) -> dict[str, tuple[list[Any], NDArray[Any]]]:
         guessing, guesses = self._preparation.guessing, self._fit.pool.stored.guesses

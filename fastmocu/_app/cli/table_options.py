@@ -207,7 +207,7 @@ class Project:
             fitted = entry.then("fitted", [label[:2] for label in first])
             model = fitted.kept(lambda: _told(bare(), first)) if first else bare()
             features.describe(model)
-            if BY_NAMES in model._machines():
+            if BY_NAMES in model._machine_names():
                 print_note("  The meanings of the classes' names are a first guess")
             guessing = None if guesses is None else (guesses, meanings)
             return TableLearner(model, self.table, task, self._args.seed, guessing)

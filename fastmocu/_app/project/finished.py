@@ -39,7 +39,9 @@ class FinishedModel:
         """Open a saved learner, for the output options of `predict`."""
         saved = learners.read(path, dict.fromkeys(["probs", "targets", "likelihood", "goal"]))
         model = saved.model
-        if not isinstance(model, ProcessModel) or not (model._record.training or model._machines()):
+        if not isinstance(model, ProcessModel) or not (
+            model._record.training or model._machine_names()
+        ):
             raise ValueError(f"{path} holds no Gaussian process with labels. 'predict --save' does")
         picker = Picker(model, saved.criterion, saved.options, saved.rng)
         self._goal, self._predictor = (

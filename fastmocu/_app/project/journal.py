@@ -70,7 +70,7 @@ class Journal(Answers):
 
         self.write_if_able(make, asked.rows if asked.sought is None else None)
 
-    def stake(self, staked: Staked, who: str | None = None) -> None:
+    def stake(self, staked: Staked) -> None:
         """Log a round of draws for a certificate. They must not be shown unless it is on disk."""
 
         def make(places: Ints) -> Entry:
@@ -84,7 +84,7 @@ class Journal(Answers):
             }
             return {"staked": play | {"fresh": staked.is_fresh, "after": staked.after}}
 
-        self.write(make, None, who)
+        self.write(make)
 
     def tell(
         self,

@@ -17,7 +17,7 @@ from fastmocu._goals.goal import Names
 from fastmocu._goals.report import Report
 from fastmocu._goals.suspects import suspected
 from fastmocu._labels.record import Asked, Event, Label, Record, Staked, Told
-from fastmocu._labels.tags import tag_set
+from fastmocu._labels.tags import renamed
 from fastmocu._labels.votes import settled
 from fastmocu._sampling import evenly
 from fastmocu._saving.learners import Saved
@@ -43,12 +43,6 @@ def fitted_first(record: Record) -> list[Label]:
     for n in accumulate(len(list(batch)) for _, batch in groupby(y.batch for y in labels)):
         size = n if is_due(n, size, tuning) else size
     return labels[:size] if size > tuning.refitted_labels and len(record.voices) < 2 else []
-
-
-def _named(label: Any, names: dict[Any, str]) -> Any:
-    if isinstance(label, tuple):
-        return tag_set(names.get(tag, tag) for tag in label)
-    return names.get(label, label)
 
 
 class TableLearner:
@@ -77,7 +71,7 @@ class TableLearner:
 
     @property
     def can_predict(self) -> bool:
-        return bool(self.record.training or self.predictor.machines())
+        return bool(self.record.training or self.predictor.machine_names())
 
     def is_outdated(self, record: Record) -> bool:
         """Say whether the model must be made anew, as its fixed classes or guesses have changed."""
@@ -126,13 +120,12 @@ class TableLearner:
 
     def disagreements(self) -> list[int]:
         """List the rows whose votes differ and that have no ruling, the most doubtful first."""
-        by_row = self.record.by_row
+        if (weighed := self.predictor.consensus()) is None:
+            return []
+        by_row, consensus = self.record.by_row, weighed[1]
         rows = [
             row for row, labels in by_row.items() if len({y.value for y in settled(labels)}) > 1
         ]
-        if (weighed := self.predictor.consensus()) is None:
-            return []
-        consensus = weighed[1]
         sure = consensus.sureness[consensus.ballots.rows.searchsorted(rows)]
         return [rows[i] for i in np.argsort(sure, kind="stable")]
 
@@ -185,11 +178,11 @@ class TableLearner:
     def _renamed(self, event: Event, names: dict[Any, str]) -> Event:
         if isinstance(event, Asked):
             forecasts = event.forecasts and [
-                (_named(y, names), doubt) for y, doubt in event.forecasts
+                (renamed(y, names), doubt) for y, doubt in event.forecasts
             ]
             return event._replace(sought=names.get(event.sought, event.sought), forecasts=forecasts)
         if isinstance(event, Staked):
-            return event._replace(classes=[_named(label, names) for label in event.classes])
+            return event._replace(classes=[renamed(label, names) for label in event.classes])
         if not isinstance(event, Told):
             return event
         kept = [i for i, label in enumerate(event.labels) if self.predictor.can_take(label)]
@@ -197,7 +190,7 @@ class TableLearner:
             [own[i] for i in kept] for own in (event.rows, event.labels, event.typed or ())
         )
         who = [event.who[i] for i in kept] if isinstance(event.who, list) else event.who
-        labels = [_named(label, names) for label in labels]
+        labels = [renamed(label, names) for label in labels]
         return event._replace(rows=rows, labels=labels, typed=typed, who=who)
 
     def suspects(self) -> list[int]:
